@@ -1,0 +1,45 @@
+// fixedpoint/arena.h: memory that the caller owns, handed out in order.
+#pragma once
+
+#include "fixedpoint/span.h"
+#include "fixedpoint/status.h"
+
+namespace nf {
+
+// Whatever needs memory has one `plan` function, which runs twice: on an empty arena to measure, and on a real one to
+// carve. So the two cannot disagree. The memory may have any alignment, and need not be cleared.
+class Arena {
+ public:
+  static constexpr uint64_t kAlignment = 64;
+
+  Arena() = default;
+  Arena(void* memory, size_t size) : memory_(static_cast<uint8_t*>(memory)), size_(size) {}
+
+  // Room for `count` values, not initialised. Empty when measuring, or once the arena has run out.
+  template <class T>
+  Span<T> take(uint64_t count) {
+    const uint64_t at = used_;
+    used_ =
+        count > kHuge / sizeof(T) || at >= kHuge ? kHuge : at + ((count * sizeof(T) + kAlignment - 1) & -kAlignment);
+    if (!fits()) return {};
+    const auto padding = static_cast<size_t>(-reinterpret_cast<uintptr_t>(memory_) % kAlignment);
+    return {reinterpret_cast<T*>(memory_ + padding + at), static_cast<size_t>(count)};
+  }
+
+  // The size to ask for. It includes the worst padding, so that it is the same at every address.
+  uint64_t needed() const { return used_ + kAlignment - 1; }
+  bool fits() const { return needed() <= size_; }
+  Status check() const {
+    if (fits()) return {};
+    return {.code = Code::kArenaTooSmall, .what = "the arena needs {a} bytes and has {b}", .a = needed(), .b = size_};
+  }
+
+ private:
+  static constexpr uint64_t kHuge = uint64_t{1} << 60;  // sizes stick here instead of wrapping
+
+  uint8_t* memory_ = nullptr;
+  uint64_t size_ = 0;
+  uint64_t used_ = 0;
+};
+
+}  // namespace nf

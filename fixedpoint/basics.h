@@ -1,0 +1,67 @@
+// fixedpoint/basics.h: the few pieces of <algorithm> and <bit> that the core needs.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+// For code that is compiled once per instruction set: an out-of-line AVX2 copy must never reach a portable caller.
+#define NF_INLINE [[gnu::always_inline]] inline
+
+namespace nf {
+
+// These also work lane by lane on vectors.
+template <class T>
+NF_INLINE constexpr T min(T a, T b) {
+  return b < a ? b : a;
+}
+template <class T>
+NF_INLINE constexpr T max(T a, T b) {
+  return a < b ? b : a;
+}
+template <class T>
+NF_INLINE constexpr T abs(T a) {
+  return a < 0 ? -a : a;
+}
+
+template <class T>
+NF_INLINE constexpr T divide_up(T a, T b) {
+  return a / b + (a % b != 0 ? 1 : 0);
+}
+template <class T>
+NF_INLINE constexpr T round_up(T a, T multiple) {
+  return divide_up(a, multiple) * multiple;
+}
+
+// The number of bits needed to write x: 0 for 0, and 64 from 2^63.
+NF_INLINE constexpr int bit_width(uint64_t x) { return x == 0 ? 0 : 64 - __builtin_clzll(x); }
+
+NF_INLINE constexpr uint64_t magnitude(int64_t x) {
+  return x < 0 ? 0 - static_cast<uint64_t>(x) : static_cast<uint64_t>(x);
+}
+
+template <class T>
+NF_INLINE void copy(const T* from, size_t count, T* to) {
+  if (count != 0) __builtin_memmove(to, from, count * sizeof(T));
+}
+template <class T>
+NF_INLINE constexpr void fill(T* to, size_t count, T value) {
+  for (size_t i = 0; i < count; ++i) to[i] = value;
+}
+
+// An unsigned integer in little-endian order, at any alignment, on a host of either byte order.
+template <class T>
+NF_INLINE T load_le(const uint8_t* bytes) {
+  T value = 0;
+  if constexpr (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
+    __builtin_memcpy(&value, bytes, sizeof(T));
+  } else {
+    for (size_t i = 0; i < sizeof(T); ++i) value |= static_cast<T>(T{bytes[i]} << (8 * i));
+  }
+  return value;
+}
+template <class T>
+NF_INLINE constexpr void store_le(uint8_t* bytes, T value) {
+  for (size_t i = 0; i < sizeof(T); ++i) bytes[i] = static_cast<uint8_t>(value >> (8 * i));
+}
+
+}  // namespace nf

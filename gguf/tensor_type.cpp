@@ -1,0 +1,85 @@
+// gguf/tensor_type.cpp: what the descriptors say about a type, and about a run of its blocks.
+#include "gguf/tensor_type.h"
+
+#include "gguf/one_row.h"
+
+namespace nf {
+namespace {
+
+constexpr uint64_t kUnbounded = UINT64_MAX / 2;
+
+struct OtherType {
+  uint8_t id;
+  char name[11];
+};
+
+// Types that do not run, so that a refusal can name them.
+constexpr OtherType kOtherTypes[] = {
+    {4, "Q4_2"},        {5, "Q4_3"},        {9, "Q8_1"},      {15, "Q8_K"},     {16, "IQ2_XXS"},
+    {17, "IQ2_XS"},     {18, "IQ3_XXS"},    {19, "IQ1_S"},    {21, "IQ3_S"},    {22, "IQ2_S"},
+    {24, "I8"},         {25, "I16"},        {26, "I32"},      {27, "I64"},      {28, "F64"},
+    {29, "IQ1_M"},      {31, "Q4_0_4_4"},   {32, "Q4_0_4_8"}, {33, "Q4_0_8_8"}, {36, "IQ4_NL_4_4"},
+    {37, "IQ4_NL_4_8"}, {38, "IQ4_NL_8_8"}, {40, "NVFP4"},    {41, "Q1_0"},     {42, "Q2_0"},
+};
+
+// Without their signs, floats are in the order of their bit patterns, and infinities and NaNs come last.
+template <class Bits, size_t Stride>
+uint64_t largest_float(FloatFormat format, Bytes blocks, size_t at) {
+  Bits largest = 0;
+  for (; at < blocks.size(); at += Stride) largest = max(largest, static_cast<Bits>(load_le<Bits>(&blocks[at]) << 1));
+  const Dyadic value = format.decode(largest >> 1);
+  if (!format.is_finite(largest >> 1) || value.integer_bits() + kFractionBits > kWeightBits) return kUnbounded;
+  return magnitude(value.to_fixed(kFractionBits));
+}
+
+template <class Type>
+uint64_t bound_of(Bytes data) {
+  if constexpr (Type::kIsFloat) {
+    if (Type::kBytes == 2) return largest_float<uint16_t, 2>(Type::kFormat, data, 0);
+    return largest_float<uint32_t, 4>(Type::kFormat, data, 0);
+  } else if constexpr (Type::kId == TensorType::kMXFP4) {
+    uint32_t exponent = Type::kUnitExponent;
+    for (size_t at = 0; at < data.size(); at += Type::kBytes) exponent = max<uint32_t>(exponent, data[at]);
+    return uint64_t{12} << min<uint32_t>(exponent - Type::kUnitExponent, kWeightBits);
+  } else {
+    const auto reach = [data](blocks::Half half) {
+      const uint64_t largest = half.reach == 0 ? 0 : largest_float<uint16_t, Type::kBytes>(kFloat16, data, half.at);
+      return largest == kUnbounded ? kUnbounded : largest * half.reach;
+    };
+    return reach(Type::kScale) + reach(Type::kOffset);
+  }
+}
+
+}  // namespace
+
+TypeInfo type_info(TensorType type) {
+  TypeInfo info;
+  blocks::Types::visit(type, [&info]<class Type>(Type) { info = {Type::kName, Type::kValues, Type::kBytes}; });
+  if (info.runs()) return info;
+  for (const OtherType& other : kOtherTypes) {
+    if (TensorType{other.id} == type) info.name = other.name;
+  }
+  return info;
+}
+
+void decode_weights(TensorType type, const uint8_t* blocks, Span<int64_t> out) {
+  blocks::Types::visit(type, [&]<class Type>(Type) {
+    for (int64_t* next = out.begin(); next != out.end(); blocks += Type::kBytes) {
+      if constexpr (Type::kIsFloat) {
+        *next++ = blocks::float_weight<Type>(blocks);
+      } else {
+        Type::decode(blocks::OneRow{blocks}, [&next](const auto& group) {
+          for (int i = 0; i < Type::kGroup; ++i) *next++ = group.scale * blocks::code_of<Type>(group, i) + group.offset;
+        });
+      }
+    }
+  });
+}
+
+uint64_t weight_bound(TensorType type, Bytes blocks) {
+  uint64_t bound = kUnbounded;
+  blocks::Types::visit(type, [&]<class Type>(Type) { bound = bound_of<Type>(blocks); });
+  return bound;
+}
+
+}  // namespace nf
