@@ -1,0 +1,46 @@
+// runtime/architecture.h: the model families, as rows of differences that the one forward pass reads.
+#pragma once
+
+#include "fixedpoint/curves.h"
+
+namespace nf {
+
+enum class Positions : uint8_t {
+  kAdjacentPairs,  // rotation of dimensions 2j and 2j + 1
+  kSplitHalves,    // rotation of dimensions j and j + half
+  kLearned,        // a row of position_embd, added to the token's
+};
+
+struct Architecture {
+  const char* name;
+  Positions positions;
+  Activation activation = Activation::kSilu;
+  bool gated = true;               // the activation of ffn_gate multiplies ffn_up
+  bool centred_norms = false;      // layer norms instead of RMS norms
+  bool head_norms = false;         // each head of Q and K is normalised before rotation
+  bool output_norms = false;       // each branch is normalised before it joins the residual stream
+  bool scaled_embedding = false;   // by the square root of the width
+  uint32_t window_period = 0;      // with a sliding window, one layer in this many still sees everything
+  uint32_t wide_scale_layers = 0;  // the size, in layers, that scales scores by width / heads instead of the head size
+};
+
+inline constexpr Architecture kArchitectures[] = {
+    {.name = "llama", .positions = Positions::kAdjacentPairs},
+    {.name = "qwen2", .positions = Positions::kSplitHalves},
+    {.name = "qwen3", .positions = Positions::kSplitHalves, .head_norms = true},
+    {.name = "gemma3",
+     .positions = Positions::kSplitHalves,
+     .activation = Activation::kGeluTanh,
+     .head_norms = true,
+     .output_norms = true,
+     .scaled_embedding = true,
+     .window_period = 6,
+     .wide_scale_layers = 62},
+    {.name = "gpt2",
+     .positions = Positions::kLearned,
+     .activation = Activation::kGeluTanh,
+     .gated = false,
+     .centred_norms = true},
+};
+
+}  // namespace nf

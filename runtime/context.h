@@ -1,0 +1,79 @@
+// runtime/context.h: one sequence of tokens, with its cache, logits and digest.
+#pragma once
+
+#include "runtime/forward.h"
+#include "runtime/sha256.h"
+
+namespace nf {
+
+inline constexpr uint32_t kArithmeticVersion = 0;
+
+enum class Mode : uint8_t { kLossless, kW8a8, kHybrid };
+inline constexpr const char* kModeNames[] = {"lossless", "w8a8", "hybrid"};
+
+// How a token came to be in the sequence. It enters the digest, and in hybrid mode it picks the precision.
+enum class Origin : uint8_t { kPrompt, kGenerated };
+
+// Only the mode changes a bit.
+struct ContextOptions {
+  static constexpr uint32_t kDefaultBatch = 256;
+
+  Mode mode = Mode::kLossless;
+  uint32_t capacity = 0;           // in tokens
+  uint32_t batch = kDefaultBatch;  // the most tokens in one pass; it costs memory, and speeds up prompts
+  const Kernels* kernels = &kPortableKernels;
+  Executor executor{};
+  Observer observer{};
+};
+
+// A call that fails leaves the context as it was.
+class Context {
+ public:
+  // Checks the options and takes memory. The model need only be planned; it must be loaded before the first token.
+  Status plan(const Model& model, const ContextOptions& options, Arena& arena);
+
+  // Adds the tokens and runs them. `logits` holds a whole number of rows, perhaps none, and receives those of the last
+  // positions, in Q20.
+  Status evaluate(Span<const Token> tokens, Origin origin, Span<int32_t> logits = {});
+  // Adds a token to the sequence and the digest, but runs it only when something needs it, as the last of a reply
+  // often never is.
+  Status append(Token token, Origin origin);
+  // The logits after the last token, in Q20. They stay valid until the sequence changes.
+  Status logits(Span<const int32_t>& row);
+  // Keeps the first `size` tokens.
+  Status rewind(uint32_t size);
+
+  const Model& model() const { return *model_; }
+  const ContextOptions& options() const { return options_; }
+  uint32_t size() const { return size_; }
+  Span<const Token> tokens() const { return tokens_.first(size_); }
+  Span<const Origin> origins() const { return origins_.first(size_); }
+  // Of the first `size` tokens; at most size().
+  const Digest& digest(uint32_t size) const { return digests_[size]; }
+  const Digest& digest() const { return digest(size_); }
+  // How many times a vector rounded to 8 bits has met a matrix: the proof that the fast path ran.
+  uint64_t eight_bit_products() const { return forward_.eight_bit_products(); }
+
+ private:
+  static constexpr uint32_t kNowhere = UINT32_MAX;
+
+  Status admit(Span<const Token> tokens, Origin origin);
+  Status run_pending();
+  Status run(uint32_t begin, uint32_t end, Span<int32_t> logits);
+  Status chain(uint32_t position, const int64_t* head_input);
+
+  const Model* model_ = nullptr;
+  ContextOptions options_;
+  Forward forward_;
+  Span<Token> tokens_;
+  Span<Origin> origins_;
+  Span<Digest> digests_;
+  Span<int64_t> head_input_;
+  Span<int32_t> logits_;
+  uint32_t size_ = 0;
+  uint32_t cached_ = 0;                 // the positions before this one are in the KV cache
+  uint32_t head_input_of_ = kNowhere;  // the position that each of these two buffers belongs to
+  uint32_t logits_of_ = kNowhere;
+};
+
+}  // namespace nf

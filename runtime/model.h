@@ -1,0 +1,37 @@
+// runtime/model.h: a model's weights, found and checked in its file. One model serves many contexts.
+#pragma once
+
+#include "fixedpoint/arena.h"
+#include "runtime/config.h"
+#include "runtime/rotation.h"
+#include "simd/matrix.h"
+
+namespace nf {
+
+// The tensors "<name>.weight" and "<name>.bias". Either may be absent.
+struct Weights {
+  Matrix weight;
+  Matrix bias;
+};
+
+struct Layer {
+  Weights attention_norm, query, key, value, query_norm, key_norm, attention_output, attention_output_norm;
+  Weights feed_forward_norm, gate, up, down, feed_forward_output_norm;
+};
+
+struct Model {
+  Config config;
+  Weights embedding, position_embedding, rotation_divisors, output_norm;
+  Weights head;  // the embedding, if the file has no other
+  Span<Layer> layers;
+  Rotation rotation, window_rotation;
+  uint32_t quantised_matrices = 0;  // in the layers; with none, every mode multiplies losslessly
+
+  // Reads the metadata and takes memory. `parts` are the parts of a split file, or the one file; their bytes must
+  // outlive the model.
+  Status plan(Span<const gguf::File> parts, Arena& arena);
+  // After a plan that fitted its arena: finds each tensor, and checks its type, its shape and every weight.
+  Status load(Span<const gguf::File> parts, const Executor& executor);
+};
+
+}  // namespace nf

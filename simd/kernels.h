@@ -1,0 +1,73 @@
+// simd/kernels.h: the loops that a forward pass spends its time in, as one table per instruction set.
+//
+// Every set gives the bits of the portable one. Vectors are Q24 activations unless a comment says otherwise.
+#pragma once
+
+#include "fixedpoint/curves.h"
+#include "simd/cpu.h"
+#include "simd/kv_head.h"
+#include "simd/operands.h"
+
+namespace nf {
+
+// out[token * stride + row] = matrix row · vector / 2^shift: the exact sum, rounded once, held within ±2^62.
+struct Product {
+  Matrix matrix;  // at least a `row_tile` of rows, unless the form is a plain one
+  const Operands* inputs;
+  uint32_t tokens;
+  int shift;
+  int64_t* out;
+  size_t stride;
+  void* panel;  // scratch: `panel_bytes_per_column` for each column, rounded up to a block
+};
+
+struct Kernels {
+  const char* name;
+  CpuFeatures needs;
+  uint32_t row_tile;
+  uint32_t panel_bytes_per_column;
+
+  // Products. `prepare` writes one vector of a batch; its scratch is `prepare_scratch(width)` values.
+  Form (*form_for)(const Matrix& matrix, Precision precision);
+  void (*prepare)(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch);
+  void (*multiply)(const Product& product);
+
+  // Attention, by CacheCodes. `store` may overwrite its vectors.
+  void (*store[2])(const KvHead& head, uint32_t position, int64_t* key, int64_t* value);
+  void (*attend[2])(const Attention& attention);
+
+  // The bitwise OR of the magnitudes, which has the width of the largest.
+  uint64_t (*magnitudes)(const int64_t* x, size_t n);
+  void (*add)(int64_t* x, const int64_t* addend, size_t n);
+  // x = x * factor / 2^shift, rounded once and held within ±2^62.
+  void (*multiply_each)(int64_t* x, const int64_t* factor, int shift, size_t n);
+  // x *= factor, whose mantissa is from 0 to 2^31 - 1, within 0.6 of a unit. The results must be below 2^56.
+  void (*scale)(int64_t* x, Dyadic factor, size_t n);
+  // out = weight * x / sqrt(mean(x^2) + epsilon), after taking the mean out of x if `centre`. `out` may be x.
+  void (*normalise)(const int64_t* x, const int64_t* weight, Dyadic epsilon, bool centre, int64_t* out, size_t n);
+  // x = x * cosine + partner * sine, with factors in Q30.
+  void (*rotate)(int64_t* x, const int64_t* partner, const int64_t* cosine, const int64_t* sine, size_t n);
+  void (*activate)(Curve tail, int64_t* x, size_t n);
+  // F32 weights, which have passed weight_bound, to Q24.
+  void (*decode_floats)(const uint8_t* floats, int64_t* out, size_t n);
+  // Values that fit 32 bits.
+  void (*narrow)(const int64_t* x, int32_t* out, size_t n);
+
+  // For samplers and statistics, on Q20 logits.
+  int32_t (*largest)(const int32_t* logits, size_t n);
+  // The first index whose logit is at least `threshold`, or n.
+  size_t (*find)(const int32_t* logits, int32_t threshold, size_t n);
+};
+
+constexpr uint64_t prepare_scratch(uint32_t width) { return uint64_t{width} + width / kBlockValues + 16; }
+
+extern const Kernels kPortableKernels;
+
+// Every set in this build, the fastest first. The last is the portable one.
+Span<const Kernels* const> all_kernels();
+inline bool runs_on(const Kernels& kernels, CpuFeatures cpu) { return (kernels.needs & ~cpu) == 0; }
+const Kernels& best_kernels(CpuFeatures cpu);
+// By name, in either letter case. An error if there is no such set, or if this CPU cannot run it.
+Status find_kernels(Text name, CpuFeatures cpu, const Kernels*& found);
+
+}  // namespace nf

@@ -1,0 +1,74 @@
+// simd/kv_head.h: the cached keys and values of one attention head.
+#pragma once
+
+#include "fixedpoint/arena.h"
+#include "fixedpoint/ieee.h"
+
+namespace nf {
+
+// The enumerators index the kernel tables.
+enum class CacheCodes : uint8_t { k16Bit, k32Bit };
+
+// Each cached vector is its codes times 2^shift, in Q24. Codes sit in 4-byte cells, of one 32-bit code or two 16-bit
+// ones that are multiplied and added together. The layout is the same for every instruction set.
+struct KvHead {
+  static constexpr uint32_t kTile = 16;     // keys lie side by side in tiles, so that a vector holds a cell of each
+  static constexpr uint32_t kPadding = 32;  // kernels read this many positions or dimensions at a time
+  static constexpr uint32_t kMaxSize = 1024;
+
+  void* keys = nullptr;    // [position / kTile][cell of dimensions][position % kTile]
+  void* values = nullptr;  // [cell of positions][dimension]
+  uint8_t* key_shifts = nullptr;
+  uint8_t* value_shifts = nullptr;
+  uint32_t key_size = 0;
+  uint32_t value_size = 0;
+
+  // Where a code is, in an array of Code.
+  template <class Code>
+  NF_INLINE size_t key_at(uint32_t position, uint32_t dimension) const {
+    constexpr uint32_t kCell = 4 / sizeof(Code);
+    const size_t cell = size_t{position / kTile} * divide_up(key_size, kCell) + dimension / kCell;
+    return (cell * kTile + position % kTile) * kCell + dimension % kCell;
+  }
+  template <class Code>
+  NF_INLINE size_t value_at(uint32_t position, uint32_t dimension) const {
+    constexpr uint32_t kCell = 4 / sizeof(Code);
+    return (size_t{position / kCell} * value_size + dimension) * kCell + position % kCell;
+  }
+
+  static KvHead plan(CacheCodes codes, uint32_t capacity, uint32_t key_size, uint32_t value_size, Arena& arena) {
+    const uint32_t per_cell = codes == CacheCodes::k16Bit ? 2 : 1;
+    const uint64_t positions = round_up<uint64_t>(capacity, kPadding);
+    return {.keys = arena.take<uint32_t>(positions * divide_up(key_size, per_cell)).data(),
+            .values = arena.take<uint32_t>(positions / per_cell * value_size + kPadding).data(),
+            .key_shifts = arena.take<uint8_t>(positions + kPadding).data(),
+            .value_shifts = arena.take<uint8_t>(positions + kPadding).data(),
+            .key_size = key_size,
+            .value_size = value_size};
+  }
+};
+
+struct Query {
+  const int64_t* vector;  // [key_size]
+  int64_t* out;           // [value_size]
+  uint32_t begin;         // it sees the positions from `begin` up to, but not including, `end`
+  uint32_t end;
+};
+
+// Queries that share a head, and so each pass over its cache.
+struct Attention {
+  const KvHead* head;
+  const Query* queries;
+  uint32_t count;
+  Dyadic scale;  // of the scores, times log2(e), with a mantissa from 2^30 to 2^31 - 1
+  void* scratch;
+
+  // Scores, weights, codes and sums for each query.
+  NF_INLINE static constexpr uint64_t scratch_bytes_per_query(CacheCodes codes, uint32_t positions, uint32_t size) {
+    const uint64_t code = codes == CacheCodes::k16Bit ? 2 : 4;
+    const uint64_t padded = round_up<uint64_t>(positions, KvHead::kPadding) + 2 * uint64_t{KvHead::kPadding};
+    return padded * 3 * code + round_up<uint64_t>(size, KvHead::kPadding) * (8 + code);
+  }
+};
+
+}  // namespace nf

@@ -1,0 +1,87 @@
+// simd/operands.h: the inputs of a product, in the forms that kernels read.
+//
+// A SIMD form writes each token's vector as one or two columns of narrow integers. With two, the value is
+// low + high * 2^16; with one, it is the column times 2^exponent. A few values that are too wide are left out of the
+// last column and listed as spills. Every form of a vector holds the same numbers, so the choice moves no bit.
+#pragma once
+
+#include "fixedpoint/arena.h"
+#include "simd/matrix.h"
+
+namespace nf {
+
+enum class Precision : uint8_t { kLossless, kEightBit };
+
+enum class Form : uint8_t {
+  kPlain,         // the Q24 values as they are: the portable lossless form
+  kPlainRounded,  // Q24 values after the 8-bit rule: the portable 8-bit form
+  kBytes,         // 8-bit: a column of ByteBlocks
+  kWords,         // 8-bit: a column of WordBlocks, each value its code times its multiplier
+  kWordLimbs,     // lossless: two columns of WordBlocks
+  kLongs,         // lossless, for float weights: a column of int32_t
+  kLongLimbs,     // the same in two columns, for inputs that are too large for one
+};
+inline constexpr size_t kFormCount = 7;
+
+inline constexpr uint32_t kBlockValues = 32;
+inline constexpr uint32_t kLongBlockValues = 8;
+inline constexpr uint32_t kExactValues = 4;  // the largest values of a vector, which the 8-bit rule spills
+inline constexpr int kLimbBits = 16;
+
+// `sums` are those of the first 16 values, the last 16 and all 32. They pay for the weights' zero points and offsets.
+struct ByteBlock {
+  int8_t codes[kBlockValues];
+  int32_t sums[3];
+  int32_t multiplier;
+};
+struct WordBlock {
+  int16_t values[kBlockValues];  // each four in the order 0, 2, 1, 3, to meet the even and odd bytes of the weights
+  int32_t sums[3];
+};
+// A last block that would be short holds the last 8 values instead, with zeros for those that the one before has.
+struct LongBlock {
+  int32_t values[kLongBlockValues];
+};
+
+struct Spill {
+  uint32_t index;
+  int32_t value;
+};
+
+struct Operand {
+  uint64_t weight;  // at least the sum of the magnitudes in any one column; kUnfit if the form cannot hold the vector
+  Spill* spills;    // in order of index, and ended by an index of UINT32_MAX
+  int exponent;
+};
+inline constexpr uint64_t kUnfit = uint64_t{1} << 63;
+
+// A batch of vectors in one form.
+struct Operands {
+  Form form{};
+  uint32_t width = 0;
+  void* blocks = nullptr;  // column after column
+  Operand* tokens = nullptr;
+  Spill* spills = nullptr;
+
+  NF_INLINE static constexpr uint32_t limbs(Form form) {
+    return form == Form::kWordLimbs || form == Form::kLongLimbs ? 2 : 1;
+  }
+  NF_INLINE static constexpr uint32_t most_spills(Form form, uint32_t width) {
+    return 1 + (form == Form::kWordLimbs ? width : kExactValues);
+  }
+  template <class Block>
+  NF_INLINE Block* column(uint32_t index) const {
+    return static_cast<Block*>(blocks) + size_t{index} * blocks_per_column<Block>();
+  }
+  template <class Block>
+  NF_INLINE uint32_t blocks_per_column() const {
+    return divide_up(width, __is_same(Block, LongBlock) ? kLongBlockValues : kBlockValues);
+  }
+
+  // Takes room for `batch` vectors of up to `most_width` values.
+  void plan(Form wanted, uint32_t batch, uint32_t most_width, Arena& arena);
+  // Whether the 64-bit sums of the SIMD kernels provably hold the products of this matrix and the first `count` vectors.
+  bool fit(const Matrix& matrix, uint32_t count) const;
+};
+
+}  // namespace nf
