@@ -1,0 +1,52 @@
+// host/files.h: reads whole files, and writes them whole or not at all.
+#pragma once
+
+#include <cstdio>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "host/error.h"
+
+namespace nf {
+
+// Every byte of a file, a pipe or, for "-", standard input. More than `limit` bytes is an error.
+std::string read_file(const std::string& path, size_t limit = size_t{1} << 30);
+
+// Throws if the two paths lead to one file, so that writing a result cannot destroy what it was made from.
+void check_distinct(const std::string& output, const std::string& input);
+
+enum class IfExists : uint8_t { kReplace, kFail };
+
+// Writes to "<path>.<random>.partial", which takes the real name on `commit`, once it is on the disk. Until then
+// whatever was at the path stays, and the destructor removes the partial file. A symbolic link is written through, and
+// a device or a pipe is written directly.
+class OutputFile {
+ public:
+  explicit OutputFile(const std::string& path, IfExists if_exists = IfExists::kReplace);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  void write(std::string_view bytes);
+  void write(Bytes bytes) { write(view(bytes)); }
+  void write(const std::string& bytes) { write(std::string_view(bytes)); }
+  void write(const char* text) { write(std::string_view(text)); }
+  void commit();
+
+ private:
+  std::string path_;
+  std::string partial_path_;  // empty when writing directly, and once committed
+  IfExists if_exists_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream_{nullptr, std::fclose};
+};
+
+void write_file(const std::string& path, std::string_view bytes, IfExists if_exists = IfExists::kReplace);
+
+// Gives a finished file its real name, after making sure that its bytes are on the disk.
+void publish_file(const std::string& finished, const std::string& path, IfExists if_exists = IfExists::kReplace);
+
+// Throws "cannot <action> <path>: <what errno says>".
+[[noreturn]] void fail_on_file(std::string_view action, std::string_view path);
+
+}  // namespace nf
