@@ -7,7 +7,8 @@ namespace nf {
 
 class Decoder {
  public:
-  explicit Decoder(const Tokenizer& tokenizer, DecodeOptions options = {});
+  explicit Decoder(const Tokenizer& tokenizer, DecodeOptions options = {})
+      : tokenizer_(&tokenizer), options_(options) {}
 
   // Calls emit(Text) with the text that the token completes, in parts that are valid until emit returns. The start of
   // a character is held back until the rest comes. Bytes that can be no character pass as they are.
@@ -24,6 +25,16 @@ class Decoder {
  private:
   Status begin(Token token);
   Text next();
+  void drop_released();
+
+  const Tokenizer* tokenizer_;
+  DecodeOptions options_;
+  Text stored_;  // what is left of the token
+  tokenizer::Spelling spelling_{};
+  bool starts_fragment_ = true;
+  char buffer_[64]{};
+  size_t released_ = 0;  // buffer_ holds this many bytes that were last given out, and then those held back
+  size_t size_ = 0;
 };
 
 }  // namespace nf

@@ -1,0 +1,216 @@
+// tokenizer/encoder.cpp: cuts out special tokens, cuts the rest into pieces, and encodes each different piece once.
+#include "tokenizer/encoder.h"
+
+#include "tokenizer/merger.h"
+#include "tokenizer/unicode.h"
+
+namespace nf::tokenizer {
+namespace {
+
+constexpr size_t kSeenShare = 16;  // at most one part in so many of the scratch remembers pieces
+constexpr size_t kMaxSeen = 1 << 16;
+constexpr size_t kMaxSeenBytes = 255;
+
+}  // namespace
+
+uint64_t Encoder::scratch_bytes(uint64_t piece_bytes) {
+  const uint64_t merging = 4 * Merger::scratch_words(min(piece_bytes, kMaxTextBytes));
+  return merging + min<uint64_t>(merging / (kSeenShare - 1), kMaxSeen * sizeof(Seen)) + 8;
+}
+
+Encoder::Encoder(const Vocabulary& vocabulary, Text whole, Span<uint8_t> scratch, Span<Token> out, Pacer& pacer)
+    : vocabulary_(vocabulary), whole_(whole), out_(out), pacer_(pacer), scratch_size_(scratch.size()) {
+  if (whole.size() > kMaxTextBytes) {
+    status_ = {
+        .code = Code::kUnsupported, .what = "the text has {a} bytes, and the limit is 512 MiB", .a = whole.size()};
+  }
+  scratch = scratch.from(min<size_t>(-reinterpret_cast<uintptr_t>(scratch.data()) % 4, scratch.size()));
+  const size_t seen = min(min(scratch.size() / kSeenShare / sizeof(Seen), whole.size() / 8), kMaxSeen);
+  seen_ = {reinterpret_cast<Seen*>(scratch.data()), seen};
+  fill_paced(seen_, Seen{}, pacer);
+  scratch = scratch.from(seen * sizeof(Seen));
+  words_ = {reinterpret_cast<uint32_t*>(scratch.data()), scratch.size() / 4};
+}
+
+Status Encoder::finish(size_t& count) const {
+  count = running() ? count_ : 0;
+  NF_TRY(pacer_.status());
+  NF_TRY(status_);
+  if (count_ <= out_.size()) return {};
+  return {
+      .code = Code::kContextFull, .what = "the text has {a} tokens, with room for {b}", .a = count_, .b = out_.size()};
+}
+
+template <class Accepts>
+Encoder::Match Encoder::longest_match(Text text, size_t at, size_t longer_than, Accepts accepts) {
+  size_t size = vocabulary_.match_bound(text.from(at));
+  pacer_.spend(1 + size);
+  for (; size > longer_than && pacer_.spend(Pacer::kLookUp + size); --size) {
+    const Token token = vocabulary_.find(text.slice(at, size));
+    if (accepts(token)) return {at, size, token};
+  }
+  return {};
+}
+
+// Longer special tokens claim their text before shorter ones, wherever they start. A match in which no longer one
+// starts is certain. If it displaced an earlier match, the search is repeated on the text before it.
+Encoder::Match Encoder::first_special(Text text, bool parse_special, Span<const Token> reserved) {
+  const auto accepts = [&](Token token) {
+    for (const Token banned : reserved) {
+      if (token == banned) return false;
+    }
+    return parse_special ? vocabulary_.is_special(token) : vocabulary_.has_kind(token, TokenKind::kUserDefined);
+  };
+  Match certain{.at = text.size()};
+  for (size_t start = 0;;) {
+    Match best;
+    for (size_t at = start, end = text.size(); at < end && pacer_.spend(1); ++at) {
+      if (!vocabulary_.may_start_special(text[at], parse_special)) continue;
+      const Match match = longest_match(text, at, best.size, accepts);
+      if (match.size == 0) continue;
+      if (best.size == 0) start = at;
+      best = match;
+      end = at + match.size;
+    }
+    if (best.size == 0) return certain;
+    if (best.at == start) return best;
+    certain = best;
+    text = text.first(best.at);
+  }
+}
+
+void Encoder::add_special(Token token) {
+  add(token);
+  strips_ = vocabulary_.strips_after(token);
+}
+
+void Encoder::add_text(Text text, bool parse_special, Span<const Token> reserved) {
+  while (!text.empty() && running()) {
+    const Match special = first_special(text, parse_special, reserved);
+    Text fragment = text.first(special.at);
+    while (strips_ && !fragment.empty() && (fragment[0] == ' ' || (fragment[0] >= '\t' && fragment[0] <= '\r')) &&
+           pacer_.spend(1)) {
+      fragment = fragment.from(1);
+    }
+    if (!fragment.empty()) add_fragment(fragment);
+    if (special.size != 0) add_special(special.token);
+    text = text.from(special.at + special.size);
+  }
+}
+
+void Encoder::add_fragment(Text fragment) {
+  if (vocabulary_.is_sentencepiece()) add_sentence(fragment);
+  if (vocabulary_.is_longest_match()) add_longest_matches(fragment);
+  if (vocabulary_.is_bpe()) {
+    Splitter splitter(vocabulary_.rule(), fragment, pacer_);
+    for (Text piece = splitter.next(); !piece.empty() && running(); piece = splitter.next()) add_piece(piece);
+  }
+}
+
+// SentencePiece has no rule for cutting. But nothing joins across two characters that no token has side by side.
+void Encoder::add_sentence(Text fragment) {
+  bool add_space = vocabulary_.adds_space_prefix();
+  size_t start = 0;
+  const auto cut = [&](size_t end) {
+    const Text piece = fragment.slice(start, end - start);
+    add_space ? add_merged(piece, true) : add_piece(piece);
+    add_space = false;
+    start = end;
+  };
+  unicode::Character left = unicode::first_character(fragment);
+  for (size_t at = left.size; at < fragment.size(); at += left.size) {
+    const unicode::Character right = unicode::first_character(fragment.from(at));
+    if (!vocabulary_.may_join(left.code, right.code)) cut(at);
+    if (!pacer_.spend(1 + right.size) || !status_.ok()) return;
+    left = right;
+  }
+  cut(fragment.size());
+}
+
+void Encoder::add_longest_matches(Text fragment) {
+  const auto accepts = [&](Token token) { return vocabulary_.has_kind(token, TokenKind::kNormal); };
+  for (size_t at = 0; at < fragment.size() && running();) {
+    const Match match = longest_match(fragment, at, 0, accepts);
+    match.size != 0 ? add(match.token) : add_byte(fragment[at], &fragment[at]);
+    at += max<size_t>(match.size, 1);
+  }
+}
+
+NF_INLINE void Encoder::add_piece(Text piece) {
+  if (seen_.empty() || piece.size() > kMaxSeenBytes) return add_merged(piece, false);
+  pacer_.spend(Pacer::kLookUp + piece.size() / 2);
+  const uint32_t hash = hash_of(piece);
+  Seen& seen = seen_[place_of(hash, seen_.size())];
+  const size_t first = count_;
+  if (seen.hash == hash && same(whole_.slice(seen.offset, seen.size), piece)) {
+    count_ += seen.tokens;
+    for (size_t at = first, end = min(count_, out_.size()); at < end; ++at)
+      out_[at] = out_[seen.first_token + at - first];
+  } else {
+    add_merged(piece, false);
+  }
+  // The latest place is the likeliest to be in the processor's cache next time.
+  seen = {hash, static_cast<uint32_t>(piece.data() - whole_.data()), static_cast<uint32_t>(first),
+          static_cast<uint16_t>(piece.size()), static_cast<uint16_t>(count_ - first)};
+}
+
+void Encoder::add_merged(Text piece, bool add_space) {
+  if (Merger::scratch_words(piece.size()) > words_.size()) {
+    status_ = {.code = Code::kArenaTooSmall,
+               .what = "a piece of the text needs {a} bytes of scratch, and there are {b}",
+               .a = scratch_bytes(piece.size()),
+               .b = scratch_size_};
+    return;
+  }
+  Merger merger(vocabulary_, piece, add_space, words_, pacer_);
+  const auto add_if_token = [&](Text spelled) {
+    pacer_.spend(Pacer::kLookUp + min<size_t>(spelled.size(), Vocabulary::kMaxTextBytes) / 4);
+    const Token token = vocabulary_.find(spelled);
+    const bool found = is_reachable(vocabulary_, token);
+    if (found) add(token);
+    return found;
+  };
+  if (vocabulary_.is_bpe() && vocabulary_.rule().ignore_merges && add_if_token(merger.spelled(0, merger.units())))
+    return;
+  merger.join_all();
+
+  // A symbol that is no token falls back to its bytes. `source` follows the units, but only that far.
+  const char* source = piece.data();
+  uint32_t unit = 0;
+  const auto take_unit = [&]() -> Text {
+    const Text spelled = merger.spelled(unit, unit + 1);
+    if (unit++ == 0 && add_space) return " ";
+    const Text bytes{source, vocabulary_.is_bpe() || *source == ' ' ? 1 : spelled.size()};
+    source = bytes.end();
+    return bytes;
+  };
+  for (uint32_t symbol = 0; symbol < merger.units() && running(); symbol = merger.after(symbol)) {
+    if (add_if_token(merger.spelled(symbol, merger.after(symbol)))) continue;
+    while (unit < symbol && pacer_.spend(1)) take_unit();
+    while (unit < merger.after(symbol) && running()) {
+      const bool is_added = unit == 0 && add_space;
+      for (const char& byte : take_unit()) add_byte(byte, is_added ? source : &byte);
+    }
+  }
+}
+
+void Encoder::add_byte(char byte, const char* source) {
+  pacer_.spend(2 * Pacer::kLookUp);
+  const auto value = static_cast<uint8_t>(byte);
+  const char* digits = "0123456789ABCDEF";
+  const char hex[] = {'<', '0', 'x', digits[value / 16], digits[value % 16], '>'};
+  if (!vocabulary_.is_bpe()) {
+    const Token token = vocabulary_.find({hex, sizeof hex});
+    if (token != kNoToken && !vocabulary_.is_control(token)) return add(token);
+  }
+  char spelled[2] = {byte};
+  const Token token = vocabulary_.find({spelled, vocabulary_.is_bpe() ? spell_mapped(value, spelled) : 1});
+  if (is_reachable(vocabulary_, token)) return add(token);
+  if (!status_.ok()) return;
+  status_ = {.code = Code::kBadArgument,
+             .what = "the vocabulary has no token for the byte at offset {a} of the text, whose value is {b}",
+             .a = static_cast<uint64_t>(source - whole_.data()),
+             .b = value};
+}
+
+}  // namespace nf::tokenizer

@@ -1,0 +1,232 @@
+// tokenizer/pre_tokenizer.cpp: each rule's regular expressions, as plain loops that take linear time.
+#include "tokenizer/pre_tokenizer.h"
+
+#include "tokenizer/selection.h"
+#include "tokenizer/unicode.h"
+
+namespace nf::tokenizer {
+namespace {
+
+using namespace unicode;
+
+// Sets of characters.
+using Set = bool (*)(uint32_t code);
+
+template <Classes Members>
+NF_INLINE bool in(uint32_t code) {
+  return (class_of(code) & Members) != 0;
+}
+
+struct Range {
+  uint32_t first;
+  uint32_t last;
+};
+
+// The ranges rise. White space is never a member, as in llama.cpp.
+template <const auto& Ranges>
+bool within(uint32_t code) {
+  for (const Range& range : Ranges) {
+    if (code <= range.last) return code >= range.first && !in<kWhite>(code);
+  }
+  return false;
+}
+
+constexpr Range kDigits[] = {{'0', '9'}};
+constexpr Range kAsciiLetters[] = {{'A', 'Z'}, {'a', 'z'}};
+constexpr Range kKanaAndHan[] = {{0x3040, 0x30FF}, {0x4E00, 0x9FA5}};
+constexpr Range kAsianScripts[] = {{0x800, 0x9FA5}, {0xAC00, 0xD7FF}};
+// These two are DeepSeek's own lists. The first takes in the ASCII letters too.
+constexpr Range kListedPunctuation[] = {{0x21, 0x2F},     {0x3A, 0x7E},     {0x2018, 0x201F},
+                                        {0x3000, 0x3002}, {0xFF01, 0xFF0F}, {0xFF1A, 0xFF5E}};
+constexpr Range kCasedLetters[] = {
+    {0x41, 0x5A},       {0x61, 0x7A},       {0xB5, 0xB5},       {0xC0, 0xD6},       {0xD8, 0xF6},
+    {0xF8, 0x1BA},      {0x1BC, 0x1BF},     {0x1C4, 0x293},     {0x295, 0x2AF},     {0x370, 0x373},
+    {0x376, 0x377},     {0x37B, 0x37D},     {0x37F, 0x37F},     {0x386, 0x386},     {0x388, 0x38A},
+    {0x38C, 0x38C},     {0x38E, 0x3A1},     {0x3A3, 0x3F5},     {0x3F7, 0x481},     {0x48A, 0x52F},
+    {0x531, 0x556},     {0x10A0, 0x10C5},   {0x13A0, 0x13F5},   {0x13F8, 0x13FD},   {0x1C90, 0x1CBA},
+    {0x1CBD, 0x1CBF},   {0x1D00, 0x1D2B},   {0x1D6B, 0x1D77},   {0x1D79, 0x1D9A},   {0x1E00, 0x1F15},
+    {0x1F18, 0x1F1D},   {0x1F20, 0x1F45},   {0x1F48, 0x1F4D},   {0x1F50, 0x1F57},   {0x1F59, 0x1F59},
+    {0x1F5B, 0x1F5B},   {0x1F5D, 0x1F5D},   {0x1F5F, 0x1F7D},   {0x1F80, 0x1FB4},   {0x1FB6, 0x1FBC},
+    {0x1FBE, 0x1FBE},   {0x1FC2, 0x1FC4},   {0x1FC6, 0x1FCC},   {0x1FD0, 0x1FD3},   {0x1FD6, 0x1FDB},
+    {0x1FE0, 0x1FEC},   {0x1FF2, 0x1FF4},   {0x1FF6, 0x1FFC},   {0x2102, 0x2102},   {0x2107, 0x2107},
+    {0x210A, 0x2113},   {0x2115, 0x2115},   {0x2119, 0x211D},   {0x2124, 0x2124},   {0x2126, 0x2126},
+    {0x2128, 0x2128},   {0x212A, 0x212D},   {0x212F, 0x2134},   {0x2139, 0x2139},   {0x213C, 0x213F},
+    {0x2145, 0x2149},   {0x214E, 0x214E},   {0x2183, 0x2184},   {0x2C00, 0x2C7B},   {0x2C7E, 0x2CE4},
+    {0x2CEB, 0x2CEE},   {0x2CF2, 0x2CF3},   {0xA640, 0xA66D},   {0xA680, 0xA69B},   {0xA722, 0xA76F},
+    {0xA771, 0xA787},   {0xA78B, 0xA78E},   {0xAB70, 0xABBF},   {0xFB00, 0xFB06},   {0xFB13, 0xFB17},
+    {0xFF21, 0xFF3A},   {0xFF41, 0xFF5A},   {0x10400, 0x1044F}, {0x104B0, 0x104D3}, {0x104D8, 0x104FB},
+    {0x10C80, 0x10CB2}, {0x10CC0, 0x10CF2}, {0x118A0, 0x118DF}, {0x1E900, 0x1E943}};
+
+constexpr Classes kOther = kUnclassed | kMark | kPunctuation | kSymbol;
+
+bool is_punctuation_or_ascii_symbol(uint32_t code) {
+  return in<kPunctuation>(code) || (code < 0x80 && in<kSymbol>(code));
+}
+bool is_punctuation_or_operator(uint32_t code) { return code != '`' && is_punctuation_or_ascii_symbol(code); }
+
+// The parts of a pattern. Each takes the place where it starts, and returns the place where it ends.
+struct Scanner {
+  Text text;
+  Pacer& pacer;
+
+  template <Set Has>
+  NF_INLINE size_t optional(size_t at) const {
+    if (at == text.size()) return at;
+    const Character character = first_character(text.from(at));
+    return Has(character.code) ? at + character.size : at;
+  }
+
+  template <Set Has>
+  NF_INLINE size_t run(size_t at, size_t most = SIZE_MAX) const {
+    for (; most != 0; --most) {
+      const size_t next = optional<Has>(at);
+      if (next == at) break;
+      if (!pacer.spend(next - at)) return next;
+      at = next;
+    }
+    return at;
+  }
+
+  // The rest are whole alternatives, which start at 0 and return 0 if they do not fit.
+  template <Set Has>
+  NF_INLINE size_t run_after(size_t lead) const {
+    const size_t end = run<Has>(lead);
+    return end == lead ? 0 : end;
+  }
+
+  template <Set Has>
+  NF_INLINE size_t spaced_run() const {
+    return run_after<Has>(text[0] == ' ' ? 1 : 0);
+  }
+
+  template <Set Has>
+  size_t spaced_run_and_newlines() const {
+    const size_t end = spaced_run<Has>();
+    return end == 0 ? 0 : run<in<kNewline>>(end);
+  }
+
+  // 's, 't, 'm, 'd, 're, 've or 'll.
+  NF_INLINE size_t contraction(bool any_case) const {
+    if (text[0] != '\'') return 0;
+    const auto letter = [&](size_t at) { return at < text.size() ? text[at] | (any_case ? 0x20 : 0) : 0; };
+    const int first = letter(1);
+    if (first == 's' || first == 't' || first == 'm' || first == 'd') return 2;
+    return ((first == 'r' || first == 'v') && letter(2) == 'e') || (first == 'l' && letter(2) == 'l') ? 3 : 0;
+  }
+
+  // White space, less its last character if that can lead the piece that follows. With `to_newline`, a run that holds
+  // a newline ends at its last one instead.
+  size_t white_space(bool to_newline) const {
+    size_t last = 0;
+    size_t end = 0;
+    size_t line_end = 0;
+    for (size_t next = 0; (next = optional<in<kWhite>>(end)) != end && pacer.spend(2 * (next - end)); end = next) {
+      last = end;
+      if (text[last] == '\n' || text[last] == '\r') line_end = next;
+    }
+    if (to_newline && line_end != 0) return line_end;
+    return last == 0 || end == text.size() ? end : last;
+  }
+};
+
+// A pattern gives the size of its match at the start of the text, or 0.
+using Pattern = size_t (*)(const Scanner& scan);
+
+// The pass that cuts out each match of a pattern. What lies between two matches is a piece too.
+template <Pattern Match>
+size_t cut(Text text, Pacer& pacer) {
+  size_t at = 0;
+  do {
+    const size_t size = Match({text.from(at), pacer});
+    if (size != 0) return at == 0 ? size : at;
+    at += first_character(text.from(at)).size;
+  } while (at < text.size() && pacer.spend(4));
+  return at;
+}
+
+template <Set Has, size_t Most = SIZE_MAX>
+NF_INLINE size_t run_of(const Scanner& scan) {
+  return scan.run<Has>(0, Most);
+}
+
+template <Set Has>
+NF_INLINE size_t white_led_run_of(const Scanner& scan) {
+  return scan.run_after<Has>(scan.optional<in<kWhite>>(0));
+}
+
+NF_INLINE size_t three_digits(const Scanner& scan) { return scan.run<within<kDigits>>(0, 3) == 3 ? 3 : 0; }
+
+NF_INLINE size_t gpt2_word(const Scanner& scan) {
+  size_t size = scan.spaced_run<in<kLetter>>();
+  if (size == 0) size = scan.contraction(false);
+  if (size == 0) size = scan.spaced_run<in<kOther>>();
+  if (size == 0) size = scan.spaced_run<in<kNumber>>();
+  return size != 0 ? size : scan.white_space(false);
+}
+
+template <size_t MostDigits>
+NF_INLINE size_t qwen_word(const Scanner& scan) {
+  size_t size = scan.contraction(true);
+  if (size == 0) size = scan.run_after<in<kLetter>>(scan.optional<in<kOther | kBlank>>(0));
+  if (size == 0) size = scan.run<in<kNumber>>(0, MostDigits);
+  if (size == 0) size = scan.spaced_run_and_newlines<in<kOther>>();
+  return size != 0 ? size : scan.white_space(true);
+}
+
+NF_INLINE size_t deepseek_word(const Scanner& scan) {
+  const auto first = static_cast<uint8_t>(scan.text[0]);
+  size_t size = first < 0x80 && in<kPunctuation | kSymbol>(first) ? scan.run_after<within<kAsciiLetters>>(1) : 0;
+  if (size == 0) size = scan.run_after<in<kLetter | kMark>>(scan.optional<in<kUnclassed | kNumber | kBlank>>(0));
+  if (size == 0) size = scan.spaced_run_and_newlines<in<kPunctuation | kSymbol>>();
+  return size != 0 ? size : scan.white_space(true);
+}
+
+// Cuts off the white space that ends the text. As a pattern it would take quadratic time on a run that does not.
+size_t cut_final_white_space(Text text, Pacer& pacer) {
+  size_t end = 0;
+  for (size_t at = 0; at < text.size() && pacer.spend(4);) {
+    const Character character = first_character(text.from(at));
+    at += character.size;
+    if (!in<kWhite>(character.code)) end = at;
+  }
+  return end == 0 ? text.size() : end;
+}
+
+constexpr Rule built(const Rule& rule) { return is_built(first_name(rule.names)) ? rule : Rule{}; }
+
+constexpr Rule kRules[] = {
+    built({"gpt-2,phi-2,mpt,olmo,jais,trillion,granite-docling,exaone4,gigachat,a.x-4.0,mellum", {cut<gpt2_word>}}),
+    built({"smollm,starcoder,refact,command-r,codeshell,exaone,minerva-7b,mellum2",
+           {cut<run_of<in<kNumber>, 1>>, cut<gpt2_word>}}),
+    built({"qwen2,deepseek-r1-qwen,stablelm2,megrez,hunyuan,solar-open,kormo,f2llmv2,grok-2", {cut<qwen_word<1>>}}),
+    built({.names = "llama-bpe,llama3,llama-v3,falcon3,falcon-h1,pixtral,midm-2.0,lfm2",
+           .passes = {cut<qwen_word<3>>},
+           .ignore_merges = true,
+           .adds_bos = true}),
+    built({"dbrx,smaug-bpe", {cut<qwen_word<3>>}}),
+    built({.names = "glm4,glm5", .passes = {cut<qwen_word<3>>}, .ignore_merges = true, .has_bos = false}),
+    built({.names = "chatglm-bpe", .passes = {cut<qwen_word<3>>}, .has_bos = false}),
+    built({"deepseek-v3,hunyuan-dense,joyai-llm",
+           {cut<run_of<in<kNumber>, 3>>, cut<run_of<within<kKanaAndHan>>>, cut<deepseek_word>}}),
+    built({"deepseek-llm",
+           {cut<run_of<in<kNewline>, 1>>, cut<white_led_run_of<within<kCasedLetters>>>,
+            cut<white_led_run_of<within<kListedPunctuation>>>, cut_final_white_space,
+            cut<run_of<within<kAsianScripts>>>, cut<run_of<in<kNumber>>>}}),
+    built({"deepseek-coder",
+           {cut<run_of<in<kNewline>, 1>>, cut<white_led_run_of<in<kLetter>>>, cut<white_led_run_of<in<kPunctuation>>>,
+            cut<run_of<within<kAsianScripts>>>, cut<run_of<in<kNumber>, 1>>}}),
+    built({"falcon", {cut<run_of<is_punctuation_or_ascii_symbol>>, cut<gpt2_word>, cut<three_digits>}}),
+    built({"default",
+           {cut<run_of<is_punctuation_or_operator>>, cut<gpt2_word>, cut<run_of<in<kNumber>>>, cut<three_digits>}}),
+};
+
+}  // namespace
+
+const Rule* find_rule(Text name) {
+  for (const Rule& rule : kRules) {
+    if (lists(rule.names, name)) return &rule;
+  }
+  return nullptr;
+}
+
+}  // namespace nf::tokenizer

@@ -1,0 +1,151 @@
+// tokenizer/vocabulary.h: a file's tokens and merges, indexed where they lie.
+#pragma once
+
+#include "gguf/keys.h"
+#include "tokenizer/index.h"
+#include "tokenizer/pre_tokenizer.h"
+#include "tokenizer/selection.h"
+#include "tokenizer/spelling.h"
+#include "tokenizer/token.h"
+
+namespace nf {
+
+// The values of tokenizer.ggml.token_type.
+enum class TokenKind : uint8_t { kUndefined, kNormal, kUnknown, kControl, kUserDefined, kUnused, kByte };
+
+// Once loaded it never changes, so any number of threads may use it. The file's bytes must outlive it.
+class Vocabulary {
+ public:
+  static constexpr uint32_t kMaxTokens = 1 << 24;
+  static constexpr uint32_t kMaxTextBytes = 4096;  // of one token or merge, as stored
+  static constexpr uint32_t kNoRank = UINT32_MAX;
+
+  // Reads the file's settings and takes memory, without walking the vocabulary.
+  Status plan(const gguf::File& file, Arena& arena);
+  // Builds the indexes, after `plan` has carved.
+  Status load(const Executor& executor);
+
+  // These are known after `plan`. An id that the file lacks is kNoToken.
+  uint32_t size() const { return texts_.count; }
+  bool contains(Token token) const { return static_cast<uint32_t>(token) < size(); }
+  Text model_name() const { return model_name_; }  // "gpt2", "llama" or "rwkv"
+  Text rule_name() const { return rule_name_; }    // the pre-tokenizer of a "gpt2" model, or empty
+  Text chat_template() const { return chat_template_; }
+  Token bos() const { return bos_; }
+  Token eos() const { return eos_; }
+  bool adds_bos() const { return adds_bos_; }
+  bool adds_eos() const { return adds_eos_; }
+  bool adds_space_prefix() const { return adds_space_prefix_; }
+
+  // False for an id outside the vocabulary.
+  bool ends_generation(Token token) const { return contains(token) && record(token).ends_generation; }
+  bool is_control(Token token) const {
+    return contains(token) && (kind(token) == TokenKind::kControl || kind(token) == TokenKind::kUnknown);
+  }
+  bool is_special(Token token) const { return is_control(token) || has_kind(token, TokenKind::kUserDefined); }
+  bool has_kind(Token token, TokenKind wanted) const { return contains(token) && kind(token) == wanted; }
+
+  // The token with this text as the file stores it (for "rwkv", with its escapes undone), or kNoToken.
+  Token find(Text stored) const;
+
+  // The rest serves the encoder and the decoder. Ids must be inside the vocabulary.
+  bool is_bpe() const { return tokenizer::kHasBpe && spelling_ == tokenizer::Spelling::kByteMap; }
+  bool is_sentencepiece() const { return tokenizer::kHasSentencePiece && spelling_ == tokenizer::Spelling::kSpaceMark; }
+  bool is_longest_match() const { return tokenizer::kHasLongestMatch && spelling_ == tokenizer::Spelling::kEscapes; }
+  const tokenizer::Rule& rule() const { return *rule_; }
+
+  TokenKind kind(Token token) const { return static_cast<TokenKind>(record(token).kind); }
+  Text stored(Token token) const { return string_at(texts_, record(token).offset); }
+  tokenizer::Spelling spelling(Token token) const;
+  // Whether the white space after this special token is dropped, as in Phi-3.
+  bool strips_after(Token token) const;
+
+  // Lower ranks join first. That of a merge, given as "left right", may be kNoRank.
+  uint32_t merge_rank(Text merge) const;
+  uint32_t score_rank(Token token) const;
+
+  // False only if no SentencePiece token holds these two characters side by side.
+  bool may_join(uint32_t left, uint32_t right) const { return filter_.may_hold(pair_hash(left, right)); }
+  // False only if no special token starts with this byte; control tokens count only on request.
+  bool may_start_special(char byte, bool with_control) const;
+  // No special token that starts the text is longer than this, nor any token of a longest-match model.
+  size_t match_bound(Text text) const;
+
+ private:
+  struct Record {
+    uint32_t offset : 28;  // in texts_
+    uint32_t kind : 3;
+    uint32_t ends_generation : 1;
+  };
+  struct Strings {
+    Bytes bytes;
+    uint32_t count = 0;
+  };
+  // The tokens that a file may name by id, and that are otherwise found by their text.
+  enum Role {
+    kEndOfTurn,
+    kEndOfMessage,
+    kFimPad,
+    kFimRepository,
+    kFimSeparator,
+    kFimPrefix,
+    kFimSuffix,
+    kFimMiddle,
+    kRoles
+  };
+
+  static Text string_at(const Strings& strings, uint32_t offset) {
+    const uint8_t* at = &strings.bytes[offset];
+    return gguf::next_string(at);
+  }
+  static uint32_t pair_hash(uint32_t left, uint32_t right) {
+    const auto marked = [](uint32_t code) { return code == ' ' ? tokenizer::kSpaceMarkCode : code; };
+    return tokenizer::extend_hash(tokenizer::extend_hash(0, marked(left)), marked(right));
+  }
+  static Strings read_strings(gguf::Keys& keys, Text key);
+  Record& record(Token token) const { return records_[static_cast<size_t>(token)]; }
+
+  Status choose_model(gguf::Keys& keys);
+  void read_settings(gguf::Keys& keys);
+  Bytes read_numbers(gguf::Keys& keys, Text key, bool may_be_float);
+  Status index_tokens(tokenizer::Pacer& pacer);
+  Status index_merges(tokenizer::Pacer& pacer);
+  bool has_key(Token token, Text key) const;
+  void add_to_filter(Token token, Text key);
+  void add_prefixes(Text key);
+  void set_kind(Token token, TokenKind kind);
+  void assign_roles(tokenizer::Pacer& pacer);
+
+  Text model_name_;
+  Text rule_name_;
+  Text chat_template_;
+  tokenizer::Spelling spelling_{};
+  const tokenizer::Rule* rule_ = nullptr;
+  Token bos_ = kNoToken;
+  Token eos_ = kNoToken;
+  Token roles_[kRoles]{};
+  bool adds_bos_ = false;
+  bool adds_eos_ = false;
+  bool adds_space_prefix_ = false;
+  bool is_phi3_ = false;
+  bool has_float_scores_ = false;
+
+  Strings texts_;
+  Strings merges_;
+  Bytes kinds_;   // 4 bytes for each token, or none
+  Bytes scores_;  // likewise
+
+  Span<Record> records_;
+  tokenizer::Index token_index_;
+  tokenizer::Index merge_index_;     // gives a merge's offset, which orders merges as their ranks do
+  tokenizer::Filter filter_;         // the pairs of may_join, and the prefixes of match_bound
+  uint32_t special_starts_[2][8]{};  // sets of first bytes, without and with control tokens
+  size_t longest_prefix_ = 0;
+};
+
+inline bool Vocabulary::may_start_special(char byte, bool with_control) const {
+  const auto value = static_cast<uint8_t>(byte);
+  return (special_starts_[with_control ? 1 : 0][value / 32] >> value % 32 & 1) != 0;
+}
+
+}  // namespace nf
