@@ -1,0 +1,225 @@
+/* runtime/nofloat.h: the C API of nofloat, which runs GGUF language models with integers alone.
+ *
+ * A model is opened once and never changes, so contexts on any number of threads may share it. A context holds one
+ * sequence of tokens and serves one thread at a time. Each lives in an arena: memory of the caller's, of a size that is
+ * stated first, at any alignment, not cleared. To be rid of either, reuse its arena.
+ *
+ * A call that can fail returns NF_OK or a code, and on failure fills `error` unless that is NULL. A zeroed options
+ * struct, or NULL in its place, asks for the defaults. Text is bytes with a size, and needs no terminator.
+ */
+#ifndef NOFLOAT_H
+#define NOFLOAT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__) && !defined(_WIN32)
+#pragma GCC visibility push(default)
+#endif
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(modernize-*,readability-identifier-naming,performance-enum-size): this is C */
+
+#define NF_VERSION "0.1.0"
+#define NF_LOGIT_FRACTION_BITS 20 /* a logit is its int32_t divided by 2^20 */
+#define NF_DIGEST_BYTES 32
+
+const char* nf_version(void);
+/* Builds with equal arithmetic versions give equal logits and digests. */
+uint32_t nf_arithmetic_version(void);
+
+typedef int32_t nf_token;
+typedef struct nf_model nf_model;
+typedef struct nf_context nf_context;
+
+/* ---- Errors ---- */
+
+typedef int32_t nf_code;
+enum {
+  NF_OK,
+  NF_TRUNCATED,    /* the file ends too soon */
+  NF_MALFORMED,    /* the file breaks its format */
+  NF_UNSUPPORTED,  /* the file is valid, but needs what is not implemented or passes a limit */
+  NF_BAD_ARGUMENT, /* the caller's mistake */
+  NF_TOO_SMALL,    /* an arena or a buffer; `number` is the size needed */
+  NF_CONTEXT_FULL,
+  NF_OUT_OF_RANGE, /* a value left its fixed-point range; `number` is the position */
+  NF_CANCELLED,    /* by the poll callback */
+  NF_SYSTEM        /* a hosted helper could not get a file, memory or a thread */
+};
+
+typedef struct nf_error {
+  nf_code code;
+  int32_t layer; /* -1 if none is to blame */
+  uint64_t number;
+  char message[240]; /* one line that says what and where */
+} nf_error;
+
+/* ---- What the caller may lend in place of an operating system ---- */
+
+typedef void (*nf_task)(void* argument, uint32_t index, uint32_t worker);
+
+typedef struct nf_platform {
+  /* Runs task(argument, index, worker) for each index below `count`, and returns when all are done. Tasks that overlap
+   * in time have different values of `worker`, below `workers`. */
+  void (*parallel_for)(void* pool, uint32_t count, nf_task task, void* argument);
+  void* pool;
+  uint32_t workers;
+  /* Called often during long work, on the caller's thread. A result other than 0 cancels the call. */
+  int (*poll)(void* user);
+  void* user;
+} nf_platform;
+
+/* ---- Models ---- */
+
+enum { NF_SKIP_WEIGHTS = 1, NF_SKIP_TOKENIZER = 2 };
+
+typedef struct nf_model_options {
+  uint32_t skip;        /* a half that is not needed costs no time or memory */
+  nf_platform platform; /* for opening; its poll also serves nf_tokenize */
+} nf_model_options;
+
+/* `file` is a whole GGUF file. It is read in place, and must outlive the model. A file with no tensors opens, and so
+ * does one whose tokenizer is absent or unusable: calls that need the missing half say why it is missing. */
+nf_code nf_model_size(const void* file, size_t file_size, const nf_model_options* options, size_t* arena_size,
+                      nf_error* error);
+nf_code nf_model_open(const void* file, size_t file_size, const nf_model_options* options, void* arena,
+                      size_t arena_size, nf_model** model, nf_error* error);
+
+typedef struct nf_model_info {
+  uint32_t vocabulary;     /* the length of a row of logits */
+  uint32_t context_length; /* 0 without weights */
+  nf_token bos;            /* -1 if there is none */
+  uint8_t has_weights;
+  uint8_t has_tokenizer;
+  uint8_t quantised; /* if not, every mode multiplies losslessly */
+} nf_model_info;
+
+nf_code nf_model_describe(const nf_model* model, nf_model_info* info, nf_error* error);
+
+/* ---- Text ---- */
+
+enum {
+  NF_NO_BOS = 1, /* the text goes on from earlier text: no BOS or EOS is added, and no leading space is dropped */
+  NF_SPECIAL = 2 /* control tokens are read from their text, and written as it */
+};
+
+/* Enough scratch for any text whose longest word has this many bytes, and so for any text of this size. */
+size_t nf_tokenize_scratch(size_t word_size);
+/* These two set `count` or `size` even when the output is too small for it. Text is not terminated. */
+nf_code nf_tokenize(const nf_model* model, const char* text, size_t text_size, uint32_t flags, void* scratch,
+                    size_t scratch_size, nf_token* tokens, size_t capacity, size_t* count, nf_error* error);
+nf_code nf_detokenize(const nf_model* model, const nf_token* tokens, size_t count, uint32_t flags, char* text,
+                      size_t capacity, size_t* size, nf_error* error);
+
+/* ---- Contexts ---- */
+
+enum { NF_LOSSLESS, NF_W8A8, NF_HYBRID };
+/* A token's origin enters the digest, and in hybrid mode it picks the precision. */
+enum { NF_PROMPT, NF_GENERATED };
+
+/* Of these, only the mode changes a bit of any result. */
+typedef struct nf_context_options {
+  int32_t mode;
+  uint32_t capacity;  /* in tokens; by default the model's context length, up to 4096 */
+  uint32_t batch;     /* the most tokens in one pass, by default 256; 1 needs the least memory */
+  const char* kernel; /* "portable", "avx2", ...; by default the fastest that this CPU runs */
+  nf_platform platform;
+} nf_context_options;
+
+/* The model must outlive the context. */
+nf_code nf_context_size(const nf_model* model, const nf_context_options* options, size_t* arena_size, nf_error* error);
+nf_code nf_context_open(const nf_model* model, const nf_context_options* options, void* arena, size_t arena_size,
+                        nf_context** context, nf_error* error);
+
+typedef struct nf_context_info {
+  const nf_token* tokens; /* the sequence so far */
+  uint32_t size;
+  uint32_t capacity;
+  const char* kernel;
+  uint8_t digest[NF_DIGEST_BYTES]; /* of the sequence, and of the arithmetic behind each generated token */
+} nf_context_info;
+
+nf_code nf_context_describe(const nf_context* context, nf_context_info* info, nf_error* error);
+
+/* If one of these four fails, the context is as it was. */
+
+/* Adds tokens and runs them. `logits` has room for `logit_count` values, a whole number of rows or none, and receives
+ * the rows of the last positions. */
+nf_code nf_evaluate(nf_context* context, const nf_token* tokens, size_t count, int32_t origin, int32_t* logits,
+                    size_t logit_count, nf_error* error);
+/* Adds one token, and runs it only when a later call needs that. */
+nf_code nf_append(nf_context* context, nf_token token, int32_t origin, nf_error* error);
+/* The row of logits after the last token. It is valid until the sequence changes. */
+nf_code nf_logits(nf_context* context, const int32_t** row, nf_error* error);
+/* Keeps the first `size` tokens. */
+nf_code nf_rewind(nf_context* context, uint32_t size, nf_error* error);
+
+/* ---- Sampling and generation ---- */
+
+#define NF_MILLION 1000000 /* fractions are in millionths, so that 0.95 is exactly 950000 */
+
+/* The steps apply in this order, and 0 turns each off. With no temperature the pick is greedy. */
+typedef struct nf_sampling {
+  uint32_t ignore_eos;     /* never pick a token that ends generation */
+  uint32_t repeat_penalty; /* on the last 64 tokens */
+  uint32_t top_k;
+  uint32_t top_p;
+  uint32_t min_p;
+  uint32_t temperature;
+  uint64_t seed; /* the draw depends on this and on the position, and on nothing else */
+} nf_sampling;
+
+/* An initialiser with the usual filters: top-k 40, top-p 0.95 and min-p 0.05. */
+#define NF_SAMPLING(temperature, seed) \
+  { 0, 0, 40, 950000, 50000, (temperature), (seed) }
+
+/* Picks the next token, and does not add it. */
+nf_code nf_sample(nf_context* context, const nf_sampling* sampling, nf_token* token, nf_error* error);
+
+typedef struct nf_generation {
+  uint32_t max_tokens; /* 0 for no limit */
+  nf_sampling sampling;
+  const char* const* stop_strings; /* terminated UTF-8; the text ends before the first one to be completed */
+  size_t stop_string_count;
+  const nf_token* stop_tokens; /* these end generation as the model's own end tokens do */
+  size_t stop_token_count;
+  /* Either may be NULL, and a result other than 0 stops. Text comes in whole characters, and is held back while it may
+   * be the start of a stop string. A callback may describe the context, but not change it. */
+  int (*on_token)(void* user, nf_token token);
+  int (*on_text)(void* user, const char* text, size_t size);
+  void* user;
+} nf_generation;
+
+enum { NF_STOP_EOS, NF_STOP_LENGTH, NF_STOP_STRING, NF_STOP_CONTEXT_FULL, NF_STOP_CALLER };
+
+/* Continues the sequence. Every token that it picks is added, the one that stops it included, and those before a
+ * failure stay. `stop_reason` may be NULL. */
+nf_code nf_generate(nf_context* context, const nf_generation* generation, int32_t* stop_reason, nf_error* error);
+
+/* ---- Hosted helpers, which use files, the heap and threads. Firmware builds leave them out. ---- */
+
+/* `path` is a GGUF file or any part of a split one. `threads` counts the caller's; 0 means one for each core. They are
+ * not started if the options bring a `parallel_for`. */
+nf_code nf_model_load(const char* path, const nf_model_options* options, uint32_t threads, nf_model** model,
+                      nf_error* error);
+nf_code nf_context_create(const nf_model* model, const nf_context_options* options, uint32_t threads,
+                          nf_context** context, nf_error* error);
+/* Tokenizes the text and evaluates it as a prompt. Only the start of a sequence gets a BOS. */
+nf_code nf_prompt(nf_context* context, const char* text, size_t size, uint32_t flags, nf_error* error);
+/* In either order. They ignore NULL, and a handle that lives in an arena of the caller's. */
+void nf_context_free(nf_context* context);
+void nf_model_free(nf_model* model);
+
+/* NOLINTEND(modernize-*,readability-identifier-naming,performance-enum-size) */
+
+#ifdef __cplusplus
+}
+#endif
+#if defined(__GNUC__) && !defined(_WIN32)
+#pragma GCC visibility pop
+#endif
+
+#endif
