@@ -48,25 +48,17 @@ constexpr Dyadic exp2(int64_t x) {
 constexpr int64_t ln(Dyadic x) { return times_unit(log2(x), kLn2); }
 constexpr Dyadic exp(int64_t x) { return exp2(times_unit(x, kLog2E)); }
 
-// 1 / sqrt(x) for a positive x, with a mantissa from 2^30 to 2^31 - 1, within 2^-30 of the result.
-constexpr Dyadic rsqrt(Dyadic x) {
-  const int half_power = (x.integer_bits() + 1) >> 1;
-  const int64_t reduced = Dyadic{x.mantissa, x.exponent - 2 * half_power}.to_fixed(kUnitBits);  // [1/4, 1)
-  int64_t root = kUnit / 5 * 11 - reduced / 4 * 5;  // a line within 9%; each of Newton's steps squares the error
-  for (int step = 0; step < 4; ++step) {
-    root += times_unit(root, kUnit - times_unit(times_unit(reduced, root), root)) / 2;
-  }
-  const int64_t mantissa = round_shift(root, kUnitBits - 30);
-  if (mantissa >> 31 != 0) return {int64_t{1} << 30, -29 - half_power};
-  return {mantissa, -30 - half_power};
-}
+// Sum and product of values that are not negative, within 2^-58 of the result.
+Dyadic operator+(Dyadic a, Dyadic b);
+Dyadic operator*(Dyadic a, Dyadic b);
+// x / n for n > 0, within n * 2^-59 of the result.
+Dyadic operator/(Dyadic x, uint32_t n);
 
-// 1 / x for 0 < x < 2^61, with a mantissa from 2^30 to 2^31 - 1, within 2^-29 of the result.
-constexpr Dyadic reciprocal(int64_t x) {
-  const int width = bit_width(static_cast<uint64_t>(x));
-  const int64_t reduced = round_scale(x, 32 - width);
-  return {min<int64_t>(((int64_t{1} << 62) + reduced / 2) / reduced, INT32_MAX), -30 - width};
-}
+// A "factor" has a mantissa from 2^30 to 2^31 - 1, so that a 32-bit multiply can apply it. Each of these takes a
+// positive value, and is within 2^-30 of the result.
+Dyadic to_factor(Dyadic x);
+Dyadic rsqrt(Dyadic x);
+Dyadic reciprocal(int64_t x);
 
 struct SineCosine {
   int64_t sine;
@@ -74,22 +66,6 @@ struct SineCosine {
 };
 
 // Of the angle turns / 2^64 of a full turn, in Q61, within 2^-40.
-constexpr SineCosine sine_cosine(uint64_t turns) {
-  const uint64_t quadrant = (turns + (uint64_t{1} << 61)) >> 62;
-  const int64_t radians = times_unit(static_cast<int64_t>(turns - (quadrant << 62)) / 2, kHalfPi);  // within ±pi/4
-  const int64_t square = times_unit(radians, radians);
-  // Taylor's series, nested. The factors are 1 / (n (n + 1)) from n = 1.
-  constexpr int64_t kFactors[] = {kUnit / 2,  kUnit / 6,  kUnit / 12, kUnit / 20,  kUnit / 30,  kUnit / 42,
-                                  kUnit / 56, kUnit / 72, kUnit / 90, kUnit / 110, kUnit / 132, kUnit / 156};
-  int64_t sine = kUnit;
-  int64_t cosine = kUnit;
-  for (int n = 10; n >= 0; n -= 2) {
-    cosine = kUnit - times_unit(cosine, times_unit(square, kFactors[n]));
-    sine = kUnit - times_unit(sine, times_unit(square, kFactors[n + 1]));
-  }
-  sine = times_unit(sine, radians);
-  const SineCosine turned = quadrant % 2 == 0 ? SineCosine{sine, cosine} : SineCosine{cosine, -sine};
-  return quadrant < 2 ? turned : SineCosine{-turned.sine, -turned.cosine};
-}
+SineCosine sine_cosine(uint64_t turns);
 
 }  // namespace nf

@@ -67,12 +67,12 @@ NF_INLINE Word byte_of(const Quad<Word>& q, uint32_t index) {
 }
 
 template <class Rows, class Word = typename Rows::Word, class Scale = typename Rows::Scale>
-NF_INLINE Group<Rows, 16> group(const Quad<Word>& q, Scale scale, Scale offset = {}) {
+NF_INLINE Group<Rows, 16> group(const Quad<Word>& q, Scale scale, Scale offset = Scale{}) {
   return {{q.words[0], q.words[1], q.words[2], q.words[3]}, scale, offset};
 }
 
 template <class Rows, class Word = typename Rows::Word, class Scale = typename Rows::Scale>
-NF_INLINE Group<Rows, 32> group(const Quad<Word>& a, const Quad<Word>& b, Scale scale, Scale offset = {}) {
+NF_INLINE Group<Rows, 32> group(const Quad<Word>& a, const Quad<Word>& b, Scale scale, Scale offset = Scale{}) {
   return {
       {a.words[0], a.words[1], a.words[2], a.words[3], b.words[0], b.words[1], b.words[2], b.words[3]}, scale, offset};
 }
@@ -322,7 +322,8 @@ struct TQ1_0 : Block<TensorType::kTQ1_0, 256, 54> {
       emit(group<Rows>(each(packed, [power](auto bytes) { return digits(bytes, power); }), scale));
     }
     const auto last = rows.word(48);
-    emit(Group<Rows, 16>{{digits(last, 1), digits(last, 3), digits(last, 9), digits(last, 27)}, scale, {}});
+    emit(Group<Rows, 16>{
+        {digits(last, 1), digits(last, 3), digits(last, 9), digits(last, 27)}, scale, typename Rows::Scale{}});
   }
 };
 

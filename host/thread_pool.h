@@ -5,11 +5,9 @@
 #include <memory>
 
 #include "fixedpoint/executor.h"
+#include "host/cores.h"
 
 namespace nf {
-
-// The cores that this process may use, within its affinity mask and its container's quota.
-uint32_t default_thread_count();
 
 // Serves one calling thread at a time, which works beside the pool's own threads.
 class ThreadPool {

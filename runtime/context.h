@@ -53,13 +53,15 @@ class Context {
   const Digest& digest() const { return digest(size_); }
   // How many times a vector rounded to 8 bits has met a matrix: the proof that the fast path ran.
   uint64_t eight_bit_products() const { return forward_.eight_bit_products(); }
+  // The part of the arena that the KV cache takes. A plan that only measured knows it too.
+  uint64_t cache_bytes() const { return forward_.cache_bytes(); }
 
  private:
   static constexpr uint32_t kNowhere = UINT32_MAX;
 
   Status admit(Span<const Token> tokens, Origin origin);
   Status run_pending();
-  Status run(uint32_t begin, uint32_t end, Span<int32_t> logits);
+  Status run(uint32_t first_output, uint32_t end, Span<int32_t> logits);
   Status chain(uint32_t position, const int64_t* head_input);
 
   const Model* model_ = nullptr;
@@ -71,7 +73,7 @@ class Context {
   Span<int64_t> head_input_;
   Span<int32_t> logits_;
   uint32_t size_ = 0;
-  uint32_t cached_ = 0;                 // the positions before this one are in the KV cache
+  uint32_t cached_ = 0;                // the positions before this one are in the KV cache
   uint32_t head_input_of_ = kNowhere;  // the position that each of these two buffers belongs to
   uint32_t logits_of_ = kNowhere;
 };

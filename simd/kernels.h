@@ -32,8 +32,8 @@ struct Kernels {
   void (*prepare)(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch);
   void (*multiply)(const Product& product);
 
-  // Attention, by CacheCodes. `store` may overwrite its vectors.
-  void (*store[2])(const KvHead& head, uint32_t position, int64_t* key, int64_t* value);
+  // Attention, by CacheCodes.
+  void (*store[2])(const KvHead& head, uint32_t position, const int64_t* key, const int64_t* value);
   void (*attend[2])(const Attention& attention);
 
   // The bitwise OR of the magnitudes, which has the width of the largest.

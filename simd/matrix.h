@@ -8,7 +8,7 @@ namespace nf {
 
 inline constexpr uint32_t kMaxColumns = 1 << 17;  // with 46-bit inputs and 52-bit weights, a sum fits 128 bits
 
-// `rows` rows of `columns` weights. A vector is one row.
+// `rows` rows of `columns` weights. A vector, such as a bias, is one column of floats.
 struct Matrix {
   const uint8_t* data = nullptr;  // null if the model has no such tensor
   TensorType type{};

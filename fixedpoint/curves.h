@@ -1,0 +1,77 @@
+// fixedpoint/curves.h: the functions that run once per element, as tables of cubics.
+//
+// `Lanes` is Scalar or an instruction set. Only 32-bit multiplies, adds and shifts are used.
+#pragma once
+
+#include "fixedpoint/one_lane.h"
+#include "fixedpoint/round.h"
+
+namespace nf {
+
+inline constexpr int kCurveBits = 30;
+
+// A function on [0, count / 2^step_bits). Each cubic meets it at 0, 1/4, 3/4 and 1 of its segment.
+struct Curve {
+  const Cubic* segments;
+  uint32_t count;
+  int step_bits;
+};
+
+// In Q30, at an x that has `fraction_bits`, lies inside the curve and has at most 30 bits within a segment.
+template <class Lanes, class I64 = typename Lanes::I64>
+NF_INLINE I64 evaluate(const Curve& curve, I64 x, int fraction_bits) {
+  // Only the low half of a lane is read until the end, so these shifts need no sign.
+  const int bits = fraction_bits - curve.step_bits;
+  const auto down = [bits](I64 v) { return as<I64>(as<typename Lanes::U64>(v) >> bits); };
+  const I64 t = x & ((int64_t{1} << bits) - 1);
+  const CubicLanes<I64> cubic = Lanes::cubics(curve.segments, down(x));
+  const auto plus = [&](I64 sum, I64 c) { return down(Lanes::multiply32(sum, t)) + (c & 0xFFFFFFFF); };
+  return plus(plus(plus(cubic.c3, cubic.c2), cubic.c1), cubic.c0) & 0xFFFFFFFF;
+}
+
+// Each activation is max(x, 0) less a tail that depends on |x| and dies away.
+enum class Activation : uint8_t { kSilu, kGeluTanh, kGeluErf };
+Curve tail_of(Activation activation);
+
+// A tail in Q24, within 0.9 of a unit, at any x >= 0.
+template <class Lanes, class I64 = typename Lanes::I64>
+NF_INLINE I64 evaluate_tail(const Curve& tail, I64 x) {
+  const I64 inside = min(x, I64{} + ((int64_t{tail.count} << (kFractionBits - tail.step_bits)) - 1));
+  // Where the tail has all but vanished the cubic may dip just below 0. The mask wraps that back.
+  const I64 raised =
+      (evaluate<Lanes>(tail, inside, kFractionBits) + (1 << (kCurveBits - kFractionBits - 1))) & 0xFFFFFFFF;
+  return as<I64>(as<typename Lanes::U64>(raised) >> (kCurveBits - kFractionBits));
+}
+
+template <class Lanes, class I64 = typename Lanes::I64>
+NF_INLINE I64 activate(const Curve& tail, I64 x) {
+  return max(x, I64{}) - evaluate_tail<Lanes>(tail, abs(x));
+}
+
+// Q24 to Q24, within 1.2 units.
+int64_t tanh(int64_t x);
+
+// 2^-x on [0, 1): in 32 segments, and as one cubic.
+extern const Curve kExp2Curve;
+extern const Cubic kCoarseExp2;
+
+inline constexpr int kDistanceBits = 26;
+
+// 2^-x for x from 0 to 2^31 - 1 in Q26. The result is in Q30, within 3 units, and exactly 2^30 at 0.
+template <class Lanes, class I64 = typename Lanes::I64>
+NF_INLINE I64 exp2_negative(I64 x) {
+  using U64 = typename Lanes::U64;
+  const U64 mantissa = as<U64>(evaluate<Lanes>(kExp2Curve, x & ((1 << kDistanceBits) - 1), kDistanceBits));
+  return as<I64>(((mantissa * 2 >> (as<U64>(x) >> kDistanceBits)) + 1) >> 1);
+}
+
+// The same in 32-bit lanes and with no table, within 2^-12 of the result plus one unit.
+template <class I32>
+NF_INLINE I32 coarse_exp2_negative(I32 x) {
+  const I32 t = x >> (kDistanceBits - 15) & 0x7FFF;
+  const int32_t* c = kCoarseExp2.c;
+  const auto plus = [t](I32 sum, int32_t coefficient) { return (sum >> 15) * t + coefficient; };
+  return plus(plus(plus(I32{} + c[3], c[2]), c[1]), c[0]) >> (x >> kDistanceBits);
+}
+
+}  // namespace nf

@@ -1,0 +1,65 @@
+// fixedpoint/one_lane.h: plain integers in the shape of an instruction set, for loops that are written once.
+#pragma once
+
+#include "fixedpoint/basics.h"
+
+namespace nf {
+
+// c0 + c1 t + c2 t^2 + c3 t^3 in Q30, for t from 0 to 1.
+struct alignas(16) Cubic {
+  int32_t c[4];
+};
+
+// Each coefficient is the low half of its lane.
+template <class I64>
+struct CubicLanes {
+  I64 c0, c1, c2, c3;
+};
+
+// The same bits as another type: a change of sign, or of a vector's lanes.
+template <class To, class From>
+NF_INLINE constexpr To as(From x) {
+  return __builtin_bit_cast(To, x);
+}
+
+// These members say what each primitive means; simd/avx2.cpp and its siblings have the same ones for vectors. `Owner`
+// gives each instruction set its own copy, for the ends of its loops.
+template <class Owner = void>
+struct OneLane {
+  using Scalar = OneLane;
+  using I32 = int32_t;
+  using U32 = uint32_t;
+  using I64 = int64_t;
+  using U64 = uint64_t;
+
+  // The low halves, with their signs.
+  static I64 multiply32(I64 a, I64 b) { return int64_t{static_cast<int32_t>(a)} * static_cast<int32_t>(b); }
+  // Two adjacent 16-bit values of `a` times those of `b`, added to the sum.
+  static I32 dot_words(I32 sum, I32 a, I32 b) {
+    const int32_t low = static_cast<int16_t>(a) * static_cast<int16_t>(b);
+    return as<I32>(as<U32>(sum) + as<U32>(low) + as<U32>((a >> 16) * (b >> 16)));
+  }
+  // A value in the low half of each lane.
+  static I64 broadcast_low(int32_t x) { return x; }
+  // Stops the compiler from regrouping a chain of sums, which would need more registers than there are.
+  template <class V>
+  static void pin(V& /*sum*/) {}
+  static bool any(I32 bits) { return bits != 0; }
+  static bool any(I64 bits) { return bits != 0; }
+  static CubicLanes<I64> cubics(const Cubic* table, I64 index) {
+    const int32_t* c = table[index].c;
+    return {c[0], c[1], c[2], c[3]};
+  }
+
+  // Each of these moves one lane's worth of narrower values in or out of memory. Narrowed values must fit.
+  static void widen(const int32_t* from, I64& to) { to = *from; }
+  static void widen(const uint8_t* from, I64& to) { to = *from; }
+  static void widen(const uint8_t* from, I32& to) { to = *from; }
+  static void narrow(I64 from, int32_t* to) { *to = static_cast<int32_t>(from); }
+  static void narrow(I32 from, int16_t* to) { *to = static_cast<int16_t>(from); }
+  static void narrow(I32 from, int8_t* to) { *to = static_cast<int8_t>(from); }
+};
+
+using Scalar = OneLane<>;
+
+}  // namespace nf

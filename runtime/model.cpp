@@ -1,0 +1,223 @@
+// runtime/model.cpp: gives each tensor of the file its place in the model, and checks it.
+#include "runtime/model.h"
+
+#include "fixedpoint/round.h"
+
+namespace nf {
+namespace {
+
+constexpr Text kEmbeddingName = "token_embd.weight";
+
+enum Has : uint8_t { kNothing = 0, kWeight = 1, kMaybeWeight = 2, kBias = 4, kMaybeBias = 8 };
+
+// A tensor name less its ".weight" or ".bias", and what the model expects of it. Only vectors have one column.
+struct Slot {
+  const char* name;
+  Weights* weights;
+  uint32_t rows;
+  uint32_t columns;
+  int has;
+};
+
+int norm_parts(const Architecture& architecture) { return kWeight | (architecture.centred_norms ? kBias : kNothing); }
+
+template <class Visit>
+void for_global_slots(Model& model, Visit visit) {
+  const Config& c = model.config;
+  const bool learned = c.architecture->positions == Positions::kLearned;
+  const Slot slots[] = {
+      {"token_embd", &model.embedding, c.vocabulary, c.width, kWeight},
+      {"position_embd", &model.position_embedding, c.context_length, c.width, learned ? kWeight : kNothing},
+      {"rope_freqs", &model.rotation_divisors, c.rotated_size / 2, 1, learned ? kNothing : kMaybeWeight},
+      {"output_norm", &model.output_norm, c.width, 1, norm_parts(*c.architecture)},
+      {"output", &model.head, c.vocabulary, c.width, kMaybeWeight | kMaybeBias},
+  };
+  for (const Slot& slot : slots) visit(slot);
+}
+
+template <class Visit>
+void for_layer_slots(const Config& c, Layer& layer, Visit visit) {
+  const Architecture& a = *c.architecture;
+  const int linear = kWeight | kMaybeBias;
+  const Slot slots[] = {
+      {"attn_norm", &layer.attention_norm, c.width, 1, norm_parts(a)},
+      {"attn_q", &layer.query, c.heads * c.key_size, c.width, linear},
+      {"attn_k", &layer.key, c.kv_heads * c.key_size, c.width, linear},
+      {"attn_v", &layer.value, c.kv_heads * c.value_size, c.width, linear},
+      {"attn_q_norm", &layer.query_norm, c.key_size, 1, a.head_norms ? kWeight : kNothing},
+      {"attn_k_norm", &layer.key_norm, c.key_size, 1, a.head_norms ? kWeight : kNothing},
+      {"attn_output", &layer.attention_output, c.width, c.heads * c.value_size, linear},
+      {"post_attention_norm", &layer.attention_output_norm, c.width, 1, a.output_norms ? kWeight : kNothing},
+      {"ffn_norm", &layer.feed_forward_norm, c.width, 1, norm_parts(a)},
+      {"ffn_gate", &layer.gate, c.hidden, c.width, a.gated ? linear : kNothing},
+      {"ffn_up", &layer.up, c.hidden, c.width, linear},
+      {"ffn_down", &layer.down, c.width, c.hidden, linear},
+      {"post_ffw_norm", &layer.feed_forward_output_norm, c.width, 1, a.output_norms ? kWeight : kNothing},
+  };
+  for (const Slot& slot : slots) visit(slot);
+}
+
+// "blk.<layer>.<stem>.weight", and its relatives.
+struct Name {
+  uint32_t layer = UINT32_MAX;
+  Text stem;
+  bool is_bias;
+
+  explicit Name(Text name) : is_bias(name.ends_with(".bias")) {
+    if (!is_bias && !name.ends_with(".weight")) return;
+    stem = name.first(name.size() - (is_bias ? 5 : 7));
+    if (!stem.starts_with("blk.")) return;
+    uint32_t number = 0;
+    size_t end = 4;
+    for (; end < min<size_t>(stem.size(), 8) && stem[end] >= '0' && stem[end] <= '9'; ++end) {
+      number = number * 10 + static_cast<uint32_t>(stem[end] - '0');
+    }
+    if (end == 4 || !stem.from(end).starts_with(".")) return;
+    layer = number;
+    stem = stem.from(end + 1);
+  }
+};
+
+Status check_type(const gguf::Tensor& tensor) {
+  const TypeInfo type = type_info(tensor.type);
+  if (type.runs()) return {};
+  return {.code = Code::kUnsupported,
+          .what = "tensor {name} has type {a} ({detail}), which is not supported: use a file in another quantisation",
+          .name = tensor.name,
+          .detail = type.name,
+          .a = static_cast<uint32_t>(tensor.type)};
+}
+
+// Reads every scale and float, a few slices at a time.
+Status find_bound(Matrix& matrix, const Executor& executor) {
+  constexpr uint32_t kSlices = 16;
+  const uint32_t slice_bytes = executor.parallel_for != nullptr ? 1 << 18 : 1 << 13;
+  const uint32_t slice_rows = max(slice_bytes / matrix.row_bytes, 1U);
+  for (uint32_t first = 0; first < matrix.rows; first += kSlices * slice_rows) {
+    uint64_t bounds[kSlices]{};
+    NF_TRY(executor.for_each(min(divide_up(matrix.rows - first, slice_rows), kSlices), [&](uint32_t slice, uint32_t) {
+      const uint32_t row = first + slice * slice_rows;
+      bounds[slice] =
+          weight_bound(matrix.type, {matrix.row(row), size_t{min(slice_rows, matrix.rows - row)} * matrix.row_bytes});
+    }));
+    for (const uint64_t bound : bounds) matrix.bound = max(matrix.bound, bound);
+  }
+  return {};
+}
+
+Status read_matrix(const gguf::Tensor& tensor, uint32_t rows, uint32_t columns, const Executor& executor,
+                   Matrix& matrix) {
+  const TypeInfo type = type_info(tensor.type);
+  if (tensor.values() != uint64_t{rows} * columns ||
+      (tensor.shape[0] != columns && (columns != 1 || tensor.shape[0] != rows)) ||
+      tensor.shape[2] * tensor.shape[3] != 1) {
+    const char* what = columns == 1 ? "tensor {name} has the wrong shape: the metadata calls for {a} values"
+                                    : "tensor {name} has the wrong shape: the metadata calls for {a} rows of {b}";
+    return {.code = Code::kMalformed, .what = what, .name = tensor.name, .a = rows, .b = columns};
+  }
+  if (columns == 1 && type.quantised()) {
+    return {Code::kUnsupported, "tensor {name} is a vector in {detail}; vectors must be F32, F16 or BF16", tensor.name,
+            type.name};
+  }
+  matrix = {tensor.data.data(), tensor.type, rows, columns, static_cast<uint32_t>(type.bytes(columns))};
+  NF_TRY(find_bound(matrix, executor));
+  if (bit_width(matrix.bound) <= kWeightBits) return {};
+  return {Code::kMalformed, "tensor {name} holds an infinity, a NaN or a weight of 2^28 or more", tensor.name};
+}
+
+// A fused attn_qkv fills three slots, with its rows in their order.
+Status place(const gguf::Tensor& tensor, Model& model, const Executor& executor) {
+  const Name name(tensor.name);
+  Slot slots[3];
+  size_t count = 0;
+  uint32_t rows = 0;
+  const auto collect = [&](const Slot& slot) {
+    const Text own = slot.name;
+    const bool fused = name.stem == "attn_qkv" && (own == "attn_q" || own == "attn_k" || own == "attn_v");
+    if ((!fused && name.stem != own) || (slot.has & (name.is_bias ? kBias | kMaybeBias : kWeight | kMaybeWeight)) == 0)
+      return;
+    slots[count++] = slot;
+    rows += slot.rows;
+  };
+  if (name.layer == UINT32_MAX) for_global_slots(model, collect);
+  if (name.layer < model.config.layers) for_layer_slots(model.config, model.layers[name.layer], collect);
+  if (count == 0) {
+    return {Code::kUnsupported, "tensor {name} has no place in this {detail} model, so the result could be wrong",
+            tensor.name, model.config.architecture->name};
+  }
+
+  Matrix whole;
+  NF_TRY(read_matrix(tensor, rows, name.is_bias ? 1 : slots[0].columns, executor, whole));
+  rows = 0;
+  for (const Slot& slot : Span(slots, count)) {
+    Matrix& matrix = name.is_bias ? slot.weights->bias : slot.weights->weight;
+    if (matrix) return {Code::kMalformed, "tensor {name} repeats an earlier one", tensor.name};
+    matrix = whole.slice(rows, slot.rows);
+    rows += slot.rows;
+  }
+  if (name.layer != UINT32_MAX && type_info(whole.type).quantised()) ++model.quantised_matrices;
+  return {};
+}
+
+Status check_complete(Model& model) {
+  Status status;
+  int32_t layer = -1;
+  const auto check = [&](const Slot& slot) {
+    const bool no_weight = (slot.has & kWeight) != 0 && !slot.weights->weight;
+    if (!status.ok() || (!no_weight && ((slot.has & kBias) == 0 || slot.weights->bias))) return;
+    const char* what =
+        layer < 0 ? "tensor {name}.{detail} is missing" : "tensor blk.{layer}.{name}.{detail} is missing";
+    status = {Code::kMalformed, what, slot.name, no_weight ? "weight" : "bias", layer};
+  };
+  for_global_slots(model, check);
+  for (Layer& each : model.layers) {
+    ++layer;
+    for_layer_slots(model.config, each, check);
+  }
+  return status;
+}
+
+}  // namespace
+
+Status Model::plan(Span<const gguf::File> parts, Arena& arena) {
+  *this = {};
+  NF_TRY(gguf::check_parts(parts));
+  uint64_t vocabulary = 0;
+  Status types;
+  for (const gguf::File& part : parts) {
+    for (const gguf::Tensor& tensor : part.tensors()) {
+      if (types.ok()) types = check_type(tensor);
+      if (tensor.name == kEmbeddingName) vocabulary = tensor.shape[1];
+    }
+  }
+  NF_TRY(config.read(parts[0], static_cast<uint32_t>(vocabulary)));
+  NF_TRY(types);
+  if (vocabulary == 0)
+    return {Code::kMalformed, "tensor {name} is missing: the file holds no whole model", kEmbeddingName};
+  if (vocabulary > Config::kMaxVocabulary) {
+    return {.code = Code::kUnsupported,
+            .what = "the model has {a} tokens, and the limit is {b}",
+            .a = vocabulary,
+            .b = Config::kMaxVocabulary};
+  }
+  layers = arena.take<Layer>(config.layers);
+  rotation.plan(config.rotated_size, arena);
+  window_rotation.plan(config.window != 0 ? config.rotated_size : 0, arena);
+  return {};
+}
+
+Status Model::load(Span<const gguf::File> parts, const Executor& executor) {
+  if (layers.empty()) return {Code::kBadArgument, "the model was not planned in an arena of its size"};
+  fill(layers.data(), layers.size(), Layer{});
+  for_global_slots(*this, [](const Slot& slot) { *slot.weights = {}; });
+  quantised_matrices = 0;
+  for (const gguf::File& part : parts) {
+    for (const gguf::Tensor& tensor : part.tensors()) NF_TRY(place(tensor, *this, executor));
+  }
+  NF_TRY(check_complete(*this));
+  if (!head.weight) head.weight = embedding.weight;
+  NF_TRY(rotation.load(config.rotation, rotation_divisors.weight, executor.poll));
+  return window_rotation.load(config.window_rotation, rotation_divisors.weight, executor.poll);
+}
+
+}  // namespace nf

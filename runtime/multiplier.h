@@ -1,0 +1,56 @@
+// runtime/multiplier.h: puts a batch of vectors in the forms that some matrices need, and cuts their products into
+// tasks.
+#pragma once
+
+#include "fixedpoint/executor.h"
+#include "simd/kernels.h"
+
+namespace nf {
+
+// Some rows of one matrix: a task.
+struct RowRange {
+  uint32_t first;
+  uint32_t count;
+};
+
+class Multiplier {
+ public:
+  static constexpr size_t kMostMatrices = 3;
+
+  // Returns the scratch, in bytes, that each worker needs.
+  uint64_t plan(const Kernels& kernels, bool eight_bit, uint32_t batch, uint32_t most_width, Arena& arena);
+
+  // `x` is `tokens` vectors as wide as the matrices, and must not change until the last product. `scratch` holds
+  // `scratch_bytes` for each worker.
+  Status prepare(const int64_t* x, uint32_t tokens, Span<const Matrix* const> matrices, Precision precision,
+                 const Executor& executor, uint8_t* scratch, size_t scratch_bytes);
+
+  uint32_t task_count(const Matrix& matrix) const { return max(matrix.rows / task_rows_, 1U); }
+  RowRange task_rows(const Matrix& matrix, uint32_t task) const {
+    const uint32_t first = task * task_rows_;
+    return {first, task + 1 == task_count(matrix) ? matrix.rows - first : task_rows_};
+  }
+  // The most values that one task writes.
+  uint64_t most_task_values(uint32_t batch) const;
+
+  // Multiplies some rows of matrix number `which`. The result for the first of them goes to `out`.
+  void multiply(size_t which, RowRange rows, int shift, int64_t* out, size_t stride, void* scratch) const {
+    kernels_->multiply(
+        {matrices_[which]->slice(rows.first, rows.count), chosen_[which], tokens_, shift, out, stride, scratch});
+  }
+
+  uint64_t eight_bit_products() const { return eight_bit_products_; }
+
+ private:
+  static constexpr uint32_t kMostTaskRows = 128;
+
+  const Kernels* kernels_ = nullptr;
+  Operands forms_[kFormCount];
+  const Matrix* matrices_[kMostMatrices]{};
+  const Operands* chosen_[kMostMatrices]{};
+  uint32_t tokens_ = 0;
+  uint32_t task_rows_ = 1;
+  uint64_t eight_bit_products_ = 0;
+};
+
+}  // namespace nf

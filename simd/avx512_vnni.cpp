@@ -1,0 +1,98 @@
+// simd/avx512_vnni.cpp: the AVX-512 VNNI kernels. fixedpoint/one_lane.h and simd/x86_256.h say what the primitives
+// mean.
+#if defined(__x86_64__)
+// GCC 12 takes the "undefined" vectors in its own AVX-512 header for uninitialised ones.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#if !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+
+#include "simd/kernel_set.h"
+#include "simd/prepare.h"
+#include "simd/product.h"
+
+namespace nf::simd {
+namespace {
+
+struct Avx512 : Vectors<Avx512, 64> {
+  static constexpr uint32_t kTileColumns = 4;
+
+  template <class V>
+  NF_INLINE static __m512i raw(V v) {
+    return as<__m512i>(v);
+  }
+  template <class V>
+  NF_INLINE static void pin(V& sum) {
+    asm("" : "+v"(sum));
+  }
+  template <class V>
+  NF_INLINE static bool any(V bits) {
+    return _mm512_test_epi32_mask(raw(bits), raw(bits)) != 0;
+  }
+
+  NF_INLINE static I32 dot_words(I32 sum, I32 a, I32 b) {
+    return as<I32>(_mm512_dpwssd_epi32(raw(sum), raw(a), raw(b)));
+  }
+  static constexpr int32_t kMultiplierCopies = 1;
+  static constexpr uint32_t byte_chain(int /*code_bits*/) { return kBlockValues / 4; }
+  NF_INLINE static I32 dot_bytes(I32 chain, I32 codes, I32 inputs) {
+    return as<I32>(_mm512_dpbusd_epi32(raw(chain), raw(codes), raw(inputs)));
+  }
+  NF_INLINE static I32 widen_chain(I32 chain, I32 multiplier) { return chain * multiplier; }
+
+  NF_INLINE static I64 multiply32(I64 a, I64 b) { return as<I64>(_mm512_mul_epi32(raw(a), raw(b))); }
+  NF_INLINE static I64 broadcast_low(int32_t x) { return as<I64>(broadcast<I32>(x)); }
+  NF_INLINE static I64 odd_lanes(I32 x) { return as<I64>(_mm512_shuffle_epi32(raw(x), _MM_PERM_DDBB)); }
+  NF_INLINE static I32 swap_middles(I32 x) { return as<I32>(_mm512_shuffle_epi32(raw(x), _MM_PERM_DBCA)); }
+  NF_INLINE static I32 high_bytes(U32 x) { return as<I32>(_mm512_srli_epi16(raw(x), 8)); }
+  NF_INLINE static I32 with_sign(I32 x, I32 sign) { return sign < 0 ? -x : x; }
+  NF_INLINE static U32 look_up(const uint8_t (&table)[16], U32 nibbles) {
+    return as<U32>(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load<__m128i>(table)), raw(nibbles)));
+  }
+
+  NF_INLINE static void widen(const int32_t* from, I64& to) {
+    to = as<I64>(_mm512_cvtepi32_epi64(load<__m256i>(from)));
+  }
+  NF_INLINE static void widen(const uint8_t* from, I64& to) {
+    to = as<I64>(_mm512_cvtepu8_epi64(_mm_cvtsi64_si128(load<int64_t>(from))));
+  }
+  NF_INLINE static void widen(const uint8_t* from, I32& to) { to = as<I32>(_mm512_cvtepu8_epi32(load<__m128i>(from))); }
+  NF_INLINE static void narrow(I64 from, int32_t* to) { store(to, _mm512_cvtepi64_epi32(raw(from))); }
+  NF_INLINE static void narrow(I32 from, int16_t* to) { store(to, _mm512_cvtepi32_epi16(raw(from))); }
+  NF_INLINE static void narrow(I32 from, int8_t* to) { store(to, _mm512_cvtepi32_epi8(raw(from))); }
+
+  NF_INLINE static __m512i join(const void* a, const void* b, const void* c, const void* d) {
+    const __m512i two = _mm512_inserti32x4(_mm512_castsi128_si512(load<__m128i>(a)), load<__m128i>(b), 1);
+    return _mm512_inserti32x4(_mm512_inserti32x4(two, load<__m128i>(c), 2), load<__m128i>(d), 3);
+  }
+
+  NF_INLINE static CubicLanes<I64> cubics(const Cubic* table, I64 index) {
+    const __m512i even = join(table + index[0], table + index[2], table + index[4], table + index[6]);
+    const __m512i odd = join(table + index[1], table + index[3], table + index[5], table + index[7]);
+    const I64 low = as<I64>(_mm512_unpacklo_epi64(even, odd));
+    const I64 high = as<I64>(_mm512_unpackhi_epi64(even, odd));
+    return {low, odd_lanes(as<I32>(low)), high, odd_lanes(as<I32>(high))};
+  }
+
+  NF_INLINE static blocks::Quad<U32> transpose(const uint8_t* first, size_t stride) {
+    const auto four = [=](size_t row) {
+      return join(first + row * stride, first + (row + 2) * stride, first + (row + 4) * stride,
+                  first + (row + 6) * stride);
+    };
+    const __m512i lows[] = {_mm512_unpacklo_epi32(four(0), four(8)), _mm512_unpacklo_epi32(four(1), four(9))};
+    const __m512i highs[] = {_mm512_unpackhi_epi32(four(0), four(8)), _mm512_unpackhi_epi32(four(1), four(9))};
+    return {{as<U32>(_mm512_unpacklo_epi64(lows[0], lows[1])), as<U32>(_mm512_unpackhi_epi64(lows[0], lows[1])),
+             as<U32>(_mm512_unpacklo_epi64(highs[0], highs[1])), as<U32>(_mm512_unpackhi_epi64(highs[0], highs[1]))}};
+  }
+};
+
+}  // namespace
+
+extern constexpr Kernels kAvx512VnniKernels =
+    kernel_set<Avx512, Prepare<Avx512>, Products<Avx512>>("avx512-vnni", kCpuAvx2 | kCpuAvx512Vnni);
+
+}  // namespace nf::simd
+#endif

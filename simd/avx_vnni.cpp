@@ -1,0 +1,30 @@
+// simd/avx_vnni.cpp: the AVX-VNNI kernels, which are AVX2 with one instruction for each multiply and add.
+#if defined(__x86_64__)
+#include "simd/kernel_set.h"
+#include "simd/prepare.h"
+#include "simd/product.h"
+#include "simd/x86_256.h"
+
+namespace nf::simd {
+namespace {
+
+struct AvxVnni : X86Vectors256<AvxVnni> {
+  NF_INLINE static I32 dot_words(I32 sum, I32 a, I32 b) {
+    return as<I32>(_mm256_dpwssd_avx_epi32(raw(sum), raw(a), raw(b)));
+  }
+
+  static constexpr int32_t kMultiplierCopies = 1;
+  static constexpr uint32_t byte_chain(int /*code_bits*/) { return kBlockValues / 4; }
+  NF_INLINE static I32 dot_bytes(I32 chain, I32 codes, I32 inputs) {
+    return as<I32>(_mm256_dpbusd_avx_epi32(raw(chain), raw(codes), raw(inputs)));
+  }
+  NF_INLINE static I32 widen_chain(I32 chain, I32 multiplier) { return chain * multiplier; }
+};
+
+}  // namespace
+
+extern constexpr Kernels kAvxVnniKernels =
+    kernel_set<AvxVnni, Prepare<AvxVnni>, Products<AvxVnni>>("avx-vnni", kCpuAvx2 | kCpuAvxVnni);
+
+}  // namespace nf::simd
+#endif

@@ -1,0 +1,152 @@
+// simd/elementwise.h: the loops over one vector, written once for every instruction set. simd/kernels.h says what
+// each one does.
+#pragma once
+
+#include "fixedpoint/curves.h"
+#include "fixedpoint/elementary.h"
+#include "simd/lanes.h"
+
+namespace nf::simd {
+
+// round_shift for |x| <= 2^62, by way of unsigned values.
+template <class Isa, class I64 = typename Isa::I64>
+NF_INLINE I64 round_lanes(I64 x, int shift) {
+  using U64 = typename Isa::U64;
+  constexpr uint64_t kBias = uint64_t{1} << 63;
+  return as<I64>(((as<U64>(x) + (kBias + (uint64_t{1} << shift >> 1))) >> shift) - (kBias >> shift));
+}
+
+// x * factor / 2^31, rounded down, for |x| < 2^62 and a factor from 0 to 2^31 - 1.
+template <class Isa, class I64 = typename Isa::I64>
+NF_INLINE I64 times_fraction(I64 x, int64_t factor) {
+  const I64 lanes = broadcast<I64>(factor);
+  return Isa::multiply32(shift_in_zeros<Isa>(x, 31), lanes) +
+         shift_in_zeros<Isa>(Isa::multiply32(x & INT32_MAX, lanes), 31);
+}
+
+// multiply_saturating in each lane. Nearly always both values fit 32 bits, and one multiply is enough.
+template <class Isa, class I64 = typename Isa::I64>
+NF_INLINE I64 multiply_lanes(I64 a, I64 b, int shift) {
+  const I64 high_halves = ((a - INT32_MIN) | (b - INT32_MIN)) & ~int64_t{UINT32_MAX};
+  if (!Isa::any(high_halves)) [[likely]]
+    return round_lanes<Isa>(Isa::multiply32(a, b), shift);
+  int64_t left[kLanes<I64>];
+  int64_t right[kLanes<I64>];
+  store(left, a);
+  store(right, b);
+  for (uint32_t i = 0; i < kLanes<I64>; ++i) left[i] = multiply_saturating(left[i], right[i], shift);
+  return load<I64>(left);
+}
+
+// F32 patterns, in the low 32 bits of each lane, to Q24. The results must leave a lane's top two bits free.
+template <class Isa, class V>
+NF_INLINE V float_to_fixed(V bits) {
+  constexpr int kWidth = 8 * sizeof(Lane<V>);
+  constexpr int kLeading = kWidth - 3;
+  const V aligned = bits << (kWidth - 32);
+  const V mantissa = shift_in_zeros<Isa>(aligned << 9, 3) | Lane<V>{1} << kLeading;
+  const V sign = aligned >> (kWidth - 1);
+  const V exponent = shift_in_zeros<Isa>(aligned << 1, kWidth - 8);
+  const V shift = min(kLeading - kFractionBits + 127 - exponent, broadcast<V>(kWidth - 1));
+  return ((mantissa ^ sign) - sign + shift_in_zeros<Isa>(broadcast<V>(1) << shift, 1)) >> shift;
+}
+
+template <class Isa>
+struct Elementwise {
+  static uint64_t magnitudes(const int64_t* x, size_t n) {
+    return as<uint64_t>(reduce_terms<Isa>(x, n, int64_t{0}, Or{}, [](auto, auto v) { return abs(v); }));
+  }
+
+  static void add(int64_t* x, const int64_t* addend, size_t n) {
+    for_lanes<Isa>(n, [=]<class L>(L, size_t i) { store(x + i, get<L>(x + i) + get<L>(addend + i)); });
+  }
+
+  static void multiply_each(int64_t* x, const int64_t* factor, int shift, size_t n) {
+    for_lanes<Isa>(
+        n, [=]<class L>(L, size_t i) { store(x + i, multiply_lanes<L>(get<L>(x + i), get<L>(factor + i), shift)); });
+  }
+
+  static void scale(int64_t* x, Dyadic factor, size_t n) { scale_into(x, headroom(x, n), factor, x, n); }
+
+  static void normalise(const int64_t* x, const int64_t* weight, Dyadic epsilon, bool centre, int64_t* out, size_t n) {
+    constexpr int kNormalBits = 28;  // a weight may be large, so keep more bits than the result has
+    if (centre) {
+      const int64_t sum = reduce_terms<Isa>(x, n, int64_t{0}, Add{}, [](auto, auto v) { return v; });
+      const int64_t mean = sum / static_cast<int64_t>(n);
+      for_lanes<Isa>(n, [=]<class L>(L, size_t i) { store(out + i, get<L>(x + i) - mean); });
+      x = out;
+    }
+    // Square the top 30 bits of each value, and drop just enough of each square for the sum to fit.
+    const int up = headroom(x, n);
+    const int dropped = bit_width(n);
+    const int64_t squares = reduce_terms<Isa>(x, n, int64_t{0}, Add{}, [=]<class L>(L, auto v) {
+      const auto top = shift_in_zeros<L>(v << up, 32);
+      return shift_in_zeros<L>(L::multiply32(top, top), dropped);
+    });
+    const Dyadic total{squares, dropped + 2 * (32 - up - kFractionBits)};
+    Dyadic factor = squares == 0 ? Dyadic{} : rsqrt(total / static_cast<uint32_t>(n) + epsilon);
+    factor.exponent += kNormalBits - kFractionBits;
+    scale_into(x, up, factor, out, n);
+    multiply_each(out, weight, kNormalBits, n);
+  }
+
+  static void rotate(int64_t* x, const int64_t* partner, const int64_t* cosine, const int64_t* sine, size_t n) {
+    constexpr int kExtraBits = 8;
+    for_lanes<Isa>(n, [=]<class L>(L, size_t i) {
+      const auto own = multiply_lanes<L>(get<L>(x + i), get<L>(cosine + i), kCurveBits - kExtraBits);
+      const auto other = multiply_lanes<L>(get<L>(partner + i), get<L>(sine + i), kCurveBits - kExtraBits);
+      store(x + i, round_lanes<L>(own + other, kExtraBits));
+    });
+  }
+
+  static void activate(Curve tail, int64_t* x, size_t n) {
+    for_lanes<Isa>(n, [=]<class L>(L, size_t i) { store(x + i, nf::activate<L>(tail, get<L>(x + i))); });
+  }
+
+  static void decode_floats(const uint8_t* floats, int64_t* out, size_t n) {
+    for_lanes<Isa>(n, [=]<class L>(L, size_t i) {
+      typename L::I64 bits{};
+      if constexpr (kIsVector<typename L::I64>) {
+        L::widen(reinterpret_cast<const int32_t*>(floats + 4 * i), bits);  // vector loads need no alignment
+      } else {
+        bits = load_le<uint32_t>(floats + 4 * i);
+      }
+      store(out + i, float_to_fixed<L>(bits));
+    });
+  }
+
+  static void narrow(const int64_t* x, int32_t* out, size_t n) {
+    for_lanes<Isa>(n, [=]<class L>(L, size_t i) { L::narrow(get<L>(x + i), out + i); });
+  }
+
+  static int32_t largest(const int32_t* logits, size_t n) {
+    return reduce_terms<Isa>(logits, n, int32_t{INT32_MIN}, Max{}, [](auto, auto v) { return v; });
+  }
+
+  static size_t find(const int32_t* logits, int32_t threshold, size_t n) {
+    using I32 = typename Isa::I32;
+    size_t i = 0;
+    while (i + kLanes<I32> <= n && !Isa::any(I32(load<I32>(logits + i) >= threshold))) i += kLanes<I32>;
+    while (i < n && logits[i] < threshold) ++i;
+    return i;
+  }
+
+  // The left shift that brings the largest value to 62 bits.
+  static int headroom(const int64_t* x, size_t n) { return 62 - bit_width(magnitudes(x, n)); }
+
+  static void scale_into(const int64_t* x, int up, Dyadic factor, int64_t* out, size_t n) {
+    const int down = up - 31 - factor.exponent;
+    const int64_t mantissa = down > 62 ? 0 : factor.mantissa;
+    const int shift = min(max(down, 0), 62);  // only a vector of zeros would need less than 0
+    for_lanes<Isa>(n, [=]<class L>(L, size_t i) {
+      store(out + i, round_lanes<L>(times_fraction<L>(get<L>(x + i) << up, mantissa), shift));
+    });
+  }
+
+  template <class L>
+  NF_INLINE static typename L::I64 get(const int64_t* at) {
+    return load<typename L::I64>(at);
+  }
+};
+
+}  // namespace nf::simd

@@ -1,0 +1,51 @@
+// simd/kernels.cpp: the list of kernel sets, and the choice among them.
+#include "simd/kernels.h"
+
+namespace nf {
+namespace simd {
+
+extern const Kernels kAvx2Kernels;
+extern const Kernels kAvxVnniKernels;
+extern const Kernels kAvx512VnniKernels;
+
+}  // namespace simd
+namespace {
+
+constexpr const Kernels* kSets[] = {
+#if defined(__x86_64__)
+    &simd::kAvx512VnniKernels, &simd::kAvxVnniKernels, &simd::kAvx2Kernels,
+#endif
+    &kPortableKernels};
+
+bool is_named(const Kernels& kernels, Text name) {
+  const Text own = kernels.name;
+  if (own.size() != name.size()) return false;
+  for (size_t i = 0; i < own.size(); ++i) {
+    if (own[i] != (name[i] >= 'A' && name[i] <= 'Z' ? name[i] - 'A' + 'a' : name[i])) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Span<const Kernels* const> all_kernels() { return kSets; }
+
+const Kernels& best_kernels(CpuFeatures cpu) {
+  for (const Kernels* kernels : kSets) {
+    if (runs_on(*kernels, cpu)) return *kernels;
+  }
+  return kPortableKernels;
+}
+
+Status find_kernels(Text name, CpuFeatures cpu, const Kernels*& found) {
+  for (const Kernels* kernels : kSets) {
+    if (!is_named(*kernels, name)) continue;
+    if (!runs_on(*kernels, cpu)) return {Code::kUnsupported, "this CPU cannot run the {name} kernels", kernels->name};
+    found = kernels;
+    return {};
+  }
+  return {Code::kBadArgument, "this build has no kernels named '{name}'; the best for this CPU are {detail}", name,
+          best_kernels(cpu).name};
+}
+
+}  // namespace nf

@@ -1,0 +1,176 @@
+// simd/lanes.h: loads, stores, loops and reductions that work alike on an integer and on a vector of them.
+#pragma once
+
+#include "fixedpoint/one_lane.h"
+#include "fixedpoint/wide.h"
+
+namespace nf::simd {
+
+// The compiler's own vector types, whose operators need no wrappers.
+template <class T, size_t Size>
+struct VectorOf {
+  typedef T Type __attribute__((vector_size(Size)));  // NOLINT(modernize-use-using): an alias would drop the attribute
+};
+
+// What every instruction set with registers of `Size` bytes starts from.
+template <class Isa, size_t Size>
+struct Vectors {
+  using Scalar = OneLane<Isa>;
+  using I32 = typename VectorOf<int32_t, Size>::Type;
+  using U32 = typename VectorOf<uint32_t, Size>::Type;
+  using I64 = typename VectorOf<int64_t, Size>::Type;
+  using U64 = typename VectorOf<uint64_t, Size>::Type;
+};
+
+template <class V>
+inline constexpr bool kIsVector = requires(V v) {
+  v[0];
+};
+
+template <class V>
+NF_INLINE constexpr auto first_lane(V v) {
+  if constexpr (kIsVector<V>) {
+    return v[0];
+  } else {
+    return v;
+  }
+}
+
+template <class V>
+using Lane = decltype(first_lane(V{}));
+template <class V>
+inline constexpr uint32_t kLanes = sizeof(V) / sizeof(Lane<V>);
+
+template <class V>
+NF_INLINE V load(const void* from) {
+  V v;
+  __builtin_memcpy(&v, from, sizeof v);
+  return v;
+}
+
+template <class V>
+NF_INLINE void store(void* to, V v) {
+  __builtin_memcpy(to, &v, sizeof v);
+}
+
+template <class V>
+NF_INLINE V broadcast(Lane<V> x) {
+  return V{} + x;
+}
+
+// 0, 1, 2, ...
+template <class V>
+NF_INLINE V lane_indexes() {
+  static constexpr Lane<V> kIndexes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load<V>(kIndexes);
+}
+
+// Joins all the lanes, by halves.
+template <class V, class Join>
+NF_INLINE Lane<V> reduce(V v, Join join) {
+  if constexpr (!kIsVector<V>) {
+    return v;
+  } else if constexpr (kLanes<V> == 2) {
+    return join(v, __builtin_shufflevector(v, v, 1, 0))[0];
+  } else if constexpr (kLanes<V> == 4 && sizeof(V) == 16) {
+    v = join(v, __builtin_shufflevector(v, v, 2, 3, 0, 1));
+    return join(v, __builtin_shufflevector(v, v, 1, 0, 3, 2))[0];
+  } else if constexpr (kLanes<V> == 4) {
+    return reduce(join(__builtin_shufflevector(v, v, 0, 1), __builtin_shufflevector(v, v, 2, 3)), join);
+  } else if constexpr (kLanes<V> == 8) {
+    return reduce(join(__builtin_shufflevector(v, v, 0, 1, 2, 3), __builtin_shufflevector(v, v, 4, 5, 6, 7)), join);
+  } else {
+    return reduce(join(__builtin_shufflevector(v, v, 0, 1, 2, 3, 4, 5, 6, 7),
+                       __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15)),
+                  join);
+  }
+}
+
+struct Add {
+  template <class V>
+  NF_INLINE V operator()(V a, V b) const {
+    return a + b;
+  }
+};
+struct Or {
+  template <class V>
+  NF_INLINE V operator()(V a, V b) const {
+    return a | b;
+  }
+};
+struct Max {
+  template <class V>
+  NF_INLINE V operator()(V a, V b) const {
+    return max(a, b);
+  }
+};
+
+// The lanes of an instruction set that hold a T, and the same without a sign.
+template <class Isa, class T>
+struct LanesFor {
+  using Signed = typename Isa::I32;
+  using Unsigned = typename Isa::U32;
+};
+template <class Isa>
+struct LanesFor<Isa, int64_t> {
+  using Signed = typename Isa::I64;
+  using Unsigned = typename Isa::U64;
+};
+template <class Isa, class T>
+using Of = typename LanesFor<Isa, T>::Signed;
+
+// A right shift that fills with zeros. AVX2 has no other for 64-bit lanes.
+template <class Isa, class V, class Shift>
+NF_INLINE V shift_in_zeros(V x, Shift shift) {
+  using Unsigned = typename LanesFor<Isa, Lane<V>>::Unsigned;
+  if constexpr (kIsVector<Shift>) {
+    return as<V>(as<Unsigned>(x) >> as<Unsigned>(shift));
+  } else {
+    return as<V>(as<Unsigned>(x) >> shift);
+  }
+}
+
+// Calls body(lanes, i) over n values of type T: with Isa for each whole vector, and with its Scalar for the rest.
+template <class Isa, class T = int64_t, class Body>
+NF_INLINE void for_lanes(size_t n, Body body) {
+  constexpr size_t kStep = kLanes<Of<Isa, T>>;
+  size_t i = 0;
+  for (; i + kStep <= n; i += kStep) body(Isa{}, i);
+  if constexpr (kStep > 1) {
+    for (; i < n; ++i) body(typename Isa::Scalar{}, i);
+  }
+}
+
+// Joins term(lanes, x[i]) over n values.
+template <class Isa, class T, class Join, class Term>
+NF_INLINE T reduce_terms(const T* x, size_t n, T start, Join join, Term term) {
+  using V = Of<Isa, T>;
+  V lanes = broadcast<V>(start);
+  size_t i = 0;
+  for (; i + kLanes<V> <= n; i += kLanes<V>) lanes = join(lanes, term(Isa{}, load<V>(x + i)));
+  T result = reduce(lanes, join);
+  if constexpr (kIsVector<V>) {
+    for (; i < n; ++i) result = join(result, term(typename Isa::Scalar{}, x[i]));
+  }
+  return result;
+}
+
+// A number that a generic lambda can use as a constant.
+template <uint32_t N>
+struct Constant {
+  static constexpr uint32_t kValue = N;
+};
+
+// Calls body(Constant<size>, first) for runs of Most that cover `count`, and for a shorter one at the end.
+template <uint32_t Most, class Body>
+NF_INLINE void for_runs(uint32_t count, Body&& body, uint32_t first = 0) {
+  for (; first + Most <= count; first += Most) body(Constant<Most>{}, first);
+  if constexpr (Most > 1) {
+    if (first < count) for_runs<Most - 1>(count, body, first);
+  }
+}
+
+}  // namespace nf::simd
+
+// Small loops over registers must be unrolled, or the registers become arrays in memory.
+#define NF_UNROLL _Pragma("GCC unroll 16")

@@ -1,0 +1,199 @@
+// simd/product.h: matrix products, written once for every vector instruction set and tensor type.
+//
+// One token is bound by memory, so it multiplies each slice of weights as soon as that is unpacked. A batch is bound by
+// multiplies, so it unpacks a few rows into a panel and then runs all its tokens against them.
+#pragma once
+
+#include "simd/kernels.h"
+#include "simd/tiles.h"
+
+namespace nf::simd {
+
+template <class Isa>
+class Products {
+  using I32 = typename Isa::I32;
+  using I64 = typename Isa::I64;
+  static constexpr uint32_t kRows = kLanes<I32>;
+
+ public:
+  static constexpr uint32_t kRowTile = 2 * kRows;
+  static constexpr uint32_t kPanelBytesPerColumn = kRowTile * sizeof(int32_t);
+
+  static Form form_for(const Matrix& matrix, Precision precision) {
+    Form form = kPortableKernels.form_for(matrix, precision);
+    if (matrix.rows < kRowTile || matrix.columns < kLongBlockValues || matrix.bound > kLargestLaneWeight) return form;
+    blocks::Types::visit(matrix.type, [&]<class Type>(Type) {
+      if constexpr (Type::kIsFloat) {
+        form = Form::kLongs;
+      } else if (precision == Precision::kLossless) {
+        form = Form::kWordLimbs;
+      } else {
+        form = takes_bytes<Type>() ? Form::kBytes : Form::kWords;
+      }
+    });
+    return form;
+  }
+
+  static void multiply(const Product& product) {
+    const Form form = product.inputs->form;
+    if (form == Form::kPlain || form == Form::kPlainRounded) {
+      kPortableKernels.multiply(product);
+      return;
+    }
+    blocks::Types::visit(product.matrix.type, [&]<class Type>(Type) {
+      if constexpr (Type::kIsFloat) {
+        form == Form::kLongs ? run<Type, FloatSlice<Isa>, 1>(product) : run<Type, FloatSlice<Isa>, 2>(product);
+      } else if (form == Form::kWordLimbs) {
+        run<Type, SliceFor<Type, false>, 2>(product);
+      } else {
+        run<Type, SliceFor<Type, takes_bytes<Type>()>, 1>(product);
+      }
+    });
+  }
+
+ private:
+  // Bytes pay only if at least two steps can be added before their sum is widened.
+  template <class Type>
+  static constexpr bool takes_bytes() {
+    return Isa::byte_chain(Type::kCodeBits) >= 2;
+  }
+
+  template <class Type, bool Bytes>
+  static auto slice_for() {
+    constexpr uint32_t kValues = Type::kGroup;
+    constexpr bool kHasOffset = Type::kOffset.reach != 0;
+    if constexpr (Bytes) {
+      return CodeSlice<Isa, ByteBlock, kValues, kHasOffset, min(Isa::byte_chain(Type::kCodeBits), kValues / 4)>{};
+    } else {
+      return CodeSlice<Isa, WordBlock, kValues, kHasOffset, kValues / 2>{};
+    }
+  }
+  template <class Type, bool Bytes>
+  using SliceFor = decltype(slice_for<Type, Bytes>());
+
+  template <class Type>
+  static constexpr int kZeroBits = bit_width(Type::kZero) - 1;
+
+  template <class Type, class Slice, uint32_t Limbs>
+  static void run(const Product& product) {
+    const uint32_t tile = product.tokens == 1 ? kRows : Slice::kRowVectors * kRows;
+    for (uint32_t next = 0; next < product.matrix.rows; next += tile) {
+      const uint32_t row = min(next, product.matrix.rows - tile);  // a last, short tile goes over some rows again
+      if (product.tokens == 1) {
+        stream<Type, Slice, Limbs>(product, row);
+      } else {
+        fill_panel<Type, Slice>(product, row);
+        use_panel<Slice, Limbs>(product, row, kZeroBits<Type>);
+      }
+    }
+  }
+
+  // Calls use(slice, at) along a vector of rows, and meanwhile fetches rows that will be wanted next.
+  template <class Type, class Slice, class Use>
+  NF_INLINE static void unpack(const Matrix& matrix, uint32_t row, Use use) {
+    constexpr uint32_t kBlockBytes = Type::kIsFloat ? Slice::kValues * Type::kBytes : Type::kBytes;
+    const uint8_t* const start = matrix.row(row);
+    const size_t row_bytes = matrix.row_bytes;
+    auto ahead = reinterpret_cast<uintptr_t>(start) + kRows * row_bytes;
+    uint32_t at = 0;
+    for (size_t offset = 0; offset < row_bytes; offset += kBlockBytes, ahead += kRows * kBlockBytes) {
+      NF_UNROLL
+      for (uint32_t line = 0; line < kRows * kBlockBytes; line += 64) {
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead + line));  // NOLINT(performance-no-int-to-ptr)
+      }
+      if constexpr (Type::kIsFloat) {
+        Slice slice;
+        Rows<Isa>{start + min(offset, row_bytes - kBlockBytes), row_bytes}.template floats<Type>(slice.steps);
+        use(slice, at);
+        at += Slice::kValues;
+      } else {
+        Type::decode(Rows<Isa>{start + offset, row_bytes}, [&](const auto& group) {
+          use(Slice::of(group), at);
+          at += Slice::kValues;
+        });
+      }
+    }
+  }
+
+  template <class Type, class Slice, uint32_t Limbs>
+  [[gnu::flatten, gnu::noinline]] static void stream(const Product& product, uint32_t row) {
+    const auto* column = product.inputs->column<typename Slice::Block>(0);
+    const size_t stride = product.inputs->blocks_per_column<typename Slice::Block>();
+    const Spill* spill = product.inputs->tokens[0].spills;
+    Totals<Isa> totals[Limbs][1]{};
+    unpack<Type, Slice>(product.matrix, row, [&](const Slice& slice, uint32_t at) {
+      Slice::multiply(&slice, column, stride, at, kZeroBits<Type>, totals);
+      if constexpr (!Type::kIsFloat) {
+        if (spill->index >= at + Slice::kValues) return;
+        const Slice in_memory = slice;
+        for (; spill->index < at + Slice::kValues; ++spill) {
+          totals[Limbs - 1][0].add_each(in_memory.weight(spill->index - at, kZeroBits<Type>), spill->value);
+        }
+      }
+    });
+    write<Limbs>(product, 0, row, totals[0][0], totals[Limbs - 1][0]);
+  }
+
+  template <class Type, class Slice>
+  [[gnu::flatten, gnu::noinline]] static void fill_panel(const Product& product, uint32_t row) {
+    for (uint32_t r = 0; r < Slice::kRowVectors; ++r) {
+      Slice* next = static_cast<Slice*>(product.panel) + r;
+      unpack<Type, Slice>(product.matrix, row + r * kRows, [&next](const Slice& slice, uint32_t /*at*/) {
+        *next = slice;
+        next += Slice::kRowVectors;
+      });
+    }
+  }
+
+  template <class Slice, uint32_t Limbs>
+  [[gnu::noinline]] static void use_panel(const Product& product, uint32_t row, int zero_bits) {
+    for_runs<Slice::kMostColumns / Limbs>(product.tokens, [&]<class Count>(Count, uint32_t token) {
+      tile<Slice, Limbs, Count::kValue>(product, row, token, zero_bits);
+    });
+  }
+
+  template <class Slice, uint32_t Limbs, uint32_t Tokens>
+  [[gnu::flatten, gnu::noinline]] static void tile(const Product& product, uint32_t row, uint32_t token,
+                                                   int zero_bits) {
+    constexpr uint32_t kDepth = Slice::kRowVectors;
+    const auto* const panel = static_cast<const Slice*>(product.panel);
+    const auto* column = product.inputs->column<typename Slice::Block>(token * Limbs);
+    const size_t stride = product.inputs->blocks_per_column<typename Slice::Block>();
+    const uint32_t width = product.matrix.columns;
+    Totals<Isa> totals[Tokens * Limbs][kDepth]{};
+    const Slice* slices = panel;
+    for (uint32_t at = 0; at < width; at += Slice::kValues, slices += kDepth) {
+      Slice::multiply(slices, column, stride, at, zero_bits, totals);
+    }
+    NF_UNROLL
+    for (uint32_t t = 0; t < Tokens; ++t) {
+      Totals<Isa>(&top)[kDepth] = totals[t * Limbs + Limbs - 1];
+      if constexpr (!__is_same(Slice, FloatSlice<Isa>)) {
+        for (const Spill* spill = product.inputs->tokens[token + t].spills; spill->index < width; ++spill) {
+          slices = panel + spill->index / Slice::kValues * kDepth;
+          NF_UNROLL
+          for (uint32_t r = 0; r < kDepth; ++r) {
+            top[r].add_each(slices[r].weight(spill->index % Slice::kValues, zero_bits), spill->value);
+          }
+        }
+      }
+      NF_UNROLL
+      for (uint32_t r = 0; r < kDepth; ++r)
+        write<Limbs>(product, token + t, row + r * kRows, totals[t * Limbs][r], top[r]);
+    }
+  }
+
+  // Rounding down the low limb's total drops only bits that cannot reach the result, so this still rounds once.
+  template <uint32_t Limbs>
+  NF_INLINE static void write(const Product& product, uint32_t token, uint32_t row, Totals<Isa> low, Totals<Isa> high) {
+    const int shift = product.shift - (Limbs == 2 ? kLimbBits : product.inputs->tokens[token].exponent);
+    const auto rounded = [shift](I64 low_total, I64 high_total) {
+      return round_shift(Limbs == 2 ? high_total + (low_total >> kLimbBits) : low_total, shift);
+    };
+    int64_t* out = product.out + token * product.stride + row;
+    store(out, rounded(as<I64>(low.even), as<I64>(high.even)));
+    store(out + kRows / 2, rounded(as<I64>(low.odd), as<I64>(high.odd)));
+  }
+};
+
+}  // namespace nf::simd

@@ -1,0 +1,88 @@
+// simd/x86_256.h: the primitives that the x86 sets with 256-bit vectors share. fixedpoint/one_lane.h says what most of
+// them mean.
+#pragma once
+
+#include <immintrin.h>
+
+#include "gguf/blocks.h"
+#include "simd/lanes.h"
+
+namespace nf::simd {
+
+template <class Isa>
+struct X86Vectors256 : Vectors<Isa, 32> {
+  using I32 = VectorOf<int32_t, 32>::Type;
+  using U32 = VectorOf<uint32_t, 32>::Type;
+  using I64 = VectorOf<int64_t, 32>::Type;
+  static constexpr uint32_t kTileColumns = 4;
+
+  template <class V>
+  NF_INLINE static __m256i raw(V v) {
+    return as<__m256i>(v);
+  }
+  template <class V>
+  NF_INLINE static void pin(V& sum) {
+    asm("" : "+x"(sum));
+  }
+  template <class V>
+  NF_INLINE static bool any(V bits) {
+    return _mm256_testz_si256(raw(bits), raw(bits)) == 0;
+  }
+
+  NF_INLINE static I64 multiply32(I64 a, I64 b) { return as<I64>(_mm256_mul_epi32(raw(a), raw(b))); }
+  NF_INLINE static I64 broadcast_low(int32_t x) { return as<I64>(broadcast<I32>(x)); }
+  // The odd 32-bit lanes, in the low halves.
+  NF_INLINE static I64 odd_lanes(I32 x) { return as<I64>(_mm256_shuffle_epi32(raw(x), 0xF5)); }
+  // Each four lanes in the order 0, 2, 1, 3.
+  NF_INLINE static I32 swap_middles(I32 x) { return as<I32>(_mm256_shuffle_epi32(raw(x), 0xD8)); }
+  // Bytes 1 and 3 of each lane, as two 16-bit values.
+  NF_INLINE static I32 high_bytes(U32 x) { return as<I32>(_mm256_srli_epi16(raw(x), 8)); }
+  // x, negated where `sign` is negative. Where `sign` is 0, x must be too.
+  NF_INLINE static I32 with_sign(I32 x, I32 sign) { return as<I32>(_mm256_sign_epi32(raw(x), raw(sign))); }
+  NF_INLINE static U32 look_up(const uint8_t (&table)[16], U32 nibbles) {
+    return as<U32>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)), raw(nibbles)));
+  }
+
+  NF_INLINE static void widen(const int32_t* from, I64& to) {
+    to = as<I64>(_mm256_cvtepi32_epi64(load<__m128i>(from)));
+  }
+  NF_INLINE static void widen(const uint8_t* from, I64& to) {
+    to = as<I64>(_mm256_cvtepu8_epi64(_mm_cvtsi32_si128(load<int32_t>(from))));
+  }
+  NF_INLINE static void widen(const uint8_t* from, I32& to) {
+    to = as<I32>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(from))));
+  }
+  NF_INLINE static void narrow(I64 from, int32_t* to) {
+    store(to, __builtin_shufflevector(as<I32>(from), I32{}, 0, 2, 4, 6));
+  }
+  NF_INLINE static void narrow(I32 from, int16_t* to) { store(to, words(from)); }
+  NF_INLINE static void narrow(I32 from, int8_t* to) {
+    store(to, _mm_cvtsi128_si64(_mm_packs_epi16(words(from), words(from))));
+  }
+  NF_INLINE static __m128i words(I32 x) {
+    return _mm_packs_epi32(_mm256_castsi256_si128(raw(x)), _mm256_extracti128_si256(raw(x), 1));
+  }
+
+  NF_INLINE static __m256i join(const void* low, const void* high) {
+    return _mm256_inserti128_si256(_mm256_castsi128_si256(load<__m128i>(low)), load<__m128i>(high), 1);
+  }
+
+  NF_INLINE static CubicLanes<I64> cubics(const Cubic* table, I64 index) {
+    const __m256i even = join(table + index[0], table + index[2]);
+    const __m256i odd = join(table + index[1], table + index[3]);
+    const I64 low = as<I64>(_mm256_unpacklo_epi64(even, odd));
+    const I64 high = as<I64>(_mm256_unpackhi_epi64(even, odd));
+    return {low, odd_lanes(as<I32>(low)), high, odd_lanes(as<I32>(high))};
+  }
+
+  // Sixteen bytes from each of 8 rows, in the lane order of simd/rows.h.
+  NF_INLINE static blocks::Quad<U32> transpose(const uint8_t* first, size_t stride) {
+    const auto two = [=](size_t row) { return join(first + row * stride, first + (row + 2) * stride); };
+    const __m256i lows[] = {_mm256_unpacklo_epi32(two(0), two(4)), _mm256_unpacklo_epi32(two(1), two(5))};
+    const __m256i highs[] = {_mm256_unpackhi_epi32(two(0), two(4)), _mm256_unpackhi_epi32(two(1), two(5))};
+    return {{as<U32>(_mm256_unpacklo_epi64(lows[0], lows[1])), as<U32>(_mm256_unpackhi_epi64(lows[0], lows[1])),
+             as<U32>(_mm256_unpacklo_epi64(highs[0], highs[1])), as<U32>(_mm256_unpackhi_epi64(highs[0], highs[1]))}};
+  }
+};
+
+}  // namespace nf::simd
