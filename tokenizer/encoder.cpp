@@ -1,34 +1,50 @@
 // tokenizer/encoder.cpp: cuts out special tokens, cuts the rest into pieces, and encodes each different piece once.
 #include "tokenizer/encoder.h"
 
-#include "tokenizer/merger.h"
 #include "tokenizer/unicode.h"
 
 namespace nf::tokenizer {
 namespace {
 
-constexpr size_t kSeenShare = 16;  // at most one part in so many of the scratch remembers pieces
-constexpr size_t kMaxSeen = 1 << 16;
+constexpr size_t kMemoShare = 16;  // pieces and answers each take at most one part in so many of the scratch
+constexpr size_t kMaxSeen = 1 << 15;
+constexpr size_t kMaxAnswers = 1 << 14;
 constexpr size_t kMaxSeenBytes = 255;
+
+// Up to `wanted` entries from the front of the scratch, cleared.
+template <class Entry>
+Span<Entry> take_memo(size_t wanted, size_t most_bytes, Span<uint8_t>& scratch, Pacer& pacer) {
+  const Span<Entry> memo{reinterpret_cast<Entry*>(scratch.data()), min(wanted, most_bytes / sizeof(Entry))};
+  fill_paced(memo, Entry{}, pacer);
+  scratch = scratch.from(memo.size() * sizeof(Entry));
+  return memo;
+}
 
 }  // namespace
 
 uint64_t Encoder::scratch_bytes(uint64_t piece_bytes) {
   const uint64_t merging = 4 * Merger::scratch_words(min(piece_bytes, kMaxTextBytes));
-  return merging + min<uint64_t>(merging / (kSeenShare - 1), kMaxSeen * sizeof(Seen)) + 8;
+  const uint64_t memos = kMaxSeen * sizeof(Seen) + kMaxAnswers * sizeof(Answer);
+  return merging + min(merging * 2 / (kMemoShare - 2), memos) + 8;
 }
 
-Encoder::Encoder(const Vocabulary& vocabulary, Text whole, Span<uint8_t> scratch, Span<Token> out, Pacer& pacer)
-    : vocabulary_(vocabulary), whole_(whole), out_(out), pacer_(pacer), scratch_size_(scratch.size()) {
+Encoder::Encoder(const Vocabulary& vocabulary, Text whole, Span<const Token> reserved, Span<uint8_t> scratch,
+                 Span<Token> out, Pacer& pacer)
+    : vocabulary_(vocabulary),
+      whole_(whole),
+      reserved_(reserved),
+      out_(out),
+      pacer_(pacer),
+      scratch_size_(scratch.size()) {
   if (whole.size() > kMaxTextBytes) {
     status_ = {
         .code = Code::kUnsupported, .what = "the text has {a} bytes, and the limit is 512 MiB", .a = whole.size()};
   }
   scratch = scratch.from(min<size_t>(-reinterpret_cast<uintptr_t>(scratch.data()) % 4, scratch.size()));
-  const size_t seen = min(min(scratch.size() / kSeenShare / sizeof(Seen), whole.size() / 8), kMaxSeen);
-  seen_ = {reinterpret_cast<Seen*>(scratch.data()), seen};
-  fill_paced(seen_, Seen{}, pacer);
-  scratch = scratch.from(seen * sizeof(Seen));
+  const size_t share = scratch.size() / kMemoShare;
+  seen_ = take_memo<Seen>(min(whole.size() / 8, kMaxSeen), share, scratch, pacer);
+  answers_ = take_memo<Answer>(min(whole.size() / 4, kMaxAnswers), share, scratch, pacer);
+  if (answers_.empty()) answers_ = {&one_answer_, 1};
   words_ = {reinterpret_cast<uint32_t*>(scratch.data()), scratch.size() / 4};
 }
 
@@ -41,24 +57,27 @@ Status Encoder::finish(size_t& count) const {
       .code = Code::kContextFull, .what = "the text has {a} tokens, with room for {b}", .a = count_, .b = out_.size()};
 }
 
+bool Encoder::is_reserved(Token token) const {
+  bool found = false;
+  for (const Token reserved : reserved_) found = found || token == reserved;
+  return found;
+}
+
 template <class Accepts>
 Encoder::Match Encoder::longest_match(Text text, size_t at, size_t longer_than, Accepts accepts) {
   size_t size = vocabulary_.match_bound(text.from(at));
   pacer_.spend(1 + size);
   for (; size > longer_than && pacer_.spend(Pacer::kLookUp + size); --size) {
     const Token token = vocabulary_.find(text.slice(at, size));
-    if (accepts(token)) return {at, size, token};
+    if (accepts(token) && !is_reserved(token)) return {at, size, token};
   }
   return {};
 }
 
 // Longer special tokens claim their text before shorter ones, wherever they start. A match in which no longer one
 // starts is certain. If it displaced an earlier match, the search is repeated on the text before it.
-Encoder::Match Encoder::first_special(Text text, bool parse_special, Span<const Token> reserved) {
+Encoder::Match Encoder::first_special(Text text, bool parse_special) {
   const auto accepts = [&](Token token) {
-    for (const Token banned : reserved) {
-      if (token == banned) return false;
-    }
     return parse_special ? vocabulary_.is_special(token) : vocabulary_.has_kind(token, TokenKind::kUserDefined);
   };
   Match certain{.at = text.size()};
@@ -84,9 +103,9 @@ void Encoder::add_special(Token token) {
   strips_ = vocabulary_.strips_after(token);
 }
 
-void Encoder::add_text(Text text, bool parse_special, Span<const Token> reserved) {
+void Encoder::add_text(Text text, bool parse_special) {
   while (!text.empty() && running()) {
-    const Match special = first_special(text, parse_special, reserved);
+    const Match special = first_special(text, parse_special);
     Text fragment = text.first(special.at);
     while (strips_ && !fragment.empty() && (fragment[0] == ' ' || (fragment[0] >= '\t' && fragment[0] <= '\r')) &&
            pacer_.spend(1)) {
@@ -141,17 +160,21 @@ NF_INLINE void Encoder::add_piece(Text piece) {
   pacer_.spend(Pacer::kLookUp + piece.size() / 2);
   const uint32_t hash = hash_of(piece);
   Seen& seen = seen_[place_of(hash, seen_.size())];
-  const size_t first = count_;
-  if (seen.hash == hash && same(whole_.slice(seen.offset, seen.size), piece)) {
-    count_ += seen.tokens;
-    for (size_t at = first, end = min(count_, out_.size()); at < end; ++at)
-      out_[at] = out_[seen.first_token + at - first];
-  } else {
-    add_merged(piece, false);
+  const bool is_short = piece.size() <= 8;
+  const uint64_t word = word_at(piece, 0);
+  const uint32_t key[2] = {static_cast<uint32_t>(is_short ? word : static_cast<uint64_t>(piece.data() - whole_.data())),
+                           is_short ? static_cast<uint32_t>(word >> 32) : hash};
+  if (seen.size == piece.size() && seen.key[1] == key[1] &&
+      (is_short ? seen.key[0] == key[0] : same(whole_.slice(seen.key[0], seen.size), piece))) {
+    if (seen.tokens == 1) return add(static_cast<Token>(seen.value));
+    for (size_t i = 0; i < seen.tokens; ++i) add(written(seen.value + i));
+    return;
   }
-  // The latest place is the likeliest to be in the processor's cache next time.
-  seen = {hash, static_cast<uint32_t>(piece.data() - whole_.data()), static_cast<uint32_t>(first),
-          static_cast<uint16_t>(piece.size()), static_cast<uint16_t>(count_ - first)};
+  const size_t first = count_;
+  add_merged(piece, false);
+  const auto tokens = static_cast<uint16_t>(count_ - first);
+  const uint32_t value = tokens == 1 ? static_cast<uint32_t>(written(first)) : static_cast<uint32_t>(first);
+  seen = {{key[0], key[1]}, value, static_cast<uint16_t>(piece.size()), tokens};
 }
 
 void Encoder::add_merged(Text piece, bool add_space) {
@@ -162,16 +185,14 @@ void Encoder::add_merged(Text piece, bool add_space) {
                .b = scratch_size_};
     return;
   }
-  Merger merger(vocabulary_, piece, add_space, words_, pacer_);
-  const auto add_if_token = [&](Text spelled) {
-    pacer_.spend(Pacer::kLookUp + min<size_t>(spelled.size(), Vocabulary::kMaxTextBytes) / 4);
-    const Token token = vocabulary_.find(spelled);
-    const bool found = is_reachable(vocabulary_, token);
-    if (found) add(token);
-    return found;
+  Merger merger(vocabulary_, piece, add_space, words_, answers_, pacer_);
+  const auto add_if_allowed = [&](Token token) {
+    const bool is_allowed = token != kNoToken && !is_reserved(token);
+    if (is_allowed) add(token);
+    return is_allowed;
   };
-  if (vocabulary_.is_bpe() && vocabulary_.rule().ignore_merges && add_if_token(merger.spelled(0, merger.units())))
-    return;
+  const bool tries_whole = vocabulary_.is_bpe() && vocabulary_.rule().ignore_merges;
+  if (tries_whole && add_if_allowed(merger.token_of(0, merger.units()))) return;
   merger.join_all();
 
   // A symbol that is no token falls back to its bytes. `source` follows the units, but only that far.
@@ -185,7 +206,8 @@ void Encoder::add_merged(Text piece, bool add_space) {
     return bytes;
   };
   for (uint32_t symbol = 0; symbol < merger.units() && running(); symbol = merger.after(symbol)) {
-    if (add_if_token(merger.spelled(symbol, merger.after(symbol)))) continue;
+    pacer_.spend(2);
+    if (add_if_allowed(merger.token_of(symbol))) continue;
     while (unit < symbol && pacer_.spend(1)) take_unit();
     while (unit < merger.after(symbol) && running()) {
       const bool is_added = unit == 0 && add_space;

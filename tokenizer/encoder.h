@@ -1,7 +1,7 @@
 // tokenizer/encoder.h: one call's work of turning text into tokens.
 #pragma once
 
-#include "tokenizer/vocabulary.h"
+#include "tokenizer/merger.h"
 
 namespace nf::tokenizer {
 
@@ -12,25 +12,26 @@ class Encoder {
 
   static uint64_t scratch_bytes(uint64_t piece_bytes);
 
-  // All the text to be added lies inside `whole`, and stays as it is until the end.
-  Encoder(const Vocabulary& vocabulary, Text whole, Span<uint8_t> scratch, Span<Token> out, Pacer& pacer);
+  // All the text to be added lies inside `whole`, and stays as it is until the end. None of it becomes one of
+  // the `reserved` tokens.
+  Encoder(const Vocabulary& vocabulary, Text whole, Span<const Token> reserved, Span<uint8_t> scratch, Span<Token> out,
+          Pacer& pacer);
 
   void add(Token token) {
     if (count_ < out_.size()) out_[count_] = token;
     ++count_;
   }
   void add_special(Token token);
-  // Text that runs up to a special token, or to the end. The `reserved` tokens are never found in it.
-  void add_text(Text text, bool parse_special, Span<const Token> reserved = {});
+  // Text that runs up to a special token, or to the end.
+  void add_text(Text text, bool parse_special);
 
   Status finish(size_t& count) const;
 
  private:
-  // A piece that came earlier in the text, and where its tokens are in the output.
+  // A piece that came earlier in the text. The common kind, a short one of one token, needs no other memory.
   struct Seen {
-    uint32_t hash;
-    uint32_t offset;
-    uint32_t first_token;
+    uint32_t key[2];  // up to 8 bytes as a word; for a longer piece, its offset and its hash
+    uint32_t value;   // its one token, or where its tokens are in the output
     uint16_t size;
     uint16_t tokens;
   };
@@ -41,9 +42,12 @@ class Encoder {
   };
 
   bool running() const { return status_.ok() && !pacer_.cancelled(); }
+  // Past the end of the output, tokens are only counted.
+  Token written(size_t index) const { return index < out_.size() ? out_[index] : kNoToken; }
+  bool is_reserved(Token token) const;
   template <class Accepts>
   Match longest_match(Text text, size_t at, size_t longer_than, Accepts accepts);
-  Match first_special(Text text, bool parse_special, Span<const Token> reserved);
+  Match first_special(Text text, bool parse_special);
   void add_fragment(Text fragment);
   void add_sentence(Text fragment);
   void add_longest_matches(Text fragment);
@@ -53,10 +57,13 @@ class Encoder {
 
   const Vocabulary& vocabulary_;
   Text whole_;
+  Span<const Token> reserved_;
   Span<Token> out_;
   Pacer& pacer_;
   size_t scratch_size_;
   Span<Seen> seen_;
+  Answer one_answer_{};  // for a text or scratch too small for more
+  Span<Answer> answers_;
   Span<uint32_t> words_;  // for the Merger
   size_t count_ = 0;
   bool strips_ = false;  // the last special token drops the white space after it

@@ -7,6 +7,7 @@ namespace nf::tokenizer {
 namespace {
 
 constexpr uint32_t kNoRank = Vocabulary::kNoRank;
+constexpr uint32_t kFirstJoinedName = unicode::kStrayByte + 257;  // a unit is named by its code, plus 1
 
 // Copies whole words, and so up to 8 bytes too many, on both sides.
 NF_INLINE char* append_words(Text text, char* to) {
@@ -20,55 +21,79 @@ NF_INLINE char* append_words(Text text, char* to) {
 
 }  // namespace
 
-// With n bytes and the added space, the spellings need n + 6 words, the starts n + 1, the ends n and the tree 4 n.
-Merger::Merger(const Vocabulary& vocabulary, Text piece, bool add_space, Span<uint32_t> scratch, Pacer& pacer)
-    : vocabulary_(vocabulary), pacer_(pacer) {
+// For n units, the spellings need n + 6 words, the starts n + 1, the tree 4 n, and the other arrays n each.
+Merger::Merger(const Vocabulary& vocabulary, Text piece, bool add_space, Span<uint32_t> scratch, Span<Answer> answers,
+               Pacer& pacer)
+    : vocabulary_(vocabulary), answers_(answers), pacer_(pacer) {
   const size_t room = piece.size() + 1;
-  text_ = reinterpret_cast<char*>(scratch.data());
-  merge_ = text_ + 2 * room + 8;
-  starts_ = scratch.data() + room + 6;
-  other_end_ = starts_ + room + 1;
-  ranks_ = other_end_ + room;
+  char* const text = text_ = reinterpret_cast<char*>(scratch.data());
+  merge_ = text + 2 * room + 8;
+  uint32_t* const starts = starts_ = scratch.data() + room + 6;
+  uint32_t* const other_end = other_end_ = starts + room + 1;
+  uint32_t* const names = names_ = other_end + room;
+  joined_names_ = names + room;
+  ranks_ = joined_names_ + room;
 
   uint32_t units = 0;
   uint32_t size = 0;
-  const auto begin_unit = [&] {
-    starts_[units] = size;
-    other_end_[units] = units;
-    ++units;
+  const auto begin_unit = [&](uint32_t code) {
+    starts[units] = size;
+    other_end[units] = units;
+    names[units++] = code + 1;
   };
-  const auto add_character = [&](Text character) {
-    begin_unit();
-    for (const char byte : character[0] == ' ' ? kSpaceMark : character) text_[size++] = byte;
+  const auto add_character = [&](uint32_t code, Text bytes) {
+    begin_unit(code);
+    for (const char byte : code == ' ' ? kSpaceMark : bytes) text[size++] = byte;
   };
-  if (add_space) add_character(" ");
-  for (size_t at = 0; at < piece.size() && pacer.spend(2);) {
-    if (vocabulary.is_bpe()) {
-      begin_unit();
-      size += spell_mapped(static_cast<uint8_t>(piece[at++]), text_ + size);
+  if (add_space) add_character(' ', {});
+  const bool is_bpe = vocabulary.is_bpe();
+  for (size_t at = 0; at < piece.size() && pacer.spend(4);) {
+    if (is_bpe) {
+      const auto byte = static_cast<uint8_t>(piece[at++]);
+      begin_unit(byte);
+      size += spell_mapped(byte, text + size);
     } else {
-      const Text character = piece.slice(at, unicode::first_character(piece.from(at)).size);
-      add_character(character);
-      at += character.size();
+      const unicode::Character character = unicode::first_character(piece.from(at));
+      add_character(character.code, piece.slice(at, character.size));
+      at += character.size;
     }
   }
-  starts_[units] = size;
+  starts[units] = size;
   units_ = units;
 }
 
-uint32_t Merger::rank_with_next(uint32_t symbol) {
+Token Merger::token_of(uint32_t first, uint32_t end) const {
+  const Text text = spelled(first, end);
+  pacer_.spend(Pacer::kLookUp + text.size() / 4);
+  const Token token = vocabulary_.find(text);
+  return is_reachable(vocabulary_, token) ? token : kNoToken;
+}
+
+// A joined pair is named after its merge or its token.
+Answer Merger::ask(uint32_t left, uint32_t right) const {
+  Answer answer{names_[left], names_[right], kNoRank, 0};
+  if (vocabulary_.is_bpe()) {
+    char* end = append_words(spelled(left, right), merge_);
+    *end = ' ';
+    end = append_words(spelled(right, after(right)), end + 1);
+    const Text merge{merge_, static_cast<size_t>(end - merge_)};
+    pacer_.spend(Pacer::kLookUp + merge.size() / 4);
+    answer.rank = vocabulary_.merge_rank(merge);
+    answer.result = kFirstJoinedName + answer.rank;
+  } else if (const Token token = token_of(left, after(right)); token != kNoToken) {
+    answer.rank = vocabulary_.score_rank(token);
+    answer.result = kFirstJoinedName + static_cast<uint32_t>(token);
+  }
+  return answer;
+}
+
+NF_INLINE uint32_t Merger::rank_with_next(uint32_t symbol) {
   const uint32_t right = after(symbol);
   if (right == units_) return kNoRank;
-  const Text both = spelled(symbol, after(right));
-  pacer_.spend(2 * Pacer::kLookUp + both.size() / 4);
-  if (vocabulary_.is_bpe()) {
-    char* end = append_words(spelled(symbol, right), merge_);
-    *end = ' ';
-    append_words(spelled(right, after(right)), end + 1);
-    return vocabulary_.merge_rank({merge_, both.size() + 1});
-  }
-  const Token token = vocabulary_.find(both);
-  return is_reachable(vocabulary_, token) ? vocabulary_.score_rank(token) : kNoRank;
+  Answer& answer = answer_for(names_[symbol], names_[right]);
+  if (answer.left != names_[symbol] || answer.right != names_[right]) answer = ask(symbol, right);
+  joined_names_[symbol] = answer.result;
+  return answer.rank;
 }
 
 NF_INLINE void Merger::set_rank(uint32_t symbol, uint32_t rank) {
@@ -83,7 +108,7 @@ void Merger::join_all() {
   leaves_ = 1U << bit_width(units_ - 1);
   ranks_[0] = kNoRank;
   for (uint32_t leaf = 0; leaf < leaves_; ++leaf) {
-    if (!pacer_.spend(1)) return;
+    if (!pacer_.spend(2)) return;
     ranks_[leaves_ + leaf] = leaf < units_ ? rank_with_next(leaf) : kNoRank;
   }
   for (size_t node = leaves_ - 1; node != 0; --node) {
@@ -91,7 +116,7 @@ void Merger::join_all() {
     ranks_[node] = min(ranks_[2 * node], ranks_[2 * node + 1]);
   }
 
-  for (size_t node = 1; ranks_[1] != kNoRank && pacer_.spend(Pacer::kLookUp);) {
+  for (size_t node = 1; ranks_[1] != kNoRank && pacer_.spend(2 * Pacer::kLookUp);) {
     const uint32_t best = ranks_[1];
     while (ranks_[node] != best) node /= 2;
     while (node < leaves_) node = 2 * node + (ranks_[2 * node] != best ? 1 : 0);
@@ -101,6 +126,7 @@ void Merger::join_all() {
     const uint32_t last = other_end_[right];
     other_end_[left] = last;
     other_end_[last] = left;
+    names_[left] = joined_names_[left];
     const uint32_t before = left == 0 ? 0 : other_end_[left - 1];
     const uint32_t rank_before = rank_with_next(before);
     const uint32_t rank_after = left == 0 ? rank_before : rank_with_next(left);

@@ -17,8 +17,10 @@ uint64_t Tokenizer::max_tokens(uint64_t text_bytes) const {
 Status Tokenizer::encode(Text text, const EncodeOptions& options, Span<uint8_t> scratch, Span<Token> out,
                          size_t& count) const {
   tokenizer::Pacer pacer(options.poll);
-  tokenizer::Encoder encoder(*this, text, scratch, out, pacer);
-  if (options.add_special && adds_bos()) encoder.add(bos());
+  tokenizer::Encoder encoder(*this, text, {}, scratch, out, pacer);
+  const bool has_bos =
+      options.parse_special && is_special(bos()) && !stored(bos()).empty() && text.starts_with(stored(bos()));
+  if (options.add_special && adds_bos() && !has_bos) encoder.add(bos());
   encoder.add_text(text, options.parse_special);
   if (options.add_special && adds_eos()) encoder.add(eos());
   return encoder.finish(count);

@@ -6,7 +6,7 @@
 namespace nf {
 
 struct EncodeOptions {
-  bool add_special = true;     // put BOS first and EOS last, where the file asks for them
+  bool add_special = true;     // put BOS first (never a second one) and EOS last, where the file asks for them
   bool parse_special = false;  // the text of a control token counts as that token
   Poll poll{};
 };
