@@ -59,6 +59,7 @@ class Writer {
   void end_tensor();
 
   uint64_t size() const;
+  uint64_t written() const { return written_; }
   // An error if the buffer was too small, or if what was put is not what was measured.
   Status finish() const;
 

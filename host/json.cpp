@@ -267,9 +267,7 @@ uint32_t Json::count() const {
 
 Json Json::operator[](std::string_view key) const {
   if (found() && !is_object()) fail("should be an object");
-  Json result(tree_, index_);
-  result.absent_ = true;
-  result.absent_key_ = key;
+  Json result = absent_child(key);
   for (const Json& member : *this) {
     if (member.key() != key) continue;
     if (!result.absent_) member.fail("appears twice");
@@ -286,6 +284,20 @@ size_t Json::size() const {
 
 Json::Iterator Json::begin() const { return size() == 0 ? end() : Iterator(tree_, index_ + 1); }
 Json::Iterator Json::end() const { return {tree_, found() ? tree_->nodes[index_].next : 0}; }
+
+Json Json::at(size_t index) const {
+  for (const Json& child : *this) {
+    if (index-- == 0) return child;
+  }
+  return absent_child({});
+}
+
+Json Json::absent_child(std::string_view key) const {
+  Json child(tree_, index_);
+  child.absent_ = true;
+  child.absent_key_ = key;
+  return child;
+}
 
 Json::Iterator& Json::Iterator::operator++() {
   index_ = tree_->nodes[index_].next;

@@ -23,6 +23,7 @@ class Json {
 
   Kind kind() const;
   bool found() const { return kind() != Kind::kNull; }
+  bool absent() const { return absent_; }  // as against a null that is written out
   bool is_string() const { return kind() == Kind::kString; }
   bool is_array() const { return kind() == Kind::kArray; }
   bool is_object() const { return kind() == Kind::kObject; }
@@ -44,6 +45,7 @@ class Json {
   size_t size() const;
   Iterator begin() const;
   Iterator end() const;
+  Json at(size_t index) const;   // in linear time; null past the end
   std::string_view key() const;  // of a member
 
   // Throws `<name>:<line>:<column>: "<key>" <complaint>`.
@@ -52,6 +54,7 @@ class Json {
  private:
   friend class JsonDocument;
   Json(const JsonTree* tree, uint32_t index) : tree_(tree), index_(index) {}
+  Json absent_child(std::string_view key) const;
   std::string_view text_of(Kind expected, const char* description) const;
 
   const JsonTree* tree_ = nullptr;

@@ -70,7 +70,7 @@ MappedFile::MappedFile(const std::string& path) {
 
 void MappedFile::release(Bytes part) const {
   constexpr size_t kLargestPage = size_t{1} << 16;
-  if (part.empty()) return;
+  if (part.empty() || size_ == 0) return;
   const size_t before = reinterpret_cast<uintptr_t>(part.data()) % kLargestPage;
   const auto extra = std::min(before, static_cast<size_t>(part.data() - start_.get()));
   drop_pages(const_cast<uint8_t*>(part.data()) - extra, part.size() + extra);

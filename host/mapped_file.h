@@ -11,6 +11,7 @@ namespace nf {
 // Copies share one mapping, whose address never changes.
 class MappedFile {
  public:
+  MappedFile() = default;
   explicit MappedFile(const std::string& path);
 
   Bytes bytes() const { return {start_.get(), size_}; }

@@ -1,0 +1,58 @@
+// host/checkpoint_config.h: a checkpoint's config.json, as sizes and GGUF keys.
+#pragma once
+
+#include <vector>
+
+#include "gguf/writer.h"
+#include "host/checkpoint_families.h"
+#include "host/json.h"
+#include "runtime/architecture.h"
+
+namespace nf {
+
+class CheckpointConfig {
+ public:
+  // Refuses, with the key and the reason, anything that would change the result and that GGUF cannot say.
+  explicit CheckpointConfig(const std::string& path);
+
+  const Family& family() const { return *family_; }
+  const Architecture& architecture() const { return *architecture_; }
+  uint32_t layers() const { return layers_; }
+  uint64_t length_of(Side side) const;
+  // The language model's setting; else the whole model's; else the family's default.
+  Json operator[](std::string_view key) const;
+
+  void put_keys(gguf::Writer& writer) const;
+  // The F32 patterns of the tensor rope_freqs, if the model needs one.
+  std::vector<uint32_t> rotation_divisors() const;
+
+ private:
+  void check_graph() const;
+  uint32_t usable_context() const;
+  void put_window(gguf::Writer& writer) const;
+
+  // In checkpoint_rotation.cpp.
+  Json rotation(std::string_view layer_type = "full_attention") const;
+  Dyadic rotation_base() const;
+  uint32_t original_context() const;
+  uint32_t scaled_context() const;
+  void put_rotation(gguf::Writer& writer) const;
+
+  gguf::Name key(Text name) const { return {family_->architecture, name}; }
+  static uint32_t size_in(const Json& value);
+  static Dyadic positive_in(const Json& value);
+
+  JsonDocument document_;
+  const Family* family_;
+  const Architecture* architecture_ = nullptr;
+  JsonDocument defaults_;
+  uint32_t layers_;
+  uint32_t width_;
+  uint32_t hidden_;
+  uint32_t heads_;
+  uint32_t kv_heads_;
+  uint32_t head_size_;
+  uint32_t context_;
+};
+
+}  // namespace nf

@@ -1,0 +1,123 @@
+// host/checkpoint_rotation.cpp: the rotation settings of config.json, in their old and new spellings.
+#include "fixedpoint/elementary.h"
+#include "host/checkpoint_config.h"
+
+namespace nf {
+namespace {
+
+constexpr int kBits = 32;  // the fraction bits of the factors here
+constexpr int64_t kWhole = int64_t{1} << kBits;
+
+std::string_view type_of(const Json& rotation) {
+  return rotation["rope_type"].string(rotation["type"].string("default"));
+}
+
+int64_t factor_in(const Json& value) {
+  const Dyadic real = value.real();
+  if (real.mantissa <= 0 || real.integer_bits() < -9 || real.integer_bits() > 14) {
+    value.fail("should be from 0.001 to 16000");
+  }
+  return real.to_fixed(kBits);
+}
+
+// Of two positive factors.
+int64_t ratio(int64_t a, int64_t b) {
+  return static_cast<int64_t>(divide(Wide::of(a) << kBits, static_cast<uint64_t>(b)).low);
+}
+
+void require(const Json& value, int64_t usual) {
+  if (value.found() && factor_in(value) != usual * kWhole) value.fail("must be " + std::to_string(usual));
+}
+
+}  // namespace
+
+// Newer files have "rope_parameters", perhaps for each type of layer. Older ones have "rope_scaling", for the full
+// layers, with the base beside it.
+Json CheckpointConfig::rotation(std::string_view layer_type) const {
+  const Json older = (*this)["rope_scaling"];
+  const Json newer = (*this)["rope_parameters"];
+  if (layer_type != "full_attention") return newer[layer_type];
+  return older.found() ? older : newer[layer_type].found() ? newer[layer_type] : newer;
+}
+
+Dyadic CheckpointConfig::rotation_base() const {
+  const Json newer = (*this)["rope_parameters"];
+  for (const Json& settings : {rotation(), newer["full_attention"], newer}) {
+    if (settings["rope_theta"].found()) return positive_in(settings["rope_theta"]);
+  }
+  return positive_in((*this)["rope_theta"]);
+}
+
+uint32_t CheckpointConfig::original_context() const {
+  for (const Json& value :
+       {(*this)["original_max_position_embeddings"], rotation()["original_max_position_embeddings"]}) {
+    if (value.found()) return size_in(value);
+  }
+  return context_;
+}
+
+// People turn YaRN on without raising max_position_embeddings.
+uint32_t CheckpointConfig::scaled_context() const {
+  if (type_of(rotation()) != "yarn") return context_;
+  const int64_t stretched = multiply_saturating(factor_in(rotation()["factor"]), original_context(), kBits);
+  return max(context_, static_cast<uint32_t>(min<int64_t>(stretched, 1 << 24)));
+}
+
+void CheckpointConfig::put_rotation(gguf::Writer& writer) const {
+  const Json settings = rotation();
+  if (head_size_ % 2 != 0) (*this)[family_->spelling.heads].fail("leaves heads of an odd size, which cannot rotate");
+  require((*this)["partial_rotary_factor"], 1);
+  require(settings["partial_rotary_factor"], 1);
+  writer.put_count(key("rope.dimension_count"), head_size_);
+  writer.put_real(key("rope.freq_base"), rotation_base());
+  if (architecture_->window_period != 0) {
+    const Json local = rotation("sliding_attention");
+    if (type_of(local) != "default") local.fail("scales the rotation of sliding layers, which GGUF cannot express");
+    const Json base = local["rope_theta"].found() ? local["rope_theta"] : (*this)["rope_local_base_freq"];
+    writer.put_real(key("rope.freq_base_swa"), positive_in(base));
+  }
+
+  const std::string_view type = type_of(settings);
+  if (type == "default" || (type == "llama3" && family_->architecture == "llama")) return;
+  if (type != "linear" && type != "yarn") {
+    settings.fail("has the type " + printable(type) + ", and only linear, yarn and Llama's llama3 convert");
+  }
+  const int64_t factor = factor_in(settings["factor"]);
+  writer.put_text(key("rope.scaling.type"), type);
+  writer.put_real(key("rope.scaling.factor"), settings["factor"].real());
+  if (type == "linear") return;
+
+  writer.put_count(key("rope.scaling.original_context_length"), original_context());
+  require(settings["beta_fast"], 32);
+  require(settings["beta_slow"], 1);
+  if (!settings["truncate"].boolean(true)) settings["truncate"].fail("must be true");
+  if (settings["mscale_all_dim"].found()) settings["mscale_all_dim"].fail("is not supported");
+  if (const Json amplitude = settings["attention_factor"]; amplitude.found()) {
+    // It replaces YaRN's own amplitude, which GGUF's key multiplies.
+    const int64_t own = kWhole + round_shift(max<int64_t>(ln({factor, -kBits}), 0) / 10, kLogBits - kBits);
+    writer.put_real(key("rope.scaling.attn_factor"), {ratio(factor_in(amplitude), own), -kBits});
+  }
+}
+
+// Llama 3 leaves alone the pairs that turn often in the original context, slows by the whole factor those that turn
+// seldom, and blends the speeds of the rest.
+std::vector<uint32_t> CheckpointConfig::rotation_divisors() const {
+  const Json settings = rotation();
+  if (type_of(settings) != "llama3") return {};
+  const int64_t factor = factor_in(settings["factor"]);
+  const int64_t few = factor_in(settings["low_freq_factor"]);
+  const int64_t many = factor_in(settings["high_freq_factor"]);
+  if (many < few) settings["high_freq_factor"].fail("is below the low one");
+  const int64_t log_first = log2({original_context(), 0}) - log2({kHalfPi, 2 - kUnitBits});
+  const int64_t log_step = log2(rotation_base()) / (head_size_ / 2);
+  std::vector<uint32_t> divisors;
+  for (uint32_t pair = 0; pair < head_size_ / 2; ++pair) {
+    const int64_t turns = exp2(min(log_first - pair * log_step, int64_t{20} << kLogBits)).to_fixed(kBits);
+    const int64_t blend = turns >= many ? kWhole : turns <= few ? 0 : ratio(turns - few, many - few);
+    const int64_t divisor = ratio(factor, kWhole + multiply_saturating(blend, factor - kWhole, kBits));
+    divisors.push_back(static_cast<uint32_t>(kFloat32.encode({divisor, -kBits})));
+  }
+  return divisors;
+}
+
+}  // namespace nf
