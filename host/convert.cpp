@@ -2,7 +2,6 @@
 #include "host/convert.h"
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 #include <set>
 
@@ -10,6 +9,7 @@
 #include "host/convert_tensor.h"
 #include "host/files.h"
 #include "host/model_files.h"
+#include "host/utf8.h"
 
 namespace nf {
 namespace {
@@ -33,10 +33,8 @@ constexpr std::string_view kHead = "output.weight";
 constexpr size_t kBytesCompared = size_t{1} << 22;  // at a time
 
 const Target& target_named(std::string_view name) {
-  const auto same_letter = [](unsigned char a, unsigned char b) { return std::tolower(a) == b; };
   for (const Target& target : kTargets) {
-    const std::string_view known = target.name;
-    if (std::equal(name.begin(), name.end(), known.begin(), known.end(), same_letter)) return target;
+    if (target.name == lower_case(name)) return target;
   }
   throw Error("cannot convert to the type " + printable(name) + ": use f32, f16, bf16, q8_0 or q4_0");
 }

@@ -1,6 +1,7 @@
-// host/utf8.h: tells valid UTF-8 from other bytes, for text that leaves the program.
+// host/utf8.h: the little that hosted code needs to know about characters.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace nf {
@@ -25,6 +26,13 @@ constexpr size_t valid_character_length(std::string_view text) {
 constexpr bool is_control(std::string_view character) {
   const auto lead = static_cast<unsigned char>(character[0]);
   return lead < 0x20 || lead == 0x7F || (lead == 0xC2 && static_cast<unsigned char>(character[1]) < 0xA0);
+}
+
+// Changes only the ASCII letters, whatever the locale.
+inline std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
 }
 
 }  // namespace nf
