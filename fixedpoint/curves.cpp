@@ -50,10 +50,11 @@ constexpr Cubic fit(Function function, int step_bits, int segment) {
   const int64_t start = quarter * 4 * segment;
   const int64_t f[] = {function(start), function(start + quarter), function(start + 3 * quarter),
                        function(start + 4 * quarter)};
-  const auto mix = [&f](int a, int b, int c, int d) {
-    return static_cast<int32_t>(round_shift((a * f[0] + b * f[1] + c * f[2] + d * f[3]) / 3, kLogBits - kCurveBits));
-  };
-  return {{mix(3, 0, 0, 0), mix(-19, 24, -8, 3), mix(32, -56, 40, -16), mix(-16, 32, -32, 16)}};
+  const auto mix = [&f](int a, int b, int c, int d) { return (a * f[0] + b * f[1] + c * f[2] + d * f[3]) / 3; };
+  const auto rounded = [](int64_t x) { return static_cast<int32_t>(round_shift(x, kLogBits - kCurveBits)); };
+  constexpr int64_t kLost = int64_t{1} << (kLogBits - kCurveBits - 1);  // on average, by a product that rounds down
+  return {{rounded(f[0]), rounded(mix(-19, 24, -8, 3) + kLost), rounded(mix(32, -56, 40, -16) + kLost),
+           rounded(mix(-16, 32, -32, 16))}};
 }
 
 template <int Count>

@@ -33,7 +33,7 @@ NF_INLINE I64 evaluate(const Curve& curve, I64 x, int fraction_bits) {
 enum class Activation : uint8_t { kSilu, kGeluTanh, kGeluErf };
 Curve tail_of(Activation activation);
 
-// A tail in Q24, within 0.9 of a unit, at any x >= 0.
+// A tail in Q24, at any x >= 0. The activations are within 0.9 of a unit.
 template <class Lanes, class I64 = typename Lanes::I64>
 NF_INLINE I64 evaluate_tail(const Curve& tail, I64 x) {
   const I64 inside = min(x, I64{} + ((int64_t{tail.count} << (kFractionBits - tail.step_bits)) - 1));
@@ -48,7 +48,7 @@ NF_INLINE I64 activate(const Curve& tail, I64 x) {
   return max(x, I64{}) - evaluate_tail<Lanes>(tail, abs(x));
 }
 
-// Q24 to Q24, within 1.2 units.
+// Q24 to Q24, within 1.3 units.
 int64_t tanh(int64_t x);
 
 // 2^-x on [0, 1): in 32 segments, and as one cubic.
@@ -57,7 +57,7 @@ extern const Cubic kCoarseExp2;
 
 inline constexpr int kDistanceBits = 26;
 
-// 2^-x for x from 0 to 2^31 - 1 in Q26. The result is in Q30, within 3 units, and exactly 2^30 at 0.
+// 2^-x for x from 0 to 2^31 - 1 in Q26. The result is in Q30, within 3.5 units, and exactly 2^30 at 0.
 template <class Lanes, class I64 = typename Lanes::I64>
 NF_INLINE I64 exp2_negative(I64 x) {
   using U64 = typename Lanes::U64;

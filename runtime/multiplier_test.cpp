@@ -1,0 +1,202 @@
+// runtime/multiplier_test.cpp: every product, on every kernel set, is the 128-bit sum rounded once.
+#include "runtime/multiplier.h"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <string>
+
+#include "fixedpoint/wide.h"
+#include "gguf/blocks.h"
+#include "simd/kernels_testing.h"
+
+namespace nf::testing {
+namespace {
+
+template <class... Types>
+std::vector<TensorType> ids_of(blocks::TypeList<Types...> /*list*/) {
+  return {Types::kId...};
+}
+
+// Random codes, or all of one byte, under scales that keep every weight below 2^bits in Q24.
+struct TestMatrix {
+  std::vector<uint8_t> bytes;
+  Matrix matrix;
+
+  TestMatrix(TensorType type, uint32_t rows, uint32_t columns, int bits, std::mt19937_64& random, int fixed_byte = -1) {
+    const TypeInfo info = type_info(type);
+    bytes.resize(1 + static_cast<size_t>(info.bytes(uint64_t{rows} * columns)));
+    for (uint8_t& byte : bytes)
+      byte = static_cast<uint8_t>(fixed_byte < 0 ? random() : static_cast<uint64_t>(fixed_byte));
+    const auto pattern = [&](FloatFormat format, int64_t limit) {
+      const int64_t value =
+          fixed_byte >= 0 ? limit : static_cast<int64_t>(random() % static_cast<uint64_t>(2 * limit + 1)) - limit;
+      const int extra = fixed_byte >= 0 ? 0 : static_cast<int>(random() % 32) - 16;
+      return format.encode({value - value / 64, -kFractionBits - max(extra, 0)});
+    };
+    const int64_t limit = int64_t{1} << bits;
+    constexpr int64_t kLargestHalf = 65504 * kOne;
+    for (uint8_t* block = &bytes[1]; block != bytes.data() + bytes.size(); block += info.block_bytes) {
+      blocks::Types::visit(type, [&]<class Type>(Type) {
+        if constexpr (Type::kIsFloat) {
+          const uint64_t value =
+              pattern(Type::kFormat, Type::kId == TensorType::kF16 ? min(limit, kLargestHalf) : limit);
+          Type::kBytes == 2 ? store_le(block, static_cast<uint16_t>(value))
+                            : store_le(block, static_cast<uint32_t>(value));
+        } else if constexpr (Type::kId == TensorType::kMXFP4) {
+          *block = static_cast<uint8_t>(100 + bits - (fixed_byte >= 0 ? 0 : static_cast<int>(random() % 32)));
+        } else {
+          const int64_t most = min(limit / (Type::kScale.reach + Type::kOffset.reach), kLargestHalf);
+          for (const blocks::Half half : {Type::kScale, Type::kOffset}) {
+            if (half.reach != 0) store_le(block + half.at, static_cast<uint16_t>(pattern(kFloat16, most)));
+          }
+        }
+      });
+    }
+    matrix = {&bytes[1],
+              type,
+              rows,
+              columns,
+              static_cast<uint32_t>(info.bytes(columns)),
+              weight_bound(type, Bytes(bytes).from(1))};
+    REQUIRE(bit_width(matrix.bound) <= bits);
+  }
+};
+
+Values product(const Kernels& kernels, const Matrix& matrix, const Values& x, Precision precision,
+               int shift = kFractionBits) {
+  const auto tokens = static_cast<uint32_t>(x.size() / matrix.columns);
+  Multiplier multiplier;
+  Span<uint8_t> scratch;
+  const auto memory = carve([&](Arena& arena) {
+    scratch = arena.take<uint8_t>(multiplier.plan(kernels, true, tokens, matrix.columns, arena));
+  });
+  const Matrix* matrices[] = {&matrix};
+  REQUIRE(multiplier.prepare(x.data(), tokens, matrices, precision, {}, scratch.data(), scratch.size()).ok());
+  Values out(size_t{tokens} * matrix.rows);
+  for (uint32_t task = 0; task < multiplier.task_count(matrix); ++task) {
+    const RowRange rows = multiplier.task_rows(matrix, task);
+    multiplier.multiply(0, rows, shift, &out[rows.first], matrix.rows, scratch.data());
+  }
+  return out;
+}
+
+Values exact_product(const Matrix& matrix, const Values& x, int shift = kFractionBits) {
+  const size_t tokens = x.size() / matrix.columns;
+  Values out(tokens * matrix.rows);
+  Values weights(matrix.columns);
+  for (uint32_t row = 0; row < matrix.rows; ++row) {
+    decode_weights(matrix.type, matrix.row(row), weights);
+    for (size_t token = 0; token < tokens; ++token) {
+      Wide sum;
+      for (size_t i = 0; i < weights.size(); ++i) sum += multiply(weights[i], x[token * weights.size() + i]);
+      out[token * matrix.rows + row] = round_shift_saturating(sum, shift);
+    }
+  }
+  return out;
+}
+
+Values rounded_to_eight_bits(const Values& x, uint32_t width) {
+  Values out(x.size());
+  std::vector<int32_t> scratch(static_cast<size_t>(prepare_scratch(width)));
+  for (uint32_t token = 0; token < x.size() / width; ++token) {
+    kPortableKernels.prepare({Form::kPlainRounded, width, out.data()}, token, &x[size_t{token} * width],
+                             scratch.data());
+  }
+  return out;
+}
+
+void check_every_set(const Matrix& matrix, const Values& x) {
+  const Values lossless = exact_product(matrix, x);
+  const Values logits = exact_product(matrix, x, 28);
+  const Values fast =
+      type_info(matrix.type).quantised() ? exact_product(matrix, rounded_to_eight_bits(x, matrix.columns)) : lossless;
+  for (const Kernels* kernels : runnable_kernel_sets()) {
+    INFO(std::string(kernels->name), " ", std::string(type_info(matrix.type).name), " ", matrix.rows, " x ",
+         matrix.columns, ", ", x.size() / matrix.columns, " tokens");
+    REQUIRE(product(*kernels, matrix, x, Precision::kLossless) == lossless);
+    REQUIRE(product(*kernels, matrix, x, Precision::kLossless, 28) == logits);
+    REQUIRE(product(*kernels, matrix, x, Precision::kEightBit) == fast);
+  }
+}
+
+TEST_CASE("products are exact for every type, with ragged shapes, any batch and a few huge inputs") {
+  std::mt19937_64 random(1);
+  for (const TensorType type : ids_of(blocks::Types{})) {
+    for (const uint32_t tokens : {1U, 1U, 2U, 3U, 4U, 5U, 7U, 13U, 19U}) {
+      const uint32_t block = type_info(type).block_values;
+      const auto columns = static_cast<uint32_t>(block * (1 + random() % (600 / block)));
+      const TestMatrix weights(type, static_cast<uint32_t>(24 + random() % 90), columns,
+                               20 + static_cast<int>(random() % 11), random);
+      Values x = random_values(random, size_t{tokens} * columns, static_cast<int>(random() % 33));
+      for (const int64_t huge : random_values(random, tokens * (random() % 3), 28 + static_cast<int>(random() % 14))) {
+        x[static_cast<size_t>(random() % x.size())] = huge;
+      }
+      check_every_set(weights.matrix, x);
+    }
+  }
+}
+
+TEST_CASE("products are exact at the edges of each limb, code and accumulator") {
+  std::mt19937_64 random(2);
+  const int64_t limb = 1 << 15;
+  for (const TensorType type : ids_of(blocks::Types{})) {
+    for (const int byte : {0x00, 0x7F, 0x80, 0xFF}) {
+      for (const int bits : {30, 31, kWeightBits}) {
+        const TestMatrix weights(type, 32, 256, bits, random, byte);
+        for (const int64_t edge : {int64_t{0}, limb - 1, limb, int64_t{127 * 255}, limb * 65535 - 1, limb * 65535,
+                                   limb * 65537 + 1, int64_t{1} << 36, kLargestActivation}) {
+          Values x(512, edge);
+          std::fill(x.begin() + 256, x.end(), -edge);
+          check_every_set(weights.matrix, byte == 0x7F ? Values(256, -edge) : x);
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("the longest row is exact on both sides of the bound for 64-bit sums") {
+  std::mt19937_64 random(3);
+  for (const TensorType type : {TensorType::kQ8_0, TensorType::kBF16}) {
+    for (const int bits : {29, 30}) {
+      const TestMatrix weights(type, 32, kMaxColumns, bits, random, 0x80);
+      check_every_set(weights.matrix, Values(kMaxColumns, -(int64_t{65537} << 15)));
+    }
+  }
+  const TestMatrix largest(TensorType::kF32, 1, kMaxColumns, kWeightBits, random, 0);
+  Values cancelling(kMaxColumns, kLargestActivation);
+  std::fill(cancelling.begin() + kMaxColumns / 2, cancelling.end(), -kLargestActivation);
+  --cancelling[0];
+  check_every_set(largest.matrix, cancelling);
+}
+
+TEST_CASE("a vector set takes its own path for every type") {
+  std::mt19937_64 random(4);
+  for (const Kernels* kernels : runnable_kernel_sets()) {
+    for (const TensorType type : ids_of(blocks::Types{})) {
+      const TestMatrix weights(type, 64, 256, 26, random);
+      for (const Precision precision : {Precision::kLossless, Precision::kEightBit}) {
+        const Form form = kernels->form_for(weights.matrix, precision);
+        CHECK((form == Form::kPlain || form == Form::kPlainRounded) == (kernels == &kPortableKernels));
+      }
+    }
+  }
+}
+
+TEST_CASE("the 8-bit rule keeps the largest values, and rounds the rest to half a step of their block") {
+  std::mt19937_64 random(5);
+  Values x = random_values(random, 256, 22);
+  for (size_t i = 32; i < 64; ++i) x[i] /= 8;
+  for (const size_t i : {0U, 33U, 34U, 255U}) x[i] = (i % 2 == 0 ? 1000 : -999) * kOne / 7;
+  const Values rounded = rounded_to_eight_bits(x, 256);
+  size_t changed = 0;
+  for (size_t i = 0; i < x.size(); ++i) {
+    const int64_t limit = abs(x[i]) > kOne ? 1 << 9 : i / 32 == 1 ? (1 << 19) / 200 : (1 << 22) / 240;
+    CHECK(abs(rounded[i] - x[i]) <= limit);
+    changed += abs(rounded[i] - x[i]) > 1 << 9 ? 1U : 0U;
+  }
+  CHECK(changed > 200);
+}
+
+}  // namespace
+}  // namespace nf::testing

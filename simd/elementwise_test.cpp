@@ -1,0 +1,145 @@
+// simd/elementwise_test.cpp: the portable loops against real arithmetic, and every other set against them.
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <numeric>
+#include <string>
+
+#include "fixedpoint/elementary.h"
+#include "simd/kernels_testing.h"
+
+namespace nf::testing {
+namespace {
+
+// Runs change(kernels, x) on every set, and returns the result that they all must give.
+template <class Change>
+Values agreed(const Values& x, Change change) {
+  Values wanted = x;
+  change(kPortableKernels, wanted.data());
+  for (const Kernels* kernels : runnable_kernel_sets()) {
+    INFO(std::string(kernels->name));
+    Values got = x;
+    change(*kernels, got.data());
+    REQUIRE(got == wanted);
+  }
+  return wanted;
+}
+
+// Calls check(random, x) for vectors of ragged lengths and of every magnitude.
+template <class Check>
+void for_vectors(Check check) {
+  std::mt19937_64 random(1);
+  for (int bits = 0; bits <= kActivationBits; ++bits) {
+    INFO("bits: ", bits);
+    check(random, random_values(random, static_cast<size_t>(1 + random() % 100), bits));
+  }
+  check(random, Values(37, kLargestActivation));
+  check(random, Values(37, -kLargestActivation));
+}
+
+TEST_CASE("norms are within a unit and 2^-26 of the weight, whatever the size of their input") {
+  const Dyadic epsilon = kFloat32.decode(0x358637BD);  // 1e-6
+  for (const bool centre : {false, true}) {
+    for_vectors([&](std::mt19937_64& random, const Values& x) {
+      const Values weight = random_values(random, x.size(), 20 + static_cast<int>(random() % 14));
+      const Values got =
+          agreed(x, [&](const Kernels& k, int64_t* v) { k.normalise(v, weight.data(), epsilon, centre, v, x.size()); });
+      const auto n = static_cast<double>(x.size());
+      const double mean = centre ? from_q24(std::accumulate(x.begin(), x.end(), int64_t{0})) / n : 0;
+      double variance = std::ldexp(static_cast<double>(epsilon.mantissa), epsilon.exponent);
+      for (const int64_t value : x) variance += std::pow(from_q24(value) - mean, 2) / n;
+      for (size_t i = 0; i < x.size(); ++i) {
+        const double w = from_q24(weight[i]);
+        const double from_mean = centre ? std::abs(w) / kOne / std::sqrt(variance) : 0;  // which is kept in Q24
+        REQUIRE(std::abs(from_q24(got[i]) - w * (from_q24(x[i]) - mean) / std::sqrt(variance)) <=
+                1.0 / kOne + std::ldexp(std::abs(w), -26) + from_mean);
+      }
+    });
+  }
+}
+
+TEST_CASE("the longest vector of the largest values has a norm of 1") {
+  const Values ones(kMaxColumns, kOne);
+  const Values x(kMaxColumns, kLargestActivation);
+  CHECK(agreed(x, [&](const Kernels& k, int64_t* v) { k.normalise(v, ones.data(), {}, false, v, x.size()); }) == ones);
+}
+
+TEST_CASE("element-wise products and sums are exact, and scaling is within 0.6 of a unit") {
+  for_vectors([](std::mt19937_64& random, const Values& x) {
+    const size_t n = x.size();
+    const Values other = random_values(random, n, static_cast<int>(random() % 47));
+    const Dyadic factor = to_factor({static_cast<int64_t>(random() >> 34) + 1, -22 - static_cast<int>(random() % 60)});
+    const Values products = agreed(x, [&](const Kernels& k, int64_t* v) { k.multiply_each(v, other.data(), 24, n); });
+    const Values sums = agreed(x, [&](const Kernels& k, int64_t* v) { k.add(v, other.data(), n); });
+    const Values scaled = agreed(x, [&](const Kernels& k, int64_t* v) { k.scale(v, factor, n); });
+    for (size_t i = 0; i < n; ++i) {
+      REQUIRE(products[i] == multiply_saturating(x[i], other[i], 24));
+      REQUIRE(sums[i] == x[i] + other[i]);
+      REQUIRE(abs(scaled[i] * 64 - multiply_saturating(x[i], factor.mantissa, -factor.exponent - 6)) <= 38);
+    }
+  });
+}
+
+TEST_CASE("rotation is within 0.51 of a unit, and activations agree on every set") {
+  for_vectors([](std::mt19937_64& random, const Values& x) {
+    const size_t n = x.size();
+    const Values partner(x.rbegin(), x.rend());
+    const Values cosine = random_values(random, n, 30);
+    const Values sine = random_values(random, n, 30);
+    const Values got =
+        agreed(x, [&](const Kernels& k, int64_t* v) { k.rotate(v, partner.data(), cosine.data(), sine.data(), n); });
+    for (size_t i = 0; i < n; ++i) {
+      REQUIRE(abs(got[i] * 256 -
+                  round_shift_saturating(multiply(x[i], cosine[i]) + multiply(partner[i], sine[i]), 22)) <= 130);
+    }
+    for (const Activation kind : {Activation::kSilu, Activation::kGeluTanh, Activation::kGeluErf}) {
+      const Values active = agreed(x, [&](const Kernels& k, int64_t* v) { k.activate(tail_of(kind), v, n); });
+      for (size_t i = 0; i < n; ++i) REQUIRE(active[i] == activate<Scalar>(tail_of(kind), x[i]));
+    }
+  });
+}
+
+TEST_CASE("floats of every exponent decode as they do one at a time") {
+  std::mt19937_64 random(2);
+  std::vector<uint8_t> bytes(1);  // so that they are misaligned
+  for (uint32_t exponent = 0; exponent < 127 + 28; ++exponent) {
+    for (const uint32_t rest :
+         {0U, 0x80000000U, 0x80400000U, 0x7FFFFFU, static_cast<uint32_t>(random()) & 0x807FFFFFU}) {
+      bytes.resize(bytes.size() + 4);
+      store_le(&bytes[bytes.size() - 4], exponent << 23 | rest);
+    }
+  }
+  Values wanted(bytes.size() / 4);
+  decode_weights(TensorType::kF32, &bytes[1], wanted);
+  CHECK(agreed(Values(wanted.size()),
+               [&](const Kernels& k, int64_t* v) { k.decode_floats(&bytes[1], v, wanted.size()); }) == wanted);
+}
+
+TEST_CASE("the largest logit is found at its first place, and the largest magnitude at any") {
+  for (const Kernels* kernels : runnable_kernel_sets()) {
+    for (size_t at = 0; at < 70; ++at) {
+      Values wide(71, INT32_MIN + 1);
+      wide[at] = wide[70] = -5;
+      std::vector<int32_t> logits(wide.size());
+      kernels->narrow(wide.data(), logits.data(), wide.size());
+      REQUIRE(kernels->largest(logits.data(), logits.size()) == -5);
+      REQUIRE(kernels->find(logits.data(), -5, logits.size()) == at);
+      REQUIRE(kernels->find(logits.data(), -4, logits.size()) == logits.size());
+      wide[at] = -kLargestActivation - 1;
+      REQUIRE(bit_width(kernels->magnitudes(wide.data(), wide.size())) == kActivationBits + 1);
+    }
+  }
+}
+
+TEST_CASE("a set is chosen only if the CPU has it") {
+  CHECK(&best_kernels(0) == &kPortableKernels);
+  const Kernels* found = nullptr;
+  CHECK(find_kernels("Portable", 0, found).ok());
+  CHECK(found == &kPortableKernels);
+  CHECK(find_kernels("fastest", 0, found).code == Code::kBadArgument);
+  for (const Kernels* kernels : all_kernels())
+    CHECK(find_kernels(kernels->name, 0, found).ok() == (kernels->needs == 0));
+}
+
+}  // namespace
+}  // namespace nf::testing
