@@ -1,0 +1,115 @@
+// runtime/handles.cpp: sets up the C API's handles from its options.
+#include "runtime/handles.h"
+
+#include "gguf/keys.h"
+
+namespace nf {
+namespace {
+
+Executor executor_of(const nf_platform& platform) {
+  const uint32_t workers = platform.parallel_for != nullptr ? platform.workers : 1;
+  return {platform.parallel_for, platform.pool, workers, {platform.poll, platform.user}};
+}
+
+Status check_platform(const nf_platform& platform) {
+  if (executor_of(platform).workers != 0) return {};
+  return {Code::kBadArgument, "a platform with a parallel_for needs at least one worker"};
+}
+
+}  // namespace
+
+Status check_handle(const nf_model* model) {
+  if (model != nullptr && model->tag == nf_model::kOpen) return {};
+  return {Code::kBadArgument, "the model is not open"};
+}
+
+Status check_handle(const nf_context* context) {
+  if (context != nullptr && context->tag == nf_context::kOpen) return check_handle(context->model);
+  return {Code::kBadArgument, "the context is not open"};
+}
+
+Status require(bool given, const char* argument) {
+  return given ? Status{} : Status{Code::kBadArgument, "the argument `{name}` is NULL", argument};
+}
+
+nf_code report(const Status& status, nf_error* error) {
+  static_assert(NF_BAD_ARGUMENT == static_cast<int>(Code::kBadArgument) &&
+                NF_CANCELLED == static_cast<int>(Code::kCancelled));
+  const auto code = static_cast<nf_code>(status.code);
+  if (error != nullptr && !status.ok()) {
+    error->code = code;
+    error->layer = status.layer;
+    error->number = status.a;
+    describe(status, error->message);
+  }
+  return code;
+}
+
+}  // namespace nf
+
+using nf::Code;
+using nf::Status;
+
+Status nf_model::plan(nf::Span<const nf::gguf::File> parts, const nf_model_options& options, nf::Arena& arena) {
+  if (options.skip >= (NF_SKIP_WEIGHTS | NF_SKIP_TOKENIZER)) {
+    return {Code::kBadArgument, "`skip` must be 0, NF_SKIP_WEIGHTS or NF_SKIP_TOKENIZER"};
+  }
+  NF_TRY(nf::check_platform(options.platform));
+  poll = {options.platform.poll, options.platform.user};
+
+  if (options.skip == NF_SKIP_WEIGHTS) {
+    weights_status = {Code::kBadArgument, "the model was opened without its weights"};
+  } else if (parts.size() == 1 && parts[0].tensor_count() == 0) {
+    weights_status = {Code::kUnsupported, "the file holds no tensors, so it can tokenize but not run"};
+  } else {
+    weights_status = {};
+    NF_TRY(weights.plan(parts, arena));
+  }
+  tokenizer_status = options.skip == NF_SKIP_TOKENIZER
+                         ? Status{Code::kBadArgument, "the model was opened without its tokenizer"}
+                         : tokenizer.plan(parts[0], arena);
+  return weights_status.ok() ? Status{} : tokenizer_status;
+}
+
+Status nf_model::load(nf::Span<const nf::gguf::File> parts, const nf_platform& platform) {
+  const nf::Executor executor = nf::executor_of(platform);
+  if (weights_status.ok()) NF_TRY(weights.load(parts, executor));
+  if (tokenizer_status.ok()) tokenizer_status = tokenizer.load(executor);
+  if (!weights_status.ok() || tokenizer_status.code == Code::kCancelled) NF_TRY(tokenizer_status);
+  if (!tokenizer_status.ok()) {
+    nf::gguf::Keys keys(parts[0], "tokenizer.ggml");
+    const auto id = [&keys](nf::Text key) { return static_cast<nf::Token>(keys.count(key, UINT32_MAX)); };
+    const nf::Token ends[] = {id("eos_token_id"), id("eot_token_id"), id("eom_token_id")};
+    nf::copy(ends, 3, declared_ends);
+  }
+  tag = kOpen;
+  return {};
+}
+
+bool nf_model::ends_generation(nf::Token token) const {
+  if (tokenizer_status.ok()) return tokenizer.ends_generation(token);
+  return token == declared_ends[0] || token == declared_ends[1] || token == declared_ends[2];
+}
+
+Status nf_context::plan(const nf_model& opened, const nf_context_options& options, nf::Arena& arena) {
+  NF_TRY(opened.weights_status);
+  NF_TRY(nf::check_platform(options.platform));
+  static_assert(NF_W8A8 == static_cast<int>(nf::Mode::kW8a8) && NF_HYBRID == static_cast<int>(nf::Mode::kHybrid));
+  if (options.mode < NF_LOSSLESS || options.mode > NF_HYBRID) {
+    return {Code::kBadArgument, "`mode` must be NF_LOSSLESS, NF_W8A8 or NF_HYBRID"};
+  }
+  nf::ContextOptions chosen{.mode = static_cast<nf::Mode>(options.mode),
+                            .capacity = nf::min(opened.weights.config.context_length, kDefaultCapacity),
+                            .executor = nf::executor_of(options.platform)};
+  if (options.capacity != 0) chosen.capacity = options.capacity;
+  if (options.batch != 0) chosen.batch = options.batch;
+  const nf::CpuFeatures cpu = nf::detect_cpu();
+  chosen.kernels = &nf::best_kernels(cpu);
+  if (options.kernel != nullptr) NF_TRY(nf::find_kernels(options.kernel, cpu, chosen.kernels));
+
+  model = &opened;
+  sampler = arena.take<nf::Sampler>(1);
+  NF_TRY(sequence.plan(opened.weights, chosen, arena));
+  if (arena.fits()) tag = kOpen;
+  return {};
+}

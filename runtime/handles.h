@@ -1,0 +1,59 @@
+// runtime/handles.h: what the C API's handles hold.
+#pragma once
+
+#include "runtime/context.h"
+#include "runtime/nofloat.h"
+#include "runtime/sampler.h"
+#include "tokenizer/tokenizer.h"
+
+// A model file's two halves, either of which may be missing.
+struct nf_model {
+  static constexpr uint32_t kOpen = 0x6C646F6D;
+
+  // `parts` are the parts of a split file, or the one file, and must outlive the model.
+  nf::Status plan(nf::Span<const nf::gguf::File> parts, const nf_model_options& options, nf::Arena& arena);
+  // After a plan that fitted its arena.
+  nf::Status load(nf::Span<const nf::gguf::File> parts, const nf_platform& platform);
+  uint32_t vocabulary() const { return weights_status.ok() ? weights.config.vocabulary : tokenizer.size(); }
+  bool ends_generation(nf::Token token) const;
+
+  uint32_t tag = 0;       // kOpen once it may be used
+  void* owner = nullptr;  // set by the hosted helper that made it
+  nf::gguf::File file;    // for nf_model_open, whose caller has only bytes
+  nf::Poll poll;
+  nf::Model weights;
+  nf::Status weights_status;  // why the half is missing, if it is
+  nf::Tokenizer tokenizer;
+  nf::Status tokenizer_status;
+  nf::Token declared_ends[3] = {nf::kNoToken, nf::kNoToken, nf::kNoToken};  // these serve without a tokenizer
+};
+
+struct nf_context {
+  static constexpr uint32_t kOpen = 0x74786574;
+  static constexpr uint32_t kDefaultCapacity = 4096;
+
+  nf::Status plan(const nf_model& opened, const nf_context_options& options, nf::Arena& arena);
+
+  uint32_t tag = 0;
+  bool busy = false;  // inside a call, and so perhaps inside one of its callbacks
+  void* owner = nullptr;
+  const nf_model* model = nullptr;
+  nf::Context sequence;
+  nf::Span<nf::Sampler> sampler;  // one
+};
+
+namespace nf {
+
+Status check_handle(const nf_model* model);
+Status check_handle(const nf_context* context);
+// An error that names the argument unless `given`.
+Status require(bool given, const char* argument);
+// Fills `error`, if there is one of each, and returns the status's code.
+nf_code report(const Status& status, nf_error* error);
+
+template <class Options>
+Options or_defaults(const Options* options) {
+  return options != nullptr ? *options : Options{};
+}
+
+}  // namespace nf

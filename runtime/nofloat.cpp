@@ -1,0 +1,246 @@
+// runtime/nofloat.cpp: the freestanding part of the C API, which checks its arguments and calls the core.
+#include "runtime/nofloat.h"
+
+#include "runtime/generate.h"
+
+namespace nf {
+namespace {
+
+static_assert(NF_LOGIT_FRACTION_BITS == kLogitFractionBits && NF_DIGEST_BYTES == sizeof(Digest));
+
+// A handle at the start of its arena. The core has no <new>, so the placement form is its own.
+template <class Handle>
+struct Placed : Handle {
+  static void* operator new(size_t /*size*/, void* place) { return place; }
+  static void operator delete(void* /*object*/, void* /*place*/) {}
+};
+
+template <class Body>
+nf_code call(nf_error* error, Body body) {
+  return report(body(), error);
+}
+
+// For a call that may change the context, and so may not be made from inside another.
+template <class Body>
+nf_code change(nf_context* context, nf_error* error, Body body) {
+  return call(error, [&]() -> Status {
+    NF_TRY(check_handle(context));
+    if (context->busy) return {Code::kBadArgument, "the context is in the middle of another call"};
+    context->busy = true;
+    const Status status = body();
+    context->busy = false;
+    return status;
+  });
+}
+
+// These two run plan(handle, arena), to measure and to carve.
+template <class Handle, class Plan>
+[[gnu::noinline]] Status measure(size_t* size, Plan plan) {
+  NF_TRY(require(size != nullptr, "arena_size"));
+  Handle handle;
+  Arena arena;
+  arena.take<Handle>(1);
+  NF_TRY(plan(handle, arena));
+  *size = static_cast<size_t>(arena.needed());
+  if (*size == arena.needed()) return {};
+  return {.code = Code::kUnsupported,
+          .what = "the arena needs {a} bytes, which is more than this machine can address",
+          .a = arena.needed()};
+}
+
+template <class Handle, class Plan>
+Status carve(void* memory, size_t size, Handle*& handle, Plan plan) {
+  NF_TRY(require(memory != nullptr || size == 0, "arena"));
+  Arena arena(memory, size);
+  const Span<Placed<Handle>> place = arena.take<Placed<Handle>>(1);
+  if (place.empty()) {
+    size_t needed = 0;
+    NF_TRY(measure<Handle>(&needed, plan));
+    Status too_small = arena.check();
+    too_small.a = needed;
+    return too_small;
+  }
+  handle = new (place.data()) Placed<Handle>();
+  NF_TRY(plan(*handle, arena));
+  return arena.check();
+}
+
+auto model_plan(const void* file, size_t size, const nf_model_options& options) {
+  return [file, size, &options](nf_model& model, Arena& arena) {
+    NF_TRY(require(file != nullptr, "file"));
+    NF_TRY(model.file.open({static_cast<const uint8_t*>(file), size}, {options.platform.poll, options.platform.user}));
+    NF_TRY(gguf::check_parts({&model.file, 1}));
+    return model.plan({&model.file, 1}, options, arena);
+  };
+}
+
+auto context_plan(const nf_model* model, const nf_context_options* options) {
+  return [model, options](nf_context& context, Arena& arena) {
+    NF_TRY(check_handle(model));
+    return context.plan(*model, or_defaults(options), arena);
+  };
+}
+
+Status check_text_call(const nf_model* model, uint32_t flags) {
+  NF_TRY(check_handle(model));
+  if (flags > (NF_NO_BOS | NF_SPECIAL)) return {Code::kBadArgument, "`flags` may hold only NF_NO_BOS and NF_SPECIAL"};
+  return model->tokenizer_status;
+}
+
+Status check_origin(int32_t origin) {
+  static_assert(NF_GENERATED == static_cast<int>(Origin::kGenerated));
+  if (origin == NF_PROMPT || origin == NF_GENERATED) return {};
+  return {Code::kBadArgument, "`origin` must be NF_PROMPT or NF_GENERATED"};
+}
+
+}  // namespace
+}  // namespace nf
+
+using namespace nf;  // NOLINT(google-build-using-namespace): the functions below are that namespace's face to C
+
+const char* nf_version() { return NF_VERSION; }
+
+uint32_t nf_arithmetic_version() { return kArithmeticVersion; }
+
+nf_code nf_model_size(const void* file, size_t file_size, const nf_model_options* options, size_t* arena_size,
+                      nf_error* error) {
+  return report(measure<nf_model>(arena_size, model_plan(file, file_size, or_defaults(options))), error);
+}
+
+nf_code nf_model_open(const void* file, size_t file_size, const nf_model_options* options, void* arena,
+                      size_t arena_size, nf_model** model, nf_error* error) {
+  return call(error, [&]() -> Status {
+    NF_TRY(require(model != nullptr, "model"));
+    *model = nullptr;
+    const nf_model_options chosen = or_defaults(options);
+    nf_model* made = nullptr;
+    NF_TRY(carve(arena, arena_size, made, model_plan(file, file_size, chosen)));
+    NF_TRY(made->load({&made->file, 1}, chosen.platform));
+    *model = made;
+    return {};
+  });
+}
+
+nf_code nf_model_describe(const nf_model* model, nf_model_info* info, nf_error* error) {
+  return call(error, [&]() -> Status {
+    NF_TRY(check_handle(model));
+    NF_TRY(require(info != nullptr, "info"));
+    const bool has_weights = model->weights_status.ok();
+    const bool has_tokenizer = model->tokenizer_status.ok();
+    *info = {.vocabulary = model->vocabulary(),
+             .context_length = model->weights.config.context_length,
+             .bos = has_tokenizer ? model->tokenizer.bos() : kNoToken,
+             .has_weights = has_weights,
+             .has_tokenizer = has_tokenizer,
+             .quantised = model->weights.quantised_matrices != 0};
+    return {};
+  });
+}
+
+size_t nf_tokenize_scratch(size_t word_size) {
+  return static_cast<size_t>(min<uint64_t>(Tokenizer::scratch_bytes(word_size), SIZE_MAX));
+}
+
+nf_code nf_tokenize(const nf_model* model, const char* text, size_t text_size, uint32_t flags, void* scratch,
+                    size_t scratch_size, nf_token* tokens, size_t capacity, size_t* count, nf_error* error) {
+  return call(error, [&]() -> Status {
+    NF_TRY(check_text_call(model, flags));
+    NF_TRY(require(text != nullptr || text_size == 0, "text"));
+    NF_TRY(require(scratch != nullptr || scratch_size == 0, "scratch"));
+    NF_TRY(require(tokens != nullptr || capacity == 0, "tokens"));
+    NF_TRY(require(count != nullptr, "count"));
+    const EncodeOptions options{(flags & NF_NO_BOS) == 0, (flags & NF_SPECIAL) != 0, model->poll};
+    const Status status = model->tokenizer.encode(
+        {text, text_size}, options, {static_cast<uint8_t*>(scratch), scratch_size}, {tokens, capacity}, *count);
+    if (status.code != Code::kContextFull) return status;
+    return {.code = Code::kArenaTooSmall,
+            .what = "the text has {a} tokens, and there is room for {b}",
+            .a = *count,
+            .b = capacity};
+  });
+}
+
+nf_code nf_detokenize(const nf_model* model, const nf_token* tokens, size_t count, uint32_t flags, char* text,
+                      size_t capacity, size_t* size, nf_error* error) {
+  return call(error, [&]() -> Status {
+    NF_TRY(check_text_call(model, flags));
+    NF_TRY(require(tokens != nullptr || count == 0, "tokens"));
+    NF_TRY(require(text != nullptr || capacity == 0, "text"));
+    NF_TRY(require(size != nullptr, "size"));
+    const DecodeOptions options{.show_special = (flags & NF_SPECIAL) != 0, .whole_text = (flags & NF_NO_BOS) == 0};
+    return model->tokenizer.decode({tokens, count}, options, {text, capacity}, *size);
+  });
+}
+
+nf_code nf_context_size(const nf_model* model, const nf_context_options* options, size_t* arena_size, nf_error* error) {
+  return report(measure<nf_context>(arena_size, context_plan(model, options)), error);
+}
+
+nf_code nf_context_open(const nf_model* model, const nf_context_options* options, void* arena, size_t arena_size,
+                        nf_context** context, nf_error* error) {
+  return call(error, [&]() -> Status {
+    NF_TRY(require(context != nullptr, "context"));
+    *context = nullptr;
+    nf_context* made = nullptr;
+    NF_TRY(carve(arena, arena_size, made, context_plan(model, options)));
+    *context = made;
+    return {};
+  });
+}
+
+nf_code nf_context_describe(const nf_context* context, nf_context_info* info, nf_error* error) {
+  return call(error, [&]() -> Status {
+    NF_TRY(check_handle(context));
+    NF_TRY(require(info != nullptr, "info"));
+    const Context& sequence = context->sequence;
+    *info = {
+        sequence.tokens().data(), sequence.size(), sequence.options().capacity, sequence.options().kernels->name, {}};
+    copy(sequence.digest().bytes, NF_DIGEST_BYTES, info->digest);
+    return {};
+  });
+}
+
+nf_code nf_evaluate(nf_context* context, const nf_token* tokens, size_t count, int32_t origin, int32_t* logits,
+                    size_t logit_count, nf_error* error) {
+  return change(context, error, [&] {
+    NF_TRY(require(tokens != nullptr || count == 0, "tokens"));
+    NF_TRY(require(logits != nullptr || logit_count == 0, "logits"));
+    NF_TRY(check_origin(origin));
+    return context->sequence.evaluate({tokens, count}, static_cast<Origin>(origin), {logits, logit_count});
+  });
+}
+
+nf_code nf_append(nf_context* context, nf_token token, int32_t origin, nf_error* error) {
+  return change(context, error, [&] {
+    NF_TRY(check_origin(origin));
+    return context->sequence.append(token, static_cast<Origin>(origin));
+  });
+}
+
+nf_code nf_logits(nf_context* context, const int32_t** row, nf_error* error) {
+  return change(context, error, [&] {
+    NF_TRY(require(row != nullptr, "row"));
+    Span<const int32_t> logits;
+    const Status status = context->sequence.logits(logits);
+    *row = status.ok() ? logits.data() : nullptr;
+    return status;
+  });
+}
+
+nf_code nf_rewind(nf_context* context, uint32_t size, nf_error* error) {
+  return change(context, error, [&] { return context->sequence.rewind(size); });
+}
+
+nf_code nf_sample(nf_context* context, const nf_sampling* sampling, nf_token* token, nf_error* error) {
+  return change(context, error, [&] {
+    NF_TRY(require(token != nullptr, "token"));
+    return sample(*context, or_defaults(sampling), *token);
+  });
+}
+
+nf_code nf_generate(nf_context* context, const nf_generation* generation, int32_t* stop_reason, nf_error* error) {
+  int32_t unwanted = 0;
+  return change(context, error, [&] {
+    return generate(*context, or_defaults(generation), stop_reason != nullptr ? *stop_reason : unwanted);
+  });
+}

@@ -1,0 +1,63 @@
+// runtime/sampler.h: picks the next token from a row of logits.
+#pragma once
+
+#include "runtime/nofloat.h"
+#include "simd/kernels.h"
+#include "tokenizer/token.h"
+
+namespace nf {
+
+Status check_sampling(const nf_sampling& sampling);
+
+// The random number behind the token at `position`, as a fraction of 2^64.
+uint64_t draw(uint64_t seed, uint64_t position);
+
+// Holds only scratch, of the same size for any vocabulary: no pick depends on an earlier one.
+//
+// Tokens rank by logit, and ties by index. Each filter keeps the tokens down to some rank, so the survivors are known
+// by one cutoff, which selection finds with no sorting and no copy of the row.
+class Sampler {
+ public:
+  static constexpr size_t kRepeatWindow = 64;
+  static constexpr size_t kMostBanned = 32;
+
+  // `history` is the whole sequence so far. The options have passed check_sampling, and the ids index `logits`.
+  Token pick(const Kernels& kernels, Span<const int32_t> logits, Span<const Token> history, const nf_sampling& sampling,
+             Span<const Token> banned = {});
+
+ private:
+  using Rank = uint64_t;  // the logit, reversed, above the token: lower is better
+  static constexpr int kBucketBits = 9;
+  static constexpr size_t kShortlist = 256;
+
+  struct Alteration {
+    Token token;
+    int32_t logit;
+  };
+
+  void alter(Token token, int32_t logit);
+  template <class Stretch, class Single>
+  void walk_row(size_t begin, size_t end, Stretch stretch, Single single) const;
+  template <class Visit>
+  void scan(Rank worst, size_t begin, size_t end, Visit visit) const;
+  template <class Goal, class Items>
+  uint64_t select(uint64_t low, uint64_t high, Goal goal, Items items);
+  template <class Goal, class Mass>
+  Rank select_rank(Rank best, Rank worst, Goal goal, Mass mass);
+
+  int32_t largest() const;
+  Token first_with(int32_t logit) const;
+  Rank shorten_list(size_t count);
+  Rank make_shortlist(size_t count);
+  Token draw_token(int32_t top, Rank worst, uint32_t temperature, uint64_t fraction);
+
+  const Kernels* kernels_;
+  Span<const int32_t> logits_;
+  size_t altered_;
+  size_t listed_;                                        // once there is a shortlist, it stands for the row
+  Alteration alterations_[kRepeatWindow + kMostBanned];  // by token
+  Rank shortlist_[kShortlist];
+  uint64_t buckets_[size_t{1} << kBucketBits];
+};
+
+}  // namespace nf
