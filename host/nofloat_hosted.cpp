@@ -1,0 +1,106 @@
+// host/nofloat_hosted.cpp: the hosted helpers of the C API.
+#include <cstdio>
+
+#include "host/session.h"
+
+namespace nf {
+namespace {
+
+// A handle's `owner` is one of these. A context keeps its model alive, so the two may be freed in either order.
+struct OwnedModel : std::enable_shared_from_this<OwnedModel> {
+  OwnedModel(const char* path, const nf_model_options& options) : model(path, options) {}
+
+  LoadedModel model;
+  std::shared_ptr<OwnedModel> callers_share;
+};
+struct OwnedContext {
+  std::shared_ptr<OwnedModel> model;
+  std::unique_ptr<ThreadPool> pool;
+  Session session;
+};
+
+// No exception may cross into C.
+template <class Body>
+nf_code guard(nf_error* error, Body body) {
+  nf_error failure{.code = NF_SYSTEM, .layer = -1, .number = 0, .message = ""};
+  try {
+    return report(body(), error);
+  } catch (const std::exception& thrown) {
+    if (const auto* known = dynamic_cast<const ApiError*>(&thrown)) failure = known->error();
+    std::snprintf(failure.message, sizeof failure.message, "%s", thrown.what());
+  }
+  if (error != nullptr) *error = failure;
+  return failure.code;
+}
+
+Status lend_threads(uint32_t threads, nf_platform& platform, std::unique_ptr<ThreadPool>& pool) {
+  if (threads > ThreadPool::kMaxThreads) {
+    return {.code = Code::kBadArgument,
+            .what = "`threads` is {a}, above its limit of {b}",
+            .a = threads,
+            .b = ThreadPool::kMaxThreads};
+  }
+  if (platform.parallel_for != nullptr) return {};
+  pool = std::make_unique<ThreadPool>(threads != 0 ? threads : default_thread_count());
+  const Executor executor = pool->executor();
+  platform = {executor.parallel_for, executor.user, executor.workers, platform.poll, platform.user};
+  return {};
+}
+
+}  // namespace
+}  // namespace nf
+
+using namespace nf;  // NOLINT(google-build-using-namespace): the functions below are that namespace's face to C
+
+nf_code nf_model_load(const char* path, const nf_model_options* options, uint32_t threads, nf_model** model,
+                      nf_error* error) {
+  return guard(error, [&]() -> Status {
+    NF_TRY(require(model != nullptr, "model"));
+    *model = nullptr;
+    NF_TRY(require(path != nullptr, "path"));
+    nf_model_options chosen = or_defaults(options);
+    std::unique_ptr<ThreadPool> pool;
+    NF_TRY(lend_threads(threads, chosen.platform, pool));
+    const auto owned = std::make_shared<OwnedModel>(path, chosen);
+    owned->callers_share = owned;
+    *model = &owned->model.handle();
+    (*model)->owner = owned.get();
+    return {};
+  });
+}
+
+nf_code nf_context_create(const nf_model* model, const nf_context_options* options, uint32_t threads,
+                          nf_context** context, nf_error* error) {
+  return guard(error, [&]() -> Status {
+    NF_TRY(require(context != nullptr, "context"));
+    *context = nullptr;
+    NF_TRY(check_handle(model));
+    nf_context_options chosen = or_defaults(options);
+    std::unique_ptr<ThreadPool> pool;
+    NF_TRY(lend_threads(threads, chosen.platform, pool));
+    const auto share = model->owner != nullptr ? static_cast<OwnedModel*>(model->owner)->shared_from_this() : nullptr;
+    auto* const owned = new OwnedContext{share, std::move(pool), Session(*model, chosen)};
+    *context = owned->session.handle();
+    (*context)->owner = owned;
+    return {};
+  });
+}
+
+nf_code nf_prompt(nf_context* context, const char* text, size_t size, uint32_t flags, nf_error* error) {
+  return guard(error, [&]() -> Status {
+    NF_TRY(check_handle(context));
+    NF_TRY(require(text != nullptr || size == 0, "text"));
+    const uint32_t continuing = context->sequence.size() != 0 ? NF_NO_BOS : 0;
+    const std::vector<Token> tokens = tokenize(*context->model, {text, size}, flags | continuing);
+    call_api(nf_evaluate, context, tokens.data(), tokens.size(), NF_PROMPT, nullptr, size_t{0});
+    return {};
+  });
+}
+
+void nf_context_free(nf_context* context) {
+  if (context != nullptr) delete static_cast<OwnedContext*>(context->owner);
+}
+
+void nf_model_free(nf_model* model) {
+  if (model != nullptr && model->owner != nullptr) static_cast<OwnedModel*>(model->owner)->callers_share = nullptr;
+}

@@ -1,0 +1,63 @@
+// host/session.cpp: asks the C API for each size, and takes that much from the heap.
+#include "host/session.h"
+
+#include <new>
+
+namespace nf {
+
+ApiError::ApiError(const nf_error& error, std::string_view subject)
+    : Error((subject.empty() ? "" : printable(subject) + ": ") + error.message), error_(error) {}
+
+Memory allocate(uint64_t bytes) {
+  Memory memory(bytes <= uint64_t{PTRDIFF_MAX} ? new (std::nothrow) uint8_t[static_cast<size_t>(bytes)] : nullptr);
+  if (!memory) throw Error("cannot get " + std::to_string(divide_up<uint64_t>(bytes, 1 << 20)) + " MiB of memory");
+  return memory;
+}
+
+nf_platform platform_of(ThreadPool& pool) {
+  const Executor executor = pool.executor();
+  return {executor.parallel_for, executor.user, executor.workers, nullptr, nullptr};
+}
+
+LoadedModel::LoadedModel(const std::string& path, const nf_model_options& options) : files_(path) {
+  const auto check_file = [&path](const Status& status) {
+    if (nf_error error; report(status, &error) != NF_OK) throw ApiError(error, path);
+  };
+  Arena measured;
+  check_file(nf_model().plan(files_.parts(), options, measured));
+  memory_ = allocate(measured.needed());
+  Arena arena(memory_.get(), static_cast<size_t>(measured.needed()));
+  check_file(handle_.plan(files_.parts(), options, arena));
+  check_file(handle_.load(files_.parts(), options.platform));
+  measured.take<nf_model>(1);
+  arena_bytes_ = measured.needed();
+}
+
+std::vector<Token> tokenize(const nf_model& model, std::string_view text, uint32_t flags) {
+  const size_t scratch_size = nf_tokenize_scratch(text.size());
+  const Memory scratch = allocate(scratch_size);
+  const uint64_t capacity = model.tokenizer_status.ok() ? model.tokenizer.max_tokens(text.size()) : 0;
+  const Memory room = allocate(capacity * sizeof(Token));
+  auto* const tokens = reinterpret_cast<Token*>(room.get());
+  size_t count = 0;
+  call_api(nf_tokenize, &model, text.data(), text.size(), flags, scratch.get(), scratch_size, tokens,
+           static_cast<size_t>(capacity), &count);
+  return {tokens, tokens + count};
+}
+
+std::string detokenize(const nf_model& model, Span<const Token> tokens, uint32_t flags) {
+  size_t size = 0;
+  nf_detokenize(&model, tokens.data(), tokens.size(), flags, nullptr, 0, &size, nullptr);  // only measures
+  std::string text(size, '\0');
+  call_api(nf_detokenize, &model, tokens.data(), tokens.size(), flags, text.data(), text.size(), &size);
+  return text;
+}
+
+Session::Session(const nf_model& model, const nf_context_options& options) {
+  size_t size = 0;
+  call_api(nf_context_size, &model, &options, &size);
+  memory_ = allocate(size);
+  call_api(nf_context_open, &model, &options, memory_.get(), size, &handle_);
+}
+
+}  // namespace nf

@@ -1,0 +1,73 @@
+// host/session.h: models and contexts of the C API that own their files, memory and threads.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "host/model_files.h"
+#include "host/thread_pool.h"
+#include "runtime/handles.h"
+
+namespace nf {
+
+// A failed call of the C API, with its code.
+class ApiError : public Error {
+ public:
+  explicit ApiError(const nf_error& error, std::string_view subject = {});
+  const nf_error& error() const { return error_; }
+
+ private:
+  nf_error error_;
+};
+
+// Calls a function of the C API, and throws if it fails.
+template <class Function, class... Arguments>
+void call_api(Function function, Arguments... arguments) {
+  nf_error error;
+  if (function(arguments..., &error) != NF_OK) throw ApiError(error);
+}
+
+// Not cleared, so that the pages which a job never uses cost nothing.
+using Memory = std::unique_ptr<uint8_t[]>;
+Memory allocate(uint64_t bytes);
+
+// The pool must outlive whatever is given the platform.
+nf_platform platform_of(ThreadPool& pool);
+
+class LoadedModel {
+ public:
+  explicit LoadedModel(const std::string& path, const nf_model_options& options = {});
+  LoadedModel(const LoadedModel&) = delete;
+  LoadedModel& operator=(const LoadedModel&) = delete;
+
+  nf_model& handle() { return handle_; }
+  const nf_model& handle() const { return handle_; }
+  const ModelFiles& files() const { return files_; }
+  // What nf_model_size would state.
+  uint64_t arena_bytes() const { return arena_bytes_; }
+
+ private:
+  ModelFiles files_;
+  uint64_t arena_bytes_ = 0;
+  Memory memory_;
+  nf_model handle_;
+};
+
+std::vector<Token> tokenize(const nf_model& model, std::string_view text, uint32_t flags = 0);
+std::string detokenize(const nf_model& model, Span<const Token> tokens, uint32_t flags = 0);
+
+// A context in an arena of its own.
+class Session {
+ public:
+  Session(const nf_model& model, const nf_context_options& options);
+
+  nf_context* handle() const { return handle_; }
+  Context& sequence() const { return handle_->sequence; }
+
+ private:
+  Memory memory_;
+  nf_context* handle_ = nullptr;
+};
+
+}  // namespace nf
