@@ -1,0 +1,40 @@
+// gates/bench.h: prompt and generation speed, as llama-bench defines them.
+#pragma once
+
+#include <vector>
+
+#include "gates/scoring.h"
+#include "host/session.h"
+
+namespace nf {
+
+// Both tests start from a cache that holds `depth` tokens. A count of 0 leaves its test out.
+struct BenchOptions {
+  uint32_t prompt = 512;
+  uint32_t generated = 128;
+  uint32_t depth = 0;
+  uint32_t repetitions = 5;
+  Progress progress{};
+
+  // The last token that is picked needs a place too.
+  uint32_t capacity() const { return depth + max(prompt, generated + 1); }
+};
+
+// In tokens per second.
+struct Speeds {
+  std::vector<Statistic> samples;
+
+  Statistic mean() const;
+  Statistic standard_deviation() const;
+};
+
+struct BenchResult {
+  Speeds prefill;
+  Speeds decode;
+};
+
+// Each test runs once, untimed, to warm up. Prefill ends with the head and a greedy pick. Decoding is the loop of
+// nf_generate, which for each token runs the layers and the head, picks, extends the digest and decodes the text.
+BenchResult bench(const Session& session, const BenchOptions& options);
+
+}  // namespace nf

@@ -1,0 +1,173 @@
+// gates/row_statistics.cpp: exponentials from tables, and a form of KL that loses nothing to cancellation.
+#include "gates/row_statistics.h"
+
+#include <algorithm>
+#include <array>
+
+#include "fixedpoint/elementary.h"
+#include "host/error.h"
+
+namespace nf {
+namespace {
+
+constexpr int kNatBits = Distribution::kLogProbabilityBits;
+constexpr int kExtraBits = kNatBits - kLogitFractionBits;
+
+constexpr uint64_t multiply_high(uint64_t a, uint64_t b) { return multiply_unsigned(a, b).high; }
+
+// e^-gap for a gap between Q20 logits, as the product of three table entries. It is mantissa / 2^(61 + shift), within
+// 2^-50 of itself. Past 64, where even 2^24 tokens together weigh under 1e-20, it is 0.
+class Decay {
+ public:
+  static constexpr int kBits = 61;
+  struct Value {
+    uint64_t mantissa;
+    int shift;
+
+    uint64_t fixed() const { return shift < 63 ? round_shift(mantissa, shift) : 0; }
+  };
+
+  static const Decay& tables() {
+    static const Decay kTables;
+    return kTables;
+  }
+
+  Value operator()(int64_t gap) const {
+    const Value& whole = whole_[static_cast<size_t>(min<int64_t>(gap >> kLogitFractionBits, kReach))];
+    const auto fraction = static_cast<size_t>(gap);
+    const uint64_t product = multiply_high(coarse_[fraction / kSteps % kSteps], fine_[fraction % kSteps]);
+    return {multiply_high(whole.mantissa, product), whole.shift};
+  }
+
+ private:
+  static constexpr size_t kSteps = 1 << (kLogitFractionBits / 2);
+  static constexpr size_t kReach = 64;
+
+  Decay() {
+    // A mantissa from 2^62 to 2^63: the fractions' own shifts, 0 or 1, are applied at once.
+    const auto exact = [](size_t gap) -> Value {
+      const Dyadic power = exp(-(static_cast<int64_t>(gap) << (kLogBits - kLogitFractionBits)));
+      return {static_cast<uint64_t>(power.mantissa) << 2, -power.exponent - kUnitBits};
+    };
+    const auto in_q63 = [&](size_t gap) { return exact(gap).mantissa >> exact(gap).shift; };
+    for (size_t i = 0; i < kSteps; ++i) {
+      fine_[i] = in_q63(i);
+      coarse_[i] = in_q63(i * kSteps);
+    }
+    for (size_t i = 0; i < kReach; ++i) whole_[i] = exact(i << kLogitFractionBits);
+  }
+
+  std::array<uint64_t, kSteps> fine_{};
+  std::array<uint64_t, kSteps> coarse_{};
+  std::array<Value, kReach + 1> whole_{};
+};
+
+// Of two probabilities whose logarithms differ by u, as fractions of the larger:
+constexpr int kTermBits = 61;
+struct Terms {
+  Wide kl;              // the token's share of KL, in Q(kTermBits + 11)
+  uint64_t difference;  // 1 - e^-u, in Q(kTermBits)
+};
+constexpr int kKlTermBits = kTermBits + 11;
+
+// With d = ln q - ln p, KL is the sum of p (e^d - 1 - d). No term is negative, and an error in the rows' normalisers
+// enters only squared. Over the larger of p and q, a term is u - 1 + e^-u if that is p, and else 1 - (1 + u) e^-u.
+Terms terms_of(const Decay& decay, uint64_t u, bool candidate_larger) {
+  constexpr uint64_t kUnity = uint64_t{1} << kTermBits;
+  if (u >> (kNatBits - 7) == 0) {  // below 1/128, where the closed forms would cancel: series to u^5
+    const uint64_t x = u << (64 - kNatBits);
+    const auto nest = [x](uint64_t coefficient, uint64_t inner) { return coefficient - multiply_high(x, inner); };
+    const uint64_t of_reference = nest(kUnity / 2, nest(kUnity / 6, nest(kUnity / 24, kUnity / 120)));
+    const uint64_t difference = multiply_high(x, nest(kUnity, of_reference));
+    // The two forms add up to u (1 - e^-u).
+    const uint64_t factor = candidate_larger ? nest(kUnity, of_reference) - of_reference : of_reference;
+    return {Wide{multiply_high(multiply_high(x << 7, x << 7), factor), 0} >> (14 + kTermBits - kKlTermBits),
+            difference};
+  }
+  uint64_t power = decay(static_cast<int64_t>(u >> kExtraBits)).fixed();
+  power -= multiply_high(power, u << (64 - kExtraBits) >> kLogitFractionBits);  // the rest of u is below 2^-20
+  const uint64_t difference = kUnity - power;
+  const Wide lost = Wide{difference, 0} << (kKlTermBits - kTermBits);
+  const Wide scaled = multiply_unsigned(u, candidate_larger ? power : kUnity) >> (kNatBits + kTermBits - kKlTermBits);
+  return {candidate_larger ? lost - scaled : scaled - lost, difference};
+}
+
+// A sum that is not negative, times a positive factor, as a statistic.
+Statistic scaled(Wide sum, int fraction_bits, Dyadic factor) {
+  const int excess = max(bit_width(sum) - 61, 0);
+  const int64_t product = times_unit(static_cast<int64_t>((sum >> excess).low), factor.mantissa / 2);
+  return Statistic::of({product, excess - fraction_bits + factor.exponent + kUnitBits + 1});
+}
+
+}  // namespace
+
+Distribution::Distribution(Span<const int32_t> logits) : logits_(logits) {
+  if (logits.empty()) throw Error("a row of logits is empty");
+  int32_t top = INT32_MIN;
+  for (const int32_t logit : logits) top = max(top, logit);
+  const int32_t* const first = std::find(logits.begin(), logits.end(), top);
+  top_ = static_cast<Token>(first - logits.begin());
+
+  const Decay& decay = Decay::tables();
+  int32_t second = logits.size() == 1 ? top : INT32_MIN;
+  Wide total{uint64_t{1} << Decay::kBits, 0};
+  for (const int32_t& logit : logits) {
+    if (&logit == first) continue;
+    second = max(second, logit);
+    total += Wide{decay(int64_t{top} - logit).fixed(), 0};
+  }
+  margin_ = int64_t{top} - second;
+  const int excess = bit_width(total) - 62;
+  log_top_ =
+      -round_shift(ln({static_cast<int64_t>((total >> excess).low), excess - Decay::kBits}), kLogBits - kNatBits);
+}
+
+int64_t Distribution::log_probability(Token token) const {
+  if (static_cast<size_t>(token) >= logits_.size()) {
+    throw Error("the token id " + std::to_string(token) + " is outside the vocabulary of " +
+                std::to_string(logits_.size()));
+  }
+  return log_top_ + ((int64_t{logits_[static_cast<size_t>(token)]} - logits_[static_cast<size_t>(top_)]) << kExtraBits);
+}
+
+Divergence compare(const Distribution& reference, const Distribution& candidate) {
+  const Span<const int32_t> p = reference.logits();
+  const Span<const int32_t> q = candidate.logits();
+  if (p.size() != q.size()) {
+    throw Error("cannot compare rows of " + std::to_string(p.size()) + " and " + std::to_string(q.size()) + " logits");
+  }
+  const int64_t p_top = p[static_cast<size_t>(reference.top())];
+  const int64_t q_top = q[static_cast<size_t>(candidate.top())];
+  const int64_t p_log_top = reference.log_probability(reference.top());
+  const int64_t q_log_top = candidate.log_probability(candidate.top());
+
+  // Each token is weighed in the row that likes it better, relative to that row's top. A weight keeps 32 bits, so that
+  // the sums, of terms up to 2^13 over 2^24 tokens, fit.
+  constexpr int kWeightBits = 32;
+  constexpr int kSumBits = 88;
+  const Decay& decay = Decay::tables();
+  Wide kl[2];
+  Wide variation;
+  uint64_t largest = 0;
+  for (size_t i = 0; i < p.size(); ++i) {
+    const int64_t p_gap = p_top - p[i];
+    const int64_t q_gap = q_top - q[i];
+    const int64_t d = ((p_gap - q_gap) << kExtraBits) + q_log_top - p_log_top;
+    const bool candidate_larger = d > 0;
+    largest = max(largest, magnitude(d));
+    const Terms terms = terms_of(decay, magnitude(d), candidate_larger);
+    const Decay::Value weight = decay(candidate_larger ? q_gap : p_gap);
+    const uint64_t mantissa = weight.mantissa >> (Decay::kBits - kWeightBits);
+    const Wide term = multiply_unsigned(terms.kl.low, mantissa) + Wide{0, terms.kl.high * mantissa};
+    kl[candidate_larger ? 1 : 0] += term >> (weight.shift + kKlTermBits + kWeightBits - kSumBits);
+    variation += multiply_unsigned(candidate_larger ? 0 : terms.difference, mantissa) >> weight.shift;
+  }
+
+  const Dyadic p_scale = exp(p_log_top << (kLogBits - kNatBits));
+  Divergence result{scaled(kl[0], kSumBits, p_scale), scaled(variation, kTermBits + kWeightBits, p_scale),
+                    Statistic::of({static_cast<int64_t>(largest), -kNatBits})};
+  result.kl += scaled(kl[1], kSumBits, exp(q_log_top << (kLogBits - kNatBits)));
+  return result;
+}
+
+}  // namespace nf

@@ -1,0 +1,86 @@
+// gates/scoring.cpp: teacher forcing, and perplexity.
+#include "gates/scoring.h"
+
+#include <vector>
+
+#include "fixedpoint/elementary.h"
+#include "gates/row_statistics.h"
+#include "host/session.h"
+
+namespace nf {
+namespace {
+
+constexpr size_t kMostLogitBytes = size_t{64} << 20;
+
+Statistic sum_of_nll(const Executor& executor, Span<const int32_t> rows, Span<const Token> targets) {
+  const size_t width = rows.size() / targets.size();
+  std::vector<Statistic> each(targets.size());
+  check(executor.for_each(static_cast<uint32_t>(each.size()), [&](uint32_t row, uint32_t /*worker*/) {
+    each[row] = Distribution(rows.slice(row * width, width)).negative_log_likelihood(targets[row]);
+  }));
+  Statistic sum;
+  for (const Statistic nll : each) sum += nll;
+  return sum;
+}
+
+}  // namespace
+
+void for_each_rows(Context& context, Span<const Token> tokens, const Scoring& scoring,
+                   const std::function<void(size_t, Span<const int32_t>)>& visit) {
+  const size_t width = context.model().config.vocabulary;
+  const size_t most_rows =
+      min<size_t>(context.options().batch, max<size_t>(kMostLogitBytes / sizeof(int32_t) / width, 1));
+  const Memory memory = allocate(min(most_rows, tokens.size()) * width * sizeof(int32_t));
+  check(context.rewind(0));
+  for (size_t at = 0; at < tokens.size();) {
+    const bool wanted = at >= scoring.first_row;
+    size_t end = min(wanted ? at + most_rows : scoring.first_row, tokens.size());
+    if (at < scoring.split) end = min(end, scoring.split);
+    const Span<int32_t> rows{reinterpret_cast<int32_t*>(memory.get()), wanted ? (end - at) * width : 0};
+    check(
+        context.evaluate(tokens.slice(at, end - at), at < scoring.split ? Origin::kPrompt : Origin::kGenerated, rows));
+    if (wanted) visit(at, rows);
+    at = end;
+  }
+}
+
+Perplexity measure_perplexity(Context& context, Span<const Token> tokens, const PerplexityOptions& options) {
+  const size_t size = options.chunk;
+  const size_t width = context.model().config.vocabulary;
+  if (size_t{options.split} + 2 > size) {
+    throw Error("a split at " + std::to_string(options.split) + " leaves nothing to score in chunks of " +
+                std::to_string(size));
+  }
+  Perplexity result{
+      .chunks = min<uint64_t>(tokens.size() / size, options.most_chunks), .rows = 0, .mean_nll = {}, .value = {}};
+  if (result.chunks == 0) {
+    throw Error("the text has " + std::to_string(tokens.size()) + " tokens, and one chunk needs " +
+                std::to_string(size) + ": give more text, or a smaller -c");
+  }
+  // Targets are looked up on other threads, where nothing may throw.
+  for (const Token token : tokens) {
+    if (static_cast<size_t>(token) < width) continue;
+    throw Error("the token id " + std::to_string(token) + " is outside the vocabulary of " + std::to_string(width));
+  }
+
+  Statistic sum;
+  for (size_t index = 0; index < result.chunks; ++index) {
+    const Span<const Token> chunk = tokens.slice(index * size, size);
+    std::vector<Token> inputs(chunk.begin(), chunk.end() - 1);
+    if (options.bos != kNoToken) inputs[0] = options.bos;
+    for_each_rows(context, inputs, {options.split, options.split}, [&](size_t position, Span<const int32_t> rows) {
+      sum += sum_of_nll(context.options().executor, rows, chunk.slice(position + 1, rows.size() / width));
+      result.rows += rows.size() / width;
+    });
+    if (options.progress) options.progress(index + 1, result.chunks);
+  }
+  result.mean_nll = sum / result.rows;
+  if (Statistic::of({700, 0}) < result.mean_nll) {
+    throw Error("the perplexity is too large to state: its logarithm is " +
+                std::string(result.mean_nll.places(1).c_str()));
+  }
+  result.value = exp(static_cast<int64_t>((result.mean_nll.raw >> (Statistic::kBits - kLogBits)).low));
+  return result;
+}
+
+}  // namespace nf
