@@ -1,0 +1,181 @@
+// cli/arguments.cpp: parses flags, suggests the right one, and lays out the help.
+#include "cli/arguments.h"
+
+#include <algorithm>
+#include <charconv>
+#include <numeric>
+
+#include "cli/terminal.h"
+#include "host/error.h"
+
+namespace nf::cli {
+namespace {
+
+std::string lower_case(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return result;
+}
+
+// Insertions, deletions, replacements and swaps of neighbours.
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::vector<size_t>> cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
+  std::iota(cost[0].begin(), cost[0].end(), size_t{0});
+  for (size_t i = 1; i <= a.size(); ++i) {
+    cost[i][0] = i;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      cost[i][j] =
+          std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1, cost[i - 1][j - 1] + (a[i - 1] != b[j - 1] ? 1 : 0)});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+        cost[i][j] = min(cost[i][j], cost[i - 2][j - 2] + 1);
+    }
+  }
+  return cost[a.size()][b.size()];
+}
+
+std::string bare(std::string_view name) {
+  return lower_case(name.substr(min(name.find_first_not_of('-'), name.size()), 40));
+}
+
+[[noreturn]] void refuse(const Flag& flag, const std::string& wanted, const std::string& given) {
+  throw Error(flag.name() + " takes " + wanted + ", not \"" + printable(given) + "\"");
+}
+
+}  // namespace
+
+std::string suggestion(std::string_view word, const std::vector<std::string_view>& names) {
+  const std::string typed = bare(word);
+  std::string best;
+  size_t least = typed.size() / 3 + 1;
+  for (const std::string_view name : names) {
+    const std::string known = bare(name);
+    const bool abbreviates =
+        min(typed.size(), known.size()) >= 3 && (known.starts_with(typed) || typed.starts_with(known));
+    const size_t distance = min(edit_distance(typed, known), abbreviates ? size_t{1} : SIZE_MAX);
+    if (distance >= least || name.empty()) continue;
+    least = distance;
+    best = "; did you mean " + std::string(name) + "?";
+  }
+  return best;
+}
+
+Arguments::Arguments(const Command& command, const std::vector<std::string>& words) : command_(command) {
+  for (size_t i = 0; i < words.size() && !wants_help_; ++i) {
+    const std::string& word = words[i];
+    if (word == "-h" || word == "--help") {
+      wants_help_ = true;
+    } else if (word.size() < 2 || word[0] != '-') {
+      if (command.operand.empty() || operand_) {
+        throw Error("unexpected argument \"" + printable(word) + "\": the usage is nofloat " +
+                    std::string(command.name) + " " + std::string(command.usage));
+      }
+      operand_ = word;
+    } else {
+      const size_t equals = word.find('=');
+      const Flag& flag = find(word.substr(0, equals));
+      const bool attached = equals != std::string::npos;
+      if (flag.value.empty() && attached) throw Error(flag.name() + " takes no value");
+      if (!flag.value.empty() && !attached && i + 1 == words.size()) {
+        throw Error(word + " needs a value: " + word + " " + std::string(flag.value));
+      }
+      given_.emplace_back(flag.long_name, flag.value.empty() ? "" : attached ? word.substr(equals + 1) : words[++i]);
+    }
+  }
+}
+
+const Flag& Arguments::find(const std::string& name) const {
+  std::vector<std::string_view> names{"--help"};
+  for (const FlagGroup& group : command_.groups) {
+    for (const Flag& flag : group.flags) {
+      if (name == flag.short_name || name == flag.long_name) return flag;
+      names.insert(names.end(), {flag.short_name, flag.long_name});
+    }
+  }
+  const std::string hint = suggestion(name, names);
+  const std::string command(command_.name);
+  throw Error(command + " has no flag " + printable(name) +
+              (hint.empty() ? "; see nofloat " + command + " --help" : hint));
+}
+
+const std::string& Arguments::operand() const {
+  if (operand_) return *operand_;
+  throw Error(std::string(command_.name) + " needs a " + std::string(command_.operand) + ": the usage is nofloat " +
+              std::string(command_.name) + " " + std::string(command_.usage));
+}
+
+std::vector<std::string> Arguments::all(const Flag& flag) const {
+  std::vector<std::string> values;
+  for (const auto& [name, value] : given_) {
+    if (name == flag.long_name) values.push_back(value);
+  }
+  return values;
+}
+
+std::optional<std::string> Arguments::text(const Flag& flag) const {
+  return has(flag) ? std::optional(all(flag).back()) : std::nullopt;
+}
+
+std::string Arguments::required(const Flag& flag) const {
+  if (const auto given = text(flag); given && !given->empty()) return *given;
+  throw Error(std::string(command_.name) + " needs " + flag.name() + " " + std::string(flag.value));
+}
+
+template <class Integer>
+Integer Arguments::integer(const Flag& flag, Integer fallback, Integer least, Integer most) const {
+  const std::optional<std::string> given = text(flag);
+  if (!given) return fallback;
+  Integer value = 0;
+  const char* const end = given->data() + given->size();
+  const auto [stop, error] = std::from_chars(given->data(), end, value);
+  if (error == std::errc{} && stop == end && value >= least && value <= most) return value;
+  refuse(flag, "a whole number from " + std::to_string(least) + " to " + std::to_string(most), *given);
+}
+template int32_t Arguments::integer(const Flag&, int32_t, int32_t, int32_t) const;
+template uint32_t Arguments::integer(const Flag&, uint32_t, uint32_t, uint32_t) const;
+template uint64_t Arguments::integer(const Flag&, uint64_t, uint64_t, uint64_t) const;
+
+Statistic Arguments::real(const Flag& flag, Statistic fallback, uint32_t most) const {
+  const std::optional<std::string> given = text(flag);
+  if (!given) return fallback;
+  Dyadic value;
+  if (parse_real(*given, value) && value.mantissa >= 0 && !(Statistic::of({most, 0}) < Statistic::of(value))) {
+    return Statistic::of(value);
+  }
+  refuse(flag, "a number from 0 to " + std::to_string(most), *given);
+}
+
+uint32_t Arguments::millionths(const Flag& flag, uint32_t fallback, uint32_t most) const {
+  constexpr int kBits = 48;
+  if (!has(flag)) return fallback;
+  const int64_t value = round_shift_saturating(real(flag, {}, most).raw, Statistic::kBits - kBits);
+  return static_cast<uint32_t>(multiply_saturating(value, 1000000, kBits));
+}
+
+size_t Arguments::choice(const Flag& flag, size_t fallback, Span<const char* const> names) const {
+  const std::optional<std::string> given = text(flag);
+  if (!given) return fallback;
+  std::string listed;
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (lower_case(*given) == names[i]) return i;
+    listed.append(i == 0 ? "" : i + 1 == names.size() ? " or " : ", ").append(names[i]);
+  }
+  refuse(flag, listed, *given);
+}
+
+std::string help_for(const Command& command) {
+  std::string text = std::string(command.summary) + "\n\n" + styled("Usage:", Style::kBold) + " nofloat ";
+  text.append(command.name).append(" ").append(command.usage).append("\n");
+  for (const FlagGroup& group : command.groups) {
+    text += heading(group.title);
+    for (const Flag& flag : group.flags) {
+      std::string names = flag.short_name.empty() ? "" : std::string(flag.short_name) + ", ";
+      names.append(flag.long_name).append(" ").append(flag.value);
+      text.append("  ").append(padded(names, 28)).append(flag.help).append("\n");
+    }
+  }
+  text += heading("Examples");
+  for (const std::string_view example : command.examples) text.append("  ").append(example).append("\n");
+  return text;
+}
+
+}  // namespace nf::cli

@@ -1,0 +1,73 @@
+// cli/arguments.h: commands as tables of flags, and the parser and help that read them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gates/statistic.h"
+
+namespace nf::cli {
+
+struct Flag {
+  std::string_view short_name;  // may be empty
+  std::string_view long_name;
+  std::string_view value;  // what the help calls it; empty for a switch
+  std::string_view help;
+
+  std::string name() const { return std::string(short_name.empty() ? long_name : short_name); }
+};
+
+struct FlagGroup {
+  std::string_view title;
+  std::vector<Flag> flags;
+};
+
+class Arguments;
+
+struct Command {
+  std::string_view name;  // one or two words
+  std::string_view summary;
+  std::string_view usage;
+  std::vector<FlagGroup> groups;
+  std::vector<std::string_view> examples;
+  int (*run)(const Arguments& arguments);  // returns the exit status
+  std::string_view operand{};              // the name of the one word that is not a flag, if there is one
+};
+
+// Every fault, in parsing and in each look-up, is an Error that names the flag. The last value of a flag counts.
+class Arguments {
+ public:
+  Arguments(const Command& command, const std::vector<std::string>& words);
+
+  bool wants_help() const { return wants_help_; }
+  const std::string& operand() const;
+  bool has(const Flag& flag) const { return !all(flag).empty(); }
+  std::vector<std::string> all(const Flag& flag) const;
+  std::optional<std::string> text(const Flag& flag) const;
+  std::string required(const Flag& flag) const;
+
+  template <class Integer>
+  Integer integer(const Flag& flag, Integer fallback, Integer least, Integer most) const;
+  // A decimal from 0 to `most`, which is a whole number.
+  Statistic real(const Flag& flag, Statistic fallback, uint32_t most) const;
+  uint32_t millionths(const Flag& flag, uint32_t fallback, uint32_t most) const;
+  // The index of a name, in either letter case.
+  size_t choice(const Flag& flag, size_t fallback, Span<const char* const> names) const;
+
+ private:
+  const Flag& find(const std::string& name) const;
+
+  const Command& command_;
+  std::vector<std::pair<std::string_view, std::string>> given_;  // by long name
+  std::optional<std::string> operand_;
+  bool wants_help_ = false;
+};
+
+std::string help_for(const Command& command);
+
+// "; did you mean X?" if one of the names is close to the word, or else nothing.
+std::string suggestion(std::string_view word, const std::vector<std::string_view>& names);
+
+}  // namespace nf::cli

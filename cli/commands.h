@@ -1,0 +1,21 @@
+// cli/commands.h: the commands, each of which has a file of its own.
+#pragma once
+
+#include "cli/arguments.h"
+
+namespace nf::cli {
+
+inline constexpr int kDone = 0;
+inline constexpr int kNotPassed = 1;  // a gate failed or was skipped
+inline constexpr int kBadInput = 2;
+
+Command run_command();
+Command tokenize_command();
+Command logits_command();
+Command perplexity_command();
+Command info_command();
+Command convert_command();
+Command bench_command();
+Command gate_tokens_command();
+
+}  // namespace nf::cli

@@ -1,0 +1,91 @@
+// cli/engine.cpp: loads the model, and sizes each context to its job.
+#include "cli/engine.h"
+
+#include "cli/terminal.h"
+#include "host/hub.h"
+
+namespace nf::cli {
+
+uint32_t thread_count(const Arguments& arguments) {
+  const uint32_t given = arguments.integer(kThreads, 0U, 1U, ThreadPool::kMaxThreads);
+  return given != 0 ? given : default_thread_count();
+}
+
+std::string model_path(const Arguments& arguments, ThreadPool& pool) {
+  if (arguments.has(kModel) == arguments.has(kRepository)) {
+    throw Error(std::string(arguments.has(kModel) ? "two models" : "no model") +
+                ": give either -m FILE or -hf OWNER/NAME");
+  }
+  if (arguments.has(kModel)) {
+    if (arguments.has(kRepositoryFile)) throw Error("-hff names a file in a repository, so it goes with -hf, not -m");
+    return arguments.required(kModel);
+  }
+  Hub hub = Hub::from_environment();
+  hub.executor = pool.executor();
+  return hub.fetch(arguments.required(kRepository), arguments.text(kRepositoryFile).value_or(""));
+}
+
+Settings::Settings(const Arguments& arguments, Mode default_mode)
+    : mode_(static_cast<Mode>(arguments.choice(kMode, static_cast<size_t>(default_mode), kModeNames))),
+      batch_(arguments.integer(kBatch, ContextOptions::kDefaultBatch, 1U, Config::kMaxContext)),
+      threads_(thread_count(arguments)),
+      pool_(threads_) {
+  if (const auto name = arguments.text(kKernel)) check(find_kernels(*name, detect_cpu(), kernels_));
+  if (arguments.has(kContextSize)) capacity_ = arguments.integer(kContextSize, 0U, 0U, Config::kMaxContext);
+}
+
+nf_context_options Settings::context_options(const nf_model& model, uint64_t wanted, uint64_t longest_input) {
+  const uint32_t limit = model.weights.config.context_length;
+  const auto sized = static_cast<uint32_t>(min<uint64_t>(wanted, limit));
+  return {.mode = static_cast<int32_t>(mode_),
+          .capacity = capacity_ == 0U ? limit : capacity_.value_or(sized),
+          .batch = static_cast<uint32_t>(min<uint64_t>(batch_, max<uint64_t>(longest_input, 1))),
+          .kernel = kernels_ != nullptr ? kernels_->name : nullptr,
+          .platform = platform_of(pool_)};
+}
+
+Engine::Engine(const Arguments& arguments, Mode default_mode)
+    : Settings(arguments, default_mode), model_(model_path(arguments, pool()), {0, platform_of(pool())}) {
+  check(model().weights_status, files().paths()[0]);
+}
+
+Session Engine::open(uint64_t input, uint64_t more, std::optional<Mode> other_mode) {
+  nf_context_options options = context_options(model(), input + more, input);
+  options.mode = static_cast<int32_t>(other_mode.value_or(mode()));
+  if (input > options.capacity) {
+    const uint32_t limit = model().weights.config.context_length;
+    throw Error("the input has " + std::to_string(input) + " tokens, and " +
+                (input > limit
+                     ? "the model's context holds " + std::to_string(limit)
+                     : "the context holds " + std::to_string(options.capacity) + ": raise -c, or leave it out"));
+  }
+  return {model(), options};
+}
+
+void Engine::note_idle_mode() const {
+  if (mode() == Mode::kLossless || model().weights.quantised_matrices != 0) return;
+  note(
+      "note: this file has no quantised matrix, so its products stay lossless; for the 8-bit path, run `nofloat "
+      "convert " +
+      printable(files().paths()[0]) + " -o q8_0.gguf --type q8_0`");
+}
+
+std::string Engine::label(const Session& session) const {
+  const ContextOptions& options = session.sequence().options();
+  return std::string(kModeNames[static_cast<size_t>(options.mode)]) + ", " + options.kernels->name + ", " +
+         std::to_string(threads()) + (threads() == 1 ? " thread" : " threads");
+}
+
+void Engine::describe(const Session& session, JsonWriter& json) {
+  const ContextOptions& options = session.sequence().options();
+  json.member("mode", kModeNames[static_cast<size_t>(options.mode)]).member("kernel", options.kernels->name);
+  json.member("arithmetic_version", nf_arithmetic_version());
+}
+
+std::string to_hex(Bytes bytes) {
+  std::string text;
+  for (const uint8_t byte : bytes) text += {"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
+  return text;
+}
+
+}  // namespace nf::cli

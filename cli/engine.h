@@ -1,0 +1,74 @@
+// cli/engine.h: the model, threads and contexts that the common flags ask for.
+#pragma once
+
+#include "cli/arguments.h"
+#include "host/json_writer.h"
+#include "host/session.h"
+
+namespace nf::cli {
+
+inline constexpr Flag kModel{"-m", "--model", "FILE", "a GGUF file"};
+inline constexpr Flag kRepository{"-hf", "--hf-repo", "OWNER/NAME",
+                                  "a Hugging Face repository, fetched once and converted to Q8_0"};
+inline constexpr Flag kRepositoryFile{"-hff", "--hf-file", "FILE", "a GGUF file in that repository, to take instead"};
+inline constexpr Flag kMode{"", "--mode", "MODE", "lossless (the default), w8a8 or hybrid"};
+inline constexpr Flag kKernel{"", "--kernel", "NAME", "portable, avx2, ... (default: the fastest that this CPU runs)"};
+inline constexpr Flag kThreads{"-t", "--threads", "N", "threads (default: one for each core)"};
+inline constexpr Flag kBatch{"-b", "--batch-size", "N", "the most tokens in one pass (default 256)"};
+inline constexpr Flag kContextSize{"-c", "--ctx-size", "N",
+                                   "tokens of context; 0 is the model's limit (default: what the job needs)"};
+inline constexpr Flag kJson{"", "--json", "", "print one JSON object"};
+
+inline FlagGroup model_flags() { return {"Model", {kModel, kRepository, kRepositoryFile}}; }
+// A command may word two of them in its own way.
+inline FlagGroup engine_flags(const Flag& mode = kMode, const Flag& context_size = kContextSize) {
+  return {"Engine (only the mode changes a result)", {mode, kKernel, kThreads, kBatch, context_size}};
+}
+
+uint32_t thread_count(const Arguments& arguments);
+// Fetches the model if need be.
+std::string model_path(const Arguments& arguments, ThreadPool& pool);
+
+// The engine flags, checked before anything slow is done.
+class Settings {
+ public:
+  explicit Settings(const Arguments& arguments, Mode default_mode = Mode::kLossless);
+
+  Mode mode() const { return mode_; }
+  uint32_t threads() const { return threads_; }
+  ThreadPool& pool() { return pool_; }
+  // For a job that would fill `wanted` tokens, and hands over at most `longest_input` of them at once.
+  nf_context_options context_options(const nf_model& model, uint64_t wanted, uint64_t longest_input);
+
+ private:
+  Mode mode_;
+  const Kernels* kernels_ = nullptr;  // the fastest
+  uint32_t batch_;
+  std::optional<uint32_t> capacity_;
+  uint32_t threads_;
+  ThreadPool pool_;
+};
+
+class Engine : public Settings {
+ public:
+  explicit Engine(const Arguments& arguments, Mode default_mode = Mode::kLossless);
+
+  const nf_model& model() const { return model_.handle(); }
+  const ModelFiles& files() const { return model_.files(); }
+  // A context for `input` tokens and up to `more` after them. An input that does not fit is an Error.
+  Session open(uint64_t input, uint64_t more, std::optional<Mode> other_mode = {});
+  // Says so on standard error if the mode can make no difference with this file.
+  void note_idle_mode() const;
+
+  // "w8a8, avx2, 2 threads"
+  std::string label(const Session& session) const;
+  // The members `mode`, `kernel` and `arithmetic_version`.
+  static void describe(const Session& session, JsonWriter& json);
+
+ private:
+  LoadedModel model_;
+};
+
+std::string to_hex(Bytes bytes);
+
+}  // namespace nf::cli

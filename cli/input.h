@@ -1,0 +1,35 @@
+// cli/input.h: the text or ids that a command works on.
+#pragma once
+
+#include "cli/arguments.h"
+#include "host/session.h"
+
+namespace nf::cli {
+
+inline constexpr Flag kPrompt{"-p", "--prompt", "TEXT", "this text, exactly as given"};
+inline constexpr Flag kFile{"-f", "--file", "FILE", "the bytes of this file; - is standard input"};
+inline constexpr Flag kIds{"", "--ids", "1,2,3", "these token ids, with no BOS added"};
+inline constexpr Flag kSpecial{"", "--special", "", "control tokens in the text count as such"};
+
+inline FlagGroup input_flags() { return {"Input", {kPrompt, kFile, kIds, kSpecial}}; }
+
+struct Input {
+  std::string text;
+  std::optional<std::vector<Token>> ids;  // instead of the text
+  uint32_t flags = 0;                     // for nf_tokenize
+
+  std::vector<Token> tokens(const nf_model& model) const;
+  // The same, but no token at all is an Error.
+  std::vector<Token> prompt(const nf_model& model) const;
+};
+
+// Every -p, then every -f, then every --ids.
+std::vector<Input> read_inputs(const Arguments& arguments);
+// For a command that takes exactly one.
+Input read_input(const Arguments& arguments);
+
+// Ids between commas or white space, with or without brackets around them.
+std::vector<Token> parse_ids(std::string_view text);
+std::string format_ids(Span<const Token> ids);
+
+}  // namespace nf::cli

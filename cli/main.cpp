@@ -1,0 +1,82 @@
+// cli/main.cpp: finds the command, and turns any failure into one line and an exit status.
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "host/error.h"
+#include "runtime/nofloat.h"
+
+namespace nf::cli {
+namespace {
+
+std::string overview(const std::vector<Command>& commands) {
+  std::string text =
+      "nofloat runs GGUF language models with integers alone, and gives the same bits on every machine.\n\n";
+  text += styled("Usage:", Style::kBold) + " nofloat COMMAND [flags]\n" + heading("Commands");
+  for (const Command& command : commands) {
+    text.append("  ").append(padded(std::string(command.name), 14)).append(command.summary).append("\n");
+  }
+  text += heading("Example") + "  " + std::string(commands[0].examples[0]) + "\n\n";
+  return text + "nofloat COMMAND --help lists a command's flags, and nofloat --version prints the version.\n";
+}
+
+[[noreturn]] void refuse_command(const std::vector<Command>& commands, const std::string& one_word,
+                                 const std::string& two_words) {
+  std::vector<std::string_view> names;
+  std::string family;
+  for (const Command& command : commands) {
+    names.push_back(command.name);
+    if (command.name.starts_with(one_word + " ")) family.append(family.empty() ? "" : ", ").append(command.name);
+  }
+  if (!family.empty()) throw Error(one_word + " needs one of its kinds: " + family);
+  std::string hint = suggestion(one_word, names);
+  if (hint.empty()) hint = suggestion(two_words, names);
+  throw Error("there is no command \"" + printable(one_word) + "\"" + (hint.empty() ? "; see nofloat --help" : hint));
+}
+
+int dispatch(std::vector<std::string> words) {
+  const std::vector<Command> commands = {run_command(),  tokenize_command(), logits_command(), perplexity_command(),
+                                         info_command(), convert_command(),  bench_command(),  gate_tokens_command()};
+  const auto is_help = [](const std::string& word) { return word == "help" || word == "--help" || word == "-h"; };
+  if (words.empty()) throw Error("no command: try nofloat --help");
+  if (words[0] == "--version") {
+    print(std::string("nofloat ") + nf_version() + " (arithmetic version " + std::to_string(nf_arithmetic_version()) +
+          ")\n");
+    return kDone;
+  }
+  if (is_help(words[0])) {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+
+  const std::string two_words = words[0] + " " + (words.size() > 1 ? words[1] : "");
+  for (const Command& command : commands) {
+    if (command.name != words[0] && command.name != two_words) continue;
+    const Arguments arguments(command, {words.begin() + (command.name == words[0] ? 1 : 2), words.end()});
+    if (!arguments.wants_help()) return command.run(arguments);
+    print(help_for(command));
+    return kDone;
+  }
+  if (!is_help(words[0]) && two_words != "gate --help" && two_words != "gate -h")
+    refuse_command(commands, words[0], two_words);
+  print(overview(commands));
+  return kDone;
+}
+
+}  // namespace
+}  // namespace nf::cli
+
+int main(int argc, char** argv) {
+  using namespace nf::cli;  // NOLINT(google-build-using-namespace)
+  prepare_streams();
+  try {
+    return dispatch({argv + (argc > 0 ? 1 : 0), argv + argc});
+  } catch (const std::bad_alloc&) {
+    note("nofloat: out of memory");
+  } catch (const nf::Error& error) {
+    note(std::string("nofloat: ") + error.what());
+  } catch (const std::exception& error) {
+    note("nofloat: " + nf::printable(error.what()));
+  }
+  return kBadInput;
+}
