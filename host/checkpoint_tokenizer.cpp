@@ -16,6 +16,10 @@ struct Role {
   std::string gguf;
 };
 
+// What the tokenizer classes of transformers assume when no file names a role's token.
+constexpr std::pair<const char*, const char*> kUsualTokens[] = {
+    {"bos", "<s>"}, {"bos", "<bos>"}, {"eos", "</s>"}, {"eos", "<eos>"}, {"eos", "<|endoftext|>"}};
+
 bool exists(const std::string& path) {
   std::error_code error;
   return std::filesystem::exists(path, error);
@@ -80,6 +84,10 @@ class TokenizerReader {
         if (is_token(id)) result_.special_ids.emplace(role.gguf, static_cast<uint32_t>(id));
       }
     }
+    for (const auto& [role, text] : kUsualTokens) {
+      const uint32_t id = result_.vocabulary.id_of(text);
+      if (is_token(id) && result_.vocabulary.pieces[id].type == Piece::kControl) result_.special_ids.emplace(role, id);
+    }
   }
 
   void read_frame() {
@@ -109,6 +117,8 @@ class TokenizerReader {
       if (result_.special_ids.contains(role)) std::erase(ids, result_.special_ids[role]);
     }
     if (!ids.empty()) listed.fail("lists more tokens than the three that GGUF has room for");
+    // A reader would assume an id, and stop at some ordinary token.
+    if (!result_.special_ids.contains("eos")) listed.fail("names no token, and a GGUF model needs one to end its text");
   }
 
   std::string chat_template() const {

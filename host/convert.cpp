@@ -108,7 +108,7 @@ TensorType stored_type(const SourceTensor& tensor, TensorType wanted, std::strin
   if (tensor.shape[0] % type_info(wanted).block_values != 0) {
     return tensor.type == TensorType::kBF16 ? TensorType::kBF16 : TensorType::kF16;
   }
-  // Four bits in the head would cost more accuracy than in all the layers together.
+  // No later layer averages out the head's errors, so it keeps eight bits.
   const bool needs_more = wanted == TensorType::kQ4_0 && tensor.type != wanted && tensor.name == head;
   return needs_more ? TensorType::kQ8_0 : wanted;
 }

@@ -1,0 +1,155 @@
+// host/checkpoint_test.cpp: a checkpoint's tensors and configuration become GGUF's, or are refused.
+#include <doctest/doctest.h>
+
+#include <cmath>
+#include <numbers>
+
+#include "host/checkpoint_testing.h"
+
+namespace nf {
+namespace {
+
+const std::string kLayer = "model.layers.0.";
+
+float stored(const TinyCheckpoint& checkpoint, const std::string& name, int index) {
+  return checkpoint.tensors.at(name).first + static_cast<float>(index) / 1024;
+}
+
+Unpacked with(const std::string& model_type, const Members& settings) {
+  TinyCheckpoint checkpoint(model_type);
+  for (const auto& [key, value] : settings) checkpoint.config[key] = value;
+  return converted(checkpoint);
+}
+
+TEST_CASE("llama's query and key rows are reordered into adjacent pairs, and qwen's are not") {
+  for (const std::string model_type : {"llama", "mistral", "qwen2", "qwen3"}) {
+    TinyCheckpoint checkpoint(model_type);
+    checkpoint.tensors[kLayer + "self_attn.k_proj.bias"] = {{16}, 100};
+    Unpacked file = converted(checkpoint);
+    const bool reordered = !model_type.starts_with("qwen");
+    CHECK(file.keys["general.architecture"] == (reordered ? "llama" : model_type));
+    CHECK(file.tensors.size() == checkpoint.tensors.size());
+    const auto value = [&](const std::string& name, size_t index) {
+      return file.tensors.at("blk.0." + name).values[index];
+    };
+    CHECK(value("attn_q.weight", 19 * 32 + 5) ==
+          stored(checkpoint, kLayer + "self_attn.q_proj.weight", (reordered ? 25 : 19) * 32 + 5));
+    CHECK(value("attn_k.bias", 2) == stored(checkpoint, kLayer + "self_attn.k_proj.bias", reordered ? 1 : 2));
+    CHECK(value("attn_v.weight", 32) == stored(checkpoint, kLayer + "self_attn.v_proj.weight", 32));
+    CHECK(value("ffn_norm.weight", 1) == stored(checkpoint, kLayer + "post_attention_layernorm.weight", 1));
+  }
+}
+
+TEST_CASE("gpt2's matrices are transposed, and its old mask is left out") {
+  const TinyCheckpoint checkpoint("gpt2");
+  Unpacked file = converted(checkpoint);
+  CHECK(file.tensors.size() == checkpoint.tensors.size() - 1);
+  CHECK(file.tensors.at("blk.0.attn_qkv.weight").shape == std::vector<uint64_t>{32, 96});
+  CHECK(file.tensors.at("blk.0.attn_qkv.weight").values[70 * 32 + 3] ==
+        stored(checkpoint, "h.0.attn.c_attn.weight", 3 * 96 + 70));
+  CHECK(file.keys["gpt2.attention.layer_norm_epsilon"] == "1e-05");
+  CHECK(converted(checkpoint, TensorType::kQ8_0).tensors.at("position_embd.weight").type == TensorType::kF32);
+}
+
+TEST_CASE("gemma's norms gain their 1, and its image encoder is left out") {
+  const TinyCheckpoint text("gemma3_text");
+  const Unpacked file = converted(text);
+  CHECK(file.tensors.at("blk.0.ffn_norm.weight").values[3] ==
+        1 + stored(text, kLayer + "pre_feedforward_layernorm.weight", 3));
+  CHECK(file.tensors.at("blk.0.attn_k_norm.weight").values[3] ==
+        1 + stored(text, kLayer + "self_attn.k_norm.weight", 3));
+
+  TinyCheckpoint wrapped = text;
+  wrapped.config = {{"model_type", "\"gemma3\""}, {"text_config", object_of(text.config)}};
+  wrapped.tensors = {{"vision_tower.patches.weight", {{2, 2}}}};
+  for (const auto& [name, tensor] : text.tensors) wrapped.tensors["language_model." + name] = tensor;
+  CHECK((converted(wrapped).bytes == file.bytes));
+}
+
+TEST_CASE("old and new spellings, shards, a byte-order mark and CRLF give the same bytes") {
+  const Unpacked older = with("gemma3_text", {{"rope_theta", "5e5"},
+                                              {"rope_local_base_freq", "200"},
+                                              {"sliding_window_pattern", "2"},
+                                              {"rope_scaling", R"({"type": "linear", "factor": 8.0})"}});
+  TinyCheckpoint newer("gemma3_text");
+  newer.sharded = true;
+  newer.config["layer_types"] = "[\r\n\"sliding_attention\"\r\n]";
+  newer.config["rope_parameters"] = R"({"full_attention": {"rope_type": "linear", "factor": 8, "rope_theta": 500000.0},
+                                        "sliding_attention": {"rope_type": "default", "rope_theta": 200.0}})";
+  newer.other_files["config.json"] = "\xEF\xBB\xBF" + object_of(newer.config);
+  CHECK((converted(newer).bytes == older.bytes));
+  CHECK(older.keys.at("gemma3.rope.freq_base") == "500000");
+  CHECK(older.keys.at("gemma3.rope.freq_base_swa") == "200");
+  CHECK(older.keys.at("gemma3.rope.scaling.factor") == "8");
+  CHECK(older.keys.at("gemma3.attention.sliding_window_pattern") == "2");
+}
+
+TEST_CASE("llama3 scaling becomes divisors, and YaRN becomes keys") {
+  const Unpacked llama =
+      with("llama", {{"rope_theta", "500000"}, {"rope_scaling", R"({"rope_type": "llama3", "factor": 32,
+      "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 8192})"}});
+  for (size_t pair = 0; pair < 8; ++pair) {
+    const double turns = 8192 / (2 * std::numbers::pi * std::pow(500000, static_cast<double>(pair) / 8));
+    const double blend = std::clamp((turns - 1) / 3, 0.0, 1.0);
+    CHECK(llama.tensors.at("rope_freqs.weight").values.at(pair) == static_cast<float>(1 / ((1 - blend) / 32 + blend)));
+  }
+  const Unpacked qwen = with("qwen2", {{"rope_scaling", R"({"type": "yarn", "factor": 4, "attention_factor": 1})"}});
+  CHECK(qwen.keys.at("qwen2.context_length") == "2048");
+  CHECK(qwen.keys.at("qwen2.rope.scaling.original_context_length") == "512");
+  CHECK(std::stod(qwen.keys.at("qwen2.rope.scaling.attn_factor")) == doctest::Approx(1 / (1 + std::log(4) / 10)));
+}
+
+TEST_CASE("a window that GGUF cannot express limits the context") {
+  CHECK(with("mistral", {{"sliding_window", "64"}}).keys["llama.context_length"] == "64");
+  CHECK(with("mistral", {{"sliding_window", "null"}}).keys["llama.context_length"] == "512");
+  Members qwen = {{"sliding_window", "64"}, {"max_window_layers", "0"}};
+  CHECK(with("qwen2", qwen).keys["qwen2.context_length"] == "512");
+  qwen["use_sliding_window"] = "true";
+  CHECK(with("qwen2", qwen).keys["qwen2.context_length"] == "64");
+}
+
+TEST_CASE("a configuration that cannot be expressed is refused with the reason") {
+  CHECK_ERROR("is bert, and only these convert: llama", with("bert", {}));
+  CHECK_ERROR("\"hidden_act\" is relu", with("llama", {{"hidden_act", "\"relu\""}}));
+  CHECK_ERROR("\"activation_function\" is gelu,", with("gpt2", {{"activation_function", "\"gelu\""}}));
+  CHECK_ERROR("\"scale_attn_weights\" must be true", with("gpt2", {{"scale_attn_weights", "false"}}));
+  CHECK_ERROR("the type longrope", with("llama", {{"rope_scaling", R"({"type": "longrope"})"}}));
+  CHECK_ERROR("\"beta_fast\" must be 32",
+              with("llama", {{"rope_scaling", R"({"type": "yarn", "factor": 2, "beta_fast": 8})"}}));
+  CHECK_ERROR("\"partial_rotary_factor\" must be 1", with("llama", {{"partial_rotary_factor", "0.5"}}));
+  CHECK_ERROR("already quantised", with("llama", {{"quantization_config", "{}"}}));
+  CHECK_ERROR("\"query_pre_attn_scalar\" must be 16", with("gemma3_text", {{"query_pre_attn_scalar", "8"}}));
+  CHECK_ERROR("\"num_attention_heads\" should be from 1", with("llama", {{"num_attention_heads", "0"}}));
+}
+
+TEST_CASE("a missing, misshapen, unknown or damaged tensor is named") {
+  CHECK_ERROR("lm_head.weight is missing", with("llama", {{"tie_word_embeddings", "false"}}));
+  CHECK_ERROR("[40, 32], but config.json implies [48, 32]", with("llama", {{"intermediate_size", "48"}}));
+  TinyCheckpoint checkpoint;
+  checkpoint.tensors["model.norm.weight"].first = NAN;
+  CHECK_ERROR("output_norm.weight holds an infinity, a NaN", converted(checkpoint));
+  checkpoint.tensors["model.norm.weight"].type = TensorType::kQ8_0;
+  CHECK_ERROR("norm.weight has the type Q8_0", converted(checkpoint));
+  checkpoint = TinyCheckpoint("qwen3");
+  checkpoint.config["model_type"] = "\"llama\"";
+  CHECK_ERROR("k_norm.weight has no place", converted(checkpoint));
+}
+
+TEST_CASE("damaged safetensors files, and shards outside the folder, are refused") {
+  TinyCheckpoint checkpoint;
+  const std::string whole = checkpoint.files()["model.safetensors"];
+  for (const size_t size : {size_t{0}, size_t{8}, size_t{100}, whole.size() - 1}) {
+    checkpoint.other_files["model.safetensors"] = whole.substr(0, size);
+    CHECK_ERROR("the file is incomplete", converted(checkpoint));
+  }
+  checkpoint.other_files["model.safetensors"] = "version https://git-lfs.github.com/spec/v1\n";
+  CHECK_ERROR("git lfs pull", converted(checkpoint));
+  checkpoint.sharded = true;
+  for (const std::string name : {"../x", "/x", "a/../../x", "..\\\\x", "C:x", "x\\u0000", ""}) {
+    checkpoint.other_files = {{"model.safetensors.index.json", R"({"weight_map": {"w": ")" + name + "\"}}"}};
+    CHECK_ERROR("outside the folder", converted(checkpoint));
+  }
+}
+
+}  // namespace
+}  // namespace nf
