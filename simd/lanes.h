@@ -61,7 +61,7 @@ NF_INLINE V broadcast(Lane<V> x) {
 // 0, 1, 2, ...
 template <class V>
 NF_INLINE V lane_indexes() {
-  static constexpr Lane<V> kIndexes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  constexpr Lane<V> kIndexes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   return load<V>(kIndexes);
 }
 
