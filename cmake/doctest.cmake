@@ -1,0 +1,55 @@
+# cmake/doctest.cmake: puts doctest's one header under `doctest_folder`, in the build tree, without root.
+#
+# It comes from the system, or else from the distribution's package, or else from doctest's own release. A copy keeps
+# the host's other headers away from a cross compiler.
+set(doctest_folder ${PROJECT_BINARY_DIR}/doctest/include)
+set(NOFLOAT_DOCTEST_URL https://raw.githubusercontent.com/doctest/doctest/v2.4.12/doctest/doctest.h
+    CACHE STRING "Where to download doctest.h 2.4.12")
+set(doctest_sha256 94029a7d32da24a56249658147dbd2b33ff0b9ed665295cbbaf19aafff5b0ced)
+
+# apt-get gets lists of its own, since the system's may be empty and only root can fill them.
+function(nofloat_doctest_from_apt scratch result)
+  find_program(apt apt-get NO_CACHE)
+  if(NOT apt)
+    return()
+  endif()
+  message(STATUS "Obtaining doctest with apt-get")
+  file(MAKE_DIRECTORY ${scratch}/lists/partial ${scratch}/cache)
+  list(APPEND apt -o Dir::State::Lists=${scratch}/lists -o Dir::Cache=${scratch}/cache -o Acquire::Languages=none)
+  foreach(step update "download;doctest-dev")
+    execute_process(COMMAND ${apt} ${step} WORKING_DIRECTORY ${scratch} TIMEOUT 120 OUTPUT_QUIET ERROR_QUIET)
+  endforeach()
+  file(GLOB package ${scratch}/doctest-dev*.deb)
+  if(package)
+    execute_process(COMMAND dpkg-deb -x ${package} ${scratch} COMMAND_ERROR_IS_FATAL ANY)
+    set(${result} ${scratch}/usr/include/doctest/doctest.h PARENT_SCOPE)
+  endif()
+endfunction()
+
+function(nofloat_doctest_from_release scratch result)
+  message(STATUS "Obtaining doctest from ${NOFLOAT_DOCTEST_URL}")
+  file(DOWNLOAD ${NOFLOAT_DOCTEST_URL} ${scratch}/doctest.h TLS_VERIFY ON TIMEOUT 120 STATUS status)
+  list(POP_FRONT status code reason)
+  file(SHA256 ${scratch}/doctest.h sha256)
+  if(NOT sha256 STREQUAL doctest_sha256)
+    if(code EQUAL 0)
+      set(reason "the file has the wrong SHA-256")
+    endif()
+    message(FATAL_ERROR "Cannot obtain doctest: ${reason}. Install your distribution's package of it, or pass "
+                        "-DCMAKE_INCLUDE_PATH=FOLDER, where FOLDER holds doctest/doctest.h.")
+  endif()
+  set(${result} ${scratch}/doctest.h PARENT_SCOPE)
+endfunction()
+
+if(NOT EXISTS ${doctest_folder}/doctest/doctest.h)
+  set(scratch ${PROJECT_BINARY_DIR}/doctest/download)
+  find_file(doctest_header doctest/doctest.h PATHS /usr/include NO_CACHE NO_CMAKE_FIND_ROOT_PATH)
+  if(NOT doctest_header)
+    nofloat_doctest_from_apt(${scratch} doctest_header)
+  endif()
+  if(NOT doctest_header)
+    nofloat_doctest_from_release(${scratch} doctest_header)
+  endif()
+  file(COPY ${doctest_header} DESTINATION ${doctest_folder}/doctest FOLLOW_SYMLINK_CHAIN)
+  file(REMOVE_RECURSE ${scratch})
+endif()

@@ -1,0 +1,22 @@
+# cmake/flags.cmake: how the product is compiled. None of these flags reaches a program that links it.
+
+# Left alone, Clang turns some integer shifts into float conversions. A section for each function lets a linker drop
+# the unused ones.
+set(product_flags $<$<CXX_COMPILER_ID:Clang,AppleClang>:-mno-implicit-float> -ffunction-sections -fdata-sections)
+if(NOT NOFLOAT_FREESTANDING)
+  # The same objects serve the program and both libraries. Hiding their names needs machine code, hence no LTO, and
+  # names that are not bound as unique.
+  set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+  list(APPEND product_flags -fvisibility=hidden -fno-lto $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+endif()
+
+# Some distributions turn the stack protector on, and it calls the C library.
+set(core_flags ${product_flags} -ffreestanding -fno-exceptions -fno-rtti -fno-stack-protector)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  set_source_files_properties(simd/avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mbmi2")
+  set_source_files_properties(simd/avx_vnni.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mbmi2;-mavxvnni")
+  set_source_files_properties(simd/avx512_vnni.cpp PROPERTIES COMPILE_OPTIONS
+    "-mbmi2;-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512vnni")
+endif()

@@ -1,0 +1,41 @@
+# cmake/tests.cmake: one doctest program for each folder, <folder>_test, made of the folder's *_test.cpp files.
+include(cmake/doctest.cmake)
+
+# Tests take longer to compile than to run, so they get little optimisation and share a precompiled header. That needs
+# equal flags in libraries and programs.
+set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
+file(CONFIGURE OUTPUT test_headers.cpp CONTENT "")
+add_library(nofloat_test_headers STATIC ${PROJECT_BINARY_DIR}/test_headers.cpp)
+target_compile_options(nofloat_test_headers PUBLIC $<$<NOT:$<CONFIG:Debug>>:-O1>)
+target_include_directories(nofloat_test_headers SYSTEM PUBLIC ${doctest_folder})
+target_link_libraries(nofloat_test_headers PUBLIC Threads::Threads)
+target_precompile_headers(nofloat_test_headers PRIVATE <doctest/doctest.h> <algorithm> <cmath> <filesystem> <fstream>
+  <functional> <map> <memory> <optional> <random> <sstream> <string> <vector>)
+
+set(test_main ${PROJECT_BINARY_DIR}/test_main.cpp)
+file(CONFIGURE OUTPUT ${test_main} CONTENT "#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN\n#include <doctest/doctest.h>\n")
+set_source_files_properties(${test_main} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O0)
+
+set(test_folders ${core_folders} ${hosted_folders} cli)
+list(TRANSFORM test_folders APPEND /*_testing.cpp OUTPUT_VARIABLE patterns)
+file(GLOB helpers CONFIGURE_DEPENDS ${patterns})
+add_library(nofloat_testing STATIC ${test_main} ${helpers})
+target_link_libraries(nofloat_testing PUBLIC nofloat_test_headers nofloat_hosted)
+if(helpers)
+  target_precompile_headers(nofloat_testing REUSE_FROM nofloat_test_headers)
+endif()
+
+foreach(folder ${test_folders})
+  file(GLOB tests CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  if(tests)
+    add_executable(${folder}_test ${tests})
+    target_link_libraries(${folder}_test PRIVATE nofloat_testing)
+    target_precompile_headers(${folder}_test REUSE_FROM nofloat_test_headers)
+    add_test(NAME ${folder} COMMAND ${folder}_test)
+  endif()
+endforeach()
+
+if(TARGET cli_test)
+  add_dependencies(cli_test nofloat_cli)
+  target_compile_definitions(cli_test PRIVATE NOFLOAT_PROGRAM="$<TARGET_FILE:nofloat_cli>")
+endif()
