@@ -105,6 +105,9 @@ void read_sizes(Settings& keys, Config& config) {
 
 void read_window(Settings& keys, Config& config) {
   config.window = keys.count("attention.sliding_window", 0);
+  if (keys.find("attention.sliding_window_pattern").is_array) {
+    keys.fail({Code::kUnsupported, "attention.sliding_window_pattern is a list of layers, which is not supported"});
+  }
   config.window_period = keys.count("attention.sliding_window_pattern", config.architecture->window_period);
   if (config.architecture->window_period != 0) return;
   if (config.window != 0 && config.window < config.context_length) {

@@ -203,6 +203,7 @@ Status Model::plan(Span<const gguf::File> parts, Arena& arena) {
   layers = arena.take<Layer>(config.layers);
   rotation.plan(config.rotated_size, arena);
   window_rotation.plan(config.window != 0 ? config.rotated_size : 0, arena);
+  if (!arena.fits()) layers = {};  // so that `load` refuses
   return {};
 }
 
