@@ -8,13 +8,11 @@
 #include <random>
 
 #include "host/error.h"
+#include "tokenizer/tokenizer.h"
 
 namespace nf {
-namespace {
 
-// Calls plan(arena) to measure, and again to carve.
-template <class Plan>
-void plan_in(std::vector<uint8_t>& memory, Plan plan) {
+void plan_in(std::vector<uint8_t>& memory, const std::function<Status(Arena&)>& plan) {
   Arena measured;
   check(plan(measured));
   memory.assign(static_cast<size_t>(measured.needed()), 0xA5);
@@ -23,7 +21,26 @@ void plan_in(std::vector<uint8_t>& memory, Plan plan) {
   check(arena.check());
 }
 
-}  // namespace
+std::vector<Token> tokens_of(const gguf::File& file, const std::string& text) {
+  Tokenizer tokenizer;
+  std::vector<uint8_t> memory;
+  plan_in(memory, [&](Arena& arena) { return tokenizer.plan(file, arena); });
+  check(tokenizer.load({}));
+  std::vector<uint8_t> scratch(static_cast<size_t>(Tokenizer::scratch_bytes(text.size())));
+  std::vector<Token> tokens(static_cast<size_t>(tokenizer.max_tokens(text.size())));
+  size_t count = 0;
+  check(tokenizer.encode(text, {}, scratch, tokens, count));
+  tokens.resize(count);
+  return tokens;
+}
+
+std::vector<TensorType> all_tensor_types() {
+  std::vector<TensorType> types;
+  for (uint32_t id = 0; id < 256; ++id) {
+    if (type_info(TensorType{id}).runs()) types.push_back(TensorType{id});
+  }
+  return types;
+}
 
 FileBytes seeded_file(const Recipe& recipe) {
   FileBytes bytes(static_cast<size_t>(seeded_size(recipe)));
@@ -74,6 +91,20 @@ std::vector<int32_t> TestContext::last_logits() {
   Span<const int32_t> row;
   check(logits(row));
   return {row.begin(), row.end()};
+}
+
+std::vector<std::vector<double>> observe(const Model& model, const std::vector<Token>& tokens, Step step,
+                                         int32_t layer) {
+  std::vector<std::vector<double>> vectors(tokens.size());
+  auto keep = [&](const Observation& seen) {
+    if (seen.step != step || seen.layer != layer) return;
+    std::vector<double>& values = vectors.at(seen.position);
+    values.resize(std::max(values.size(), seen.first + seen.values.size()));
+    for (size_t i = 0; i < seen.values.size(); ++i) values[seen.first + i] = static_cast<double>(seen.values[i]) / kOne;
+  };
+  const auto call = [](void* user, const Observation& seen) { (*static_cast<decltype(keep)*>(user))(seen); };
+  check(TestContext(model, {.observer = {call, &keep}}).evaluate(tokens, Origin::kPrompt));
+  return vectors;
 }
 
 }  // namespace nf

@@ -7,6 +7,7 @@
 // Whatever fails here throws nf::Error, with the status's message.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,12 @@ namespace nf {
 
 using FileBytes = std::vector<uint8_t>;
 
+inline constexpr Mode kAllModes[] = {Mode::kLossless, Mode::kW8a8, Mode::kHybrid};
+inline constexpr TensorType kOnlyF32[] = {TensorType::kF32};
+
+// Each type that runs.
+std::vector<TensorType> all_tensor_types();
+
 FileBytes seeded_file(const Recipe& recipe);
 
 // The same on every machine.
@@ -25,6 +32,12 @@ std::vector<Token> random_tokens(size_t count, uint32_t vocabulary = Recipe{}.vo
 // "<the folder that the environment variable names>/<name>". Empty, after a message that says what is skipped, if there
 // is no such file.
 std::string outside_file(const char* variable, const std::string& name);
+
+// Calls plan(arena) to measure, and again to carve `memory`, which starts full of noise, as a caller's may.
+void plan_in(std::vector<uint8_t>& memory, const std::function<Status(Arena&)>& plan);
+
+// With BOS, if the file asks for it.
+std::vector<Token> tokens_of(const gguf::File& file, const std::string& text);
 
 class TestModel : public Model {
  public:
@@ -46,7 +59,7 @@ class TestModel : public Model {
 
 class TestContext : public Context {
  public:
-  // A capacity of 0 stands for the model's context length. The arena starts full of noise, as a caller's may.
+  // A capacity of 0 stands for the model's context length.
   explicit TestContext(const Model& model, ContextOptions options = {});
   TestContext(const TestContext&) = delete;
   TestContext& operator=(const TestContext&) = delete;
@@ -58,5 +71,9 @@ class TestContext : public Context {
  private:
   std::vector<uint8_t> arena_;
 };
+
+// What an observer sees as the tokens run in the lossless mode: a vector of real values for each position.
+std::vector<std::vector<double>> observe(const Model& model, const std::vector<Token>& tokens, Step step,
+                                         int32_t layer);
 
 }  // namespace nf

@@ -40,7 +40,7 @@ Layout layout_of(TensorType type) {
 Dyadic sample(Random& random, Spread spread, Dyadic size, bool subnormals) {
   const uint64_t bits = random.next();
   const auto twelve_bits = [bits](int index) { return static_cast<int64_t>(bits >> (12 * index) & 4095); };
-  const int exponent = size.exponent - (subnormals && bits >> 59 == 0 ? 20 : 0);
+  const int exponent = size.exponent - (subnormals && bits >> 59 == 0 ? 8 + static_cast<int>(twelve_bits(3) % 16) : 0);
   // The sum of three uniform values has a standard deviation of half their range.
   if (spread == Spread::kBell) {
     return {size.mantissa * (twelve_bits(0) + twelve_bits(1) + twelve_bits(2) - 6142), exponent - 11};

@@ -18,7 +18,7 @@ struct Draw {
   // The last two channels in each `outlier_period` have `outlier_size` instead; 0 means none.
   uint32_t outlier_period = 0;
   Dyadic outlier_size{};
-  bool subnormals = false;  // one scale or weight in 32 is made a million times smaller
+  bool subnormals = false;  // one scale or weight in 32 is made 2^8 to 2^23 times smaller
 };
 
 // Puts `channels` times `length` values, and ends the tensor. Only kBell suits a block type.
