@@ -10,6 +10,7 @@ constexpr size_t kMemoShare = 16;  // pieces and answers each take at most one p
 constexpr size_t kMaxSeen = 1 << 15;
 constexpr size_t kMaxAnswers = 1 << 14;
 constexpr size_t kMaxSeenBytes = 255;
+constexpr size_t kBatch = 8;  // so many pieces are cut ahead, while their memory is fetched
 
 // Up to `wanted` entries from the front of the scratch, cleared.
 template <class Entry>
@@ -81,6 +82,7 @@ Encoder::Match Encoder::first_special(Text text, bool parse_special) {
     return parse_special ? vocabulary_.is_special(token) : vocabulary_.has_kind(token, TokenKind::kUserDefined);
   };
   Match certain{.at = text.size()};
+  if (!parse_special && !vocabulary_.has_user_defined()) return certain;
   for (size_t start = 0;;) {
     Match best;
     for (size_t at = start, end = text.size(); at < end && pacer_.spend(1); ++at) {
@@ -122,7 +124,14 @@ void Encoder::add_fragment(Text fragment) {
   if (vocabulary_.is_longest_match()) add_longest_matches(fragment);
   if (vocabulary_.is_bpe()) {
     Splitter splitter(vocabulary_.rule(), fragment, pacer_);
-    for (Text piece = splitter.next(); !piece.empty() && running(); piece = splitter.next()) add_piece(piece);
+    for (size_t count = kBatch; count == kBatch && running();) {
+      Text pieces[kBatch];
+      uint32_t hashes[kBatch];
+      for (count = 0; count < kBatch && !(pieces[count] = splitter.next()).empty(); ++count) {
+        hashes[count] = expect_piece(pieces[count]);
+      }
+      for (size_t i = 0; i < count && running(); ++i) add_piece(pieces[i], hashes[i]);
+    }
   }
 }
 
@@ -132,7 +141,7 @@ void Encoder::add_sentence(Text fragment) {
   size_t start = 0;
   const auto cut = [&](size_t end) {
     const Text piece = fragment.slice(start, end - start);
-    add_space ? add_merged(piece, true) : add_piece(piece);
+    add_space ? add_merged(piece, true) : add_piece(piece, expect_piece(piece));
     add_space = false;
     start = end;
   };
@@ -155,17 +164,26 @@ void Encoder::add_longest_matches(Text fragment) {
   }
 }
 
-NF_INLINE void Encoder::add_piece(Text piece) {
-  if (seen_.empty() || piece.size() > kMaxSeenBytes) return add_merged(piece, false);
-  pacer_.spend(Pacer::kLookUp + piece.size() / 2);
+NF_INLINE uint32_t Encoder::expect_piece(Text piece) {
+  if (piece.size() > kMaxSeenBytes) return 0;
+  pacer_.spend(Pacer::kLookUp + 2 * piece.size());
   const uint32_t hash = hash_of(piece);
-  Seen& seen = seen_[place_of(hash, seen_.size())];
+  __builtin_prefetch(seen_.data() + 2 * place_of(hash, seen_.size() / 2));
+  return hash;
+}
+
+// A piece may be in either of two neighbouring entries. The later one makes way for a new piece.
+NF_INLINE void Encoder::add_piece(Text piece, uint32_t hash) {
+  if (seen_.size() < 2 || piece.size() > kMaxSeenBytes) return add_merged(piece, false);
+
+  const Span<Seen> pair = seen_.slice(2 * place_of(hash, seen_.size() / 2), 2);
   const bool is_short = piece.size() <= 8;
   const uint64_t word = word_at(piece, 0);
   const uint32_t key[2] = {static_cast<uint32_t>(is_short ? word : static_cast<uint64_t>(piece.data() - whole_.data())),
                            is_short ? static_cast<uint32_t>(word >> 32) : hash};
-  if (seen.size == piece.size() && seen.key[1] == key[1] &&
-      (is_short ? seen.key[0] == key[0] : same(whole_.slice(seen.key[0], seen.size), piece))) {
+  for (const Seen& seen : pair) {
+    if (seen.size != piece.size() || seen.key[1] != key[1]) continue;
+    if (is_short ? seen.key[0] != key[0] : !same(whole_.slice(seen.key[0], seen.size), piece)) continue;
     if (seen.tokens == 1) return add(static_cast<Token>(seen.value));
     for (size_t i = 0; i < seen.tokens; ++i) add(written(seen.value + i));
     return;
@@ -174,7 +192,8 @@ NF_INLINE void Encoder::add_piece(Text piece) {
   add_merged(piece, false);
   const auto tokens = static_cast<uint16_t>(count_ - first);
   const uint32_t value = tokens == 1 ? static_cast<uint32_t>(written(first)) : static_cast<uint32_t>(first);
-  seen = {{key[0], key[1]}, value, static_cast<uint16_t>(piece.size()), tokens};
+  pair[1] = pair[0];
+  pair[0] = {{key[0], key[1]}, value, static_cast<uint16_t>(piece.size()), tokens};
 }
 
 void Encoder::add_merged(Text piece, bool add_space) {

@@ -51,7 +51,8 @@ class Encoder {
   void add_fragment(Text fragment);
   void add_sentence(Text fragment);
   void add_longest_matches(Text fragment);
-  void add_piece(Text piece);
+  uint32_t expect_piece(Text piece);
+  void add_piece(Text piece, uint32_t hash);
   void add_merged(Text piece, bool add_space);
   void add_byte(char byte, const char* source);
 

@@ -77,14 +77,25 @@ struct Scanner {
   }
 
   template <Set Has>
-  NF_INLINE size_t run(size_t at, size_t most = SIZE_MAX) const {
-    for (; most != 0; --most) {
+  NF_INLINE size_t up_to(size_t most) const {
+    size_t at = optional<Has>(0);
+    for (size_t count = 1; count < most && at != 0; ++count) at = optional<Has>(at);
+    return at;
+  }
+
+  // Most text is ASCII, which the inner loop takes a few bytes at a time.
+  template <Set Has>
+  NF_INLINE size_t run(size_t at) const {
+    for (;;) {
+      const size_t start = at;
+      const size_t limit = min(at + 32, text.size());
+      for (; at < limit && static_cast<uint8_t>(text[at]) < 0x80; ++at) {
+        if (!Has(static_cast<uint8_t>(text[at]))) return at;
+      }
       const size_t next = optional<Has>(at);
-      if (next == at) break;
-      if (!pacer.spend(next - at)) return next;
+      if (next == at || !pacer.spend(2 * (next - start))) return next;
       at = next;
     }
-    return at;
   }
 
   // The rest are whole alternatives, which start at 0 and return 0 if they do not fit.
@@ -100,7 +111,7 @@ struct Scanner {
   }
 
   template <Set Has>
-  size_t spaced_run_and_newlines() const {
+  NF_INLINE size_t spaced_run_and_newlines() const {
     const size_t end = spaced_run<Has>();
     return end == 0 ? 0 : run<in<kNewline>>(end);
   }
@@ -116,7 +127,7 @@ struct Scanner {
 
   // White space, less its last character if that can lead the piece that follows. With `to_newline`, a run that holds
   // a newline ends at its last one instead.
-  size_t white_space(bool to_newline) const {
+  NF_INLINE size_t white_space(bool to_newline) const {
     size_t last = 0;
     size_t end = 0;
     size_t line_end = 0;
@@ -140,13 +151,18 @@ size_t cut(Text text, Pacer& pacer) {
     const size_t size = Match({text.from(at), pacer});
     if (size != 0) return at == 0 ? size : at;
     at += first_character(text.from(at)).size;
-  } while (at < text.size() && pacer.spend(4));
+  } while (at < text.size() && pacer.spend(8));
   return at;
 }
 
-template <Set Has, size_t Most = SIZE_MAX>
+template <Set Has>
 NF_INLINE size_t run_of(const Scanner& scan) {
-  return scan.run<Has>(0, Most);
+  return scan.run<Has>(0);
+}
+
+template <size_t Most, Set Has>
+NF_INLINE size_t up_to(const Scanner& scan) {
+  return scan.up_to<Has>(Most);
 }
 
 template <Set Has>
@@ -154,7 +170,7 @@ NF_INLINE size_t white_led_run_of(const Scanner& scan) {
   return scan.run_after<Has>(scan.optional<in<kWhite>>(0));
 }
 
-NF_INLINE size_t three_digits(const Scanner& scan) { return scan.run<within<kDigits>>(0, 3) == 3 ? 3 : 0; }
+NF_INLINE size_t three_digits(const Scanner& scan) { return scan.up_to<within<kDigits>>(3) == 3 ? 3 : 0; }
 
 NF_INLINE size_t gpt2_word(const Scanner& scan) {
   size_t size = scan.spaced_run<in<kLetter>>();
@@ -168,7 +184,7 @@ template <size_t MostDigits>
 NF_INLINE size_t qwen_word(const Scanner& scan) {
   size_t size = scan.contraction(true);
   if (size == 0) size = scan.run_after<in<kLetter>>(scan.optional<in<kOther | kBlank>>(0));
-  if (size == 0) size = scan.run<in<kNumber>>(0, MostDigits);
+  if (size == 0) size = scan.up_to<in<kNumber>>(MostDigits);
   if (size == 0) size = scan.spaced_run_and_newlines<in<kOther>>();
   return size != 0 ? size : scan.white_space(true);
 }
@@ -197,7 +213,7 @@ constexpr Rule built(const Rule& rule) { return is_built(first_name(rule.names))
 constexpr Rule kRules[] = {
     built({"gpt-2,phi-2,mpt,olmo,jais,trillion,granite-docling,exaone4,gigachat,a.x-4.0,mellum", {cut<gpt2_word>}}),
     built({"smollm,starcoder,refact,command-r,codeshell,exaone,minerva-7b,mellum2",
-           {cut<run_of<in<kNumber>, 1>>, cut<gpt2_word>}}),
+           {cut<up_to<1, in<kNumber>>>, cut<gpt2_word>}}),
     built({"qwen2,deepseek-r1-qwen,stablelm2,megrez,hunyuan,solar-open,kormo,f2llmv2,grok-2", {cut<qwen_word<1>>}}),
     built({.names = "llama-bpe,llama3,llama-v3,falcon3,falcon-h1,pixtral,midm-2.0,lfm2",
            .passes = {cut<qwen_word<3>>},
@@ -207,14 +223,14 @@ constexpr Rule kRules[] = {
     built({.names = "glm4,glm5", .passes = {cut<qwen_word<3>>}, .ignore_merges = true, .has_bos = false}),
     built({.names = "chatglm-bpe", .passes = {cut<qwen_word<3>>}, .has_bos = false}),
     built({"deepseek-v3,hunyuan-dense,joyai-llm",
-           {cut<run_of<in<kNumber>, 3>>, cut<run_of<within<kKanaAndHan>>>, cut<deepseek_word>}}),
+           {cut<up_to<3, in<kNumber>>>, cut<run_of<within<kKanaAndHan>>>, cut<deepseek_word>}}),
     built({"deepseek-llm",
-           {cut<run_of<in<kNewline>, 1>>, cut<white_led_run_of<within<kCasedLetters>>>,
+           {cut<up_to<1, in<kNewline>>>, cut<white_led_run_of<within<kCasedLetters>>>,
             cut<white_led_run_of<within<kListedPunctuation>>>, cut_final_white_space,
             cut<run_of<within<kAsianScripts>>>, cut<run_of<in<kNumber>>>}}),
     built({"deepseek-coder",
-           {cut<run_of<in<kNewline>, 1>>, cut<white_led_run_of<in<kLetter>>>, cut<white_led_run_of<in<kPunctuation>>>,
-            cut<run_of<within<kAsianScripts>>>, cut<run_of<in<kNumber>, 1>>}}),
+           {cut<up_to<1, in<kNewline>>>, cut<white_led_run_of<in<kLetter>>>, cut<white_led_run_of<in<kPunctuation>>>,
+            cut<run_of<within<kAsianScripts>>>, cut<up_to<1, in<kNumber>>>}}),
     built({"falcon", {cut<run_of<is_punctuation_or_ascii_symbol>>, cut<gpt2_word>, cut<three_digits>}}),
     built({"default",
            {cut<run_of<is_punctuation_or_operator>>, cut<gpt2_word>, cut<run_of<in<kNumber>>>, cut<three_digits>}}),

@@ -104,6 +104,7 @@ void Vocabulary::set_kind(Token token, TokenKind kind) {
   if (!is_special(token)) return;
   const auto first = static_cast<uint8_t>(stored(token)[0]);
   for (int set = is_control(token) ? 1 : 0; set < 2; ++set) special_starts_[set][first / 32] |= 1U << first % 32;
+  has_user_defined_ = has_user_defined_ || kind == TokenKind::kUserDefined;
   add_prefixes(stored(token));
 }
 

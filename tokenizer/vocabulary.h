@@ -66,6 +66,7 @@ class Vocabulary {
 
   // False only if no SentencePiece token holds these two characters side by side.
   bool may_join(uint32_t left, uint32_t right) const { return filter_.may_hold(pair_hash(left, right)); }
+  bool has_user_defined() const { return has_user_defined_; }
   // False only if no special token starts with this byte; control tokens count only on request.
   bool may_start_special(char byte, bool with_control) const;
   // No special token that starts the text is longer than this, nor any token of a longest-match model.
@@ -129,6 +130,7 @@ class Vocabulary {
   bool adds_space_prefix_ = false;
   bool is_phi3_ = false;
   bool has_float_scores_ = false;
+  bool has_user_defined_ = false;
 
   Strings texts_;
   Strings merges_;
