@@ -87,10 +87,7 @@ size_t position(Text text, Text part, Pacer& pacer) {
   return text.size();
 }
 
-bool holds(Text source, Text part) {
-  Pacer unpaced({});
-  return position(source, part, unpaced) != source.size();
-}
+bool holds(Text source, Text part, Pacer& pacer) { return position(source, part, pacer) != source.size(); }
 
 // What follows the last `part`, or the whole text.
 Text after_last(Text text, Text part, Pacer& pacer) {
@@ -120,21 +117,20 @@ bool is_trimmed(uint32_t code) {
 bool is_line_feed(uint32_t code) { return code == '\n'; }
 
 // Whether the template drops past reasoning, as Qwen3 and QwQ do, or as DeepSeek R1 does.
-bool drops_reasoning(Text source) {
-  return holds(source, "split('</think>')[-1].lstrip('\\n')") ||
-         holds(source, "content = content.split('</think>')[-1]");
+bool drops_reasoning(Text source, Pacer& pacer) {
+  return holds(source, "split('</think>')[-1].lstrip('\\n')", pacer) ||
+         holds(source, "content = content.split('</think>')[-1]", pacer);
 }
 
-bool is_plain(Text source) {
-  if (holds(source, kEndThink) && !drops_reasoning(source)) return false;
-  return !any_name(kOtherLayouts, [&](Text sign) { return holds(source, sign); });
+bool is_plain(Text source, Pacer& pacer) {
+  if (holds(source, kEndThink, pacer) && !drops_reasoning(source, pacer)) return false;
+  return !any_name(kOtherLayouts, [&](Text sign) { return holds(source, sign, pacer); });
 }
 
 // The text of a ChatML system turn that the template spells out whole, in one string.
-Text literal_system_text(Text source) {
+Text literal_system_text(Text source, Pacer& pacer) {
   constexpr Text kOpening = "<|im_start|>system";
-  Pacer unpaced({});
-  for (size_t at = 0; (at = position(source, kOpening, unpaced)) != source.size();) {
+  for (size_t at = 0; (at = position(source, kOpening, pacer)) != source.size();) {
     const char quote = at == 0 ? '\0' : source[at - 1];
     source = source.from(at + kOpening.size());
     if ((quote != '\'' && quote != '"') || source.empty() || take_byte(Spelling::kEscapes, source) != '\n') continue;
@@ -147,14 +143,16 @@ Text literal_system_text(Text source) {
 
 }  // namespace
 
-Status ChatFormat::open(const Tokenizer& tokenizer, Text name) {
+Status ChatFormat::open(const Tokenizer& tokenizer, Text name, Poll poll) {
   *this = {};
+  Pacer pacer(poll);
   const Text source = tokenizer.chat_template();
-  const bool is_known = is_plain(source);
+  const bool is_known = is_plain(source, pacer);
   const Layout* layout = nullptr;
   for (const Layout& candidate : layouts()) {
-    if (name.empty() ? is_known && holds(source, candidate.sign) : name == candidate.name) layout = &candidate;
+    if (name.empty() ? is_known && holds(source, candidate.sign, pacer) : name == candidate.name) layout = &candidate;
   }
+  NF_TRY(pacer.status());
   if (layout == nullptr) {
     if (!name.empty()) return {Code::kBadArgument, "the chat format {name} is not one of {detail}", name, kNames};
     return {Code::kUnsupported, "the model's chat template is {name}: name its format, one of {detail}",
@@ -171,19 +169,20 @@ Status ChatFormat::open(const Tokenizer& tokenizer, Text name) {
   tokenizer_ = &tokenizer;
   layout_ = layout;
   starts_with_bos_ = layout->needs_bos || tokenizer.adds_bos();
-  if (holds(source, layout->sign)) read_template(source);
-  return {};
+  if (holds(source, layout->sign, pacer)) read_template(source, pacer);
+  if (pacer.cancelled()) *this = {};
+  return pacer.status();
 }
 
 // The ways in which the models of one format differ.
-void ChatFormat::read_template(Text source) {
-  starts_with_bos_ = layout_->needs_bos || holds(source, "bos_token");
-  default_system_ = literal_system_text(source);
-  if (holds(source, "Cutting Knowledge Date: December 2023")) system_preamble_ = kLlamaPreamble;
-  refuses_system_ = holds(source, "System role not supported");
-  drops_reasoning_ = drops_reasoning(source);
-  keeps_last_reasoning_ = holds(source, "last_query_index");
-  opens_reasoning_ = holds(source, "assistant\\n<think>\\n'") || holds(source, "｜><think>\\n'");
+void ChatFormat::read_template(Text source, Pacer& pacer) {
+  starts_with_bos_ = layout_->needs_bos || holds(source, "bos_token", pacer);
+  default_system_ = literal_system_text(source, pacer);
+  if (holds(source, "Cutting Knowledge Date: December 2023", pacer)) system_preamble_ = kLlamaPreamble;
+  refuses_system_ = holds(source, "System role not supported", pacer);
+  drops_reasoning_ = drops_reasoning(source, pacer);
+  keeps_last_reasoning_ = holds(source, "last_query_index", pacer);
+  opens_reasoning_ = holds(source, "assistant\\n<think>\\n'", pacer) || holds(source, "｜><think>\\n'", pacer);
 }
 
 Text ChatFormat::name() const { return layout_ == nullptr ? "" : layout_->name; }

@@ -27,7 +27,7 @@ class ChatFormat {
   static constexpr const char* kNames = "chatml, llama3, gemma, deepseek2, deepseek3";
 
   // Takes the format that the file's template has, or the named one. An unknown template is kUnsupported.
-  Status open(const Tokenizer& tokenizer, Text name = {});
+  Status open(const Tokenizer& tokenizer, Text name = {}, Poll poll = {});
   Text name() const;
 
   // Enough for `encode` on these messages. The scratch is as for Tokenizer::encode.
@@ -44,7 +44,7 @@ class ChatFormat {
   static constexpr size_t kMarkers = 3;
 
   static Span<const Layout> layouts();
-  void read_template(Text source);
+  void read_template(Text source, tokenizer::Pacer& pacer);
   Status check_roles(Span<const ChatMessage> messages, const ChatOptions& options) const;
   uint64_t max_text_bytes(Span<const ChatMessage> messages) const;
 

@@ -20,8 +20,7 @@ constexpr Classes search(uint32_t code) {
 constexpr AsciiClasses ascii_classes() {
   AsciiClasses classes{};
   for (uint32_t code = 0; code < 128; ++code) classes.of[code] = static_cast<uint8_t>(search(code));
-  classes.of['\t'] = classes.of['\v'] = classes.of['\f'] = kBlank;
-  classes.of['\r'] = classes.of['\n'] = kNewline;
+  for (size_t code = '\t'; code <= '\r'; ++code) classes.of[code] = code == '\n' || code == '\r' ? kNewline : kBlank;
   return classes;
 }
 
