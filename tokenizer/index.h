@@ -50,7 +50,7 @@ class Index {
     slots_ = arena.take<uint32_t>(uint64_t{count} + count / 2 + 1);
     number_bits_ = bit_width(limit);
   }
-  bool clear(Pacer& pacer) { return fill_paced(slots_, 0U, pacer); }
+  bool clear(Pacer& pacer) { return fill_paced<uint32_t>(slots_, 0, pacer); }
 
   template <class Matches>
   NF_INLINE uint32_t find(uint32_t hash, Matches matches) const {
