@@ -57,7 +57,6 @@ struct OneLane {
   static void widen(const uint8_t* from, I32& to) { to = *from; }
   static void narrow(I64 from, int32_t* to) { *to = static_cast<int32_t>(from); }
   static void narrow(I32 from, int16_t* to) { *to = static_cast<int16_t>(from); }
-  static void narrow(I32 from, int8_t* to) { *to = static_cast<int8_t>(from); }
 };
 
 using Scalar = OneLane<>;

@@ -4,7 +4,7 @@
 namespace nf {
 namespace {
 
-bool is_eight_bit(Form form) { return form == Form::kPlainRounded || form == Form::kBytes || form == Form::kWords; }
+bool is_eight_bit(Form form) { return form == Form::kPlainRounded || form == Form::kBytes; }
 
 // The form to try when a bound fails. The plain ones hold anything.
 Form roomier(Form form) {

@@ -142,7 +142,7 @@ TEST_CASE("products are exact at the edges of each limb, code and accumulator") 
   const int64_t limb = 1 << 15;
   for (const TensorType type : ids_of(blocks::Types{})) {
     for (const int byte : {0x00, 0x7F, 0x80, 0xFF}) {
-      for (const int bits : {30, 31, kWeightBits}) {
+      for (const int bits : {30, 31, 32, kWeightBits}) {
         const TestMatrix weights(type, 32, 256, bits, random, byte);
         for (const int64_t edge : {int64_t{0}, limb - 1, limb, int64_t{127 * 255}, limb * 65535 - 1, limb * 65535,
                                    limb * 65537 + 1, int64_t{1} << 36, kLargestActivation}) {
@@ -191,7 +191,7 @@ TEST_CASE("the 8-bit rule keeps the largest values, and rounds the rest to half 
   const Values rounded = rounded_to_eight_bits(x, 256);
   size_t changed = 0;
   for (size_t i = 0; i < x.size(); ++i) {
-    const int64_t limit = abs(x[i]) > kOne ? 1 << 9 : i / 32 == 1 ? (1 << 19) / 200 : (1 << 22) / 240;
+    const int64_t limit = abs(x[i]) > kOne ? 1 << 9 : i / 32 == 1 ? (1 << 19) / 120 : (1 << 22) / 120;
     CHECK(abs(rounded[i] - x[i]) <= limit);
     changed += abs(rounded[i] - x[i]) > 1 << 9 ? 1U : 0U;
   }

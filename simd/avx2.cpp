@@ -15,10 +15,12 @@ struct Avx2 : X86Vectors256<Avx2> {
     return sum;
   }
 
-  // A chain adds products of unsigned and signed bytes in 16-bit halves, as many steps as cannot overflow them.
-  // Widening it multiplies both halves, so the multiplier comes in two copies.
+  // A chain adds products of unsigned and signed bytes in 16-bit halves, for as many steps as the 8-bit rule shows to
+  // be safe. That is one for 8-bit codes, or two if the chain starts by taking off their zero point. Widening a chain
+  // multiplies both halves, so the multiplier comes in two copies.
   static constexpr int32_t kMultiplierCopies = 0x10001;
-  static constexpr uint32_t byte_chain(int code_bits) { return INT16_MAX / (2 * 127 * ((1U << code_bits) - 1)); }
+  static constexpr uint32_t byte_chain(int code_bits) { return max(256U >> code_bits, 2U); }
+  static constexpr bool centres_chains(int code_bits) { return code_bits == 8; }
   NF_INLINE static I32 dot_bytes(I32 chain, I32 codes, I32 inputs) {
     chain = as<I32>(_mm256_add_epi16(raw(chain), _mm256_maddubs_epi16(raw(codes), raw(inputs))));
     pin(chain);

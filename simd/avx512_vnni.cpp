@@ -38,6 +38,7 @@ struct Avx512 : Vectors<Avx512, 64> {
   }
   static constexpr int32_t kMultiplierCopies = 1;
   static constexpr uint32_t byte_chain(int /*code_bits*/) { return kBlockValues / 4; }
+  static constexpr bool centres_chains(int /*code_bits*/) { return false; }
   NF_INLINE static I32 dot_bytes(I32 chain, I32 codes, I32 inputs) {
     return as<I32>(_mm512_dpbusd_epi32(raw(chain), raw(codes), raw(inputs)));
   }
@@ -62,7 +63,6 @@ struct Avx512 : Vectors<Avx512, 64> {
   NF_INLINE static void widen(const uint8_t* from, I32& to) { to = as<I32>(_mm512_cvtepu8_epi32(load<__m128i>(from))); }
   NF_INLINE static void narrow(I64 from, int32_t* to) { store(to, _mm512_cvtepi64_epi32(raw(from))); }
   NF_INLINE static void narrow(I32 from, int16_t* to) { store(to, _mm512_cvtepi32_epi16(raw(from))); }
-  NF_INLINE static void narrow(I32 from, int8_t* to) { store(to, _mm512_cvtepi32_epi8(raw(from))); }
 
   NF_INLINE static __m512i join(const void* a, const void* b, const void* c, const void* d) {
     const __m512i two = _mm512_inserti32x4(_mm512_castsi128_si512(load<__m128i>(a)), load<__m128i>(b), 1);

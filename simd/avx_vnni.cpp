@@ -15,6 +15,7 @@ struct AvxVnni : X86Vectors256<AvxVnni> {
 
   static constexpr int32_t kMultiplierCopies = 1;
   static constexpr uint32_t byte_chain(int /*code_bits*/) { return kBlockValues / 4; }
+  static constexpr bool centres_chains(int /*code_bits*/) { return false; }
   NF_INLINE static I32 dot_bytes(I32 chain, I32 codes, I32 inputs) {
     return as<I32>(_mm256_dpbusd_avx_epi32(raw(chain), raw(codes), raw(inputs)));
   }

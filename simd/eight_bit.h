@@ -1,8 +1,12 @@
 // simd/eight_bit.h: the rule that rounds a product's input to 8 bits, written once for every instruction set.
 //
-// A value becomes code * multiplier * 2^exponent: a code within ±127, a multiplier from 1 to 255 for each block of 32,
-// and one exponent. The vector's few largest values would coarsen their blocks, so they are taken out first and kept as
-// whole multiples of 2^exponent.
+// A value becomes code * multiplier * 2^exponent, with one multiplier for each block of 32 and one exponent. The
+// vector's few largest values would coarsen their blocks, so they are taken out first and kept as whole multiples of
+// 2^exponent.
+//
+// A multiplier is the least that keeps each code within ±127, the sum of codes 2j and 2j + 1 within ±128, and the
+// magnitudes of codes 0, 1, 4, 5 and of 2, 3, 6, 7 in each eight to a sum of 256. With those two extra limits, 16-bit
+// lanes can add products of bytes without overflow, which is worth a third of the time on AVX2.
 #pragma once
 
 #include "simd/elementwise.h"
@@ -10,102 +14,135 @@
 
 namespace nf::simd {
 
+// Works on a chunk of blocks at a time, with a block in each lane.
 template <class Isa>
 class EightBitVector {
  public:
   using I32 = typename Isa::I32;
-  static constexpr uint32_t kStep = kLanes<I32>;
+  static constexpr uint32_t kChunkBlocks = kLanes<I32>;
 
   // `width` is a multiple of 32. `scratch` holds prepare_scratch(width) values.
   EightBitVector(const int64_t* x, uint32_t width, int32_t* scratch)
-      : values_(scratch), maxima_(scratch + width), blocks_(width / kBlockValues) {
-    const int dropped = max(bit_width(Elementwise<Isa>::magnitudes(x, width)) - 30, 0);
-    for_lanes<Isa>(width, [=]<class L>(L, size_t i) {
-      L::narrow(shift_in_zeros<L>(load<typename L::I64>(x + i), dropped), scratch + i);
-    });
-    for (uint32_t block = 0; block < blocks_; ++block) measure(block);
-    while (spill_count < kExactValues && spill_largest()) continue;
-
-    const auto rest = static_cast<uint32_t>(Elementwise<Isa>::largest(maxima_, blocks_));
-    shift_ = rest == 0 ? 0 : bit_width((rest - 1) / (kLargestCode * kLargestMultiplier));
+      : chunks(divide_up(width / kBlockValues, kChunkBlocks)),
+        values_(scratch),
+        ranks_(scratch + size_t{chunks} * kChunkValues) {
+    int dropped = 0;  // nearly always
+    const int bits = bit_width(take(x, width, dropped));
+    if (bits > kKeptBits) take(x, width, dropped = bits - kKeptBits);
+    for (uint32_t chunk = 0; chunk < chunks; ++chunk) rank_blocks(chunk);
+    int32_t rank = Elementwise<Isa>::largest(ranks_, chunks * kChunkBlocks);
+    for (; spill_count < kExactValues && rank > kPlaceMask;
+         rank = Elementwise<Isa>::largest(ranks_, chunks * kChunkBlocks)) {
+      spill(rank);
+    }
+    shift_ = max(bit_width(static_cast<uint32_t>(rank)) - kRoundedBits, 0);
     exponent = dropped + shift_;
     for (uint32_t i = 0; i < spill_count; ++i) spills[i].value = round_shift(spills[i].value, shift_);
   }
 
-  int32_t multiplier(uint32_t block) const {
-    const auto largest = static_cast<uint32_t>(round_shift(maxima_[block], shift_));
-    return static_cast<int32_t>(max(divide_up(largest, kLargestCode), 1U));
-  }
-
-  // Calls emit(i, codes) for each vector of codes in the block, from i = 0. A spilled value has the code 0.
+  // Calls emit(eighth, codes, multipliers) for each eight values of the chunk's blocks. A spilled value has the code 0.
   template <class Emit>
-  NF_INLINE void for_codes(uint32_t block, int32_t multiplier, Emit emit) const {
-    constexpr int kReciprocalBits = 22;
-    const int32_t reciprocal = (1 << kReciprocalBits) / multiplier;
+  NF_INLINE void for_codes(uint32_t chunk, Emit emit) const {
+    constexpr int kReciprocalBits = 24;
+    I32 values[kBlockValues];
+    I32 pairs{};
+    I32 fours{};
+    for (uint32_t i = 0; i < kBlockValues; ++i) values[i] = round_shift(load<I32>(at(chunk, i)), shift_);
     NF_UNROLL
-    for (uint32_t i = 0; i < kBlockValues; i += kStep) {
-      const I32 value = round_shift(load<I32>(values_ + block * kBlockValues + i), shift_);
-      emit(i, round_shift(value * reciprocal, kReciprocalBits));
+    for (uint32_t i = 0; i < kBlockValues; i += 2) {
+      const I32* v = values + i;
+      pairs = max(max(pairs, abs(v[0] + v[1])), max(abs(v[0]), abs(v[1])));
+      if (i % 8 < 4) fours = max(fours, abs(v[0]) + abs(v[1]) + abs(v[4]) + abs(v[5]));
+    }
+    int32_t multipliers[kChunkBlocks];
+    int32_t reciprocals[kChunkBlocks];
+    store(multipliers, max(pairs, (fours + 1) >> 1));
+    for (uint32_t lane = 0; lane < kChunkBlocks; ++lane) {
+      multipliers[lane] = max((multipliers[lane] + INT8_MAX - 1) / INT8_MAX, 1);
+      reciprocals[lane] = (1 << kReciprocalBits) / multipliers[lane];
+    }
+    NF_UNROLL
+    for (uint32_t first = 0; first < kBlockValues; first += 8) {
+      I32 codes[8];
+      NF_UNROLL
+      for (uint32_t i = 0; i < 8; ++i)
+        codes[i] = round_shift(values[first + i] * load<I32>(reciprocals), kReciprocalBits);
+      emit(first / 8, codes, load<I32>(multipliers));
     }
   }
 
+  uint32_t chunks;
   Spill spills[kExactValues]{};  // in order of index
   uint32_t spill_count = 0;
   int exponent = 0;
 
  private:
-  static constexpr uint32_t kLargestCode = 127;
-  static constexpr uint32_t kLargestMultiplier = 255;
+  using I64 = typename Isa::I64;
+  static constexpr uint32_t kChunkValues = kChunkBlocks * kBlockValues;
+  static constexpr int kKeptBits = 30;
+  static constexpr int kRoundedBits = kEightBitValueBits - 1;
+  static constexpr int32_t kPlaceMask = kBlockValues - 1;
 
-  NF_INLINE void measure(uint32_t block) {
-    I32 largest{};
-    NF_UNROLL
-    for (uint32_t i = 0; i < kBlockValues; i += kStep) {
-      largest = max(largest, abs(load<I32>(values_ + block * kBlockValues + i)));
-    }
-    maxima_[block] = reduce(largest, Max{});
+  NF_INLINE int32_t* at(uint32_t chunk, uint32_t place) const {
+    return values_ + (size_t{chunk} * kBlockValues + place) * kChunkBlocks;
   }
 
-  // Takes out the value of largest magnitude, the first of equals. False if all are 0.
-  bool spill_largest() {
-    const int32_t largest = Elementwise<Isa>::largest(maxima_, blocks_);
-    if (largest == 0) return false;
-    const auto block = static_cast<uint32_t>(Elementwise<Isa>::find(maxima_, largest, blocks_));
-    I32 first = broadcast<I32>(-1);  // counted back from the block's end, so that the first is the largest
-    NF_UNROLL
-    for (uint32_t i = 0; i < kBlockValues; i += kStep) {
-      const I32 countdown = static_cast<int32_t>(kBlockValues - i) - lane_indexes<I32>();
-      first = max(first, abs(load<I32>(values_ + block * kBlockValues + i)) == largest ? countdown : I32{});
+  // Copies the vector less its lowest bits. Returns a value as wide as the widest of x, leaving out the sign.
+  uint64_t take(const int64_t* x, uint32_t width, int dropped) {
+    I64 changes{};  // where a bit differs from the one below it
+    for (uint32_t chunk = 0; chunk < chunks; ++chunk) {
+      int32_t rows[kChunkBlocks][kBlockValues];
+      for (uint32_t lane = 0; lane < kChunkBlocks; ++lane) {
+        const uint32_t first = (chunk * kChunkBlocks + lane) * kBlockValues;
+        int32_t* row = rows[lane / 2 + lane % 2 * (kChunkBlocks / 2)];  // see simd/rows.h
+        NF_UNROLL
+        for (uint32_t i = 0; i < kBlockValues; i += kLanes<I64>) {
+          const I64 value = first < width ? load<I64>(x + first + i) : I64{};
+          changes |= value ^ (value + value);
+          Isa::narrow(shift_in_zeros<Isa>(value, dropped), row + i);
+        }
+      }
+      if constexpr (kIsVector<I32>) {
+        NF_UNROLL
+        for (uint32_t i = 0; i < kBlockValues; i += 4) {
+          const auto quad = Isa::transpose(reinterpret_cast<const uint8_t*>(rows[0] + i), sizeof rows[0]);
+          NF_UNROLL
+          for (uint32_t j = 0; j < 4; ++j) store(at(chunk, i + j), quad.words[j]);
+        }
+      } else {
+        copy(rows[0], kBlockValues, at(chunk, 0));
+      }
     }
-    const uint32_t index = (block + 1) * kBlockValues - static_cast<uint32_t>(reduce(first, Max{}));
-
-    uint32_t place = spill_count++;
-    for (; place > 0 && spills[place - 1].index > index; --place) spills[place] = spills[place - 1];
-    spills[place] = {index, values_[index]};
-    values_[index] = 0;
-    measure(block);
-    return true;
+    return as<uint64_t>(reduce(changes, Or{})) >> 1;
   }
 
-  int32_t* values_;  // the vector, cut to 30 bits
-  int32_t* maxima_;  // the largest magnitude in each block
-  uint32_t blocks_;
+  // A value's rank is its magnitude with its place, counted from the block's end, in place of the lowest five bits.
+  NF_INLINE void rank_blocks(uint32_t chunk) {
+    I32 highest[2]{};
+    NF_UNROLL
+    for (int32_t i = 0; i <= kPlaceMask; ++i) {
+      const I32 size = abs(load<I32>(at(chunk, static_cast<uint32_t>(i))));
+      highest[i % 2] = max(highest[i % 2], (size | kPlaceMask) - i);
+    }
+    store(ranks_ + size_t{chunk} * kChunkBlocks, max(highest[0], highest[1]));
+  }
+
+  // Takes out the first value of this rank.
+  void spill(int32_t highest) {
+    const auto block = static_cast<uint32_t>(Elementwise<Isa>::find(ranks_, highest, chunks * kChunkBlocks));
+    const auto place = static_cast<uint32_t>(~highest & kPlaceMask);
+    int32_t& value = at(block / kChunkBlocks, place)[block % kChunkBlocks];
+    const uint32_t index = block * kBlockValues + place;
+    uint32_t slot = spill_count++;
+    for (; slot > 0 && spills[slot - 1].index > index; --slot) spills[slot] = spills[slot - 1];
+    spills[slot] = {index, value};
+    value = 0;
+    rank_blocks(block / kChunkBlocks);
+  }
+
+  int32_t* values_;  // [chunk][place in the block][block]
+  int32_t* ranks_;   // the highest in each block
   int shift_ = 0;
 };
-
-// The rounded vector, in Q24 again.
-template <class Isa>
-void prepare_plain_rounded(const int64_t* x, uint32_t width, int32_t* scratch, int64_t* out) {
-  const EightBitVector<Isa> vector(x, width, scratch);
-  for (uint32_t block = 0; block < width / kBlockValues; ++block) {
-    const int32_t multiplier = vector.multiplier(block);
-    int32_t values[kBlockValues];
-    vector.for_codes(block, multiplier, [&](uint32_t i, auto codes) { store(values + i, codes * multiplier); });
-    for (uint32_t i = 0; i < kBlockValues; ++i) out[block * kBlockValues + i] = int64_t{values[i]} << vector.exponent;
-  }
-  for (uint32_t i = 0; i < vector.spill_count; ++i) {
-    out[vector.spills[i].index] = int64_t{vector.spills[i].value} << vector.exponent;
-  }
-}
 
 }  // namespace nf::simd

@@ -59,7 +59,9 @@ struct Kernels {
   size_t (*find)(const int32_t* logits, int32_t threshold, size_t n);
 };
 
-constexpr uint64_t prepare_scratch(uint32_t width) { return uint64_t{width} + width / kBlockValues + 16; }
+constexpr uint64_t prepare_scratch(uint32_t width) {
+  return round_up<uint64_t>(width, WidestByteChunk::kValues) / kBlockValues * (kBlockValues + 1);
+}
 
 extern const Kernels kPortableKernels;
 

@@ -173,4 +173,4 @@ NF_INLINE void for_runs(uint32_t count, Body&& body, uint32_t first = 0) {
 }  // namespace nf::simd
 
 // Small loops over registers must be unrolled, or the registers become arrays in memory.
-#define NF_UNROLL _Pragma("GCC unroll 16")
+#define NF_UNROLL _Pragma("GCC unroll 256")

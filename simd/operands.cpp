@@ -15,8 +15,8 @@ void Operands::plan(Form wanted, uint32_t batch, uint32_t most_width, Arena& are
     return;
   }
   if (form == Form::kBytes) {
-    blocks = arena.take<ByteBlock>(columns * blocks_per_column<ByteBlock>()).data();
-  } else if (form == Form::kWords || form == Form::kWordLimbs) {
+    blocks = arena.take<WidestByteChunk>(columns * blocks_per_column<WidestByteChunk>()).data();
+  } else if (form == Form::kWordLimbs) {
     blocks = arena.take<WordBlock>(columns * blocks_per_column<WordBlock>()).data();
   } else {
     blocks = arena.take<LongBlock>(columns * blocks_per_column<LongBlock>()).data();

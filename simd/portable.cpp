@@ -42,7 +42,15 @@ struct PlainProducts {
   static void prepare(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch) {
     if (inputs.form == Form::kPlain) return;
     int64_t* out = static_cast<int64_t*>(inputs.blocks) + size_t{token} * inputs.width;
-    simd::prepare_plain_rounded<Scalar>(x, inputs.width, scratch, out);
+    const simd::EightBitVector<Scalar> vector(x, inputs.width, scratch);
+    for (uint32_t block = 0; block < vector.chunks; ++block) {
+      vector.for_codes(block, [&](uint32_t eighth, const int32_t(&codes)[8], int32_t multiplier) {
+        int64_t* next = out + size_t{block} * kBlockValues + size_t{eighth} * 8;
+        for (const int32_t code : codes) *next++ = int64_t{code} * multiplier << vector.exponent;
+      });
+    }
+    for (const Spill& spill : Span(vector.spills, vector.spill_count))
+      out[spill.index] = int64_t{spill.value} << vector.exponent;
   }
 
   static void multiply(const Product& product) {

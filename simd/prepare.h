@@ -19,9 +19,7 @@ class Prepare {
     operand = {.weight = uint64_t{inputs.width} << (kLimbBits - 1), .spills = spills, .exponent = 0};
     Spill* end = spills;
     if (inputs.form == Form::kBytes) {
-      end = eight_bit(x, inputs.width, scratch, inputs.column<ByteBlock>(token), operand);
-    } else if (inputs.form == Form::kWords) {
-      end = eight_bit(x, inputs.width, scratch, inputs.column<WordBlock>(token), operand);
+      end = bytes(x, inputs.width, scratch, inputs.column<ByteChunk<kStep>>(token), operand);
     } else if (inputs.form == Form::kWordLimbs) {
       end = word_limbs(x, inputs.width, inputs.column<WordBlock>(2 * token), spills);
     } else {
@@ -39,36 +37,29 @@ class Prepare {
   using U64 = typename Isa::U64;
   static constexpr uint32_t kStep = kLanes<I32>;
 
-  struct HalfSums {
-    I32 halves[2]{};
-
-    NF_INLINE void add(uint32_t i, I32 values) { halves[i / 16] += values; }
-    NF_INLINE void write(int32_t (&sums)[3]) const {
-      sums[0] = reduce(halves[0], Add{});
-      sums[1] = reduce(halves[1], Add{});
-      sums[2] = sums[0] + sums[1];
-    }
-  };
-
-  template <class Block>
-  static Spill* eight_bit(const int64_t* x, uint32_t width, int32_t* scratch, Block* column, Operand& operand) {
+  static Spill* bytes(const int64_t* x, uint32_t width, int32_t* scratch, ByteChunk<kStep>* column, Operand& operand) {
     const EightBitVector<Isa> vector(x, width, scratch);
-    for (uint32_t index = 0; index < width / kBlockValues; ++index) {
-      Block& block = column[index];
-      const int32_t multiplier = vector.multiplier(index);
-      HalfSums sums;
-      vector.for_codes(index, multiplier, [&](uint32_t i, I32 codes) {
-        const I32 values = codes * multiplier;
-        sums.add(i, values);
-        if constexpr (__is_same(Block, ByteBlock)) {
-          Isa::narrow(codes, block.codes + i);
-          block.multiplier = multiplier * Isa::kMultiplierCopies;
-        } else {
-          Isa::narrow(Isa::swap_middles(values), block.values + i);
-        }
+    for (uint32_t index = 0; index < vector.chunks; ++index) {
+      ByteChunk<kStep>& chunk = column[index];
+      I32 sums[2]{};
+      vector.for_codes(index, [&](uint32_t eighth, const I32(&c)[8], I32 multiplier) {
+        const auto cell = [](const I32* four) {
+          return (four[0] & 255) | (four[1] & 255) << 8 | (four[2] & 255) << 16 | four[3] << 24;
+        };
+        const I32 low = c[0] + c[1] + c[4] + c[5];
+        const I32 high = c[2] + c[3] + c[6] + c[7];
+        store(chunk.codes[2 * eighth], cell(c));
+        store(chunk.codes[2 * eighth + 1], cell(c + 4));
+        store(chunk.starts[eighth], (-low << 7 & 0xFFFF) | -high << 23);
+        sums[eighth / 2] += low + high;
+        if (eighth < 3) return;
+        store(chunk.sums[0], sums[0] * multiplier);
+        store(chunk.sums[1], sums[1] * multiplier);
+        store(chunk.sums[2], (sums[0] + sums[1]) * multiplier);
+        store(chunk.multiplier, multiplier * Isa::kMultiplierCopies);
       });
-      sums.write(block.sums);
     }
+    operand.weight = uint64_t{width} << kEightBitValueBits;
     operand.exponent = vector.exponent;
     if (vector.exponent > kFractionBits) operand.weight = kUnfit;
     copy(vector.spills, vector.spill_count, operand.spills);
@@ -108,14 +99,16 @@ class Prepare {
   }
 
   NF_INLINE static void write_low_halves(const int32_t* values, WordBlock& block) {
-    HalfSums sums;
+    I32 sums[2]{};
     NF_UNROLL
     for (uint32_t i = 0; i < kBlockValues; i += kStep) {
       const I32 words = load<I32>(values + i) << 16 >> 16;
-      sums.add(i, words);
+      sums[i / 16] += words;
       Isa::narrow(Isa::swap_middles(words), block.values + i);
     }
-    sums.write(block.sums);
+    block.sums[0] = reduce(sums[0], Add{});
+    block.sums[1] = reduce(sums[1], Add{});
+    block.sums[2] = block.sums[0] + block.sums[1];
   }
 
   static void longs(const Operands& inputs, uint32_t token, const int64_t* x, Operand& operand) {
@@ -138,11 +131,11 @@ class Prepare {
     auto* out = reinterpret_cast<int32_t*>(column);
     for_lanes<Isa>(width,
                    [=]<class L>(L lanes, size_t i) { L::narrow(limb(lanes, load<typename L::I64>(x + i)), out + i); });
-    const uint32_t extra = width % kLongBlockValues;
+    const uint32_t extra = width % LongBlock::kValues;
     if (extra == 0) return;
     int32_t* last = out + width - extra;
-    copy(last, extra, last + kLongBlockValues - extra);
-    fill(last, kLongBlockValues - extra, 0);
+    copy(last, extra, last + LongBlock::kValues - extra);
+    fill(last, LongBlock::kValues - extra, 0);
   }
 };
 

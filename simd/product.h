@@ -21,15 +21,10 @@ class Products {
 
   static Form form_for(const Matrix& matrix, Precision precision) {
     Form form = kPortableKernels.form_for(matrix, precision);
-    if (matrix.rows < kRowTile || matrix.columns < kLongBlockValues || matrix.bound > kLargestLaneWeight) return form;
+    if (matrix.rows < kRowTile || matrix.columns < LongBlock::kValues) return form;
     blocks::Types::visit(matrix.type, [&]<class Type>(Type) {
-      if constexpr (Type::kIsFloat) {
-        form = Form::kLongs;
-      } else if (precision == Precision::kLossless) {
-        form = Form::kWordLimbs;
-      } else {
-        form = takes_bytes<Type>() ? Form::kBytes : Form::kWords;
-      }
+      if (bit_width(matrix.bound) > kLaneWeightBits<Type>) return;
+      form = Type::kIsFloat ? Form::kLongs : precision == Precision::kLossless ? Form::kWordLimbs : Form::kBytes;
     });
     return form;
   }
@@ -44,43 +39,33 @@ class Products {
       if constexpr (Type::kIsFloat) {
         form == Form::kLongs ? run<Type, FloatSlice<Isa>, 1>(product) : run<Type, FloatSlice<Isa>, 2>(product);
       } else if (form == Form::kWordLimbs) {
-        run<Type, SliceFor<Type, false>, 2>(product);
+        // Centring the codes pays only when many tokens use them.
+        using Streamed = WordSlice<Isa, Type::kGroup, correction<Type>(false)>;
+        run<Type, WordSlice<Isa, Type::kGroup, correction<Type>(true)>, 2, Streamed>(product);
       } else {
-        run<Type, SliceFor<Type, takes_bytes<Type>()>, 1>(product);
+        constexpr uint32_t kChain = min<uint32_t>(Isa::byte_chain(Type::kCodeBits), Type::kGroup / 4);
+        run<Type, ByteSlice<Isa, Type::kGroup, correction<Type>(Isa::centres_chains(Type::kCodeBits)), kChain>, 1>(
+            product);
       }
     });
   }
 
  private:
-  // Bytes pay only if at least two steps can be added before their sum is widened.
   template <class Type>
-  static constexpr bool takes_bytes() {
-    return Isa::byte_chain(Type::kCodeBits) >= 2;
+  static constexpr Correction correction(bool centred) {
+    return Type::kOffset.reach != 0 ? Correction::kOffset : centred ? Correction::kNone : Correction::kZeroPoint;
   }
-
-  template <class Type, bool Bytes>
-  static auto slice_for() {
-    constexpr uint32_t kValues = Type::kGroup;
-    constexpr bool kHasOffset = Type::kOffset.reach != 0;
-    if constexpr (Bytes) {
-      return CodeSlice<Isa, ByteBlock, kValues, kHasOffset, min(Isa::byte_chain(Type::kCodeBits), kValues / 4)>{};
-    } else {
-      return CodeSlice<Isa, WordBlock, kValues, kHasOffset, kValues / 2>{};
-    }
-  }
-  template <class Type, bool Bytes>
-  using SliceFor = decltype(slice_for<Type, Bytes>());
 
   template <class Type>
   static constexpr int kZeroBits = bit_width(Type::kZero) - 1;
 
-  template <class Type, class Slice, uint32_t Limbs>
+  template <class Type, class Slice, uint32_t Limbs, class Streamed = Slice>
   static void run(const Product& product) {
     const uint32_t tile = product.tokens == 1 ? kRows : Slice::kRowVectors * kRows;
     for (uint32_t next = 0; next < product.matrix.rows; next += tile) {
       const uint32_t row = min(next, product.matrix.rows - tile);  // a last, short tile goes over some rows again
       if (product.tokens == 1) {
-        stream<Type, Slice, Limbs>(product, row);
+        stream<Type, Streamed, Limbs>(product, row);
       } else {
         fill_panel<Type, Slice>(product, row);
         use_panel<Slice, Limbs>(product, row, kZeroBits<Type>);
@@ -108,7 +93,7 @@ class Products {
         at += Slice::kValues;
       } else {
         Type::decode(Rows<Isa>{start + offset, row_bytes}, [&](const auto& group) {
-          use(Slice::of(group), at);
+          use(Slice::of(group, Type::kZero), at);
           at += Slice::kValues;
         });
       }
@@ -117,13 +102,14 @@ class Products {
 
   template <class Type, class Slice, uint32_t Limbs>
   [[gnu::flatten, gnu::noinline]] static void stream(const Product& product, uint32_t row) {
-    const auto* column = product.inputs->column<typename Slice::Block>(0);
-    const size_t stride = product.inputs->blocks_per_column<typename Slice::Block>();
+    const typename Slice::Block* columns[Limbs];
+    NF_UNROLL
+    for (uint32_t c = 0; c < Limbs; ++c) columns[c] = product.inputs->column<typename Slice::Block>(c);
     const Spill* spill = product.inputs->tokens[0].spills;
     Totals<Isa> totals[Limbs][1]{};
     unpack<Type, Slice>(product.matrix, row, [&](const Slice& slice, uint32_t at) {
-      Slice::multiply(&slice, column, stride, at, kZeroBits<Type>, totals);
-      if constexpr (!Type::kIsFloat) {
+      Slice::multiply(&slice, columns, at, kZeroBits<Type>, totals);
+      if constexpr (Slice::kHasSpills) {
         if (spill->index >= at + Slice::kValues) return;
         const Slice in_memory = slice;
         for (; spill->index < at + Slice::kValues; ++spill) {
@@ -157,18 +143,20 @@ class Products {
                                                    int zero_bits) {
     constexpr uint32_t kDepth = Slice::kRowVectors;
     const auto* const panel = static_cast<const Slice*>(product.panel);
-    const auto* column = product.inputs->column<typename Slice::Block>(token * Limbs);
-    const size_t stride = product.inputs->blocks_per_column<typename Slice::Block>();
+    const typename Slice::Block* columns[Tokens * Limbs];
+    NF_UNROLL
+    for (uint32_t c = 0; c < Tokens * Limbs; ++c)
+      columns[c] = product.inputs->column<typename Slice::Block>(token * Limbs + c);
     const uint32_t width = product.matrix.columns;
     Totals<Isa> totals[Tokens * Limbs][kDepth]{};
     const Slice* slices = panel;
     for (uint32_t at = 0; at < width; at += Slice::kValues, slices += kDepth) {
-      Slice::multiply(slices, column, stride, at, zero_bits, totals);
+      Slice::multiply(slices, columns, at, zero_bits, totals);
     }
     NF_UNROLL
     for (uint32_t t = 0; t < Tokens; ++t) {
       Totals<Isa>(&top)[kDepth] = totals[t * Limbs + Limbs - 1];
-      if constexpr (!__is_same(Slice, FloatSlice<Isa>)) {
+      if constexpr (Slice::kHasSpills) {
         for (const Spill* spill = product.inputs->tokens[token + t].spills; spill->index < width; ++spill) {
           slices = panel + spill->index / Slice::kValues * kDepth;
           NF_UNROLL

@@ -9,7 +9,9 @@
 
 namespace nf::simd {
 
-inline constexpr uint64_t kLargestLaneWeight = (1 << 30) - 1;  // in Q24. A matrix with more takes the portable path.
+// A matrix with wider weights, in Q24, takes the portable path.
+template <class Type>
+inline constexpr int kLaneWeightBits = Type::kIsFloat ? 30 : 31;
 
 template <class Isa>
 struct Rows {

@@ -6,6 +6,14 @@
 
 namespace nf::simd {
 
+// Hides the sum from the compiler, which would otherwise keep a register for each address made from it.
+template <class T>
+NF_INLINE const T* displaced(const T* base, size_t bytes) {
+  const auto* address = reinterpret_cast<const uint8_t*>(base) + bytes;
+  asm("" : "+r"(address));
+  return reinterpret_cast<const T*>(address);
+}
+
 // A 64-bit sum for each row of a vector. It may wrap on the way to a total that fits.
 template <class Isa>
 struct Totals {
@@ -25,93 +33,143 @@ struct Totals {
   }
 };
 
-// A group of quantised weights, as vectors that a multiply-add instruction takes: of four bytes for each row if the
-// inputs are ByteBlocks, and of two 16-bit words if they are WordBlocks. `Chain` steps can be added before the sum
-// must be widened. Types of one shape share this code, so their zero point is a value and not a parameter.
-template <class Isa, class InputBlock, uint32_t Values, bool HasOffset, uint32_t Chain>
+// How a slice's sum becomes that of its weights.
+enum class Correction : uint8_t {
+  kZeroPoint,  // less the inputs' sum times a power of two, which is a value so that more types share the code
+  kOffset,     // plus the inputs' sum times the offset
+  kNone,       // the codes or their chains are centred already
+};
+
+// A group of quantised weights, as the vectors that a multiply-add instruction takes: four bytes or two 16-bit words
+// of each row in a step.
+template <class Isa, uint32_t Values, uint32_t PerStep, Correction Corrects>
 struct CodeSlice {
-  using Block = InputBlock;
   using I32 = typename Isa::I32;
-  static constexpr bool kBytes = __is_same(Block, ByteBlock);
   static constexpr uint32_t kValues = Values;
-  static constexpr uint32_t kSteps = Values / (kBytes ? 4 : 2);
+  static constexpr uint32_t kSteps = Values / PerStep;
   static constexpr uint32_t kRowVectors = 2;
   static constexpr uint32_t kMostColumns = Isa::kTileColumns;
+  static constexpr bool kHasSpills = true;
 
   I32 steps[kSteps];
   I32 scale;
   I32 offset;
 
-  NF_INLINE static CodeSlice of(const blocks::Group<Rows<Isa>, Values>& group) {
-    CodeSlice slice;
+  NF_INLINE void take_scales(const blocks::Group<Rows<Isa>, Values>& group) {
+    scale = group.scale;
+    if constexpr (Corrects == Correction::kOffset) offset = group.offset;
+  }
+
+  // Which of a block's halves the slice at `at` meets, and which of its sums.
+  NF_INLINE static uint32_t half(uint32_t at) { return Values == kBlockValues ? 0 : at % kBlockValues / Values; }
+  NF_INLINE static uint32_t sum_index(uint32_t at) { return Values == kBlockValues ? 2 : half(at); }
+
+  NF_INLINE void fold(I32 sum, int32_t input_sum, int zero_bits, Totals<Isa>& total) const {
+    if constexpr (Corrects == Correction::kZeroPoint) sum -= broadcast<I32>(input_sum) << broadcast<I32>(zero_bits);
+    total.add(sum, scale);
+    if constexpr (Corrects == Correction::kOffset) total.add_each(offset, input_sum);
+  }
+
+  // In Q24.
+  NF_INLINE I32 weight_of(I32 code, int zero_bits) const {
+    if constexpr (Corrects == Correction::kOffset) return code * scale + offset;
+    return (code - (1 << zero_bits)) * scale;
+  }
+};
+
+// `Chain` steps can be added before their sum must be widened.
+template <class Isa, uint32_t Values, Correction Corrects, uint32_t Chain>
+struct ByteSlice : CodeSlice<Isa, Values, 4, Corrects> {
+  using I32 = typename Isa::I32;
+  using Block = ByteChunk<kLanes<I32>>;
+  using Base = CodeSlice<Isa, Values, 4, Corrects>;
+
+  NF_INLINE static ByteSlice of(const blocks::Group<Rows<Isa>, Values>& group, int /*zero*/) {
+    ByteSlice slice;
     NF_UNROLL
-    for (uint32_t i = 0; i < Values / 4; ++i) {
-      if constexpr (kBytes) {
-        slice.steps[i] = as<I32>(group.codes[i]);
-      } else {
-        slice.steps[2 * i] = as<I32>(group.codes[i] & 0x00FF00FF);
-        slice.steps[2 * i + 1] = Isa::high_bytes(group.codes[i]);
-      }
-    }
-    slice.scale = group.scale;
-    slice.offset = group.offset;
+    for (uint32_t i = 0; i < Base::kSteps; ++i) slice.steps[i] = as<I32>(group.codes[i]);
+    slice.take_scales(group);
     return slice;
   }
 
-  // `column` is the first of C input columns, `stride` blocks apart, and `at` the slice's place in the row.
-  template <uint32_t R, uint32_t C>
-  NF_INLINE static void multiply(const CodeSlice* slices, const Block* column, size_t stride, uint32_t at,
-                                 int zero_bits, Totals<Isa> (&totals)[C][R]) {
-    const Block* block = column + at / kBlockValues;
-    const uint32_t part = Values == kBlockValues ? 0 : at % kBlockValues / Values;
-    I32 sums[C][R]{};
-    NF_UNROLL
-    for (uint32_t first = 0; first < kSteps; first += Chain) {
-      I32 chains[C][R]{};
-      NF_UNROLL
-      for (uint32_t step = first; step < first + Chain; ++step) {
-        NF_UNROLL
-        for (uint32_t c = 0; c < C; ++c) {
-          const auto* cells = reinterpret_cast<const uint8_t*>(block + c * stride);
-          const I32 input = broadcast<I32>(load<int32_t>(cells + size_t{4} * (part * kSteps + step)));
-          NF_UNROLL
-          for (uint32_t r = 0; r < R; ++r) {
-            const I32 weights = slices[r].steps[step];
-            chains[c][r] =
-                kBytes ? Isa::dot_bytes(chains[c][r], weights, input) : Isa::dot_words(chains[c][r], weights, input);
-          }
-        }
-      }
-      NF_UNROLL
-      for (uint32_t i = 0; i < C * R; ++i) {
-        if constexpr (kBytes) {
-          sums[i / R][i % R] +=
-              Isa::widen_chain(chains[i / R][i % R], broadcast<I32>(block[i / R * stride].multiplier));
-        } else {
-          sums[i / R][i % R] += chains[i / R][i % R];
-        }
-      }
-    }
-    NF_UNROLL
-    for (uint32_t c = 0; c < C; ++c) {
-      const int32_t input_sum = block[c * stride].sums[Values == kBlockValues ? 2 : part];
-      NF_UNROLL
-      for (uint32_t r = 0; r < R; ++r) {
-        if constexpr (HasOffset) {
-          totals[c][r].add(sums[c][r], slices[r].scale);
-          totals[c][r].add_each(slices[r].offset, input_sum);
-        } else {
-          totals[c][r].add(sums[c][r] - (broadcast<I32>(input_sum) << broadcast<I32>(zero_bits)), slices[r].scale);
-        }
-      }
-    }
+  NF_INLINE I32 weight(uint32_t index, int zero_bits) const {
+    return this->weight_of(this->steps[index / 4] >> (index % 4 * 8) & 255, zero_bits);
   }
 
-  // Weight `index` of each row, in Q24.
+  // `at` is the slices' place in the row.
+  template <uint32_t R, uint32_t C>
+  NF_INLINE static void multiply(const ByteSlice* slices, const Block* const (&columns)[C], uint32_t at, int zero_bits,
+                                 Totals<Isa> (&totals)[C][R]) {
+    const size_t offset = at / Block::kValues * sizeof(Block) + at % Block::kValues / kBlockValues * sizeof(int32_t);
+    const uint32_t first_cell = Base::half(at) * Base::kSteps;
+    const Block* blocks[C];  // moved along by whole lanes, so that this block is the first
+    NF_UNROLL
+    for (uint32_t c = 0; c < C; ++c) blocks[c] = displaced(columns[c], offset);
+    I32 sums[C][R]{};
+    NF_UNROLL
+    for (uint32_t first = 0; first < Base::kSteps; first += Chain) {
+      I32 chains[C][R]{};
+      NF_UNROLL
+      for (uint32_t i = 0; i < Chain * C * R; ++i) {
+        const uint32_t step = first + i / (C * R), c = i / R % C, r = i % R;
+        if (Corrects == Correction::kNone && step == first)
+          chains[c][r] = broadcast<I32>(blocks[c]->starts[(first_cell + step) / 2][0]);
+        chains[c][r] =
+            Isa::dot_bytes(chains[c][r], slices[r].steps[step], broadcast<I32>(blocks[c]->codes[first_cell + step][0]));
+        if (step + 1 < first + Chain) continue;
+        sums[c][r] += Isa::widen_chain(chains[c][r], broadcast<I32>(blocks[c]->multiplier[0]));
+        Isa::pin(sums[c][r]);
+      }
+    }
+    NF_UNROLL
+    for (uint32_t i = 0; i < C * R; ++i) {
+      slices[i % R].fold(sums[i / R][i % R], blocks[i / R]->sums[Base::sum_index(at)][0], zero_bits,
+                         totals[i / R][i % R]);
+    }
+  }
+};
+
+template <class Isa, uint32_t Values, Correction Corrects>
+struct WordSlice : CodeSlice<Isa, Values, 2, Corrects> {
+  using I32 = typename Isa::I32;
+  using Block = WordBlock;
+  using Base = CodeSlice<Isa, Values, 2, Corrects>;
+
+  NF_INLINE static WordSlice of(const blocks::Group<Rows<Isa>, Values>& group, int zero) {
+    using I16 = typename VectorOf<int16_t, sizeof(I32)>::Type;
+    const auto centre = static_cast<int16_t>(Corrects == Correction::kNone ? zero : 0);
+    WordSlice slice;
+    NF_UNROLL
+    for (uint32_t i = 0; i < Values / 4; ++i) {
+      slice.steps[2 * i] = as<I32>(as<I16>(group.codes[i] & 0x00FF00FF) - centre);
+      slice.steps[2 * i + 1] = as<I32>(as<I16>(Isa::high_bytes(group.codes[i])) - centre);
+    }
+    slice.take_scales(group);
+    return slice;
+  }
+
   NF_INLINE I32 weight(uint32_t index, int zero_bits) const {
-    const I32 cell = steps[kBytes ? index / 4 : index / 4 * 2 + index % 2];
-    const I32 code = cell >> (kBytes ? index % 4 * 8 : index % 4 / 2 * 16) & 255;
-    return HasOffset ? code * scale + offset : (code - (1 << zero_bits)) * scale;
+    const I32 code = this->steps[index / 4 * 2 + index % 2] << (index % 4 < 2 ? 16 : 0) >> 16;
+    return Corrects == Correction::kNone ? code * this->scale : this->weight_of(code, zero_bits);
+  }
+
+  template <uint32_t R, uint32_t C>
+  NF_INLINE static void multiply(const WordSlice* slices, const Block* const (&columns)[C], uint32_t at, int zero_bits,
+                                 Totals<Isa> (&totals)[C][R]) {
+    const Block* blocks[C];
+    NF_UNROLL
+    for (uint32_t c = 0; c < C; ++c) blocks[c] = displaced(columns[c], at / kBlockValues * sizeof(Block));
+    I32 sums[C][R]{};
+    NF_UNROLL
+    for (uint32_t i = 0; i < Base::kSteps * C * R; ++i) {
+      const uint32_t step = i / (C * R), c = i / R % C, r = i % R;
+      const I32 inputs = broadcast<I32>(load<int32_t>(blocks[c]->values + Base::half(at) * Values + 2 * step));
+      sums[c][r] = Isa::dot_words(sums[c][r], slices[r].steps[step], inputs);
+    }
+    NF_UNROLL
+    for (uint32_t i = 0; i < C * R; ++i) {
+      slices[i % R].fold(sums[i / R][i % R], blocks[i / R]->sums[Base::sum_index(at)], zero_bits, totals[i / R][i % R]);
+    }
   }
 };
 
@@ -120,21 +178,23 @@ template <class Isa>
 struct FloatSlice {
   using Block = LongBlock;
   using I32 = typename Isa::I32;
-  static constexpr uint32_t kValues = kLongBlockValues;
+  static constexpr uint32_t kValues = Block::kValues;
+  static constexpr bool kHasSpills = false;
   static constexpr uint32_t kRowVectors = sizeof(I32) == 64 ? 2 : 1;  // the totals must stay in registers
   static constexpr uint32_t kMostColumns = 4;
 
   I32 steps[kValues];
 
   template <uint32_t R, uint32_t C>
-  NF_INLINE static void multiply(const FloatSlice* slices, const Block* column, size_t stride, uint32_t at,
+  NF_INLINE static void multiply(const FloatSlice* slices, const Block* const (&columns)[C], uint32_t at,
                                  int /*zero_bits*/, Totals<Isa> (&totals)[C][R]) {
     NF_UNROLL
     for (uint32_t step = 0; step < kValues; ++step) {
       NF_UNROLL
       for (uint32_t i = 0; i < C * R; ++i) {
         Totals<Isa>& total = totals[i / R][i % R];
-        total.add_each(slices[i % R].steps[step], column[i / R * stride + at / kValues].values[step]);
+        total.add_each(slices[i % R].steps[step],
+                       displaced(columns[i / R], at / kValues * sizeof(Block))->values[step]);
         Isa::pin(total.even);
         Isa::pin(total.odd);
       }

@@ -55,12 +55,8 @@ struct X86Vectors256 : Vectors<Isa, 32> {
   NF_INLINE static void narrow(I64 from, int32_t* to) {
     store(to, __builtin_shufflevector(as<I32>(from), I32{}, 0, 2, 4, 6));
   }
-  NF_INLINE static void narrow(I32 from, int16_t* to) { store(to, words(from)); }
-  NF_INLINE static void narrow(I32 from, int8_t* to) {
-    store(to, _mm_cvtsi128_si64(_mm_packs_epi16(words(from), words(from))));
-  }
-  NF_INLINE static __m128i words(I32 x) {
-    return _mm_packs_epi32(_mm256_castsi256_si128(raw(x)), _mm256_extracti128_si256(raw(x), 1));
+  NF_INLINE static void narrow(I32 from, int16_t* to) {
+    store(to, _mm_packs_epi32(_mm256_castsi256_si128(raw(from)), _mm256_extracti128_si256(raw(from), 1)));
   }
 
   NF_INLINE static __m256i join(const void* low, const void* high) {
