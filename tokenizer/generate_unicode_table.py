@@ -32,7 +32,9 @@ def read_classes(path: Path) -> bytearray:
 
 
 def array(name: str, values: list[int]) -> str:
-    body = textwrap.fill(" ".join(f"{value}," for value in values), 120, initial_indent="    ", subsequent_indent="    ")
+    body = textwrap.fill(
+        " ".join(f"{value}," for value in values), 120, initial_indent="    ", subsequent_indent="    "
+    )
     return f"inline constexpr uint16_t {name}[] = {{\n{body}\n}};"
 
 

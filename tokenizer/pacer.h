@@ -23,7 +23,7 @@ class Pacer {
   const Status& status() const { return status_; }
 
  private:
-  static constexpr size_t kInterval = 2048;
+  static constexpr size_t kInterval = 1024;
 
   [[gnu::noinline]] bool poll() {
     if (status_.ok()) status_ = poll_.check();

@@ -25,10 +25,11 @@ struct Range {
 // The ranges rise. White space is never a member, as in llama.cpp.
 template <const auto& Ranges>
 bool within(uint32_t code) {
-  for (const Range& range : Ranges) {
-    if (code <= range.last) return code >= range.first && !in<kWhite>(code);
+  const Range* range = Ranges;
+  for (size_t count = Span<const Range>(Ranges).size(); count > 1; count -= count / 2) {
+    if (range[count / 2].first <= code) range += count / 2;
   }
-  return false;
+  return code >= range->first && code <= range->last && !in<kWhite>(code);
 }
 
 constexpr Range kDigits[] = {{'0', '9'}};

@@ -45,7 +45,7 @@ bool names_phi3(Text name) {
 
 }  // namespace
 
-Status Vocabulary::plan(const gguf::File& file, Arena& arena) {
+Status Vocabulary::plan(const gguf::File& file, Arena& arena, Poll poll) {
   *this = {};
   gguf::Keys keys(file, "tokenizer.ggml");
   NF_TRY(choose_model(keys));
@@ -54,7 +54,7 @@ Status Vocabulary::plan(const gguf::File& file, Arena& arena) {
   if (size() == 0) keys.fail({Code::kMalformed, "the vocabulary is empty"});
   kinds_ = read_numbers(keys, "token_type", false);
   if (is_sentencepiece()) scores_ = read_numbers(keys, "scores", true);
-  read_settings(keys);
+  read_settings(keys, poll);
   NF_TRY(keys.status());
   is_phi3_ = names_phi3(gguf::Keys(file, "general").text("name", {}));
   chat_template_ = gguf::Keys(file, "tokenizer").text("chat_template", {});
@@ -104,8 +104,9 @@ Bytes Vocabulary::read_numbers(gguf::Keys& keys, Text key, bool may_be_float) {
   return entry.values;
 }
 
-void Vocabulary::read_settings(gguf::Keys& keys) {
+void Vocabulary::read_settings(gguf::Keys& keys, Poll poll) {
   const auto read_id = [&](Text key, Token fallback) {
+    keys.fail(poll.check());
     const auto id = static_cast<Token>(keys.count(key, UINT32_MAX));
     return contains(id) ? id : contains(fallback) ? fallback : kNoToken;
   };

@@ -21,7 +21,7 @@ class Vocabulary {
   static constexpr uint32_t kNoRank = UINT32_MAX;
 
   // Reads the file's settings and takes memory, without walking the vocabulary.
-  Status plan(const gguf::File& file, Arena& arena);
+  Status plan(const gguf::File& file, Arena& arena, Poll poll = {});
   // Builds the indexes, after `plan` has carved.
   Status load(const Executor& executor);
 
@@ -107,7 +107,7 @@ class Vocabulary {
   Record& record(Token token) const { return records_[static_cast<size_t>(token)]; }
 
   Status choose_model(gguf::Keys& keys);
-  void read_settings(gguf::Keys& keys);
+  void read_settings(gguf::Keys& keys, Poll poll);
   Bytes read_numbers(gguf::Keys& keys, Text key, bool may_be_float);
   Status index_tokens(tokenizer::Pacer& pacer);
   Status index_merges(tokenizer::Pacer& pacer);
