@@ -44,11 +44,13 @@ struct Block {
 inline constexpr uint32_t kEachByte = 0x01010101;
 
 // `Count` bits of each byte, from bit `shift`, moved to bit `To`.
-template <int Count, int To = 0, class Word>
+template <int Count, uint32_t To = 0, class Word>
 NF_INLINE Quad<Word> field(const Quad<Word>& q, uint32_t shift) {
   constexpr uint32_t kMask = ((1U << Count) - 1) * kEachByte;
-  return {{(q.words[0] >> shift & kMask) << To, (q.words[1] >> shift & kMask) << To,
-           (q.words[2] >> shift & kMask) << To, (q.words[3] >> shift & kMask) << To}};
+  const auto word = [&](int i) {
+    return (shift >= To ? q.words[i] >> (shift - To) : q.words[i] << (To - shift)) & kMask << To;
+  };
+  return {{word(0), word(1), word(2), word(3)}};
 }
 
 template <class Word, class Function>
@@ -77,14 +79,15 @@ NF_INLINE Group<Rows, 32> group(const Quad<Word>& a, const Quad<Word>& b, Scale 
       {a.words[0], a.words[1], a.words[2], a.words[3], b.words[0], b.words[1], b.words[2], b.words[3]}, scale, offset};
 }
 
-// Bit i of `bits` as bit 4 of byte i.
+// Sets bit 4 of byte i to bit first + i of `bits`.
 template <class Rows, class Word = typename Rows::Word>
-NF_INLINE Quad<Word> fifth_bits(Word bits) {
-  return {{Rows::spread(bits), Rows::spread(bits >> 4), Rows::spread(bits >> 8), Rows::spread(bits >> 12)}};
+NF_INLINE Quad<Word> with_fifth_bits(const Quad<Word>& q, Word bits, uint32_t first) {
+  const auto word = [&](uint32_t i) { return Rows::add_fifth_bits(q.words[i], bits, first + 4 * i); };
+  return {{word(0), word(1), word(2), word(3)}};
 }
 
 // Two-bit codes 16 j to 16 j + 15 of the 256 that start at byte `at`, moved to bit `To`.
-template <int To = 0, class Rows>
+template <uint32_t To = 0, class Rows>
 NF_INLINE auto two_bits(const Rows& rows, uint32_t at, uint32_t j) {
   return field<2, To>(rows.quad(at + j / 8 * 32 + j % 2 * 16), j / 2 % 4 * 2);
 }
@@ -130,8 +133,8 @@ struct Nibbles : Block<Id, 32, (HasOffset ? 4 : 2) + 4 * Bits> {
       const auto head = rows.quad(0);
       const auto bits = HasOffset ? head.words[1] : head.words[0] >> 16 | head.words[1] << 16;
       halves = head.words[0];
-      low = low | fifth_bits<Rows>(bits);
-      high = high | fifth_bits<Rows>(bits >> 16);
+      low = with_fifth_bits<Rows>(low, bits, 0);
+      high = with_fifth_bits<Rows>(high, bits, 16);
     }
     emit(group<Rows>(low, high, Rows::half(halves), HasOffset ? Rows::half(halves >> 16) : typename Rows::Scale{}));
   }
@@ -236,9 +239,11 @@ struct Q6_K : Block<TensorType::kQ6_K, 256, 210> {
       const uint32_t at = 64 * half;
       const Words low[] = {rows.quad(at), rows.quad(at + 16), rows.quad(at + 32), rows.quad(at + 48)};
       const Words high[] = {rows.quad(128 + at / 2), rows.quad(144 + at / 2)};
+#pragma GCC unroll 8
       for (uint32_t j = 0; j < 8; ++j) {
         const auto codes = field<4>(low[j % 4], j / 4 * 4) | field<2, 4>(high[j % 2], j / 2 * 2);
-        emit(group<Rows>(codes, Rows::times(scale, (byte_of(factors, 8 * half + j) ^ 128) - 128)));
+        emit(group<Rows>(codes,
+                         Rows::times(scale, ((factors.words[2 * half + j / 4] >> (j % 4 * 8) & 255) ^ 128) - 128)));
       }
     }
   }

@@ -25,8 +25,10 @@ struct OneRow {
   static Scale half(Word bits) { return kFloat16.decode(bits & 0xFFFF).to_fixed(kFractionBits); }
   static Scale power_of_two(Word exponent) { return Scale{1} << exponent; }
   static Scale times(Scale scale, Word signed_factor) { return scale * static_cast<int32_t>(signed_factor); }
-  // Bit i of the low four, as bit 4 of byte i.
-  static Word spread(Word bits) { return (bits & 15) * 0x02040810 & 16 * kEachByte; }
+  // Sets bit 4 of byte i to bit first + i of `bits`.
+  static Word add_fifth_bits(Word codes, Word bits, uint32_t first) {
+    return codes | ((bits >> first & 15) * 0x02040810 & 16 * kEachByte);
+  }
   static Word look_up(const uint8_t (&table)[16], Word nibbles) {
     Word result = 0;
     for (int shift = 0; shift < 32; shift += 8) result |= Word{table[nibbles >> shift & 15]} << shift;

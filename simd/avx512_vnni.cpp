@@ -48,8 +48,18 @@ struct Avx512 : Vectors<Avx512, 64> {
   NF_INLINE static I64 broadcast_low(int32_t x) { return as<I64>(broadcast<I32>(x)); }
   NF_INLINE static I64 odd_lanes(I32 x) { return as<I64>(_mm512_shuffle_epi32(raw(x), _MM_PERM_DDBB)); }
   NF_INLINE static I32 swap_middles(I32 x) { return as<I32>(_mm512_shuffle_epi32(raw(x), _MM_PERM_DBCA)); }
-  NF_INLINE static I32 high_bytes(U32 x) { return as<I32>(_mm512_srli_epi16(raw(x), 8)); }
+  NF_INLINE static I32 high_bytes(I32 x) { return as<I32>(_mm512_srli_epi16(raw(x), 8)); }
   NF_INLINE static I32 with_sign(I32 x, I32 sign) { return sign < 0 ? -x : x; }
+  NF_INLINE static U32 words_with_signs(U32 x, U32 signs) {
+    return as<U32>(_mm512_mask_sub_epi16(raw(x), _mm512_movepi16_mask(raw(signs)), __m512i{}, raw(x)));
+  }
+  NF_INLINE static I32 shift_down(I32 x, U32 bits) { return as<I32>(_mm512_srav_epi32(raw(x), raw(bits))); }
+  NF_INLINE static U32 add_fifth_bits(U32 codes, U32 bits, uint32_t first) {
+    const __m512i copies =
+        _mm512_shuffle_epi8(raw(bits), raw(((lane_indexes<U32>() & 3) * 4 + first / 8) * blocks::kEachByte));
+    const __mmask64 set = _mm512_test_epi8_mask(copies, raw(broadcast<U32>(0x08040201U << first % 8)));
+    return as<U32>(_mm512_mask_add_epi8(raw(codes), set, raw(codes), _mm512_set1_epi8(16)));
+  }
   NF_INLINE static U32 look_up(const uint8_t (&table)[16], U32 nibbles) {
     return as<U32>(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load<__m128i>(table)), raw(nibbles)));
   }
@@ -61,6 +71,9 @@ struct Avx512 : Vectors<Avx512, 64> {
     to = as<I64>(_mm512_cvtepu8_epi64(_mm_cvtsi64_si128(load<int64_t>(from))));
   }
   NF_INLINE static void widen(const uint8_t* from, I32& to) { to = as<I32>(_mm512_cvtepu8_epi32(load<__m128i>(from))); }
+  NF_INLINE static I32 narrow(I64 a, I64 b) {
+    return as<I32>(_mm512_permutex2var_epi32(raw(a), raw(2 * lane_indexes<I32>()), raw(b)));
+  }
   NF_INLINE static void narrow(I64 from, int32_t* to) { store(to, _mm512_cvtepi64_epi32(raw(from))); }
   NF_INLINE static void narrow(I32 from, int16_t* to) { store(to, _mm512_cvtepi32_epi16(raw(from))); }
 

@@ -95,11 +95,16 @@ class EightBitVector {
       for (uint32_t lane = 0; lane < kChunkBlocks; ++lane) {
         const uint32_t first = (chunk * kChunkBlocks + lane) * kBlockValues;
         int32_t* row = rows[lane / 2 + lane % 2 * (kChunkBlocks / 2)];  // see simd/rows.h
+        if (first >= width) {
+          fill(row, kBlockValues, 0);
+          continue;
+        }
         NF_UNROLL
-        for (uint32_t i = 0; i < kBlockValues; i += kLanes<I64>) {
-          const I64 value = first < width ? load<I64>(x + first + i) : I64{};
-          changes |= value ^ (value + value);
-          Isa::narrow(shift_in_zeros<Isa>(value, dropped), row + i);
+        for (uint32_t i = 0; i < kBlockValues; i += kLanes<I32>) {
+          store(row + i, load_narrowed<Isa>(x + first + i, [&](I64 value) {
+                  changes |= value ^ (value + value);
+                  return shift_in_zeros<Isa>(value, dropped);
+                }));
         }
       }
       if constexpr (kIsVector<I32>) {

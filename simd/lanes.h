@@ -130,6 +130,18 @@ NF_INLINE V shift_in_zeros(V x, Shift shift) {
   }
 }
 
+// The low halves of change(x) for as many values as a vector of 32-bit lanes holds.
+template <class Isa, class Change>
+NF_INLINE typename Isa::I32 load_narrowed(const int64_t* x, Change change) {
+  using I64 = typename Isa::I64;
+  if constexpr (kIsVector<I64>) {
+    const I64 first = change(load<I64>(x));
+    return Isa::narrow(first, change(load<I64>(x + kLanes<I64>)));
+  } else {
+    return static_cast<int32_t>(change(*x));
+  }
+}
+
 // Calls body(lanes, i) over n values of type T: with Isa for each whole vector, and with its Scalar for the rest.
 template <class Isa, class T = int64_t, class Body>
 NF_INLINE void for_lanes(size_t n, Body body) {

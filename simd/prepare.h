@@ -34,7 +34,6 @@ class Prepare {
  private:
   using I32 = typename Isa::I32;
   using I64 = typename Isa::I64;
-  using U64 = typename Isa::U64;
   static constexpr uint32_t kStep = kLanes<I32>;
 
   static Spill* bytes(const int64_t* x, uint32_t width, int32_t* scratch, ByteChunk<kStep>* column, Operand& operand) {
@@ -77,15 +76,15 @@ class Prepare {
     for (uint32_t index = 0; index < width / kBlockValues; ++index, x += kBlockValues) {
       int32_t low[kBlockValues];
       int32_t high[kBlockValues];
-      I64 beyond{};
+      I32 beyond{};
       NF_UNROLL
-      for (uint32_t i = 0; i < kBlockValues; i += kLanes<I64>) {
-        const I64 value = load<I64>(x + i);
-        Isa::narrow(value, low + i);
-        Isa::narrow(high_limb<Isa>(value), high + i);
-        beyond |= value + (int64_t{1} << 31) + (1 << (kLimbBits - 1));
+      for (uint32_t i = 0; i < kBlockValues; i += kStep) {
+        const I32 limbs = load_narrowed<Isa>(x + i, [](I64 value) { return high_limb<Isa>(value); });
+        store(low + i, load_narrowed<Isa>(x + i, [](I64 value) { return value; }));
+        store(high + i, limbs);
+        beyond |= limbs - INT16_MIN;
       }
-      if (Isa::any(beyond & ~int64_t{UINT32_MAX})) [[unlikely]] {
+      if (Isa::any(beyond & ~UINT16_MAX)) [[unlikely]] {
         for (uint32_t i = 0; i < kBlockValues; ++i) {
           if (high[i] == static_cast<int16_t>(high[i])) continue;
           *spills++ = {index * kBlockValues + i, high[i]};

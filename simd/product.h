@@ -39,9 +39,8 @@ class Products {
       if constexpr (Type::kIsFloat) {
         form == Form::kLongs ? run<Type, FloatSlice<Isa>, 1>(product) : run<Type, FloatSlice<Isa>, 2>(product);
       } else if (form == Form::kWordLimbs) {
-        // Centring the codes pays only when many tokens use them.
-        using Streamed = WordSlice<Isa, Type::kGroup, correction<Type>(false)>;
-        run<Type, WordSlice<Isa, Type::kGroup, correction<Type>(true)>, 2, Streamed>(product);
+        using Streamed = WordSlice<Isa, Type::kGroup, 4, correction<Type>(false)>;
+        run<Type, WordSlice<Isa, Type::kGroup, 2, correction<Type>(true)>, 2, Streamed>(product);
       } else {
         constexpr uint32_t kChain = min<uint32_t>(Isa::byte_chain(Type::kCodeBits), Type::kGroup / 4);
         run<Type, ByteSlice<Isa, Type::kGroup, correction<Type>(Isa::centres_chains(Type::kCodeBits)), kChain>, 1>(
@@ -79,22 +78,27 @@ class Products {
     constexpr uint32_t kBlockBytes = Type::kIsFloat ? Slice::kValues * Type::kBytes : Type::kBytes;
     const uint8_t* const start = matrix.row(row);
     const size_t row_bytes = matrix.row_bytes;
+    constexpr uint32_t kSliceBytes = divide_up(kRows * Type::kBytes * Slice::kValues, Type::kValues);
     auto ahead = reinterpret_cast<uintptr_t>(start) + kRows * row_bytes;
     uint32_t at = 0;
-    for (size_t offset = 0; offset < row_bytes; offset += kBlockBytes, ahead += kRows * kBlockBytes) {
+    const auto next = [&](const Slice& slice) {
       NF_UNROLL
-      for (uint32_t line = 0; line < kRows * kBlockBytes; line += 64) {
-        __builtin_prefetch(reinterpret_cast<const void*>(ahead + line));  // NOLINT(performance-no-int-to-ptr)
+      for (uint32_t line = 0; line < kSliceBytes; line += 64) {
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead + line), 0, 2);  // NOLINT(performance-no-int-to-ptr)
       }
+      ahead += kSliceBytes;
+      use(slice, at);
+      at += Slice::kValues;
+    };
+    for (size_t offset = 0; offset < row_bytes; offset += kBlockBytes) {
+      Slice slice;
       if constexpr (Type::kIsFloat) {
-        Slice slice;
         Rows<Isa>{start + min(offset, row_bytes - kBlockBytes), row_bytes}.template floats<Type>(slice.steps);
-        use(slice, at);
-        at += Slice::kValues;
+        next(slice);
       } else {
         Type::decode(Rows<Isa>{start + offset, row_bytes}, [&](const auto& group) {
-          use(Slice::of(group, Type::kZero), at);
-          at += Slice::kValues;
+          slice.take(group, Type::kZero);
+          next(slice);
         });
       }
     }
@@ -108,14 +112,15 @@ class Products {
     const Spill* spill = product.inputs->tokens[0].spills;
     Totals<Isa> totals[Limbs][1]{};
     unpack<Type, Slice>(product.matrix, row, [&](const Slice& slice, uint32_t at) {
-      Slice::multiply(&slice, columns, at, kZeroBits<Type>, totals);
       if constexpr (Slice::kHasSpills) {
-        if (spill->index >= at + Slice::kValues) return;
-        const Slice in_memory = slice;
-        for (; spill->index < at + Slice::kValues; ++spill) {
-          totals[Limbs - 1][0].add_each(in_memory.weight(spill->index - at, kZeroBits<Type>), spill->value);
+        if (spill->index < at + Slice::kValues) [[unlikely]] {
+          Slice in_memory = slice;
+          for (const Slice* copied = displaced(&in_memory, 0); spill->index < at + Slice::kValues; ++spill) {
+            totals[Limbs - 1][0].add_each(copied->weight(spill->index - at, kZeroBits<Type>), spill->value);
+          }
         }
       }
+      Slice::multiply(&slice, columns, at, kZeroBits<Type>, totals);
     });
     write<Limbs>(product, 0, row, totals[0][0], totals[Limbs - 1][0]);
   }

@@ -33,20 +33,43 @@ struct Rows {
   NF_INLINE static Scale power_of_two(Word exponent) { return as<Scale>(broadcast<Word>(1) << exponent); }
   NF_INLINE static Scale times(Scale scale, Word signed_factor) { return scale * as<Scale>(signed_factor); }
   NF_INLINE static Word look_up(const uint8_t (&table)[16], Word nibbles) { return Isa::look_up(table, nibbles); }
-  NF_INLINE static Word spread(Word bits) { return (bits & 15) * 0x02040810 & 16 * blocks::kEachByte; }
+  NF_INLINE static Word add_fifth_bits(Word codes, Word bits, uint32_t first) {
+    return Isa::add_fifth_bits(codes, bits, first);
+  }
 
   // Eight float weights of each row, in Q24.
   template <class Type>
   NF_INLINE void floats(Scale (&out)[8]) const {
     NF_UNROLL
-    for (uint32_t i = 0; i < 8; ++i) {
-      const Word word = quad(i * Type::kBytes / 16 * 16).words[i * Type::kBytes / 4 % 4];
-      if constexpr (Type::kId == TensorType::kF16) {
-        out[i] = half(i % 2 == 0 ? word : word >> 16);
+    for (uint32_t i = 0; i < 2 * Type::kBytes; ++i) {
+      const Word word = quad(i / 4 * 16).words[i % 4];
+      if constexpr (Type::kBytes == 4) {
+        out[i] = float_to_fixed<Isa>(as<Scale>(word));
       } else {
-        out[i] = float_to_fixed<Isa>(as<Scale>(Type::kBytes == 4 ? word : i % 2 == 0 ? word << 16 : word & 0xFFFF0000));
+        two_floats<Type>(word, &out[size_t{2} * i]);
       }
     }
+  }
+
+  // Most of the work is done in 16-bit lanes: a signed mantissa at the top of each, and how far to shift it down.
+  template <class Type>
+  NF_INLINE static void two_floats(Word word, Scale* out) {
+    using U16 = typename VectorOf<uint16_t, sizeof(Word)>::Type;
+    const U16 bits = as<U16>(word);
+    U16 mantissa;
+    U16 shift;
+    if constexpr (Type::kId == TensorType::kF16) {
+      const U16 exponent = max(bits & 0x7C00, U16{} + 0x400) - 0x400;
+      mantissa = ((bits & 0x7FFF) - exponent) << 4;
+      shift = 20 - (exponent >> 10);
+    } else {
+      mantissa = (bits << 7 & 0x3F80) | 0x4000;
+      shift = (132 * 128 - (bits & 0x7F80)) >> 7;  // one bit short, which is kept for rounding
+    }
+    const Word mantissas = Isa::words_with_signs(as<Word>(mantissa), word);
+    out[0] = Isa::shift_down(as<Scale>(mantissas << 16), as<Word>(shift) & 0xFFFF);
+    out[1] = Isa::shift_down(as<Scale>(mantissas & 0xFFFF0000), as<Word>(shift) >> 16);
+    if constexpr (Type::kId == TensorType::kBF16) out[0] = round_shift(out[0], 1), out[1] = round_shift(out[1], 1);
   }
 };
 

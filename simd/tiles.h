@@ -40,25 +40,35 @@ enum class Correction : uint8_t {
   kNone,       // the codes or their chains are centred already
 };
 
-// A group of quantised weights, as the vectors that a multiply-add instruction takes: four bytes or two 16-bit words
-// of each row in a step.
-template <class Isa, uint32_t Values, uint32_t PerStep, Correction Corrects>
+// A group of quantised weights, with `PerVector` codes of each row in a vector.
+template <class Isa, uint32_t Values, uint32_t PerVector, Correction Corrects>
 struct CodeSlice {
   using I32 = typename Isa::I32;
+  using Group = blocks::Group<Rows<Isa>, Values>;
   static constexpr uint32_t kValues = Values;
-  static constexpr uint32_t kSteps = Values / PerStep;
   static constexpr uint32_t kRowVectors = 2;
   static constexpr uint32_t kMostColumns = Isa::kTileColumns;
   static constexpr bool kHasSpills = true;
 
-  I32 steps[kSteps];
+  I32 codes[Values / PerVector];
   I32 scale;
   I32 offset;
 
-  NF_INLINE void take_scales(const blocks::Group<Rows<Isa>, Values>& group) {
+  // Two codes to a vector are 16-bit words, which are centred here unless a correction follows.
+  NF_INLINE void take(const Group& group, int zero) {
+    using I16 = typename VectorOf<int16_t, sizeof(I32)>::Type;
+    const auto centre = static_cast<int16_t>(Corrects == Correction::kNone ? zero : 0);
+    NF_UNROLL
+    for (uint32_t i = 0; i < Values / PerVector; ++i) {
+      const I32 four = as<I32>(group.codes[i * PerVector / 4]);
+      codes[i] = PerVector == 4 ? four : as<I32>(as<I16>(words(four, i % 2)) - centre);
+    }
     scale = group.scale;
     if constexpr (Corrects == Correction::kOffset) offset = group.offset;
   }
+
+  // The even or the odd bytes.
+  NF_INLINE static I32 words(I32 bytes, uint32_t odd) { return odd == 0 ? bytes & 0x00FF00FF : Isa::high_bytes(bytes); }
 
   // Which of a block's halves the slice at `at` meets, and which of its sums.
   NF_INLINE static uint32_t half(uint32_t at) { return Values == kBlockValues ? 0 : at % kBlockValues / Values; }
@@ -70,105 +80,90 @@ struct CodeSlice {
     if constexpr (Corrects == Correction::kOffset) total.add_each(offset, input_sum);
   }
 
-  // In Q24.
-  NF_INLINE I32 weight_of(I32 code, int zero_bits) const {
+  // Weight `index` of each row, in Q24.
+  NF_INLINE I32 weight(uint32_t index, int zero_bits) const {
+    const I32 code = PerVector == 4 ? codes[index / 4] >> (index % 4 * 8) & 255
+                                    : codes[index / 4 * 2 + index % 2] << (index % 4 < 2 ? 16 : 0) >> 16;
     if constexpr (Corrects == Correction::kOffset) return code * scale + offset;
-    return (code - (1 << zero_bits)) * scale;
+    return (PerVector == 2 && Corrects == Correction::kNone ? code : code - (1 << zero_bits)) * scale;
   }
 };
 
-// `Chain` steps can be added before their sum must be widened.
+// For 8-bit inputs. `Chain` steps can be added before their sum must be widened.
 template <class Isa, uint32_t Values, Correction Corrects, uint32_t Chain>
 struct ByteSlice : CodeSlice<Isa, Values, 4, Corrects> {
   using I32 = typename Isa::I32;
   using Block = ByteChunk<kLanes<I32>>;
-  using Base = CodeSlice<Isa, Values, 4, Corrects>;
-
-  NF_INLINE static ByteSlice of(const blocks::Group<Rows<Isa>, Values>& group, int /*zero*/) {
-    ByteSlice slice;
-    NF_UNROLL
-    for (uint32_t i = 0; i < Base::kSteps; ++i) slice.steps[i] = as<I32>(group.codes[i]);
-    slice.take_scales(group);
-    return slice;
-  }
-
-  NF_INLINE I32 weight(uint32_t index, int zero_bits) const {
-    return this->weight_of(this->steps[index / 4] >> (index % 4 * 8) & 255, zero_bits);
-  }
 
   // `at` is the slices' place in the row.
   template <uint32_t R, uint32_t C>
   NF_INLINE static void multiply(const ByteSlice* slices, const Block* const (&columns)[C], uint32_t at, int zero_bits,
                                  Totals<Isa> (&totals)[C][R]) {
+    constexpr uint32_t kSteps = Values / 4;
+    constexpr uint32_t kRun =
+        Chain == 2 ? 2 : 1;  // steps for one column in a row: a short chain then needs few registers
     const size_t offset = at / Block::kValues * sizeof(Block) + at % Block::kValues / kBlockValues * sizeof(int32_t);
-    const uint32_t first_cell = Base::half(at) * Base::kSteps;
+    const uint32_t first_cell = ByteSlice::half(at) * kSteps;
     const Block* blocks[C];  // moved along by whole lanes, so that this block is the first
     NF_UNROLL
     for (uint32_t c = 0; c < C; ++c) blocks[c] = displaced(columns[c], offset);
     I32 sums[C][R]{};
+    I32 chains[C][R];
     NF_UNROLL
-    for (uint32_t first = 0; first < Base::kSteps; first += Chain) {
-      I32 chains[C][R]{};
+    for (uint32_t i = 0; i < kSteps * C; ++i) {
+      const uint32_t step = i / (kRun * C) * kRun + i % kRun;
+      const uint32_t c = i / kRun % C;
+      const I32 start =
+          Corrects == Correction::kNone ? broadcast<I32>(blocks[c]->starts[(first_cell + step) / 2][0]) : I32{};
+      const I32 inputs = broadcast<I32>(blocks[c]->codes[first_cell + step][0]);
       NF_UNROLL
-      for (uint32_t i = 0; i < Chain * C * R; ++i) {
-        const uint32_t step = first + i / (C * R), c = i / R % C, r = i % R;
-        if (Corrects == Correction::kNone && step == first)
-          chains[c][r] = broadcast<I32>(blocks[c]->starts[(first_cell + step) / 2][0]);
-        chains[c][r] =
-            Isa::dot_bytes(chains[c][r], slices[r].steps[step], broadcast<I32>(blocks[c]->codes[first_cell + step][0]));
-        if (step + 1 < first + Chain) continue;
+      for (uint32_t r = 0; r < R; ++r) {
+        chains[c][r] = Isa::dot_bytes(step % Chain == 0 ? start : chains[c][r], slices[r].codes[step], inputs);
+      }
+      if (step % Chain != Chain - 1) continue;
+      if constexpr (C > 1 && Chain < kSteps)
+        blocks[c] = displaced(blocks[c], 0);  // load the multiplier again, rather than hold it
+      NF_UNROLL
+      for (uint32_t r = 0; r < R; ++r) {
         sums[c][r] += Isa::widen_chain(chains[c][r], broadcast<I32>(blocks[c]->multiplier[0]));
         Isa::pin(sums[c][r]);
       }
     }
     NF_UNROLL
     for (uint32_t i = 0; i < C * R; ++i) {
-      slices[i % R].fold(sums[i / R][i % R], blocks[i / R]->sums[Base::sum_index(at)][0], zero_bits,
+      slices[i % R].fold(sums[i / R][i % R], blocks[i / R]->sums[ByteSlice::sum_index(at)][0], zero_bits,
                          totals[i / R][i % R]);
     }
   }
 };
 
-template <class Isa, uint32_t Values, Correction Corrects>
-struct WordSlice : CodeSlice<Isa, Values, 2, Corrects> {
+// For 16-bit limbs. Codes that are used once stay bytes until then, so that they fit in the registers.
+template <class Isa, uint32_t Values, uint32_t PerVector, Correction Corrects>
+struct WordSlice : CodeSlice<Isa, Values, PerVector, Corrects> {
   using I32 = typename Isa::I32;
   using Block = WordBlock;
-  using Base = CodeSlice<Isa, Values, 2, Corrects>;
-
-  NF_INLINE static WordSlice of(const blocks::Group<Rows<Isa>, Values>& group, int zero) {
-    using I16 = typename VectorOf<int16_t, sizeof(I32)>::Type;
-    const auto centre = static_cast<int16_t>(Corrects == Correction::kNone ? zero : 0);
-    WordSlice slice;
-    NF_UNROLL
-    for (uint32_t i = 0; i < Values / 4; ++i) {
-      slice.steps[2 * i] = as<I32>(as<I16>(group.codes[i] & 0x00FF00FF) - centre);
-      slice.steps[2 * i + 1] = as<I32>(as<I16>(Isa::high_bytes(group.codes[i])) - centre);
-    }
-    slice.take_scales(group);
-    return slice;
-  }
-
-  NF_INLINE I32 weight(uint32_t index, int zero_bits) const {
-    const I32 code = this->steps[index / 4 * 2 + index % 2] << (index % 4 < 2 ? 16 : 0) >> 16;
-    return Corrects == Correction::kNone ? code * this->scale : this->weight_of(code, zero_bits);
-  }
 
   template <uint32_t R, uint32_t C>
   NF_INLINE static void multiply(const WordSlice* slices, const Block* const (&columns)[C], uint32_t at, int zero_bits,
                                  Totals<Isa> (&totals)[C][R]) {
+    constexpr uint32_t kWays = C * R < 4 ? 2 : 1;  // too few sums would wait for each other
     const Block* blocks[C];
     NF_UNROLL
     for (uint32_t c = 0; c < C; ++c) blocks[c] = displaced(columns[c], at / kBlockValues * sizeof(Block));
-    I32 sums[C][R]{};
+    I32 sums[2][C][R]{};
     NF_UNROLL
-    for (uint32_t i = 0; i < Base::kSteps * C * R; ++i) {
-      const uint32_t step = i / (C * R), c = i / R % C, r = i % R;
-      const I32 inputs = broadcast<I32>(load<int32_t>(blocks[c]->values + Base::half(at) * Values + 2 * step));
-      sums[c][r] = Isa::dot_words(sums[c][r], slices[r].steps[step], inputs);
+    for (uint32_t i = 0; i < Values / 2 * C * R; ++i) {
+      const uint32_t step = i / (C * R);
+      const uint32_t c = i / R % C;
+      const I32* codes = slices[i % R].codes;
+      const I32 inputs = broadcast<I32>(load<int32_t>(blocks[c]->values + WordSlice::half(at) * Values + 2 * step));
+      I32& sum = sums[step % kWays][c][i % R];
+      sum = Isa::dot_words(sum, PerVector == 2 ? codes[step] : WordSlice::words(codes[step / 2], step % 2), inputs);
     }
     NF_UNROLL
     for (uint32_t i = 0; i < C * R; ++i) {
-      slices[i % R].fold(sums[i / R][i % R], blocks[i / R]->sums[Base::sum_index(at)], zero_bits, totals[i / R][i % R]);
+      const I32 sum = sums[0][i / R][i % R] + sums[1][i / R][i % R];
+      slices[i % R].fold(sum, blocks[i / R]->sums[WordSlice::sum_index(at)], zero_bits, totals[i / R][i % R]);
     }
   }
 };

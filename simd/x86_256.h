@@ -36,9 +36,19 @@ struct X86Vectors256 : Vectors<Isa, 32> {
   // Each four lanes in the order 0, 2, 1, 3.
   NF_INLINE static I32 swap_middles(I32 x) { return as<I32>(_mm256_shuffle_epi32(raw(x), 0xD8)); }
   // Bytes 1 and 3 of each lane, as two 16-bit values.
-  NF_INLINE static I32 high_bytes(U32 x) { return as<I32>(_mm256_srli_epi16(raw(x), 8)); }
+  NF_INLINE static I32 high_bytes(I32 x) { return as<I32>(_mm256_srli_epi16(raw(x), 8)); }
   // x, negated where `sign` is negative. Where `sign` is 0, x must be too.
   NF_INLINE static I32 with_sign(I32 x, I32 sign) { return as<I32>(_mm256_sign_epi32(raw(x), raw(sign))); }
+  NF_INLINE static U32 words_with_signs(U32 x, U32 signs) { return as<U32>(_mm256_sign_epi16(raw(x), raw(signs))); }
+  // By any number of bits, even more than there are.
+  NF_INLINE static I32 shift_down(I32 x, U32 bits) { return as<I32>(_mm256_srav_epi32(raw(x), raw(bits))); }
+  NF_INLINE static U32 add_fifth_bits(U32 codes, U32 bits, uint32_t first) {
+    const U32 copies =
+        as<U32>(_mm256_shuffle_epi8(raw(bits), raw(((lane_indexes<U32>() & 3) * 4 + first / 8) * blocks::kEachByte)));
+    const __m256i fifth = _mm256_set1_epi8(16);
+    return codes | as<U32>(first % 8 == 0 ? _mm256_sign_epi8(fifth, raw(copies & 0x08040201))
+                                          : _mm256_min_epu8(fifth, raw(copies & 0x80402010)));
+  }
   NF_INLINE static U32 look_up(const uint8_t (&table)[16], U32 nibbles) {
     return as<U32>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)), raw(nibbles)));
   }
@@ -51,6 +61,9 @@ struct X86Vectors256 : Vectors<Isa, 32> {
   }
   NF_INLINE static void widen(const uint8_t* from, I32& to) {
     to = as<I32>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(from))));
+  }
+  NF_INLINE static I32 narrow(I64 a, I64 b) {
+    return __builtin_shufflevector(as<I32>(a), as<I32>(b), 0, 2, 4, 6, 8, 10, 12, 14);
   }
   NF_INLINE static void narrow(I64 from, int32_t* to) {
     store(to, __builtin_shufflevector(as<I32>(from), I32{}, 0, 2, 4, 6));
