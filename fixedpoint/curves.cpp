@@ -83,7 +83,7 @@ constexpr Curve curve() {
 
 }  // namespace
 
-constexpr Curve kExp2Curve = curve<falling_exp2, 1, 5>();
+constexpr const Cubic* kExp2Segments = curve<falling_exp2, 1, kExp2StepBits>().segments;
 constexpr Cubic kCoarseExp2 = fit(falling_exp2, 0, 0);
 
 Curve tail_of(Activation activation) {

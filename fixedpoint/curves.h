@@ -52,7 +52,9 @@ NF_INLINE I64 activate(const Curve& tail, I64 x) {
 int64_t tanh(int64_t x);
 
 // 2^-x on [0, 1): in 32 segments, and as one cubic.
-extern const Curve kExp2Curve;
+inline constexpr int kExp2StepBits = 5;
+extern const Cubic* const kExp2Segments;
+NF_INLINE Curve exp2_curve() { return {kExp2Segments, 1 << kExp2StepBits, kExp2StepBits}; }
 extern const Cubic kCoarseExp2;
 
 inline constexpr int kDistanceBits = 26;
@@ -61,15 +63,15 @@ inline constexpr int kDistanceBits = 26;
 template <class Lanes, class I64 = typename Lanes::I64>
 NF_INLINE I64 exp2_negative(I64 x) {
   using U64 = typename Lanes::U64;
-  const U64 mantissa = as<U64>(evaluate<Lanes>(kExp2Curve, x & ((1 << kDistanceBits) - 1), kDistanceBits));
+  const U64 mantissa = as<U64>(evaluate<Lanes>(exp2_curve(), x & ((1 << kDistanceBits) - 1), kDistanceBits));
   return as<I64>(((mantissa * 2 >> (as<U64>(x) >> kDistanceBits)) + 1) >> 1);
 }
 
-// The same in 32-bit lanes and with no table, within 2^-12 of the result plus one unit.
+// The same in 32-bit lanes from a copy of kCoarseExp2, within 2^-12 of the result plus one unit.
 template <class I32>
-NF_INLINE I32 coarse_exp2_negative(I32 x) {
+NF_INLINE I32 coarse_exp2_negative(const Cubic& coarse, I32 x) {
   const I32 t = x >> (kDistanceBits - 15) & 0x7FFF;
-  const int32_t* c = kCoarseExp2.c;
+  const int32_t* c = coarse.c;
   const auto plus = [t](I32 sum, int32_t coefficient) { return (sum >> 15) * t + coefficient; };
   return plus(plus(plus(I32{} + c[3], c[2]), c[1]), c[0]) >> (x >> kDistanceBits);
 }

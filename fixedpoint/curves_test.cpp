@@ -48,13 +48,14 @@ TEST_CASE("the exponentials of attention keep their bounds, and end at 0") {
   for (int64_t x = 0; x <= INT32_MAX; x += 997) {
     const double wanted = std::exp2(kCurveBits - std::ldexp(static_cast<double>(x), -kDistanceBits));
     fine = std::max(fine, std::abs(static_cast<double>(exp2_negative<Scalar>(x)) - wanted));
-    coarse = std::max(coarse, (std::abs(coarse_exp2_negative(static_cast<int32_t>(x)) - wanted) - 1) / wanted);
+    coarse =
+        std::max(coarse, (std::abs(coarse_exp2_negative(kCoarseExp2, static_cast<int32_t>(x)) - wanted) - 1) / wanted);
   }
   CHECK(fine <= 3.5);
   CHECK(coarse <= std::ldexp(1, -12));
   CHECK(exp2_negative<Scalar>(int64_t{0}) == 1 << kCurveBits);
   CHECK(exp2_negative<Scalar>(int64_t{INT32_MAX}) == 0);
-  CHECK(coarse_exp2_negative(INT32_MAX) == 0);
+  CHECK(coarse_exp2_negative(kCoarseExp2, INT32_MAX) == 0);
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ Status Forward::run(const Batch& batch) {
 
 Status Forward::logits(const int64_t* head_inputs, uint32_t position, uint32_t count, int32_t* rows) {
   pass_.start(position, count, Precision::kLossless);
-  pass_.project_logits({const_cast<int64_t*>(head_inputs), model_->config.width}, model_->head, rows);
+  pass_.project_logits({const_cast<int64_t*>(head_inputs), normed_.width, normed_.stride}, model_->head, rows);
   return pass_.status();
 }
 
@@ -45,7 +45,7 @@ Status Forward::logit(const int64_t* head_input, uint32_t position, Token token,
   const Weights& head = model_->head;
   const auto row = static_cast<uint32_t>(token);
   pass_.start(position, 1, Precision::kLossless);
-  pass_.project_logits({const_cast<int64_t*>(head_input), model_->config.width},
+  pass_.project_logits({const_cast<int64_t*>(head_input), normed_.width, normed_.stride},
                        {head.weight.slice(row, 1), head.bias ? head.bias.slice(row, 1) : Matrix{}}, &value);
   return pass_.status();
 }
@@ -125,8 +125,8 @@ bool Forward::position_heads(const Norm& norm, Step norm_step, Step step, bool w
 void Forward::drop_first(uint32_t tokens) {
   pass_.drop_first(tokens);
   if (tokens == 0) return;
-  copy(residual_[tokens], size_t{pass_.tokens()} * residual_.width, residual_[0]);
-  copy(query_[tokens], size_t{pass_.tokens()} * query_.width, query_[0]);
+  copy(residual_[tokens], size_t{pass_.tokens()} * residual_.stride, residual_[0]);
+  copy(query_[tokens], size_t{pass_.tokens()} * query_.stride, query_[0]);
 }
 
 // The queries that share a KV head are numbered token by token, and a task takes a run of them.
@@ -204,7 +204,9 @@ void Forward::plan(const Setup& setup, Arena& arena) {
   pass_.plan({config, setup.kernels, setup.executor, setup.observer, setup.eight_bit, setup.batch, scratch}, arena);
 
   const auto take = [&](uint32_t width) {
-    return Vectors{arena.take<int64_t>(uint64_t{setup.batch} * width).data(), width};
+    // An odd number of cache lines apart, so that a product's results for many tokens do not crowd into one set.
+    const uint32_t stride = setup.batch > 1 && width != 0 ? round_up(width, 8U) | 8 : width;
+    return Vectors{arena.take<int64_t>(uint64_t{setup.batch} * stride).data(), width, stride};
   };
   residual_ = take(config.width);
   normed_ = take(config.width);

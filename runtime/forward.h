@@ -31,7 +31,7 @@ class Forward {
   // The vector that enters the head, for one of the last run's outputs.
   const int64_t* head_input(uint32_t position) const { return normed_[position - outputs_from_]; }
 
-  // A row of logits for each of `count` consecutive head inputs.
+  // A row of logits for each of `count` head inputs: one of any origin, or consecutive ones from `head_input`.
   Status logits(const int64_t* head_inputs, uint32_t position, uint32_t count, int32_t* rows);
   Status logit(const int64_t* head_input, uint32_t position, Token token, int32_t& value);
 

@@ -7,6 +7,15 @@
 
 namespace nf {
 
+// A vector for each token of a batch.
+struct Vectors {
+  int64_t* data = nullptr;
+  uint32_t width = 0;
+  uint32_t stride = 0;
+
+  int64_t* operator[](uint32_t token) const { return data + size_t{token} * stride; }
+};
+
 // Some rows of one matrix: a task.
 struct RowRange {
   uint32_t first;
@@ -20,9 +29,8 @@ class Multiplier {
   // Returns the scratch, in bytes, that each worker needs.
   uint64_t plan(const Kernels& kernels, bool eight_bit, uint32_t batch, uint32_t most_width, Arena& arena);
 
-  // `x` is `tokens` vectors as wide as the matrices, and must not change until the last product. `scratch` holds
-  // `scratch_bytes` for each worker.
-  Status prepare(const int64_t* x, uint32_t tokens, Span<const Matrix* const> matrices, Precision precision,
+  // `x` must not change until the last product. `scratch` holds `scratch_bytes` for each worker.
+  Status prepare(Vectors x, uint32_t tokens, Span<const Matrix* const> matrices, Precision precision,
                  const Executor& executor, uint8_t* scratch, size_t scratch_bytes);
 
   uint32_t task_count(const Matrix& matrix) const { return max(matrix.rows / task_rows_, 1U); }
@@ -30,8 +38,8 @@ class Multiplier {
     const uint32_t first = task * task_rows_;
     return {first, task + 1 == task_count(matrix) ? matrix.rows - first : task_rows_};
   }
-  // The most values that one task writes.
-  uint64_t most_task_values(uint32_t batch) const;
+  // The last task also takes the rows that are left over.
+  uint32_t most_task_rows() const { return 2 * (vectorised() ? kMostTaskRows : kMostPlainTaskRows); }
 
   // Multiplies some rows of matrix number `which`. The result for the first of them goes to `out`.
   void multiply(size_t which, RowRange rows, int shift, int64_t* out, size_t stride, void* scratch) const {
@@ -43,6 +51,10 @@ class Multiplier {
 
  private:
   static constexpr uint32_t kMostTaskRows = 128;
+  static constexpr uint32_t kMostPlainTaskRows = 16;
+
+  bool vectorised() const { return kernels_->row_tile > 1; }
+  uint32_t rows_per_task(const Matrix& matrix, uint32_t workers) const;
 
   const Kernels* kernels_ = nullptr;
   Operands forms_[kFormCount];

@@ -72,7 +72,10 @@ Values product(const Kernels& kernels, const Matrix& matrix, const Values& x, Pr
     scratch = arena.take<uint8_t>(multiplier.plan(kernels, true, tokens, matrix.columns, arena));
   });
   const Matrix* matrices[] = {&matrix};
-  REQUIRE(multiplier.prepare(x.data(), tokens, matrices, precision, {}, scratch.data(), scratch.size()).ok());
+  REQUIRE(multiplier
+              .prepare({const_cast<int64_t*>(x.data()), matrix.columns, matrix.columns}, tokens, matrices, precision,
+                       {}, scratch.data(), scratch.size())
+              .ok());
   Values out(size_t{tokens} * matrix.rows);
   for (uint32_t task = 0; task < multiplier.task_count(matrix); ++task) {
     const RowRange rows = multiplier.task_rows(matrix, task);
@@ -100,7 +103,7 @@ Values rounded_to_eight_bits(const Values& x, uint32_t width) {
   Values out(x.size());
   std::vector<int32_t> scratch(static_cast<size_t>(prepare_scratch(width)));
   for (uint32_t token = 0; token < x.size() / width; ++token) {
-    kPortableKernels.prepare({Form::kPlainRounded, width, out.data()}, token, &x[size_t{token} * width],
+    kPortableKernels.prepare({Form::kPlainRounded, width, out.data(), width}, token, &x[size_t{token} * width],
                              scratch.data());
   }
   return out;

@@ -32,8 +32,9 @@ void Pass::plan(const Setup& setup, Arena& arena) {
 
   const uint32_t most_width = max(max(config.width, config.hidden), config.heads * config.value_size);
   const uint64_t for_products = multiplier_.plan(*kernels_, setup.eight_bit, setup.batch, most_width, arena);
-  const uint64_t task_values = round_up(multiplier_.most_task_values(setup.batch), Arena::kAlignment / sizeof(int64_t));
-  const uint64_t for_biases = multiplier_.most_task_values(1) * sizeof(int64_t);
+  const uint64_t task_values =
+      round_up(uint64_t{multiplier_.most_task_rows()} * setup.batch, Arena::kAlignment / sizeof(int64_t));
+  const uint64_t for_biases = multiplier_.most_task_rows() * sizeof(int64_t);
   const uint64_t scratch_bytes = round_up(max(max(for_products, for_biases), setup.scratch_bytes), Arena::kAlignment);
   scratch_bytes_ = static_cast<size_t>(scratch_bytes);
   scratch_ = arena.take<uint8_t>(scratch_bytes * executor_.workers);
@@ -124,7 +125,7 @@ void Pass::normalise(const Norm& norm, const int64_t* x, int64_t* out) const {
 void Pass::prepare(Vectors x, Span<const Projection> projections, Precision precision) {
   const Matrix* matrices[Multiplier::kMostMatrices];
   for (size_t i = 0; i < projections.size(); ++i) matrices[i] = &projections[i].weights.weight;
-  settle(multiplier_.prepare(x.data, tokens_, {matrices, projections.size()}, precision, executor_, scratch_.data(),
+  settle(multiplier_.prepare(x, tokens_, {matrices, projections.size()}, precision, executor_, scratch_.data(),
                              scratch_bytes_));
 }
 
@@ -142,7 +143,7 @@ void Pass::project(Vectors x, Span<const Projection> projections) {
 }
 
 void Pass::project_rows(size_t which, const Projection& projection, RowRange rows, Worker& worker) const {
-  multiplier_.multiply(which, rows, kFractionBits, projection.out[0] + rows.first, projection.out.width,
+  multiplier_.multiply(which, rows, kFractionBits, projection.out[0] + rows.first, projection.out.stride,
                        worker.scratch);
   auto* bias = reinterpret_cast<int64_t*>(worker.scratch);
   if (projection.weights.bias) decode(projection.weights.bias, rows, bias);

@@ -10,14 +10,6 @@
 
 namespace nf {
 
-// A vector for each token of the batch.
-struct Vectors {
-  int64_t* data = nullptr;
-  uint32_t width = 0;
-
-  int64_t* operator[](uint32_t token) const { return data + size_t{token} * width; }
-};
-
 struct Projection {
   const Weights& weights;
   Vectors out;

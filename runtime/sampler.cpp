@@ -44,7 +44,7 @@ class Weights {
   uint64_t operator()(uint64_t rank) const {
     const uint64_t power = static_cast<uint64_t>(top_ - logit_of(rank)) * static_cast<uint64_t>(rate_);
     const auto fraction = static_cast<int64_t>(power >> (kPowerBits - kDistanceBits) & ((1 << kDistanceBits) - 1));
-    const int64_t mantissa = evaluate<Scalar>(kExp2Curve, fraction, kDistanceBits);
+    const int64_t mantissa = evaluate<Scalar>(exp2_curve(), fraction, kDistanceBits);
     return static_cast<uint64_t>(mantissa) << (kBits - kCurveBits) >> (power >> kPowerBits & 63);
   }
 

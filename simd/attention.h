@@ -23,7 +23,9 @@ struct Codes16 {
   NF_INLINE static V cells(const Code* at) { return load<V>(at); }
   NF_INLINE static V cell(const Code* at) { return broadcast<V>(load<int32_t>(at)); }
   NF_INLINE static V multiply_add(V sum, V a, V b) { return Isa::dot_words(sum, a, b); }
-  NF_INLINE static V exponential(V distance) { return coarse_exp2_negative(distance); }
+  NF_INLINE static auto exponential() {
+    return [cubic = kCoarseExp2](V distance) { return coarse_exp2_negative(cubic, distance); };
+  }
   NF_INLINE static int weight_shift(uint64_t weights_or, int64_t /*total*/) {
     return max(bit_width(weights_or) - 15, 0);
   }
@@ -69,7 +71,9 @@ struct Codes32 {
     Isa::pin(sum);
     return sum;
   }
-  NF_INLINE static V exponential(V distance) { return exp2_negative<Isa>(distance); }
+  NF_INLINE static auto exponential() {
+    return [](V distance) { return exp2_negative<Isa>(distance); };
+  }
   NF_INLINE static int weight_shift(uint64_t /*weights_or*/, int64_t total) {
     return max(bit_width(static_cast<uint64_t>(total)) - 32, 0);
   }
@@ -113,12 +117,12 @@ class Attend {
       begin_ = min(begin_, attention.queries[q].begin / kChunk * kChunk);
       end_ = max(end_, attention.queries[q].end);
     }
-    span_ = round_up(end_ - begin_, kChunk) + kChunk;
+    span_ = (round_up(end_ - begin_, kChunk) + kChunk) | kChunk;  // an odd number of chunks, to spread over the cache
     size_ = round_up(max(head_.key_size, head_.value_size), kChunk);
     totals_ = static_cast<int64_t*>(attention.scratch);
-    scores_ = reinterpret_cast<Sum*>(totals_ + size_t{attention.count} * size_);
-    weights_ = reinterpret_cast<Code*>(scores_ + size_t{attention.count} * span_);
-    codes_ = weights_ + size_t{attention.count} * span_;
+    scores_ = reinterpret_cast<Sum*>(totals_ + attention.count * size_);
+    weights_ = reinterpret_cast<Code*>(scores_ + attention.count * span_);
+    codes_ = weights_ + attention.count * span_;
   }
 
   void run() {
@@ -126,19 +130,25 @@ class Attend {
     int exponents[kMostQueries];
     Dyadic factors[kMostQueries];
     for (uint32_t q = 0; q < count; ++q) exponents[q] = encode_query(q);
-    for (uint32_t position = begin_; position < end_; position += kDepth * kStep) {
+    for (uint32_t position = begin_; position < end_; position += kChunk) {
       for_runs<4>(count, [&]<class Count>(Count, uint32_t q) { score<Count::kValue>(q, position); });
     }
     for (uint32_t q = 0; q < count; ++q) factors[q] = weigh(q, exponents[q]);
-    fill(totals_, size_t{count} * size_, int64_t{0});
+    fill(totals_, count * size_, int64_t{0});
     for (uint32_t position = begin_; position < end_; position += kChunk) {
+      prefetch(address_of(head_.values, head_.value_at<Code>(position + kChunk, 0)),
+               kChunk * head_.value_size * sizeof(Code));
       for_runs<4>(count, [&]<class Count>(Count, uint32_t q) { mix<Count::kValue>(q, position); });
     }
     for (uint32_t q = 0; q < count; ++q) {
-      const int64_t* totals = totals_ + size_t{q} * size_;
+      const int64_t* totals = totals_ + q * size_;
       Loops::scale_into(totals, Loops::headroom(totals, head_.value_size), factors[q], attention_.queries[q].out,
                         head_.value_size);
     }
+  }
+
+  NF_INLINE static uintptr_t address_of(const void* codes, size_t index) {
+    return reinterpret_cast<uintptr_t>(codes) + index * sizeof(Code);
   }
 
   // The least shift that is sure to bring the vector's length below the limit, from its top 16 bits.
@@ -166,7 +176,7 @@ class Attend {
     const int up = Loops::headroom(query, size);
     Loops::scale_into(query, up, {attention_.scale.mantissa, up - 31 - kSpareBits}, totals_, size);
     const int shift = length_shift(totals_, size);
-    Code* codes = codes_ + size_t{q} * size_;
+    Code* codes = codes_ + q * size_;
     encode(totals_, size, shift, [codes](uint32_t i) -> Code& { return codes[i]; });
     if (size % kCell != 0) codes[size] = 0;
     return shift + attention_.scale.exponent - (up - 31 - kSpareBits) - kFractionBits;
@@ -174,45 +184,52 @@ class Attend {
 
   // Sums `steps` products of cached cells, `stride` codes apart, and each query's own cells.
   template <uint32_t Count>
-  NF_INLINE static void tile(const Code* const (&cached)[kDepth], size_t stride, const Code* own, size_t own_stride,
+  NF_INLINE static void tile(const Code* cached, size_t second, size_t stride, const Code* own, size_t own_stride,
                              uint32_t steps, V (&sums)[Count][kDepth]) {
-    for (uint32_t step = 0; step < steps; ++step) {
-      const V cells[] = {Codes::cells(cached[0] + step * stride), Codes::cells(cached[1] + step * stride)};
-      NF_UNROLL
-      for (uint32_t q = 0; q < Count; ++q) {
-        const V cell = Codes::cell(own + q * own_stride + step * kCell);
-        NF_UNROLL
-        for (uint32_t d = 0; d < kDepth; ++d) sums[q][d] = Codes::multiply_add(sums[q][d], cells[d], cell);
-      }
-    }
-  }
-
-  template <uint32_t Count>
-  NF_INLINE void score(uint32_t q, uint32_t position) {
-    const auto* keys = static_cast<const Code*>(head_.keys);
-    V sums[Count][kDepth]{};
-    tile<Count>({keys + head_.key_at<Code>(position, 0), keys + head_.key_at<Code>(position + kStep, 0)},
-                KvHead::kTile * kCell, codes_ + size_t{q} * size_, size_, divide_up(head_.key_size, kCell), sums);
+    const Code* owns[Count];
     NF_UNROLL
-    for (uint32_t i = 0; i < Count * kDepth; ++i) {
-      store(scores_ + size_t{q + i / kDepth} * span_ + (position - begin_) + i % kDepth * kStep,
-            sums[i / kDepth][i % kDepth]);
-    }
-  }
-
-  template <uint32_t Count>
-  NF_INLINE void mix(uint32_t q, uint32_t position) {
-    const uint32_t steps = divide_up(min(end_ - position, kChunk), kCell);
-    for (uint32_t dimension = 0; dimension < head_.value_size; dimension += kDepth * kStep) {
-      const Code* values = static_cast<const Code*>(head_.values) + head_.value_at<Code>(position, dimension);
-      V sums[Count][kDepth]{};
-      tile<Count>({values, values + kStep * kCell}, size_t{head_.value_size} * kCell,
-                  weights_ + size_t{q} * span_ + (position - begin_), span_, steps, sums);
+    for (uint32_t q = 0; q < Count; ++q) owns[q] = displaced(own, q * own_stride * sizeof(Code));
+#pragma GCC unroll 2
+    for (size_t at = 0; at < size_t{steps} * kCell; at += kCell, cached += stride) {
+      const V cells[] = {Codes::cells(cached), Codes::cells(cached + second)};
       NF_UNROLL
       for (uint32_t i = 0; i < Count * kDepth; ++i) {
-        Codes::add_to(totals_ + size_t{q + i / kDepth} * size_ + dimension + i % kDepth * kStep,
-                      sums[i / kDepth][i % kDepth]);
+        V& sum = sums[i / kDepth][i % kDepth];
+        sum = Codes::multiply_add(sum, cells[i % kDepth], Codes::cell(owns[i / kDepth] + at));
       }
+    }
+  }
+
+  // Both of these take a chunk of positions.
+  template <uint32_t Count>
+  [[gnu::noinline]] void score(uint32_t q, uint32_t first) const {
+    const size_t second = head_.key_at<Code>(kStep, 0);
+    const uint32_t steps = divide_up(head_.key_size, kCell);
+    for (uint32_t position = first; position < min(first + kChunk, end_); position += kDepth * kStep) {
+      const Code* keys = static_cast<const Code*>(head_.keys) + head_.key_at<Code>(position, 0);
+      V sums[Count][kDepth]{};
+      tile<Count>(keys, second, KvHead::kTile * kCell, codes_ + q * size_, size_, steps, sums);
+      Sum* const scores = scores_ + q * span_ + (position - begin_);
+      const size_t span = span_;
+      NF_UNROLL
+      for (size_t i = 0; i < Count * kDepth; ++i)
+        store(scores + i / kDepth * span + i % kDepth * kStep, sums[i / kDepth][i % kDepth]);
+    }
+  }
+
+  template <uint32_t Count>
+  [[gnu::noinline]] void mix(uint32_t q, uint32_t first) const {
+    const uint32_t steps = divide_up(min(end_ - first, kChunk), kCell);
+    for (uint32_t dimension = 0; dimension < head_.value_size; dimension += kDepth * kStep) {
+      const Code* values = static_cast<const Code*>(head_.values) + head_.value_at<Code>(first, dimension);
+      V sums[Count][kDepth]{};
+      tile<Count>(values, kStep * kCell, size_t{head_.value_size} * kCell, weights_ + q * span_ + (first - begin_),
+                  span_, steps, sums);
+      int64_t* const totals = totals_ + q * size_ + dimension;
+      const size_t size = size_;
+      NF_UNROLL
+      for (size_t i = 0; i < Count * kDepth; ++i)
+        Codes::add_to(totals + i / kDepth * size + i % kDepth * kStep, sums[i / kDepth][i % kDepth]);
     }
   }
 
@@ -239,18 +256,18 @@ class Attend {
   }
 
   // Turns a query's scores into weights. Returns the factor that takes their weighted sum to Q24.
-  Dyadic weigh(uint32_t q, int query_exponent) {
+  [[gnu::noinline]] Dyadic weigh(uint32_t q, int query_exponent) {
     const Query& query = attention_.queries[q];
     const uint32_t n = query.end - query.begin;
     const uint32_t skipped = query.begin - begin_;
-    Sum* scores = scores_ + size_t{q} * span_ + skipped;
+    Sum* scores = scores_ + q * span_ + skipped;
     const uint8_t* key_shifts = head_.key_shifts + query.begin;
     const uint8_t* value_shifts = head_.value_shifts + query.begin;
     const int key_shift = largest_shift(key_shifts, n);
     const int value_shift = largest_shift(value_shifts, n);
 
     V tops = broadcast<V>(-(Sum{1} << (2 * Codes::kLengthBits)));
-    for_vectors(n, [&](uint32_t i, auto keep) {
+    for_vectors(n, [&tops, scores, key_shift, key_shifts](uint32_t i, auto keep) {
       const V score = keep(load<V>(scores + i) >> shifts_below(key_shift, key_shifts + i), tops);
       tops = max(tops, score);
       store(scores + i, score);
@@ -264,9 +281,10 @@ class Attend {
     const Sum reach = INT32_MAX >> up;
     typename Isa::U64 total{};
     V folded_or{};
+    const auto exponential_of = Codes::exponential();
     for_vectors(n, [&](uint32_t i, auto keep) {
       const V distance = shift_in_zeros<Isa>(top - load<V>(scores + i), down);
-      const V exponential = keep(Codes::exponential(distance > reach ? broadcast<V>(INT32_MAX) : distance << up), V{});
+      const V exponential = keep(exponential_of(distance > reach ? broadcast<V>(INT32_MAX) : distance << up), V{});
       total += Codes::widen_sum(exponential);
       const V folded = shift_in_zeros<Isa>(exponential, shifts_below(value_shift, value_shifts + i));
       folded_or |= folded;
@@ -275,7 +293,7 @@ class Attend {
     const auto sum = static_cast<int64_t>(reduce(total, Add{}));
 
     const int shift = Codes::weight_shift(static_cast<uint64_t>(reduce(folded_or, Or{})), sum);
-    Code* weights = weights_ + size_t{q} * span_;
+    Code* weights = weights_ + q * span_;
     fill(weights, skipped, Code{0});
     for (uint32_t i = 0; i < n; i += kStep) {
       const V rounded = shift_in_zeros<Isa>(load<V>(scores + i) + (Sum{1} << shift >> 1), shift);
@@ -290,8 +308,8 @@ class Attend {
   const KvHead head_;
   uint32_t begin_ = UINT32_MAX;  // the positions that any query sees
   uint32_t end_ = 0;
-  uint32_t span_;  // the room for each query, in positions and in dimensions
-  uint32_t size_;
+  size_t span_;  // the room for each query, in positions and in dimensions
+  size_t size_;
   int64_t* totals_;
   Sum* scores_;
   Code* weights_;

@@ -26,9 +26,11 @@ class EightBitVector {
       : chunks(divide_up(width / kBlockValues, kChunkBlocks)),
         values_(scratch),
         ranks_(scratch + size_t{chunks} * kChunkValues) {
-    int dropped = 0;  // nearly always
-    const int bits = bit_width(take(x, width, dropped));
-    if (bits > kKeptBits) take(x, width, dropped = bits - kKeptBits);
+    int dropped = 0;
+    if (!take(x, width, [](I64 value) { return value; })) {
+      dropped = max(bit_width(Elementwise<Isa>::magnitudes(x, width)) - kKeptBits, 0);
+      take(x, width, [dropped](I64 value) { return shift_in_zeros<Isa>(value, dropped); });
+    }
     for (uint32_t chunk = 0; chunk < chunks; ++chunk) rank_blocks(chunk);
     int32_t rank = Elementwise<Isa>::largest(ranks_, chunks * kChunkBlocks);
     for (; spill_count < kExactValues && rank > kPlaceMask;
@@ -87,9 +89,10 @@ class EightBitVector {
     return values_ + (size_t{chunk} * kBlockValues + place) * kChunkBlocks;
   }
 
-  // Copies the vector less its lowest bits. Returns a value as wide as the widest of x, leaving out the sign.
-  uint64_t take(const int64_t* x, uint32_t width, int dropped) {
-    I64 changes{};  // where a bit differs from the one below it
+  // Copies the low halves of cut(x). Returns whether every value lies from -2^30 to 2^30 - 1, as nearly always.
+  template <class Cut>
+  bool take(const int64_t* x, uint32_t width, Cut cut) {
+    I64 raised{};
     for (uint32_t chunk = 0; chunk < chunks; ++chunk) {
       int32_t rows[kChunkBlocks][kBlockValues];
       for (uint32_t lane = 0; lane < kChunkBlocks; ++lane) {
@@ -102,8 +105,8 @@ class EightBitVector {
         NF_UNROLL
         for (uint32_t i = 0; i < kBlockValues; i += kLanes<I32>) {
           store(row + i, load_narrowed<Isa>(x + first + i, [&](I64 value) {
-                  changes |= value ^ (value + value);
-                  return shift_in_zeros<Isa>(value, dropped);
+                  raised |= value + (1 << kKeptBits);
+                  return cut(value);
                 }));
         }
       }
@@ -118,7 +121,7 @@ class EightBitVector {
         copy(rows[0], kBlockValues, at(chunk, 0));
       }
     }
-    return as<uint64_t>(reduce(changes, Or{})) >> 1;
+    return !Isa::any(raised & -(int64_t{2} << kKeptBits));
   }
 
   // A value's rank is its magnitude with its place, counted from the block's end, in place of the lowest five bits.

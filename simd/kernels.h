@@ -27,7 +27,8 @@ struct Kernels {
   uint32_t row_tile;
   uint32_t panel_bytes_per_column;
 
-  // Products. `prepare` writes one vector of a batch; its scratch is `prepare_scratch(width)` values.
+  // Products. `prepare` writes one vector of a batch, in any form but kPlain; its scratch is `prepare_scratch(width)`
+  // values.
   Form (*form_for)(const Matrix& matrix, Precision precision);
   void (*prepare)(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch);
   void (*multiply)(const Product& product);

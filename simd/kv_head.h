@@ -68,7 +68,7 @@ struct Attention {
   // Scores, weights, codes and sums for each query.
   NF_INLINE static constexpr uint64_t scratch_bytes_per_query(CacheCodes codes, uint32_t positions, uint32_t size) {
     const uint64_t code = codes == CacheCodes::k16Bit ? 2 : 4;
-    const uint64_t padded = round_up<uint64_t>(positions, KvHead::kPadding) + KvHead::kPadding;
+    const uint64_t padded = round_up<uint64_t>(positions, KvHead::kPadding) + 2 * uint64_t{KvHead::kPadding};
     return padded * 3 * code + round_up<uint64_t>(size, KvHead::kPadding) * (8 + code);
   }
 };

@@ -167,6 +167,24 @@ NF_INLINE T reduce_terms(const T* x, size_t n, T start, Join join, Term term) {
   return result;
 }
 
+// Hides the sum from the compiler, which would otherwise keep a register for each address made from it.
+template <class T>
+NF_INLINE const T* displaced(const T* base, size_t bytes) {
+  const auto* address = reinterpret_cast<const uint8_t*>(base) + bytes;
+  asm("" : "+r"(address));
+  return reinterpret_cast<const T*>(address);
+}
+
+inline constexpr uint32_t kLineBytes = 64;
+
+// Asks for the lines from an address that may lie past the end of its array.
+NF_INLINE void prefetch(uintptr_t address, uint32_t bytes) {
+#pragma GCC unroll 16
+  for (uint32_t line = 0; line < bytes; line += kLineBytes) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address + line));  // NOLINT(performance-no-int-to-ptr)
+  }
+}
+
 // A number that a generic lambda can use as a constant.
 template <uint32_t N>
 struct Constant {

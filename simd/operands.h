@@ -65,6 +65,7 @@ struct Operands {
   Form form{};
   uint32_t width = 0;
   void* blocks = nullptr;  // column after column
+  uint32_t stride = 0;     // between the vectors of a plain form
   Operand* tokens = nullptr;
   Spill* spills = nullptr;
 

@@ -40,8 +40,7 @@ struct PlainProducts {
   }
 
   static void prepare(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch) {
-    if (inputs.form == Form::kPlain) return;
-    int64_t* out = static_cast<int64_t*>(inputs.blocks) + size_t{token} * inputs.width;
+    int64_t* out = static_cast<int64_t*>(inputs.blocks) + size_t{token} * inputs.stride;
     const simd::EightBitVector<Scalar> vector(x, inputs.width, scratch);
     for (uint32_t block = 0; block < vector.chunks; ++block) {
       vector.for_codes(block, [&](uint32_t eighth, const int32_t(&codes)[8], int32_t multiplier) {
@@ -58,7 +57,7 @@ struct PlainProducts {
     blocks::Types::visit(matrix.type, [&]<class Type>(Type) {
       for (uint32_t row = 0; row < matrix.rows; ++row) {
         const auto* x = static_cast<const int64_t*>(product.inputs->blocks);
-        for (uint32_t token = 0; token < product.tokens; ++token, x += matrix.columns) {
+        for (uint32_t token = 0; token < product.tokens; ++token, x += product.inputs->stride) {
           const Wide total = dot<Type>(matrix.row(row), x, matrix.columns);
           product.out[token * product.stride + row] = round_shift_saturating(total, product.shift);
         }

@@ -10,7 +10,7 @@ template <class Isa>
 class Prepare {
  public:
   static void prepare(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch) {
-    if (inputs.form == Form::kPlain || inputs.form == Form::kPlainRounded) {
+    if (inputs.form == Form::kPlainRounded) {
       kPortableKernels.prepare(inputs, token, x, scratch);
       return;
     }

@@ -14,6 +14,13 @@ class Products {
   using I32 = typename Isa::I32;
   using I64 = typename Isa::I64;
   static constexpr uint32_t kRows = kLanes<I32>;
+  static constexpr uint32_t kPrefetchLead = 4096;  // hardware does not foresee reads that hop from row to row
+
+  // The bytes of the next panel that have not been asked for yet.
+  struct Upcoming {
+    uintptr_t next;
+    uintptr_t end;
+  };
 
  public:
   static constexpr uint32_t kRowTile = 2 * kRows;
@@ -79,13 +86,10 @@ class Products {
     const uint8_t* const start = matrix.row(row);
     const size_t row_bytes = matrix.row_bytes;
     constexpr uint32_t kSliceBytes = divide_up(kRows * Type::kBytes * Slice::kValues, Type::kValues);
-    auto ahead = reinterpret_cast<uintptr_t>(start) + kRows * row_bytes;
+    auto ahead = reinterpret_cast<uintptr_t>(start) + kRows * row_bytes + kPrefetchLead;
     uint32_t at = 0;
     const auto next = [&](const Slice& slice) {
-      NF_UNROLL
-      for (uint32_t line = 0; line < kSliceBytes; line += 64) {
-        __builtin_prefetch(reinterpret_cast<const void*>(ahead + line), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-      }
+      prefetch(ahead, kSliceBytes);
       ahead += kSliceBytes;
       use(slice, at);
       at += Slice::kValues;
@@ -138,14 +142,17 @@ class Products {
 
   template <class Slice, uint32_t Limbs>
   [[gnu::noinline]] static void use_panel(const Product& product, uint32_t row, int zero_bits) {
+    const size_t panel_bytes = size_t{Slice::kRowVectors} * kRows * product.matrix.row_bytes;
+    const uintptr_t next_panel = reinterpret_cast<uintptr_t>(product.matrix.row(row)) + panel_bytes;
+    Upcoming upcoming{next_panel + panel_bytes / 2, next_panel + panel_bytes * 3 / 2};
     for_runs<Slice::kMostColumns / Limbs>(product.tokens, [&]<class Count>(Count, uint32_t token) {
-      tile<Slice, Limbs, Count::kValue>(product, row, token, zero_bits);
+      upcoming.next = tile<Slice, Limbs, Count::kValue>(product, row, token, zero_bits, upcoming);
     });
   }
 
   template <class Slice, uint32_t Limbs, uint32_t Tokens>
-  [[gnu::flatten, gnu::noinline]] static void tile(const Product& product, uint32_t row, uint32_t token,
-                                                   int zero_bits) {
+  [[gnu::flatten, gnu::noinline]] static uintptr_t tile(const Product& product, uint32_t row, uint32_t token,
+                                                        int zero_bits, Upcoming upcoming) {
     constexpr uint32_t kDepth = Slice::kRowVectors;
     const auto* const panel = static_cast<const Slice*>(product.panel);
     const typename Slice::Block* columns[Tokens * Limbs];
@@ -156,6 +163,10 @@ class Products {
     Totals<Isa> totals[Tokens * Limbs][kDepth]{};
     const Slice* slices = panel;
     for (uint32_t at = 0; at < width; at += Slice::kValues, slices += kDepth) {
+      if (upcoming.next < upcoming.end) {
+        prefetch(upcoming.next, 4 * kLineBytes);
+        upcoming.next += size_t{4} * kLineBytes;
+      }
       Slice::multiply(slices, columns, at, zero_bits, totals);
     }
     NF_UNROLL
@@ -174,6 +185,7 @@ class Products {
       for (uint32_t r = 0; r < kDepth; ++r)
         write<Limbs>(product, token + t, row + r * kRows, totals[t * Limbs][r], top[r]);
     }
+    return upcoming.next;
   }
 
   // Rounding down the low limb's total drops only bits that cannot reach the result, so this still rounds once.

@@ -6,14 +6,6 @@
 
 namespace nf::simd {
 
-// Hides the sum from the compiler, which would otherwise keep a register for each address made from it.
-template <class T>
-NF_INLINE const T* displaced(const T* base, size_t bytes) {
-  const auto* address = reinterpret_cast<const uint8_t*>(base) + bytes;
-  asm("" : "+r"(address));
-  return reinterpret_cast<const T*>(address);
-}
-
 // A 64-bit sum for each row of a vector. It may wrap on the way to a total that fits.
 template <class Isa>
 struct Totals {
