@@ -245,7 +245,7 @@ class ChatFormat::Writer {
       put(reasoning);
       put_pattern("\n\5\n\n");
     }
-    if (layout_.trims_answer && (has_reasoning || keeps)) {
+    if (layout_.trims_answer && (has_reasoning || keeps || !format_.keeps_last_reasoning_)) {
       while (answer.starts_with("\n") && pacer_.spend(1)) answer = answer.from(1);
     }
     put(answer);
