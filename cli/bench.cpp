@@ -1,9 +1,12 @@
 // cli/bench.cpp: nofloat bench.
 #include "gates/bench.h"
 
+#include <numeric>
+
 #include "cli/commands.h"
 #include "cli/engine.h"
 #include "cli/terminal.h"
+#include "gates/machine_limits.h"
 #include "host/progress.h"
 
 namespace nf::cli {
@@ -13,6 +16,24 @@ constexpr Flag kPromptTokens{"-p", "--n-prompt", "N", "tokens of the prefill tes
 constexpr Flag kGeneratedTokens{"-n", "--n-gen", "N", "tokens of the decode test; 0 leaves it out (default 128)"};
 constexpr Flag kDepth{"-d", "--n-depth", "N", "tokens in the cache before each test (default 0)"};
 constexpr Flag kRepetitions{"-r", "--repetitions", "N", "timed runs of each test (default 5)"};
+constexpr Flag kStages{"", "--stages", "", "show each stage's share of the time"};
+constexpr Flag kLimits{"", "--limits", "", "also measure how fast this machine can read the file, and multiply"};
+
+// Calls show(name, percentage) for each stage, if they were timed.
+template <class Show>
+void for_stages(const Speeds& speeds, Show show) {
+  const uint64_t total = std::accumulate(speeds.stages.begin(), speeds.stages.end(), uint64_t{0});
+  for (size_t i = 0; total != 0 && i < speeds.stages.size(); ++i) {
+    show(kStageNames[i], Statistic::ratio(static_cast<int64_t>(100 * speeds.stages[i]), total).places(1));
+  }
+}
+
+void add_limits(JsonWriter& json, const MachineLimits& limits, const Workload& work) {
+  json.key("limits").begin_object().member("read_gbps", limits.bytes_read.places(1));
+  json.member("byte_multiply_gps", limits.byte_multiplies.places(1));
+  json.member("word_multiply_gps", limits.word_multiplies.places(1));
+  json.member("bytes_per_token", work.bytes).member("multiplies_per_token", work.multiplies).end_object();
+}
 
 void add_speeds(JsonWriter& json, const std::string& test, const Speeds& speeds) {
   json.key(test + "_tps");
@@ -24,12 +45,18 @@ void add_speeds(JsonWriter& json, const std::string& test, const Speeds& speeds)
   json.key(test + "_samples").begin_array();
   for (const Statistic sample : speeds.samples) json.value(sample.places(2));
   json.end_array();
+  if (speeds.stages == StageTimes{}) return;
+  json.key(test + "_stage_percent").begin_object();
+  for_stages(speeds, [&](const char* name, const Numeral& share) { json.member(name, share); });
+  json.end_object();
 }
 
 std::string row(const std::string& test, uint32_t tokens, const Speeds& speeds) {
   if (speeds.samples.empty()) return "";
-  return padded(test + " " + std::to_string(tokens), 16) + speeds.mean().places(1) + " +- " +
-         speeds.standard_deviation().places(1) + " tokens/s\n";
+  std::string text = padded(test + " " + std::to_string(tokens), 16) + speeds.mean().places(1) + " +- " +
+                     speeds.standard_deviation().places(1) + " tokens/s\n";
+  for_stages(speeds, [&](const char* name, const Numeral& share) { text += "  " + padded(name, 28) + share + "%\n"; });
+  return text;
 }
 
 int run(const Arguments& arguments) {
@@ -38,6 +65,7 @@ int run(const Arguments& arguments) {
   options.generated = arguments.integer(kGeneratedTokens, options.generated, 0U, Config::kMaxContext);
   options.depth = arguments.integer(kDepth, options.depth, 0U, Config::kMaxContext);
   options.repetitions = arguments.integer(kRepetitions, options.repetitions, 1U, 100000U);
+  options.by_stage = arguments.has(kStages);
   if (options.prompt == 0 && options.generated == 0) throw Error("-p 0 and -n 0 leave nothing to time");
 
   Engine engine(arguments);
@@ -49,6 +77,11 @@ int run(const Arguments& arguments) {
   }
   const Session session(engine.model(), context);
   engine.note_idle_mode();
+  std::optional<MachineLimits> limits;
+  if (arguments.has(kLimits)) {
+    limits = measure_limits(*session.sequence().options().kernels, engine.pool().executor(),
+                            engine.files().parts().back().bytes());
+  }
   BenchResult result;
   {
     ProgressLine progress("bench");
@@ -59,6 +92,10 @@ int run(const Arguments& arguments) {
   if (!arguments.has(kJson)) {
     print(engine.label(session) + ", depth " + std::to_string(options.depth) + "\n" +
           row("prefill", options.prompt, result.prefill) + row("decode", options.generated, result.decode));
+    if (limits) {
+      print(padded("limits", 16) + limits->bytes_read.places(1) + " GB/s read; " + limits->byte_multiplies.places(0) +
+            " G 8-bit or " + limits->word_multiplies.places(0) + " G 16-bit multiply-adds a second\n");
+    }
     return kDone;
   }
   JsonWriter json;
@@ -68,6 +105,7 @@ int run(const Arguments& arguments) {
       .member("generated_tokens", options.generated)
       .member("depth", options.depth);
   json.member("threads", engine.threads()).member("batch", session.sequence().options().batch);
+  if (limits) add_limits(json, *limits, workload_of(session.sequence().model()));
   Engine::describe(session, json);
   print(json.end_object());
   return kDone;
@@ -79,7 +117,9 @@ Command bench_command() {
   return {"bench",
           "Time prompts and generation, as llama-bench does",
           "(-m FILE | -hf OWNER/NAME) [flags]",
-          {model_flags(), {"Tests", {kPromptTokens, kGeneratedTokens, kDepth, kRepetitions, kJson}}, engine_flags()},
+          {model_flags(),
+           {"Tests", {kPromptTokens, kGeneratedTokens, kDepth, kRepetitions, kStages, kLimits, kJson}},
+           engine_flags()},
           {"nofloat bench -m model.gguf --mode w8a8", "nofloat bench -m model.gguf -p 0 -n 64 -d 4096 -t 1 --json"},
           run};
 }

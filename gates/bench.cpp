@@ -1,6 +1,8 @@
 // gates/bench.cpp: times the C API on pseudo-random prompts.
 #include "gates/bench.h"
 
+#include <optional>
+
 #include "fixedpoint/elementary.h"
 #include "gates/timing.h"
 
@@ -80,6 +82,8 @@ BenchResult bench(const Session& session, const BenchOptions& options) {
     Speeds speeds;
     for (uint32_t run = 0; count != 0 && run <= options.repetitions; ++run) {
       call_api(nf_rewind, session.handle(), options.depth);
+      std::optional<StageClock> clock;
+      if (options.by_stage && run != 0) clock.emplace(session.sequence(), speeds.stages);
       const Timing timing = test(session, run == 0 ? warm_up : count);
       if (run == 0) continue;
       speeds.samples.push_back(timing.tokens_per_second());

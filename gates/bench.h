@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "gates/scoring.h"
+#include "gates/stage_clock.h"
 #include "host/session.h"
 
 namespace nf {
@@ -14,6 +15,7 @@ struct BenchOptions {
   uint32_t generated = 128;
   uint32_t depth = 0;
   uint32_t repetitions = 5;
+  bool by_stage = false;
   Progress progress{};
 
   // The last token that is picked needs a place too.
@@ -23,6 +25,7 @@ struct BenchOptions {
 // In tokens per second.
 struct Speeds {
   std::vector<Statistic> samples;
+  StageTimes stages{};  // of all the samples, if they were asked for
 
   Statistic mean() const;
   Statistic standard_deviation() const;

@@ -42,6 +42,7 @@ class Context {
   Status logits(Span<const int32_t>& row);
   // Keeps the first `size` tokens.
   Status rewind(uint32_t size);
+  void listen(StageListener listener) { forward_.listen(listener); }
 
   const Model& model() const { return *model_; }
   const ContextOptions& options() const { return options_; }

@@ -18,12 +18,12 @@ Status Forward::run(const Batch& batch) {
     normalise(layer.attention_norm, Step::kAttentionNorm);
     const Projection heads[] = {
         {layer.query, query_, Step::kQuery}, {layer.key, key_, Step::kKey}, {layer.value, value_, Step::kValue}};
-    pass_.project(normed_, heads);
+    pass_.project(Stage::kHeadProducts, normed_, heads);
     cache_keys_and_values(index);
     if (index + 1 == config.layers) drop_first(unwanted);  // from here on, their work would only feed the head
     attend(index);
     const Projection joined[] = {{layer.attention_output, branch_, Step::kAttentionOutput}};
-    pass_.project(attended_, joined);
+    pass_.project(Stage::kOutputProduct, attended_, joined);
     add_branch(layer.attention_output_norm, Step::kAttentionOutputNorm, Step::kAttentionResidual);
 
     normalise(layer.feed_forward_norm, Step::kFeedForwardNorm);
@@ -32,6 +32,7 @@ Status Forward::run(const Batch& batch) {
   }
   pass_.enter_layer(-1);
   normalise(model_->output_norm, Step::kOutputNorm);
+  pass_.begin(Stage::kOutside);
   return pass_.status();
 }
 
@@ -51,6 +52,7 @@ Status Forward::logit(const int64_t* head_input, uint32_t position, Token token,
 }
 
 void Forward::embed(Span<const Token> tokens) {
+  pass_.begin(Stage::kEmbedding);
   const Config& config = model_->config;
   const Positions positions = config.architecture->positions;
   const RowRange whole{0, config.width};
@@ -73,6 +75,7 @@ void Forward::embed(Span<const Token> tokens) {
 }
 
 void Forward::normalise(const Weights& weights, Step step) {
+  pass_.begin(Stage::kNorms);
   const Norm norm = pass_.decode_norm(weights);
   pass_.for_tokens([&](uint32_t token, Worker& worker) {
     pass_.normalise(norm, residual_[token], normed_[token]);
@@ -81,6 +84,7 @@ void Forward::normalise(const Weights& weights, Step step) {
 }
 
 void Forward::cache_keys_and_values(uint32_t layer) {
+  pass_.begin(Stage::kCache);
   const Config& config = model_->config;
   const Norm query_norm = pass_.decode_norm(model_->layers[layer].query_norm, 0);
   const Norm key_norm = pass_.decode_norm(model_->layers[layer].key_norm, 1);
@@ -131,6 +135,7 @@ void Forward::drop_first(uint32_t tokens) {
 
 // The queries that share a KV head are numbered token by token, and a task takes a run of them.
 void Forward::attend(uint32_t layer) {
+  pass_.begin(Stage::kAttention);
   const Config& config = model_->config;
   const uint32_t group = config.heads / config.kv_heads;
   const uint32_t queries = pass_.tokens() * group;
@@ -165,7 +170,7 @@ void Forward::feed_forward(const Layer& layer) {
   const Curve tail = tail_of(architecture.activation);
   const Vectors hidden = architecture.gated ? gate_ : up_;
   const Projection widen[] = {{layer.gate, gate_, Step::kGate}, {layer.up, up_, Step::kUp}};
-  pass_.project_then(normed_, Span(widen).from(architecture.gated ? 0 : 1),
+  pass_.project_then(Stage::kWidening, normed_, Span(widen).from(architecture.gated ? 0 : 1),
                      [&](uint32_t token, RowRange rows, Worker& worker) {
                        int64_t* x = hidden[token] + rows.first;
                        kernels.activate(tail, x, rows.count);
@@ -174,10 +179,11 @@ void Forward::feed_forward(const Layer& layer) {
                        pass_.check(worker, Step::kActivation, token, x, rows);
                      });
   const Projection narrow[] = {{layer.down, branch_, Step::kDown}};
-  pass_.project(hidden, narrow);
+  pass_.project(Stage::kNarrowing, hidden, narrow);
 }
 
 void Forward::add_branch(const Weights& output_norm, Step norm_step, Step step) {
+  pass_.begin(Stage::kResidual);
   const Norm norm = pass_.decode_norm(output_norm);
   const RowRange whole{0, residual_.width};
   pass_.for_tokens([&](uint32_t token, Worker& worker) {

@@ -35,6 +35,7 @@ class Forward {
   Status logits(const int64_t* head_inputs, uint32_t position, uint32_t count, int32_t* rows);
   Status logit(const int64_t* head_input, uint32_t position, Token token, int32_t& value);
 
+  void listen(StageListener listener) { pass_.listen(listener); }
   uint64_t eight_bit_products() const { return pass_.eight_bit_products(); }
   uint64_t cache_bytes() const { return cache_bytes_; }
 

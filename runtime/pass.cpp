@@ -122,15 +122,17 @@ void Pass::normalise(const Norm& norm, const int64_t* x, int64_t* out) const {
   if (norm.bias != nullptr) kernels_->add(out, norm.bias, norm.size);
 }
 
-void Pass::prepare(Vectors x, Span<const Projection> projections, Precision precision) {
+void Pass::prepare(Stage then, Vectors x, Span<const Projection> projections, Precision precision) {
+  begin(Stage::kInputs);
   const Matrix* matrices[Multiplier::kMostMatrices];
   for (size_t i = 0; i < projections.size(); ++i) matrices[i] = &projections[i].weights.weight;
   settle(multiplier_.prepare(x, tokens_, {matrices, projections.size()}, precision, executor_, scratch_.data(),
                              scratch_bytes_));
+  begin(then);
 }
 
-void Pass::project(Vectors x, Span<const Projection> projections) {
-  prepare(x, projections, precision_);
+void Pass::project(Stage stage, Vectors x, Span<const Projection> projections) {
+  prepare(stage, x, projections, precision_);
   uint32_t count = 0;
   for (const Projection& projection : projections) count += multiplier_.task_count(projection.weights.weight);
   for_tasks(count, [&](uint32_t task, Worker& worker) {
@@ -156,7 +158,7 @@ void Pass::project_rows(size_t which, const Projection& projection, RowRange row
 
 void Pass::project_logits(Vectors x, const Weights& head, int32_t* logits) {
   const Projection projection{head, {}, Step::kLogits};
-  prepare(x, {&projection, 1}, Precision::kLossless);
+  prepare(Stage::kHead, x, {&projection, 1}, Precision::kLossless);
   for_tasks(multiplier_.task_count(head.weight), [&](uint32_t task, Worker& worker) {
     const RowRange rows = multiplier_.task_rows(head.weight, task);
     multiplier_.multiply(0, rows, kLogitShift, worker.values, rows.count, worker.scratch);
@@ -173,6 +175,7 @@ void Pass::project_logits(Vectors x, const Weights& head, int32_t* logits) {
       kernels_->narrow(values, logits + size_t{token} * head.weight.rows + rows.first, rows.count);
     }
   });
+  begin(Stage::kOutside);
 }
 
 }  // namespace nf

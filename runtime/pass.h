@@ -46,6 +46,10 @@ class Pass {
 
   void start(uint32_t position, uint32_t tokens, Precision precision);
   void enter_layer(int32_t layer) { layer_ = layer; }
+  void listen(StageListener listener) { listener_ = listener; }
+  void begin(Stage stage) const {
+    if (listener_.callback != nullptr) listener_.callback(listener_.user, stage);
+  }
   void drop_first(uint32_t tokens);
   uint32_t position() const { return position_; }  // of the first token
   uint32_t tokens() const { return tokens_; }
@@ -76,11 +80,11 @@ class Pass {
   void normalise(const Norm& norm, const int64_t* x, int64_t* out) const;
 
   // out = weight x + bias, for each projection of the same input.
-  void project(Vectors x, Span<const Projection> projections);
+  void project(Stage stage, Vectors x, Span<const Projection> projections);
   // For projections with equal numbers of rows: then(token, rows, worker) follows while those results are in the cache.
   template <class Then>
-  void project_then(Vectors x, Span<const Projection> projections, Then then) {
-    prepare(x, projections, precision_);
+  void project_then(Stage stage, Vectors x, Span<const Projection> projections, Then then) {
+    prepare(stage, x, projections, precision_);
     const Matrix& shape = projections[0].weights.weight;
     for_tasks(multiplier_.task_count(shape), [&](uint32_t task, Worker& worker) {
       const RowRange rows = multiplier_.task_rows(shape, task);
@@ -93,13 +97,14 @@ class Pass {
 
  private:
   void settle(const Status& executed);
-  void prepare(Vectors x, Span<const Projection> projections, Precision precision);
+  void prepare(Stage then, Vectors x, Span<const Projection> projections, Precision precision);
   void project_rows(size_t which, const Projection& projection, RowRange rows, Worker& worker) const;
 
   const Config* config_ = nullptr;
   const Kernels* kernels_ = nullptr;
   Executor executor_;
   Observer observer_;
+  StageListener listener_;
   Multiplier multiplier_;
   Span<Worker> workers_;
   Span<uint8_t> scratch_;

@@ -54,4 +54,39 @@ struct Observer {
   void* user = nullptr;
 };
 
+// What a step's time is spent on.
+enum class Stage : uint8_t {
+  kEmbedding,
+  kNorms,
+  kInputs,
+  kHeadProducts,
+  kCache,
+  kAttention,
+  kOutputProduct,
+  kResidual,
+  kWidening,
+  kNarrowing,
+  kHead,
+  kOutside
+};
+
+inline constexpr const char* kStageNames[] = {"embedding",
+                                              "norms",
+                                              "input rounding",
+                                              "q, k and v",
+                                              "rotation and cache",
+                                              "attention",
+                                              "attention output",
+                                              "residual",
+                                              "gate, up and activation",
+                                              "down",
+                                              "head",
+                                              "sampling, digest and text"};
+
+// Hears each stage begin, on the caller's thread, and changes nothing about how the pass runs.
+struct StageListener {
+  void (*callback)(void* user, Stage stage) = nullptr;
+  void* user = nullptr;
+};
+
 }  // namespace nf

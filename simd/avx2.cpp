@@ -1,8 +1,6 @@
 // simd/avx2.cpp: the AVX2 kernels.
 #if defined(__x86_64__)
-#include "simd/kernel_set.h"
-#include "simd/prepare.h"
-#include "simd/product.h"
+#include "simd/vector_set.h"
 #include "simd/x86_256.h"
 
 namespace nf::simd {
@@ -33,7 +31,7 @@ struct Avx2 : X86Vectors256<Avx2> {
 
 }  // namespace
 
-extern constexpr Kernels kAvx2Kernels = kernel_set<Avx2, Prepare<Avx2>, Products<Avx2>>("avx2", kCpuAvx2);
+extern constexpr Kernels kAvx2Kernels = vector_set<Avx2>("avx2", kCpuAvx2);
 
 }  // namespace nf::simd
 #endif

@@ -10,9 +10,7 @@
 #include <immintrin.h>
 #pragma GCC diagnostic pop
 
-#include "simd/kernel_set.h"
-#include "simd/prepare.h"
-#include "simd/product.h"
+#include "simd/vector_set.h"
 
 namespace nf::simd {
 namespace {
@@ -28,6 +26,7 @@ struct Avx512 : Vectors<Avx512, 64> {
   NF_INLINE static void pin(V& sum) {
     asm("" : "+v"(sum));
   }
+  NF_INLINE static void keep(I32& value) { asm volatile("" : "+v"(value)); }
   template <class V>
   NF_INLINE static bool any(V bits) {
     return _mm512_test_epi32_mask(raw(bits), raw(bits)) != 0;
@@ -104,8 +103,7 @@ struct Avx512 : Vectors<Avx512, 64> {
 
 }  // namespace
 
-extern constexpr Kernels kAvx512VnniKernels =
-    kernel_set<Avx512, Prepare<Avx512>, Products<Avx512>>("avx512-vnni", kCpuAvx2 | kCpuAvx512Vnni);
+extern constexpr Kernels kAvx512VnniKernels = vector_set<Avx512>("avx512-vnni", kCpuAvx2 | kCpuAvx512Vnni);
 
 }  // namespace nf::simd
 #endif

@@ -1,8 +1,6 @@
 // simd/avx_vnni.cpp: the AVX-VNNI kernels, which are AVX2 with one instruction for each multiply and add.
 #if defined(__x86_64__)
-#include "simd/kernel_set.h"
-#include "simd/prepare.h"
-#include "simd/product.h"
+#include "simd/vector_set.h"
 #include "simd/x86_256.h"
 
 namespace nf::simd {
@@ -24,8 +22,7 @@ struct AvxVnni : X86Vectors256<AvxVnni> {
 
 }  // namespace
 
-extern constexpr Kernels kAvxVnniKernels =
-    kernel_set<AvxVnni, Prepare<AvxVnni>, Products<AvxVnni>>("avx-vnni", kCpuAvx2 | kCpuAvxVnni);
+extern constexpr Kernels kAvxVnniKernels = vector_set<AvxVnni>("avx-vnni", kCpuAvx2 | kCpuAvxVnni);
 
 }  // namespace nf::simd
 #endif

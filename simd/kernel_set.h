@@ -7,7 +7,7 @@
 namespace nf::simd {
 
 template <class Isa, class Inputs, class Multiplies>
-constexpr Kernels kernel_set(const char* name, CpuFeatures needs) {
+constexpr Kernels kernel_set(const char* name, CpuFeatures needs, Kernels::Probes probes = {}) {
   using Loops = Elementwise<Isa>;
   using Narrow = Attend<Isa, Codes16<Isa>>;
   using Broad = Attend<Isa, Codes32<Isa>>;
@@ -30,7 +30,8 @@ constexpr Kernels kernel_set(const char* name, CpuFeatures needs) {
           .decode_floats = Loops::decode_floats,
           .narrow = Loops::narrow,
           .largest = Loops::largest,
-          .find = Loops::find};
+          .find = Loops::find,
+          .probes = probes};
 }
 
 }  // namespace nf::simd

@@ -58,6 +58,13 @@ struct Kernels {
   int32_t (*largest)(const int32_t* logits, size_t n);
   // The first index whose logit is at least `threshold`, or n.
   size_t (*find)(const int32_t* logits, int32_t threshold, size_t n);
+
+  // For benchmarks; null in the portable set. The last two return how many multiply-adds they did.
+  struct Probes {
+    void (*read)(const uint8_t* bytes, size_t size);
+    uint64_t (*multiply_bytes)(uint32_t rounds);
+    uint64_t (*multiply_words)(uint32_t rounds);
+  } probes;
 };
 
 constexpr uint64_t prepare_scratch(uint32_t width) {

@@ -24,6 +24,8 @@ struct X86Vectors256 : Vectors<Isa, 32> {
   NF_INLINE static void pin(V& sum) {
     asm("" : "+x"(sum));
   }
+  // Makes the compiler compute a value, and forget what it is.
+  NF_INLINE static void keep(I32& value) { asm volatile("" : "+x"(value)); }
   template <class V>
   NF_INLINE static bool any(V bits) {
     return _mm256_testz_si256(raw(bits), raw(bits)) == 0;

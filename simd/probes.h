@@ -1,0 +1,43 @@
+// simd/probes.h: loops that do nothing but read or multiply, so that a benchmark can find the machine's limits.
+#pragma once
+
+#include "simd/kernels.h"
+#include "simd/lanes.h"
+
+namespace nf::simd {
+
+template <class Isa>
+struct Probes {
+  using I32 = typename Isa::I32;
+
+  static void read(const uint8_t* bytes, size_t size) {
+    constexpr size_t kLead = 4096;
+    I32 seen{};
+    for (size_t at = 0; at + kLineBytes <= size; at += kLineBytes) {
+      prefetch(reinterpret_cast<uintptr_t>(bytes) + at + kLead, kLineBytes);
+      seen |= load<I32>(bytes + at);
+    }
+    Isa::keep(seen);
+  }
+
+  template <uint32_t PerLane>
+  static uint64_t multiply(uint32_t rounds) {
+    constexpr uint32_t kSums = 12;  // enough that none waits for another
+    I32 sums[kSums]{};
+    I32 factor = lane_indexes<I32>();
+    for (uint32_t round = 0; round < rounds; ++round) {
+      NF_UNROLL
+      for (I32& sum : sums) {
+        Isa::keep(factor);
+        sum = PerLane == 4 ? Isa::dot_bytes(sum, factor, factor) : Isa::dot_words(sum, factor, factor);
+      }
+    }
+    NF_UNROLL
+    for (I32& sum : sums) Isa::keep(sum);
+    return uint64_t{rounds} * kSums * kLanes<I32> * PerLane;
+  }
+
+  static constexpr Kernels::Probes kTable{read, multiply<4>, multiply<2>};
+};
+
+}  // namespace nf::simd
