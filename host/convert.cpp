@@ -27,8 +27,8 @@ constexpr Target kTargets[] = {{"f32", TensorType::kF32, 0},
 
 // Small matrices that a model is sensitive to. Like vectors, they are always F32.
 constexpr std::string_view kExactMatrices[] = {"position_embd.weight", ".ffn_gate_inp.weight", ".attn_54.weight"};
-constexpr std::string_view kEmbedding = "token_embd.weight";
-constexpr std::string_view kHead = "output.weight";
+constexpr std::string_view kEmbeddingName = "token_embd.weight";
+constexpr std::string_view kHeadName = "output.weight";
 
 constexpr size_t kBytesCompared = size_t{1} << 22;  // at a time
 
@@ -93,11 +93,11 @@ std::string_view settle_head(std::vector<SourceTensor>& tensors) {
   const auto named = [&](std::string_view name) {
     return std::find_if(tensors.begin(), tensors.end(), [name](const SourceTensor& t) { return t.name == name; });
   };
-  const auto head = named(kHead);
-  if (head == tensors.end()) return kEmbedding;
-  if (named(kEmbedding) == tensors.end() || !same_values(*head, *named(kEmbedding))) return kHead;
+  const auto head = named(kHeadName);
+  if (head == tensors.end()) return kEmbeddingName;
+  if (named(kEmbeddingName) == tensors.end() || !same_values(*head, *named(kEmbeddingName))) return kHeadName;
   tensors.erase(head);
-  return kEmbedding;
+  return kEmbeddingName;
 }
 
 TensorType stored_type(const SourceTensor& tensor, TensorType wanted, std::string_view head) {

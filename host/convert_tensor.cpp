@@ -77,14 +77,23 @@ class TensorConverter {
     return &tensor_.data[row * stored_row_bytes_];
   }
 
+  // By tiles, so that both sides use whole cache lines.
   void gather_transposed(size_t first, size_t count, Span<uint32_t> floats) const {
+    constexpr size_t kTile = 32;
     const size_t value_bytes = stored_row_bytes_ / columns_;
-    uint32_t run[64];
-    for (size_t row = 0; row < count; row += std::size(run)) {
-      const size_t length = std::min(std::size(run), count - row);
-      for (size_t column = 0; column < columns_; ++column) {
-        widen_weights(tensor_.type, &tensor_.data[(column * rows_ + first + row) * value_bytes], {run, length});
-        for (size_t i = 0; i < length; ++i) floats[(row + i) * columns_ + column] = run[i];
+    uint32_t tile[kTile][kTile];
+    for (size_t column = 0; column < columns_; column += kTile) {
+      for (size_t row = 0; row < count; row += kTile) {
+        const size_t width = std::min(kTile, columns_ - column);
+        const size_t height = std::min(kTile, count - row);
+        for (size_t x = 0; x < width; ++x) {
+          widen_weights(tensor_.type, &tensor_.data[((column + x) * rows_ + first + row) * value_bytes],
+                        {tile[x], height});
+        }
+        for (size_t y = 0; y < height; ++y) {
+          uint32_t* out = &floats[(row + y) * columns_ + column];
+          for (size_t x = 0; x < width; ++x) out[x] = tile[x][y];
+        }
       }
     }
   }
