@@ -188,7 +188,7 @@ TEST_CASE("any bytes come back from their tokens, valid UTF-8 or not") {
     vocabulary.add("''", TokenKind::kControl);
     const TestTokenizer tokenizer(vocabulary);
     for (size_t size = 0; size < 3000; size += 1 + size / 4) {
-      const std::string text = random_text(random, size, {"aa  1'\r\n\xE6\xAD\xAA\xFF\xC2\xA0\x7F", 16});
+      const std::string text = random_text(random, size, {"aa  1'\r\n\xE6\xAD\xAA\xFF\xC2\xA0\x7F\0", 16});
       CHECK(tokenizer.text(tokenizer.special_ids(text), {.show_special = true, .whole_text = true}) == text);
     }
   }
