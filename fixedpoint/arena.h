@@ -22,7 +22,7 @@ class Arena {
     used_ =
         count > kHuge / sizeof(T) || at >= kHuge ? kHuge : at + ((count * sizeof(T) + kAlignment - 1) & -kAlignment);
     if (!fits()) return {};
-    const auto padding = static_cast<size_t>(-reinterpret_cast<uintptr_t>(memory_) % kAlignment);
+    const size_t padding = -reinterpret_cast<uintptr_t>(memory_) % size_t{kAlignment};
     return {reinterpret_cast<T*>(memory_ + padding + at), static_cast<size_t>(count)};
   }
 

@@ -9,13 +9,19 @@
 
 namespace nf {
 
+// A parameter that takes the type of another. Firmware compilers make int32_t a long, which no literal would match.
+template <class T>
+struct Same {
+  using Type = T;
+};
+
 // These also work lane by lane on vectors.
 template <class T>
-NF_INLINE constexpr T min(T a, T b) {
+NF_INLINE constexpr T min(T a, typename Same<T>::Type b) {
   return b < a ? b : a;
 }
 template <class T>
-NF_INLINE constexpr T max(T a, T b) {
+NF_INLINE constexpr T max(T a, typename Same<T>::Type b) {
   return a < b ? b : a;
 }
 template <class T>

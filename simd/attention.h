@@ -245,8 +245,8 @@ class Attend {
   NF_INLINE static V shifts_below(int top, const uint8_t* shifts) {
     V lanes;
     Isa::widen(shifts, lanes);
-    return min(top - lanes, broadcast<V>(8 * sizeof(Sum) - 1)) &
-           (8 * sizeof(Sum) - 1);  // lanes past the end hold anything
+    const V most = broadcast<V>(8 * sizeof(Sum) - 1);
+    return min(top - lanes, most) & most;  // lanes past the end hold anything
   }
 
   NF_INLINE static int largest_shift(const uint8_t* shifts, uint32_t n) {
