@@ -1,8 +1,14 @@
 # cmake/flags.cmake: how the product is compiled. None of these flags reaches a program that links it.
 
-# Left alone, Clang turns some integer shifts into float conversions. A section for each function lets a linker drop
-# the unused ones.
-set(product_flags $<$<CXX_COMPILER_ID:Clang,AppleClang>:-mno-implicit-float> -ffunction-sections -fdata-sections)
+set(product_flags -ffunction-sections -fdata-sections)  # so that a linker can drop what is not used
+
+# Left alone, Clang turns some integer shifts into float conversions, on the targets for which it has this flag.
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-mno-implicit-float NOFLOAT_HAS_NO_IMPLICIT_FLOAT)
+if(NOFLOAT_HAS_NO_IMPLICIT_FLOAT)
+  list(APPEND product_flags -mno-implicit-float)
+endif()
+
 if(NOT NOFLOAT_FREESTANDING)
   # The same objects serve the program and both libraries. Hiding their names needs machine code, hence no LTO, and
   # names that are not bound as unique.

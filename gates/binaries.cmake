@@ -71,3 +71,11 @@ if(isa_files)
     "template_copy: ${table} template <int> void g() {} template void g<0>();"
     "no_table: // nothing")
 endif()
+
+if(TARGET nofloat_merged)
+  list(JOIN api_functions "() {} void " whole_api)
+  nofloat_binary_check(library_exports TARGETS ${public_libraries}
+    FILES $<TARGET_FILE:nofloat_static> $<TARGET_FILE:nofloat_shared> PLANTED
+    "extra_name: extern \"C\" { void ${whole_api}() {} } void f() {}"
+    "missing_name: extern \"C\" void nf_version() {}")
+endif()

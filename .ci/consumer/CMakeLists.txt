@@ -1,0 +1,18 @@
+# A user's C project, which finds an installed nofloat or, given REPOSITORY and COMMIT, fetches it.
+cmake_minimum_required(VERSION 3.25)
+project(consumer LANGUAGES C)
+enable_testing()
+set(CMAKE_C_STANDARD 99)
+
+if(REPOSITORY)
+  include(FetchContent)
+  FetchContent_Declare(nofloat GIT_REPOSITORY ${REPOSITORY} GIT_TAG ${COMMIT})
+  FetchContent_MakeAvailable(nofloat)
+else()
+  find_package(nofloat 0.1 REQUIRED)
+endif()
+
+add_executable(with_static main.c)
+target_link_libraries(with_static PRIVATE nofloat::nofloat)
+add_executable(with_shared main.c)
+target_link_libraries(with_shared PRIVATE nofloat::shared)
