@@ -82,7 +82,8 @@ TEST_CASE("every tensor type converts, to the same bytes at any thread count") {
       largest = std::max(largest, std::abs(before.values[i]));
       error = std::max(error, std::abs(before.values[i] - after.tensors.at(name).values[i]));
     }
-    CHECK_MESSAGE(error <= largest / 253, name);
+    const std::string& tensor = name;  // Clang 14 cannot capture a structured binding
+    CHECK_MESSAGE(error <= largest / 253, tensor);
   }
 }
 
