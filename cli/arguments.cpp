@@ -65,11 +65,11 @@ Arguments::Arguments(const Command& command, const std::vector<std::string>& wor
     if (word == "-h" || word == "--help") {
       wants_help_ = true;
     } else if (word.size() < 2 || word[0] != '-') {
-      if (command.operand.empty() || operand_) {
+      if (command.operand.empty() || (!operands_.empty() && !command.operand.ends_with("..."))) {
         throw Error("unexpected argument \"" + printable(word) + "\": the usage is nofloat " +
                     std::string(command.name) + " " + std::string(command.usage));
       }
-      operand_ = word;
+      operands_.push_back(word);
     } else {
       const size_t equals = word.find('=');
       const Flag& flag = find(word.substr(0, equals));
@@ -97,8 +97,8 @@ const Flag& Arguments::find(const std::string& name) const {
               (hint.empty() ? "; see nofloat " + command + " --help" : hint));
 }
 
-const std::string& Arguments::operand() const {
-  if (operand_) return *operand_;
+const std::vector<std::string>& Arguments::operands() const {
+  if (!operands_.empty()) return operands_;
   throw Error(std::string(command_.name) + " needs a " + std::string(command_.operand) + ": the usage is nofloat " +
               std::string(command_.name) + " " + std::string(command_.usage));
 }

@@ -8,6 +8,10 @@
 
 #include "gates/statistic.h"
 
+namespace nf {
+class Json;
+}
+
 namespace nf::cli {
 
 struct Flag {
@@ -25,6 +29,7 @@ struct FlagGroup {
 };
 
 class Arguments;
+struct GateResult;
 
 struct Command {
   std::string_view name;  // one or two words
@@ -33,7 +38,10 @@ struct Command {
   std::vector<FlagGroup> groups;
   std::vector<std::string_view> examples;
   int (*run)(const Arguments& arguments);  // returns the exit status
-  std::string_view operand{};              // the name of the one word that is not a flag, if there is one
+  std::string_view operand{};              // the name of the word that is not a flag; with "...", of any number
+  // For gates, as cli/gate.h describes.
+  GateResult (*gate)(const Arguments& arguments) = nullptr;
+  GateResult (*merge)(const Arguments& arguments, const Json& job, const std::vector<Json>& records) = nullptr;
 };
 
 // Every fault, in parsing and in each look-up, is an Error that names the flag. The last value of a flag counts.
@@ -42,7 +50,9 @@ class Arguments {
   Arguments(const Command& command, const std::vector<std::string>& words);
 
   bool wants_help() const { return wants_help_; }
-  const std::string& operand() const;
+  const Command& command() const { return command_; }
+  const std::vector<std::string>& operands() const;  // at least one
+  const std::string& operand() const { return operands()[0]; }
   bool has(const Flag& flag) const { return !all(flag).empty(); }
   std::vector<std::string> all(const Flag& flag) const;
   std::optional<std::string> text(const Flag& flag) const;
@@ -61,7 +71,7 @@ class Arguments {
 
   const Command& command_;
   std::vector<std::pair<std::string_view, std::string>> given_;  // by long name
-  std::optional<std::string> operand_;
+  std::vector<std::string> operands_;
   bool wants_help_ = false;
 };
 

@@ -17,5 +17,9 @@ Command info_command();
 Command convert_command();
 Command bench_command();
 Command gate_tokens_command();
+Command gate_merge_command();
+
+// In the order of the help.
+const std::vector<Command>& all_commands();
 
 }  // namespace nf::cli

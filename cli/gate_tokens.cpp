@@ -1,6 +1,7 @@
 // cli/gate_tokens.cpp: nofloat gate tokens.
 #include "cli/commands.h"
 #include "cli/engine.h"
+#include "cli/gate.h"
 #include "cli/input.h"
 #include "cli/terminal.h"
 #include "gates/token_gate.h"
@@ -88,16 +89,10 @@ std::string as_text(const Engine& engine, const Session& candidate, const TokenR
   add("8-bit products", std::to_string(report.eight_bit_products), "at least 1");
   add("decode, tokens/s", std::string() + report.reference_decode.tokens_per_second().places(1) + " lossless",
       std::string() + report.candidate_decode.tokens_per_second().places(1) + " " + engine.label(candidate));
-
-  constexpr const char* kWords[] = {"PASS", "FAIL", "SKIP"};
-  constexpr Style kStyles[] = {Style::kGreen, Style::kRed, Style::kYellow};
-  text.append("\n").append(styled(kWords[report.verdict.outcome], kStyles[report.verdict.outcome]));
-  for (const std::string& reason : report.verdict.reasons)
-    text.append(&reason == report.verdict.reasons.data() ? ": " : "; ").append(reason);
-  return text + "\n";
+  return text;
 }
 
-int run(const Arguments& arguments) {
+GateResult gate(const Arguments& arguments) {
   TokenGateOptions options{.ignore_eos = arguments.has(kIgnoreEos)};
   options.tokens = arguments.integer(kCount, options.tokens, 0U, Config::kMaxContext);
   TokenLimits& limits = options.limits;
@@ -120,8 +115,10 @@ int run(const Arguments& arguments) {
     options.progress = [&](uint64_t done, uint64_t total) { progress.update(done, total); };
     report = gate_tokens(reference, candidate, prompts, options);
   }
-  arguments.has(kJson) ? print(as_json(candidate, report, limits)) : print(as_text(engine, candidate, report, limits));
-  return report.verdict.outcome == Verdict::kPass ? kDone : kNotPassed;
+  return {.verdict = report.verdict,
+          .json = as_json(candidate, report, limits).text(),
+          .summary = std::string("top-1 ") + report.agreement().places(4) + ", mean KL " + report.mean_kl.digits(3),
+          .table = as_text(engine, candidate, report, limits)};
 }
 
 }  // namespace
@@ -132,11 +129,13 @@ Command gate_tokens_command() {
           "(-m FILE | -hf OWNER/NAME) [-p TEXT]... [flags]",
           {model_flags(),
            {"Prompts (any number; by default four built-in ones)", input_flags().flags},
-           {"Gate", {kCount, kIgnoreEos, kMinAgreement, kMaxKl, kMaxMargin, kJson}},
+           {"Gate", {kCount, kIgnoreEos, kMinAgreement, kMaxKl, kMaxMargin, kOut, kJson}},
            engine_flags(kTestedMode)},
           {"nofloat gate tokens -hf HuggingFaceTB/SmolLM2-135M-Instruct",
            R"(nofloat gate tokens -m model.gguf --mode w8a8 -p "Dear Sir," -f prompt.txt --max-kl 1e-3 --json)"},
-          run};
+          run_gate,
+          {},
+          gate};
 }
 
 }  // namespace nf::cli

@@ -14,7 +14,7 @@ std::string overview(const std::vector<Command>& commands) {
       "nofloat runs GGUF language models with integers alone, and gives the same bits on every machine.\n\n";
   text += styled("Usage:", Style::kBold) + " nofloat COMMAND [flags]\n" + heading("Commands");
   for (const Command& command : commands) {
-    text.append("  ").append(padded(std::string(command.name), 14)).append(command.summary).append("\n");
+    text.append("  ").append(padded(std::string(command.name), 19)).append(command.summary).append("\n");
   }
   text += heading("Example") + "  " + std::string(commands[0].examples[0]) + "\n\n";
   return text + "nofloat COMMAND --help lists a command's flags, and nofloat --version prints the version.\n";
@@ -35,8 +35,7 @@ std::string overview(const std::vector<Command>& commands) {
 }
 
 int dispatch(std::vector<std::string> words) {
-  const std::vector<Command> commands = {run_command(),  tokenize_command(), logits_command(), perplexity_command(),
-                                         info_command(), convert_command(),  bench_command(),  gate_tokens_command()};
+  const std::vector<Command>& commands = all_commands();
   const auto is_help = [](const std::string& word) { return word == "help" || word == "--help" || word == "-h"; };
   if (words.empty()) throw Error("no command: try nofloat --help");
   if (words[0] == "--version") {
@@ -64,6 +63,24 @@ int dispatch(std::vector<std::string> words) {
 }
 
 }  // namespace
+
+const std::vector<Command>& all_commands() {
+  // clang-format off
+  static const std::vector<Command> kCommands = {
+      run_command(),
+      tokenize_command(),
+      logits_command(),
+      perplexity_command(),
+      info_command(),
+      convert_command(),
+      bench_command(),
+      gate_tokens_command(),
+      gate_merge_command(),
+  };
+  // clang-format on
+  return kCommands;
+}
+
 }  // namespace nf::cli
 
 int main(int argc, char** argv) {
