@@ -2,7 +2,8 @@
 //
 // A descriptor is written once for any number of rows at a time. It reads the block through a `Rows` type, whose `Word`
 // is a uint32_t for one row (gguf/one_row.h) or a vector with a row in each lane (simd/rows.h). A word holds four
-// consecutive bytes, lowest first, so each mask and shift below works on four codes of every row.
+// consecutive bytes, lowest first, so each mask and shift below works on four codes of every row. Bytes that
+// are read with `codes` may lie in another order, so they allow only operations that treat all bytes and rows alike.
 #pragma once
 
 #include "fixedpoint/ieee.h"
@@ -82,14 +83,14 @@ NF_INLINE Group<Rows, 32> group(const Quad<Word>& a, const Quad<Word>& b, Scale 
 // Sets bit 4 of byte i to bit first + i of `bits`.
 template <class Rows, class Word = typename Rows::Word>
 NF_INLINE Quad<Word> with_fifth_bits(const Quad<Word>& q, Word bits, uint32_t first) {
-  const auto word = [&](uint32_t i) { return Rows::add_fifth_bits(q.words[i], bits, first + 4 * i); };
+  const auto word = [&](uint32_t i) { return Rows::add_fifth_bits(q, i, bits, first); };
   return {{word(0), word(1), word(2), word(3)}};
 }
 
 // Two-bit codes 16 j to 16 j + 15 of the 256 that start at byte `at`, moved to bit `To`.
 template <uint32_t To = 0, class Rows>
 NF_INLINE auto two_bits(const Rows& rows, uint32_t at, uint32_t j) {
-  return field<2, To>(rows.quad(at + j / 8 * 32 + j % 2 * 16), j / 2 % 4 * 2);
+  return field<2, To>(rows.codes(at + j / 8 * 32 + j % 2 * 16), j / 2 % 4 * 2);
 }
 
 struct F32 : Block<TensorType::kF32, 1, 4> {
@@ -114,7 +115,7 @@ struct Q8_0 : Block<TensorType::kQ8_0, 32, 34> {
   template <class Rows, class Emit>
   NF_INLINE static void decode(const Rows& rows, Emit&& emit) {
     const auto add_zero = [](auto word) { return word ^ 128 * kEachByte; };
-    emit(group<Rows>(each(rows.quad(2), add_zero), each(rows.quad(18), add_zero), Rows::half(rows.word(0))));
+    emit(group<Rows>(each(rows.codes(2), add_zero), each(rows.codes(18), add_zero), Rows::half(rows.word(0))));
   }
 };
 
@@ -125,7 +126,7 @@ struct Nibbles : Block<Id, 32, (HasOffset ? 4 : 2) + 4 * Bits> {
   static constexpr Half kScale{0, HasOffset ? (1 << Bits) - 1 : kZero}, kOffset{2, HasOffset ? 1 : 0};
   template <class Rows, class Emit>
   NF_INLINE static void decode(const Rows& rows, Emit&& emit) {
-    const auto packed = rows.quad(Nibbles::kBytes - 16);
+    const auto packed = rows.codes(Nibbles::kBytes - 16);
     auto low = field<4>(packed, 0);
     auto high = field<4>(packed, 4);
     auto halves = rows.word(0);
@@ -180,7 +181,7 @@ struct Q3_K : Block<TensorType::kQ3_K, 256, 110> {
     for (uint32_t j = 0; j < 16; ++j) {
       const auto low = byte_of(factors, 4 + j % 8) >> (j / 8 * 4) & 15;
       const auto high = byte_of(factors, 12 + j % 4) >> (j / 4 * 2) & 3;
-      const auto codes = two_bits(rows, 32, j) | field<1, 2>(rows.quad(j % 2 * 16), j / 2);
+      const auto codes = two_bits(rows, 32, j) | field<1, 2>(rows.codes(j % 2 * 16), j / 2);
       emit(group<Rows>(codes, Rows::times(scale, (low | high << 4) - 32)));
     }
   }
@@ -202,16 +203,16 @@ struct SuperNibbles : Block<Id, 256, 16 + 32 * Bits> {
                                              first_four(head.words[2]), last_four(head.words[3] >> 4, head.words[2])}};
     for (uint32_t pair = 0; pair < 4; ++pair) {
       const uint32_t at = SuperNibbles::kBytes - 128 + 32 * pair;
-      const auto first = rows.quad(at);
-      const auto second = rows.quad(at + 16);
+      const auto first = rows.codes(at);
+      const auto second = rows.codes(at + 16);
 #pragma GCC unroll 2
       for (uint32_t nibble = 0; nibble < 2; ++nibble) {
         const uint32_t j = 2 * pair + nibble;
         auto low = field<4>(first, 4 * nibble);
         auto high = field<4>(second, 4 * nibble);
         if constexpr (Bits == 5) {
-          low = low | field<1, 4>(rows.quad(16), j);
-          high = high | field<1, 4>(rows.quad(32), j);
+          low = low | field<1, 4>(rows.codes(16), j);
+          high = high | field<1, 4>(rows.codes(32), j);
         }
         emit(group<Rows>(low, high, Rows::times(scale, byte_of(factors, j)),
                          Rows::times(offset, byte_of(factors, 8 + j))));
@@ -237,8 +238,8 @@ struct Q6_K : Block<TensorType::kQ6_K, 256, 210> {
     const auto factors = rows.quad(192);
     for (uint32_t half = 0; half < 2; ++half) {
       const uint32_t at = 64 * half;
-      const Words low[] = {rows.quad(at), rows.quad(at + 16), rows.quad(at + 32), rows.quad(at + 48)};
-      const Words high[] = {rows.quad(128 + at / 2), rows.quad(144 + at / 2)};
+      const Words low[] = {rows.codes(at), rows.codes(at + 16), rows.codes(at + 32), rows.codes(at + 48)};
+      const Words high[] = {rows.codes(128 + at / 2), rows.codes(144 + at / 2)};
 #pragma GCC unroll 8
       for (uint32_t j = 0; j < 8; ++j) {
         const auto codes = field<4>(low[j % 4], j / 4 * 4) | field<2, 4>(high[j % 2], j / 2 * 2);
@@ -266,7 +267,7 @@ struct IQ4_NL : Block<TensorType::kIQ4_NL, 32, 18> {
   static constexpr Half kScale{0, 127};
   template <class Rows, class Emit>
   NF_INLINE static void decode(const Rows& rows, Emit&& emit) {
-    emit(table_group<Rows>(rows.quad(2), kNonLinear, Rows::half(rows.word(0))));
+    emit(table_group<Rows>(rows.codes(2), kNonLinear, Rows::half(rows.word(0))));
   }
 };
 
@@ -280,7 +281,7 @@ struct IQ4_XS : Block<TensorType::kIQ4_XS, 256, 136> {
     const auto scale = Rows::half(head.words[0]);
     for (uint32_t j = 0; j < 8; ++j) {
       const auto factor = (head.words[1] >> (4 * j) & 15) | (head.words[0] >> (16 + 2 * j) & 3) << 4;
-      emit(table_group<Rows>(rows.quad(8 + 16 * j), kNonLinear, Rows::times(scale, factor - 32)));
+      emit(table_group<Rows>(rows.codes(8 + 16 * j), kNonLinear, Rows::times(scale, factor - 32)));
     }
   }
 };
@@ -295,15 +296,18 @@ struct MXFP4 : Block<TensorType::kMXFP4, 32, 17> {
     using Word = typename Rows::Word;
     const Word exponent = rows.word(0) & 255;
     const Word whole = max(exponent, Word{} + kUnitExponent);
-    auto result = table_group<Rows>(rows.quad(1), kLevels, Rows::power_of_two(whole - kUnitExponent));
     // A scale below 2^-24 is applied to the codes instead, which rounds each weight once.
     const Word shift = min(whole - exponent, Word{} + 5);
     const Word each_byte = Word{} + kEachByte;
     const Word half = each_byte << shift >> 1 & 31 * kEachByte;
     const Word mask = (each_byte << (8 - shift)) - each_byte;
     const Word zero = each_byte * kZero;
-    for (Word& codes : result.codes) codes = ((codes + half) >> shift & mask) + zero - (zero >> shift);
-    emit(result);
+    const auto rounded = [&](Word nibbles) {
+      return ((Rows::look_up(kLevels, nibbles) + half) >> shift & mask) + zero - (zero >> shift);
+    };
+    const auto packed = rows.quad(1);
+    emit(group<Rows>(Rows::as_codes(each(field<4>(packed, 0), rounded)),
+                     Rows::as_codes(each(field<4>(packed, 4), rounded)), Rows::power_of_two(whole - kUnitExponent)));
   }
 };
 
@@ -323,12 +327,11 @@ struct TQ1_0 : Block<TensorType::kTQ1_0, 256, 54> {
     const auto scale = Rows::half(rows.word(50) >> 16);
     for (uint32_t j = 0; j < 15; ++j) {
       const uint32_t power = kPowers[j < 10 ? j / 2 : j - 10];
-      const auto packed = rows.quad(j < 10 ? j % 2 * 16 : 32);
+      const auto packed = rows.codes(j < 10 ? j % 2 * 16 : 32);
       emit(group<Rows>(each(packed, [power](auto bytes) { return digits(bytes, power); }), scale));
     }
     const auto last = rows.word(48);
-    emit(Group<Rows, 16>{
-        {digits(last, 1), digits(last, 3), digits(last, 9), digits(last, 27)}, scale, typename Rows::Scale{}});
+    emit(group<Rows>(Rows::as_codes({{digits(last, 1), digits(last, 3), digits(last, 9), digits(last, 27)}}), scale));
   }
 };
 

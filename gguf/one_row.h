@@ -21,13 +21,16 @@ struct OneRow {
   Word word(uint32_t at) const { return load_le<Word>(block + at); }
   Quad<Word> quad(uint32_t at) const { return {{word(at), word(at + 4), word(at + 8), word(at + 12)}}; }
 
+  Quad<Word> codes(uint32_t at) const { return quad(at); }
+  static Quad<Word> as_codes(const Quad<Word>& words) { return words; }
+
   // The F16 in the low half of a word, in Q24, which is exact.
   static Scale half(Word bits) { return kFloat16.decode(bits & 0xFFFF).to_fixed(kFractionBits); }
   static Scale power_of_two(Word exponent) { return Scale{1} << exponent; }
   static Scale times(Scale scale, Word signed_factor) { return scale * static_cast<int32_t>(signed_factor); }
-  // Sets bit 4 of byte i to bit first + i of `bits`.
-  static Word add_fifth_bits(Word codes, Word bits, uint32_t first) {
-    return codes | ((bits >> first & 15) * 0x02040810 & 16 * kEachByte);
+  // Word k of the codes, with bit first + i of `bits` as bit 4 of code i.
+  static Word add_fifth_bits(const Quad<Word>& codes, uint32_t k, Word bits, uint32_t first) {
+    return codes.words[k] | ((bits >> (first + 4 * k) & 15) * 0x02040810 & 16 * kEachByte);
   }
   static Word look_up(const uint8_t (&table)[16], Word nibbles) {
     Word result = 0;

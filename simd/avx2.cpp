@@ -20,10 +20,11 @@ struct Avx2 : X86Vectors256<Avx2> {
   static constexpr uint32_t byte_chain(int code_bits) { return max(256U >> code_bits, 2U); }
   static constexpr bool centres_chains(int code_bits) { return code_bits == 8; }
   NF_INLINE static I32 dot_bytes(I32 chain, I32 codes, I32 inputs) {
-    chain = as<I32>(_mm256_add_epi16(raw(chain), _mm256_maddubs_epi16(raw(codes), raw(inputs))));
+    chain = add_chains(chain, as<I32>(_mm256_maddubs_epi16(raw(codes), raw(inputs))));
     pin(chain);
     return chain;
   }
+  NF_INLINE static I32 add_chains(I32 a, I32 b) { return as<I32>(_mm256_add_epi16(raw(a), raw(b))); }
   NF_INLINE static I32 widen_chain(I32 chain, I32 multiplier) {
     return as<I32>(_mm256_madd_epi16(raw(chain), raw(multiplier)));
   }

@@ -17,6 +17,7 @@ struct AvxVnni : X86Vectors256<AvxVnni> {
   NF_INLINE static I32 dot_bytes(I32 chain, I32 codes, I32 inputs) {
     return as<I32>(_mm256_dpbusd_avx_epi32(raw(chain), raw(codes), raw(inputs)));
   }
+  NF_INLINE static I32 add_chains(I32 a, I32 b) { return a + b; }
   NF_INLINE static I32 widen_chain(I32 chain, I32 multiplier) { return chain * multiplier; }
 };
 

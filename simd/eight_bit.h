@@ -5,12 +5,13 @@
 // 2^exponent.
 //
 // A multiplier is the least that keeps each code within ±127, the sum of codes 2j and 2j + 1 within ±128, and the
-// magnitudes of codes 0, 1, 4, 5 and of 2, 3, 6, 7 in each eight to a sum of 256. With those two extra limits, 16-bit
+// magnitudes of codes 2j, 2j + 1, 2j + 16 and 2j + 17 to a sum of 256. With those two extra limits, 16-bit
 // lanes can add products of bytes without overflow, which is worth a third of the time on AVX2.
 #pragma once
 
 #include "simd/elementwise.h"
 #include "simd/operands.h"
+#include "simd/quads.h"
 
 namespace nf::simd {
 
@@ -42,11 +43,9 @@ class EightBitVector {
     for (uint32_t i = 0; i < spill_count; ++i) spills[i].value = round_shift(spills[i].value, shift_);
   }
 
-  // Calls emit(eighth, codes, multipliers) for each eight values of the chunk's blocks. A spilled value has the code 0.
-  template <class Emit>
-  NF_INLINE void for_codes(uint32_t chunk, Emit emit) const {
+  // Returns the multipliers of a chunk's blocks, and writes their codes. A spilled value has the code 0.
+  NF_INLINE I32 encode(uint32_t chunk, I32 (&values)[kBlockValues]) const {
     constexpr int kReciprocalBits = 24;
-    I32 values[kBlockValues];
     I32 pairs{};
     I32 fours{};
     for (uint32_t i = 0; i < kBlockValues; ++i) values[i] = round_shift(load<I32>(at(chunk, i)), shift_);
@@ -54,7 +53,7 @@ class EightBitVector {
     for (uint32_t i = 0; i < kBlockValues; i += 2) {
       const I32* v = values + i;
       pairs = max(max(pairs, abs(v[0] + v[1])), max(abs(v[0]), abs(v[1])));
-      if (i % 8 < 4) fours = max(fours, abs(v[0]) + abs(v[1]) + abs(v[4]) + abs(v[5]));
+      if (i < 16) fours = max(fours, abs(v[0]) + abs(v[1]) + abs(v[16]) + abs(v[17]));
     }
     int32_t multipliers[kChunkBlocks];
     int32_t reciprocals[kChunkBlocks];
@@ -63,14 +62,8 @@ class EightBitVector {
       multipliers[lane] = max((multipliers[lane] + INT8_MAX - 1) / INT8_MAX, 1);
       reciprocals[lane] = (1 << kReciprocalBits) / multipliers[lane];
     }
-    NF_UNROLL
-    for (uint32_t first = 0; first < kBlockValues; first += 8) {
-      I32 codes[8];
-      NF_UNROLL
-      for (uint32_t i = 0; i < 8; ++i)
-        codes[i] = round_shift(values[first + i] * load<I32>(reciprocals), kReciprocalBits);
-      emit(first / 8, codes, load<I32>(multipliers));
-    }
+    for (I32& value : values) value = round_shift(value * load<I32>(reciprocals), kReciprocalBits);
+    return load<I32>(multipliers);
   }
 
   uint32_t chunks;
@@ -97,11 +90,12 @@ class EightBitVector {
       int32_t rows[kChunkBlocks][kBlockValues];
       for (uint32_t lane = 0; lane < kChunkBlocks; ++lane) {
         const uint32_t first = (chunk * kChunkBlocks + lane) * kBlockValues;
-        int32_t* row = rows[lane / 2 + lane % 2 * (kChunkBlocks / 2)];  // see simd/rows.h
+        int32_t* row = rows[row_of_lane<Isa>(lane)];
         if (first >= width) {
           fill(row, kBlockValues, 0);
           continue;
         }
+        prefetch_ahead(x + first, kBlockValues);
         NF_UNROLL
         for (uint32_t i = 0; i < kBlockValues; i += kLanes<I32>) {
           store(row + i, load_narrowed<Isa>(x + first + i, [&](I64 value) {
@@ -113,7 +107,7 @@ class EightBitVector {
       if constexpr (kIsVector<I32>) {
         NF_UNROLL
         for (uint32_t i = 0; i < kBlockValues; i += 4) {
-          const auto quad = Isa::transpose(reinterpret_cast<const uint8_t*>(rows[0] + i), sizeof rows[0]);
+          const auto quad = transpose<Isa>(load_rows<Isa>(rows[0] + i, sizeof rows[0]));
           NF_UNROLL
           for (uint32_t j = 0; j < 4; ++j) store(at(chunk, i + j), quad.words[j]);
         }

@@ -68,7 +68,7 @@ struct Kernels {
 };
 
 constexpr uint64_t prepare_scratch(uint32_t width) {
-  return round_up<uint64_t>(width, WidestByteChunk::kValues) / kBlockValues * (kBlockValues + 1);
+  return round_up<uint64_t>(width, kMostChunkValues) / kBlockValues * (kBlockValues + 1);
 }
 
 extern const Kernels kPortableKernels;

@@ -86,6 +86,12 @@ NF_INLINE Lane<V> reduce(V v, Join join) {
   }
 }
 
+// Two vectors, interleaved within each 128 bits.
+template <class V>
+struct Zipped {
+  V low, high;
+};
+
 struct Add {
   template <class V>
   NF_INLINE V operator()(V a, V b) const {
@@ -183,6 +189,11 @@ NF_INLINE void prefetch(uintptr_t address, uint32_t bytes) {
   for (uint32_t line = 0; line < bytes; line += kLineBytes) {
     __builtin_prefetch(reinterpret_cast<const void*>(address + line));  // NOLINT(performance-no-int-to-ptr)
   }
+}
+
+// For a pass over vectors that another core may have written, or that have left this core's cache.
+NF_INLINE void prefetch_ahead(const int64_t* values, uint32_t count) {
+  prefetch(reinterpret_cast<uintptr_t>(values) + 2048, count * sizeof(int64_t));
 }
 
 // A number that a generic lambda can use as a constant.

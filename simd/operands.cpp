@@ -15,7 +15,7 @@ void Operands::plan(Form wanted, uint32_t batch, uint32_t most_width, Arena& are
     return;
   }
   if (form == Form::kBytes) {
-    blocks = arena.take<WidestByteChunk>(columns * blocks_per_column<WidestByteChunk>()).data();
+    blocks = arena.take<ByteBlock>(columns * blocks_per_column<ByteBlock>()).data();
   } else if (form == Form::kWordLimbs) {
     blocks = arena.take<WordBlock>(columns * blocks_per_column<WordBlock>()).data();
   } else {

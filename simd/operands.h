@@ -15,7 +15,7 @@ enum class Precision : uint8_t { kLossless, kEightBit };
 enum class Form : uint8_t {
   kPlain,         // the Q24 values as they are: the portable lossless form
   kPlainRounded,  // Q24 values after the 8-bit rule: the portable 8-bit form
-  kBytes,         // 8-bit: a column of ByteChunks
+  kBytes,         // 8-bit: a column of ByteBlocks
   kWordLimbs,     // lossless: two columns of WordBlocks
   kLongs,         // lossless, for float weights: a column of int32_t
   kLongLimbs,     // the same in two columns, for inputs that are too large for one
@@ -23,23 +23,22 @@ enum class Form : uint8_t {
 inline constexpr size_t kFormCount = 6;
 
 inline constexpr uint32_t kBlockValues = 32;
+inline constexpr uint32_t kMostChunkValues = 16 * kBlockValues;  // the 8-bit rule works on this many at once
 inline constexpr uint32_t kExactValues = 4;    // the largest values of a vector, which the 8-bit rule spills
 inline constexpr int kEightBitValueBits = 18;  // a code times its multiplier is below 2^18
 inline constexpr int kLimbBits = 16;
 
 // `sums` are those of the first 16 values, the last 16 and all 32. They pay for the weights' zero points and offsets.
-template <uint32_t Blocks>
-struct ByteChunk {
-  static constexpr uint32_t kValues = Blocks * kBlockValues;
-  int32_t codes[kBlockValues / 4][Blocks];   // four in each cell, lowest first
-  int32_t starts[kBlockValues / 8][Blocks];  // for two cells: -128 times the sums of their low and high pairs
-  int32_t sums[3][Blocks];
-  int32_t multiplier[Blocks];
+struct ByteBlock {
+  static constexpr uint32_t kValues = kBlockValues;
+  int32_t cells[kValues / 4];   // four codes in each, lowest first
+  int32_t starts[kValues / 8];  // for cells i and i + 4: -128 times the sum of their low pairs, and of their high pairs
+  int32_t sums[3];
+  int32_t multiplier;
 };
-using WidestByteChunk = ByteChunk<16>;
 struct WordBlock {
   static constexpr uint32_t kValues = kBlockValues;
-  int16_t values[kBlockValues];  // each four in the order 0, 2, 1, 3, to meet the even and odd bytes of the weights
+  int16_t values[2][kValues / 2];  // the even ones and the odd ones, to meet those bytes of the weights
   int32_t sums[3];
 };
 // A last block that would be short holds the last 8 values instead, with zeros for those that the one before has.
@@ -81,7 +80,7 @@ struct Operands {
   }
   template <class Block>
   NF_INLINE uint32_t blocks_per_column() const {
-    return divide_up(width, Block::kValues);
+    return divide_up(__is_same(Block, ByteBlock) ? round_up(width, kMostChunkValues) : width, Block::kValues);
   }
 
   // Takes room for `batch` vectors of up to `most_width` values.

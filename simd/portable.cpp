@@ -43,10 +43,9 @@ struct PlainProducts {
     int64_t* out = static_cast<int64_t*>(inputs.blocks) + size_t{token} * inputs.stride;
     const simd::EightBitVector<Scalar> vector(x, inputs.width, scratch);
     for (uint32_t block = 0; block < vector.chunks; ++block) {
-      vector.for_codes(block, [&](uint32_t eighth, const int32_t(&codes)[8], int32_t multiplier) {
-        int64_t* next = out + size_t{block} * kBlockValues + size_t{eighth} * 8;
-        for (const int32_t code : codes) *next++ = int64_t{code} * multiplier << vector.exponent;
-      });
+      int32_t codes[kBlockValues];
+      const int64_t step = int64_t{vector.encode(block, codes)} << vector.exponent;
+      for (size_t i = 0; i < kBlockValues; ++i) out[size_t{block} * kBlockValues + i] = codes[i] * step;
     }
     for (const Spill& spill : Span(vector.spills, vector.spill_count))
       out[spill.index] = int64_t{spill.value} << vector.exponent;

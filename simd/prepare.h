@@ -19,7 +19,7 @@ class Prepare {
     operand = {.weight = uint64_t{inputs.width} << (kLimbBits - 1), .spills = spills, .exponent = 0};
     Spill* end = spills;
     if (inputs.form == Form::kBytes) {
-      end = bytes(x, inputs.width, scratch, inputs.column<ByteChunk<kStep>>(token), operand);
+      end = bytes(x, inputs.width, scratch, inputs.column<ByteBlock>(token), operand);
     } else if (inputs.form == Form::kWordLimbs) {
       end = word_limbs(x, inputs.width, inputs.column<WordBlock>(2 * token), spills);
     } else {
@@ -36,27 +36,35 @@ class Prepare {
   using I64 = typename Isa::I64;
   static constexpr uint32_t kStep = kLanes<I32>;
 
-  static Spill* bytes(const int64_t* x, uint32_t width, int32_t* scratch, ByteChunk<kStep>* column, Operand& operand) {
+  static Spill* bytes(const int64_t* x, uint32_t width, int32_t* scratch, ByteBlock* column, Operand& operand) {
     const EightBitVector<Isa> vector(x, width, scratch);
     for (uint32_t index = 0; index < vector.chunks; ++index) {
-      ByteChunk<kStep>& chunk = column[index];
+      I32 codes[kBlockValues];
+      const I32 multiplier = vector.encode(index, codes);
+      blocks::Quad<I32> cells[2];
+      blocks::Quad<I32> starts;
       I32 sums[2]{};
-      vector.for_codes(index, [&](uint32_t eighth, const I32(&c)[8], I32 multiplier) {
-        const auto cell = [](const I32* four) {
-          return (four[0] & 255) | (four[1] & 255) << 8 | (four[2] & 255) << 16 | four[3] << 24;
-        };
-        const I32 low = c[0] + c[1] + c[4] + c[5];
-        const I32 high = c[2] + c[3] + c[6] + c[7];
-        store(chunk.codes[2 * eighth], cell(c));
-        store(chunk.codes[2 * eighth + 1], cell(c + 4));
-        store(chunk.starts[eighth], (-low << 7 & 0xFFFF) | -high << 23);
-        sums[eighth / 2] += low + high;
-        if (eighth < 3) return;
-        store(chunk.sums[0], sums[0] * multiplier);
-        store(chunk.sums[1], sums[1] * multiplier);
-        store(chunk.sums[2], (sums[0] + sums[1]) * multiplier);
-        store(chunk.multiplier, multiplier * Isa::kMultiplierCopies);
-      });
+      NF_UNROLL
+      for (size_t i = 0; i < 4; ++i) {
+        I32 low{};
+        I32 high{};
+        NF_UNROLL
+        for (size_t half = 0; half < 2; ++half) {
+          const I32* c = codes + 16 * half + 4 * i;
+          cells[half].words[i] = (c[0] & 255) | (c[1] & 255) << 8 | (c[2] & 255) << 16 | c[3] << 24;
+          low += c[0] + c[1];
+          high += c[2] + c[3];
+          sums[half] += (c[0] + c[1]) + (c[2] + c[3]);
+        }
+        starts.words[i] = (-low << 7 & 0xFFFF) | -high << 23;
+      }
+      const blocks::Quad<I32> rest{{sums[0] * multiplier, sums[1] * multiplier, (sums[0] + sums[1]) * multiplier,
+                                    multiplier * Isa::kMultiplierCopies}};
+      ByteBlock& first = column[size_t{index} * kStep];
+      store_lanes<Isa>(cells[0], first.cells, sizeof first);
+      store_lanes<Isa>(cells[1], first.cells + 4, sizeof first);
+      if constexpr (Isa::centres_chains(8)) store_lanes<Isa>(starts, first.starts, sizeof first);
+      store_lanes<Isa>(rest, first.sums, sizeof first);
     }
     operand.weight = uint64_t{width} << kEightBitValueBits;
     operand.exponent = vector.exponent;
@@ -77,6 +85,7 @@ class Prepare {
       int32_t low[kBlockValues];
       int32_t high[kBlockValues];
       I32 beyond{};
+      prefetch_ahead(x, kBlockValues);
       NF_UNROLL
       for (uint32_t i = 0; i < kBlockValues; i += kStep) {
         const I32 limbs = load_narrowed<Isa>(x + i, [](I64 value) { return high_limb<Isa>(value); });
@@ -100,10 +109,13 @@ class Prepare {
   NF_INLINE static void write_low_halves(const int32_t* values, WordBlock& block) {
     I32 sums[2]{};
     NF_UNROLL
-    for (uint32_t i = 0; i < kBlockValues; i += kStep) {
-      const I32 words = load<I32>(values + i) << 16 >> 16;
-      sums[i / 16] += words;
-      Isa::narrow(Isa::swap_middles(words), block.values + i);
+    for (uint32_t i = 0; i < kBlockValues; i += 2 * kStep) {
+      const I32 first = load<I32>(values + i) << 16 >> 16;
+      const I32 second = load<I32>(values + i + kStep) << 16 >> 16;
+      sums[i / 16] += first;
+      sums[(i + kStep) / 16] += second;
+      Isa::narrow(Isa::narrow(as<I64>(first), as<I64>(second)), block.values[0] + i / 2);
+      Isa::narrow(Isa::narrow(Isa::odd_lanes(first), Isa::odd_lanes(second)), block.values[1] + i / 2);
     }
     block.sums[0] = reduce(sums[0], Add{});
     block.sums[1] = reduce(sums[1], Add{});

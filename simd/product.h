@@ -5,7 +5,7 @@
 #pragma once
 
 #include "simd/kernels.h"
-#include "simd/tiles.h"
+#include "simd/streams.h"
 
 namespace nf::simd {
 
@@ -46,11 +46,12 @@ class Products {
       if constexpr (Type::kIsFloat) {
         form == Form::kLongs ? run<Type, FloatSlice<Isa>, 1>(product) : run<Type, FloatSlice<Isa>, 2>(product);
       } else if (form == Form::kWordLimbs) {
-        using Streamed = WordSlice<Isa, Type::kGroup, 4, correction<Type>(false)>;
-        run<Type, WordSlice<Isa, Type::kGroup, 2, correction<Type>(true)>, 2, Streamed>(product);
+        using Streamed = WordStream<Isa, Type::kGroup, correction<Type>(Type::kZero == 128)>;
+        run<Type, WordSlice<Isa, Type::kGroup, correction<Type>(true)>, 2, Streamed>(product);
       } else {
         constexpr uint32_t kChain = min<uint32_t>(Isa::byte_chain(Type::kCodeBits), Type::kGroup / 4);
-        run<Type, ByteSlice<Isa, Type::kGroup, correction<Type>(Isa::centres_chains(Type::kCodeBits)), kChain>, 1>(
+        constexpr Correction kCorrects = correction<Type>(Isa::centres_chains(Type::kCodeBits));
+        run<Type, ByteSlice<Isa, Type::kGroup, kCorrects, kChain>, 1, ByteStream<Isa, Type::kGroup, kCorrects, kChain>>(
             product);
       }
     });
@@ -100,7 +101,7 @@ class Products {
         Rows<Isa>{start + min(offset, row_bytes - kBlockBytes), row_bytes}.template floats<Type>(slice.steps);
         next(slice);
       } else {
-        Type::decode(Rows<Isa>{start + offset, row_bytes}, [&](const auto& group) {
+        Type::decode(typename Slice::Source{start + offset, row_bytes}, [&](const auto& group) {
           slice.take(group, Type::kZero);
           next(slice);
         });

@@ -1,11 +1,8 @@
-// simd/rows.h: lets the descriptors of gguf/blocks.h read the same block of several rows, one row in each lane.
-//
-// With a row in each lane a product needs no sums across lanes, and the file needs no repacking. The even lanes hold
-// the first half of the rows and the odd lanes the second, so that 64-bit sums of the two come out in order.
+// simd/rows.h: lets the descriptors of gguf/blocks.h read the same block of several rows, where they lie in the file.
 #pragma once
 
-#include "gguf/blocks.h"
 #include "simd/elementwise.h"
+#include "simd/quads.h"
 
 namespace nf::simd {
 
@@ -13,15 +10,22 @@ namespace nf::simd {
 template <class Type>
 inline constexpr int kLaneWeightBits = Type::kIsFloat ? 30 : 31;
 
-template <class Isa>
+// Scales always have a row in each lane. Codes may have either layout of simd/quads.h.
+enum class CodeLayout : uint8_t { kRowPerLane, kAlongRows };
+
+template <class Isa, CodeLayout Layout = CodeLayout::kRowPerLane>
 struct Rows {
   using Word = typename Isa::U32;
   using Scale = typename Isa::I32;
+  using Quad = blocks::Quad<Word>;
+  static constexpr bool kAlong = Layout == CodeLayout::kAlongRows;
 
   const uint8_t* block;  // in the first row
   size_t stride;
 
-  NF_INLINE blocks::Quad<Word> quad(uint32_t at) const { return Isa::transpose(block + at, stride); }
+  NF_INLINE Quad quad(uint32_t at) const { return transpose<Isa>(load_rows<Isa>(block + at, stride)); }
+  NF_INLINE Quad codes(uint32_t at) const { return kAlong ? load_rows<Isa>(block + at, stride) : quad(at); }
+  NF_INLINE static Quad as_codes(const Quad& words) { return kAlong ? transpose<Isa>(words) : words; }
   // Reads the 16 bytes that start or end with the word, whichever stay inside the block.
   NF_INLINE Word word(uint32_t at) const { return at < 12 ? quad(at).words[0] : quad(at - 12).words[3]; }
 
@@ -33,8 +37,12 @@ struct Rows {
   NF_INLINE static Scale power_of_two(Word exponent) { return as<Scale>(broadcast<Word>(1) << exponent); }
   NF_INLINE static Scale times(Scale scale, Word signed_factor) { return scale * as<Scale>(signed_factor); }
   NF_INLINE static Word look_up(const uint8_t (&table)[16], Word nibbles) { return Isa::look_up(table, nibbles); }
-  NF_INLINE static Word add_fifth_bits(Word codes, Word bits, uint32_t first) {
-    return Isa::add_fifth_bits(codes, bits, first);
+  NF_INLINE static Word add_fifth_bits(const Quad& codes, uint32_t k, Word bits, uint32_t first) {
+    const Word place = lane_indexes<Word>() & 3;
+    const Word row = kAlong ? Word{} + k : place;                // among the four that share 128 bits
+    const Word bit = (kAlong ? place : Word{} + k) * 4 + first;  // of this word's first code
+    return Isa::add_fifth_bits(codes.words[k], bits, (row * 4 + bit / 8) * blocks::kEachByte,
+                               broadcast<Word>(0x08040201) << bit % 8);
   }
 
   // Eight float weights of each row, in Q24.

@@ -1,4 +1,5 @@
-// simd/tiles.h: the innermost step of a product. A slice of weights, R vectors of rows deep, meets C input columns.
+// simd/tiles.h: the innermost step of a batch's product. A slice of weights, R vectors of rows deep, meets C input
+// columns.
 #pragma once
 
 #include "simd/operands.h"
@@ -36,7 +37,7 @@ enum class Correction : uint8_t {
 template <class Isa, uint32_t Values, uint32_t PerVector, Correction Corrects>
 struct CodeSlice {
   using I32 = typename Isa::I32;
-  using Group = blocks::Group<Rows<Isa>, Values>;
+  using Source = Rows<Isa>;
   static constexpr uint32_t kValues = Values;
   static constexpr uint32_t kRowVectors = 2;
   static constexpr uint32_t kMostColumns = Isa::kTileColumns;
@@ -47,6 +48,7 @@ struct CodeSlice {
   I32 offset;
 
   // Two codes to a vector are 16-bit words, which are centred here unless a correction follows.
+  template <class Group>
   NF_INLINE void take(const Group& group, int zero) {
     using I16 = typename VectorOf<int16_t, sizeof(I32)>::Type;
     const auto centre = static_cast<int16_t>(Corrects == Correction::kNone ? zero : 0);
@@ -72,12 +74,10 @@ struct CodeSlice {
     if constexpr (Corrects == Correction::kOffset) total.add_each(offset, input_sum);
   }
 
-  // Weight `index` of each row, in Q24.
-  NF_INLINE I32 weight(uint32_t index, int zero_bits) const {
-    const I32 code = PerVector == 4 ? codes[index / 4] >> (index % 4 * 8) & 255
-                                    : codes[index / 4 * 2 + index % 2] << (index % 4 < 2 ? 16 : 0) >> 16;
+  // In Q24.
+  NF_INLINE I32 weight_of(I32 code, int zero_bits) const {
     if constexpr (Corrects == Correction::kOffset) return code * scale + offset;
-    return (PerVector == 2 && Corrects == Correction::kNone ? code : code - (1 << zero_bits)) * scale;
+    return (PerVector == 2 ? code : code - (1 << zero_bits)) * scale;
   }
 };
 
@@ -85,7 +85,11 @@ struct CodeSlice {
 template <class Isa, uint32_t Values, Correction Corrects, uint32_t Chain>
 struct ByteSlice : CodeSlice<Isa, Values, 4, Corrects> {
   using I32 = typename Isa::I32;
-  using Block = ByteChunk<kLanes<I32>>;
+  using Block = ByteBlock;
+
+  NF_INLINE I32 weight(uint32_t index, int zero_bits) const {
+    return this->weight_of(this->codes[index / 4] >> (index % 4 * 8) & 255, zero_bits);
+  }
 
   // `at` is the slices' place in the row.
   template <uint32_t R, uint32_t C>
@@ -94,68 +98,69 @@ struct ByteSlice : CodeSlice<Isa, Values, 4, Corrects> {
     constexpr uint32_t kSteps = Values / 4;
     constexpr uint32_t kRun =
         Chain == 2 ? 2 : 1;  // steps for one column in a row: a short chain then needs few registers
-    const size_t offset = at / Block::kValues * sizeof(Block) + at % Block::kValues / kBlockValues * sizeof(int32_t);
     const uint32_t first_cell = ByteSlice::half(at) * kSteps;
-    const Block* blocks[C];  // moved along by whole lanes, so that this block is the first
+    const Block* blocks[C];
     NF_UNROLL
-    for (uint32_t c = 0; c < C; ++c) blocks[c] = displaced(columns[c], offset);
+    for (uint32_t c = 0; c < C; ++c) blocks[c] = displaced(columns[c], at / kBlockValues * sizeof(Block));
     I32 sums[C][R]{};
     I32 chains[C][R];
     NF_UNROLL
     for (uint32_t i = 0; i < kSteps * C; ++i) {
       const uint32_t step = i / (kRun * C) * kRun + i % kRun;
       const uint32_t c = i / kRun % C;
-      const I32 start =
-          Corrects == Correction::kNone ? broadcast<I32>(blocks[c]->starts[(first_cell + step) / 2][0]) : I32{};
-      const I32 inputs = broadcast<I32>(blocks[c]->codes[first_cell + step][0]);
+      const uint32_t cell = Corrects == Correction::kNone ? step / 2 + step % 2 * 4 : step;
+      const I32 start = Corrects == Correction::kNone ? broadcast<I32>(blocks[c]->starts[step / 2]) : I32{};
+      const I32 inputs = broadcast<I32>(blocks[c]->cells[first_cell + cell]);
       NF_UNROLL
       for (uint32_t r = 0; r < R; ++r) {
-        chains[c][r] = Isa::dot_bytes(step % Chain == 0 ? start : chains[c][r], slices[r].codes[step], inputs);
+        chains[c][r] = Isa::dot_bytes(step % Chain == 0 ? start : chains[c][r], slices[r].codes[cell], inputs);
       }
       if (step % Chain != Chain - 1) continue;
-      if constexpr (C > 1 && Chain < kSteps)
+      if constexpr (Chain < kSteps)
         blocks[c] = displaced(blocks[c], 0);  // load the multiplier again, rather than hold it
       NF_UNROLL
       for (uint32_t r = 0; r < R; ++r) {
-        sums[c][r] += Isa::widen_chain(chains[c][r], broadcast<I32>(blocks[c]->multiplier[0]));
+        sums[c][r] += Isa::widen_chain(chains[c][r], broadcast<I32>(blocks[c]->multiplier));
         Isa::pin(sums[c][r]);
       }
     }
     NF_UNROLL
     for (uint32_t i = 0; i < C * R; ++i) {
-      slices[i % R].fold(sums[i / R][i % R], blocks[i / R]->sums[ByteSlice::sum_index(at)][0], zero_bits,
+      slices[i % R].fold(sums[i / R][i % R], blocks[i / R]->sums[ByteSlice::sum_index(at)], zero_bits,
                          totals[i / R][i % R]);
     }
   }
 };
 
-// For 16-bit limbs. Codes that are used once stay bytes until then, so that they fit in the registers.
-template <class Isa, uint32_t Values, uint32_t PerVector, Correction Corrects>
-struct WordSlice : CodeSlice<Isa, Values, PerVector, Corrects> {
+// For 16-bit limbs.
+template <class Isa, uint32_t Values, Correction Corrects>
+struct WordSlice : CodeSlice<Isa, Values, 2, Corrects> {
   using I32 = typename Isa::I32;
   using Block = WordBlock;
+
+  NF_INLINE I32 weight(uint32_t index, int zero_bits) const {
+    return this->weight_of(this->codes[index / 4 * 2 + index % 2] << (index % 4 < 2 ? 16 : 0) >> 16, zero_bits);
+  }
 
   template <uint32_t R, uint32_t C>
   NF_INLINE static void multiply(const WordSlice* slices, const Block* const (&columns)[C], uint32_t at, int zero_bits,
                                  Totals<Isa> (&totals)[C][R]) {
-    constexpr uint32_t kWays = C * R < 4 ? 2 : 1;  // too few sums would wait for each other
     const Block* blocks[C];
     NF_UNROLL
     for (uint32_t c = 0; c < C; ++c) blocks[c] = displaced(columns[c], at / kBlockValues * sizeof(Block));
-    I32 sums[2][C][R]{};
+    I32 sums[C][R]{};
     NF_UNROLL
     for (uint32_t i = 0; i < Values / 2 * C * R; ++i) {
       const uint32_t step = i / (C * R);
       const uint32_t c = i / R % C;
-      const I32* codes = slices[i % R].codes;
-      const I32 inputs = broadcast<I32>(load<int32_t>(blocks[c]->values + WordSlice::half(at) * Values + 2 * step));
-      I32& sum = sums[step % kWays][c][i % R];
-      sum = Isa::dot_words(sum, PerVector == 2 ? codes[step] : WordSlice::words(codes[step / 2], step % 2), inputs);
+      const I32 inputs =
+          broadcast<I32>(load<int32_t>(blocks[c]->values[step % 2] + WordSlice::half(at) * 8 + step / 2 * 2));
+      sums[c][i % R] = Isa::dot_words(sums[c][i % R], slices[i % R].codes[step], inputs);
     }
     NF_UNROLL
     for (uint32_t i = 0; i < C * R; ++i) {
-      const I32 sum = sums[0][i / R][i % R] + sums[1][i / R][i % R];
-      slices[i % R].fold(sum, blocks[i / R]->sums[WordSlice::sum_index(at)], zero_bits, totals[i / R][i % R]);
+      slices[i % R].fold(sums[i / R][i % R], blocks[i / R]->sums[WordSlice::sum_index(at)], zero_bits,
+                         totals[i / R][i % R]);
     }
   }
 };

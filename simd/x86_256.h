@@ -35,24 +35,26 @@ struct X86Vectors256 : Vectors<Isa, 32> {
   NF_INLINE static I64 broadcast_low(int32_t x) { return as<I64>(broadcast<I32>(x)); }
   // The odd 32-bit lanes, in the low halves.
   NF_INLINE static I64 odd_lanes(I32 x) { return as<I64>(_mm256_shuffle_epi32(raw(x), 0xF5)); }
-  // Each four lanes in the order 0, 2, 1, 3.
-  NF_INLINE static I32 swap_middles(I32 x) { return as<I32>(_mm256_shuffle_epi32(raw(x), 0xD8)); }
   // Bytes 1 and 3 of each lane, as two 16-bit values.
   NF_INLINE static I32 high_bytes(I32 x) { return as<I32>(_mm256_srli_epi16(raw(x), 8)); }
+  // The even or the odd bytes, with their signs.
+  NF_INLINE static I32 signed_words(I32 x, uint32_t odd) {
+    return as<I32>(odd != 0 ? _mm256_srai_epi16(raw(x), 8) : _mm256_maddubs_epi16(_mm256_set1_epi16(1), raw(x)));
+  }
   // x, negated where `sign` is negative. Where `sign` is 0, x must be too.
   NF_INLINE static I32 with_sign(I32 x, I32 sign) { return as<I32>(_mm256_sign_epi32(raw(x), raw(sign))); }
   NF_INLINE static U32 words_with_signs(U32 x, U32 signs) { return as<U32>(_mm256_sign_epi16(raw(x), raw(signs))); }
   // By any number of bits, even more than there are.
   NF_INLINE static I32 shift_down(I32 x, U32 bits) { return as<I32>(_mm256_srav_epi32(raw(x), raw(bits))); }
-  NF_INLINE static U32 add_fifth_bits(U32 codes, U32 bits, uint32_t first) {
-    const U32 copies =
-        as<U32>(_mm256_shuffle_epi8(raw(bits), raw(((lane_indexes<U32>() & 3) * 4 + first / 8) * blocks::kEachByte)));
-    const __m256i fifth = _mm256_set1_epi8(16);
-    return codes | as<U32>(first % 8 == 0 ? _mm256_sign_epi8(fifth, raw(copies & 0x08040201))
-                                          : _mm256_min_epu8(fifth, raw(copies & 0x80402010)));
+  // Adds 16 to each byte of `codes` if the byte of `bits` that `picks` names, in the same 128 bits, has the bit in
+  // `masks`.
+  NF_INLINE static U32 add_fifth_bits(U32 codes, U32 bits, U32 picks, U32 masks) {
+    const U32 bit = as<U32>(_mm256_shuffle_epi8(raw(bits), raw(picks))) & masks;
+    const __m256i signed_like_masks = _mm256_sign_epi8(_mm256_set1_epi8(16), raw(masks));  // bit 7 counts as negative
+    return codes | as<U32>(_mm256_sign_epi8(signed_like_masks, raw(bit)));
   }
   NF_INLINE static U32 look_up(const uint8_t (&table)[16], U32 nibbles) {
-    return as<U32>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)), raw(nibbles)));
+    return as<U32>(_mm256_shuffle_epi8(raw(repeat(table)), raw(nibbles)));
   }
 
   NF_INLINE static void widen(const int32_t* from, I64& to) {
@@ -74,25 +76,29 @@ struct X86Vectors256 : Vectors<Isa, 32> {
     store(to, _mm_packs_epi32(_mm256_castsi256_si128(raw(from)), _mm256_extracti128_si256(raw(from), 1)));
   }
 
-  NF_INLINE static __m256i join(const void* low, const void* high) {
-    return _mm256_inserti128_si256(_mm256_castsi128_si256(load<__m128i>(low)), load<__m128i>(high), 1);
+  // The 128-bit parts of a vector, all from one place or `step` bytes apart.
+  NF_INLINE static I32 repeat(const void* part) { return as<I32>(_mm256_broadcastsi128_si256(load<__m128i>(part))); }
+  NF_INLINE static I32 join(const uint8_t* first, size_t step) { return parts(first, first + step); }
+  NF_INLINE static void split(I32 x, uint8_t* first, size_t step) {
+    store(first, _mm256_castsi256_si128(raw(x)));
+    store(first + step, _mm256_extracti128_si256(raw(x), 1));
+  }
+  NF_INLINE static I32 parts(const void* low, const void* high) {
+    return as<I32>(_mm256_inserti128_si256(_mm256_castsi128_si256(load<__m128i>(low)), load<__m128i>(high), 1));
+  }
+  template <class V>
+  NF_INLINE static Zipped<V> zip32(V a, V b) {
+    return {as<V>(_mm256_unpacklo_epi32(raw(a), raw(b))), as<V>(_mm256_unpackhi_epi32(raw(a), raw(b)))};
+  }
+  template <class V>
+  NF_INLINE static Zipped<V> zip64(V a, V b) {
+    return {as<V>(_mm256_unpacklo_epi64(raw(a), raw(b))), as<V>(_mm256_unpackhi_epi64(raw(a), raw(b)))};
   }
 
   NF_INLINE static CubicLanes<I64> cubics(const Cubic* table, I64 index) {
-    const __m256i even = join(table + index[0], table + index[2]);
-    const __m256i odd = join(table + index[1], table + index[3]);
-    const I64 low = as<I64>(_mm256_unpacklo_epi64(even, odd));
-    const I64 high = as<I64>(_mm256_unpackhi_epi64(even, odd));
-    return {low, odd_lanes(as<I32>(low)), high, odd_lanes(as<I32>(high))};
-  }
-
-  // Sixteen bytes from each of 8 rows, in the lane order of simd/rows.h.
-  NF_INLINE static blocks::Quad<U32> transpose(const uint8_t* first, size_t stride) {
-    const auto two = [=](size_t row) { return join(first + row * stride, first + (row + 2) * stride); };
-    const __m256i lows[] = {_mm256_unpacklo_epi32(two(0), two(4)), _mm256_unpacklo_epi32(two(1), two(5))};
-    const __m256i highs[] = {_mm256_unpackhi_epi32(two(0), two(4)), _mm256_unpackhi_epi32(two(1), two(5))};
-    return {{as<U32>(_mm256_unpacklo_epi64(lows[0], lows[1])), as<U32>(_mm256_unpackhi_epi64(lows[0], lows[1])),
-             as<U32>(_mm256_unpacklo_epi64(highs[0], highs[1])), as<U32>(_mm256_unpackhi_epi64(highs[0], highs[1]))}};
+    const auto [low, high] =
+        zip64(parts(table + index[0], table + index[2]), parts(table + index[1], table + index[3]));
+    return {as<I64>(low), odd_lanes(low), as<I64>(high), odd_lanes(high)};
   }
 };
 
