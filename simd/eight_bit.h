@@ -33,8 +33,10 @@ class EightBitVector {
       take(x, width, [dropped](I64 value) { return shift_in_zeros<Isa>(value, dropped); });
     }
     for (uint32_t chunk = 0; chunk < chunks; ++chunk) rank_blocks(chunk);
+    const uint32_t exact_values =
+        width < 1024 ? kMostExactValues / 2 : kMostExactValues;  // each costs a third of a block
     int32_t rank = Elementwise<Isa>::largest(ranks_, chunks * kChunkBlocks);
-    for (; spill_count < kExactValues && rank > kPlaceMask;
+    for (; spill_count < exact_values && rank > kPlaceMask;
          rank = Elementwise<Isa>::largest(ranks_, chunks * kChunkBlocks)) {
       spill(rank);
     }
@@ -67,7 +69,7 @@ class EightBitVector {
   }
 
   uint32_t chunks;
-  Spill spills[kExactValues]{};  // in order of index
+  Spill spills[kMostExactValues]{};  // in order of index
   uint32_t spill_count = 0;
   int exponent = 0;
 

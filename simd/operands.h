@@ -24,8 +24,8 @@ inline constexpr size_t kFormCount = 6;
 
 inline constexpr uint32_t kBlockValues = 32;
 inline constexpr uint32_t kMostChunkValues = 16 * kBlockValues;  // the 8-bit rule works on this many at once
-inline constexpr uint32_t kExactValues = 4;    // the largest values of a vector, which the 8-bit rule spills
-inline constexpr int kEightBitValueBits = 18;  // a code times its multiplier is below 2^18
+inline constexpr uint32_t kMostExactValues = 8;  // the largest values of a vector, which the 8-bit rule spills
+inline constexpr int kEightBitValueBits = 18;    // a code times its multiplier is below 2^18
 inline constexpr int kLimbBits = 16;
 
 // `sums` are those of the first 16 values, the last 16 and all 32. They pay for the weights' zero points and offsets.
@@ -72,7 +72,7 @@ struct Operands {
     return form == Form::kWordLimbs || form == Form::kLongLimbs ? 2 : 1;
   }
   NF_INLINE static constexpr uint32_t most_spills(Form form, uint32_t width) {
-    return 1 + (form == Form::kWordLimbs ? width : kExactValues);
+    return 1 + (form == Form::kWordLimbs ? width : kMostExactValues);
   }
   template <class Block>
   NF_INLINE Block* column(uint32_t index) const {

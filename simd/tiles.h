@@ -116,8 +116,6 @@ struct ByteSlice : CodeSlice<Isa, Values, 4, Corrects> {
         chains[c][r] = Isa::dot_bytes(step % Chain == 0 ? start : chains[c][r], slices[r].codes[cell], inputs);
       }
       if (step % Chain != Chain - 1) continue;
-      if constexpr (Chain < kSteps)
-        blocks[c] = displaced(blocks[c], 0);  // load the multiplier again, rather than hold it
       NF_UNROLL
       for (uint32_t r = 0; r < R; ++r) {
         sums[c][r] += Isa::widen_chain(chains[c][r], broadcast<I32>(blocks[c]->multiplier));
