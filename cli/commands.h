@@ -15,6 +15,7 @@ Command logits_command();
 Command perplexity_command();
 Command info_command();
 Command convert_command();
+Command seed_command();
 Command bench_command();
 Command gate_tokens_command();
 Command gate_merge_command();

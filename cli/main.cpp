@@ -72,7 +72,7 @@ const std::vector<Command>& all_commands() {
       logits_command(),
       perplexity_command(),
       info_command(),
-      convert_command(),
+      convert_command(), seed_command(),
       bench_command(),
       gate_tokens_command(),
       gate_merge_command(),

@@ -15,8 +15,9 @@ namespace {
 using gguf::ValueType;
 using gguf::Writer;
 
-constexpr int kOutlierBits = 10;       // outliers are 2^10 times the rest
-constexpr int kMassiveStreamBits = 7;  // and the rest of a massive stream starts near 2^7
+constexpr int kOutlierBits = 10;                 // outliers are 2^10 times the rest
+constexpr int kMassiveStreamBits = 7;            // and the rest of a massive stream starts near 2^7
+constexpr uint64_t kSeedStride = (1 << 20) + 1;  // odd, so that no bit of a seed is lost
 constexpr uint32_t kLargestSize = 1 << 24;
 constexpr Text kSpecialTokens[] = {"<unk>", "<s>", "</s>"};
 constexpr uint32_t kFirstByteToken = 3;
@@ -217,7 +218,7 @@ class Tensors {
   // A vector has no `columns`.
   void put(Text stem, Text suffix, TensorType type, uint32_t columns, uint32_t channels, const Draw& draw) {
     if (pass_ == Pass::kValues) {
-      put_seeded_weights(writer_, (recipe_.seed << 20) + tensors_++, draw, type, channels, max(columns, 1U));
+      put_seeded_weights(writer_, recipe_.seed * kSeedStride + tensors_++, draw, type, channels, max(columns, 1U));
       return;
     }
     char joined[32];
@@ -246,6 +247,25 @@ class Tensors {
 };
 
 void put_header(Writer& writer, const Recipe& recipe) {
+  put_seeded_keys(writer, recipe);
+  put_vocabulary(writer, recipe);
+  Tensors(writer, recipe, Tensors::Pass::kList).put_all();
+}
+
+template <class Destination>
+Status write_to(const Recipe& recipe, Destination destination) {
+  NF_TRY(check(recipe));
+  Writer measured;
+  put_header(measured, recipe);
+  Writer writer(measured, destination);
+  put_header(writer, recipe);
+  Tensors(writer, recipe, Tensors::Pass::kValues).put_all();
+  return writer.finish();
+}
+
+}  // namespace
+
+void put_seeded_keys(Writer& writer, const Recipe& recipe) {
   const Architecture& architecture = *architecture_of(recipe);
   const bool rotates = architecture.positions != Positions::kLearned;
   const bool scaled = !recipe.rope_scaling.empty();
@@ -281,22 +301,7 @@ void put_header(Writer& writer, const Recipe& recipe) {
   if (scaled) writer.put_text({prefix, "rope.scaling.type"}, recipe.rope_scaling);
   const Text epsilon = architecture.centred_norms ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon";
   writer.put_real({prefix, epsilon}, {1, -20});
-  put_vocabulary(writer, recipe);
-  Tensors(writer, recipe, Tensors::Pass::kList).put_all();
 }
-
-template <class Destination>
-Status write_to(const Recipe& recipe, Destination destination) {
-  NF_TRY(check(recipe));
-  Writer measured;
-  put_header(measured, recipe);
-  Writer writer(measured, destination);
-  put_header(writer, recipe);
-  Tensors(writer, recipe, Tensors::Pass::kValues).put_all();
-  return writer.finish();
-}
-
-}  // namespace
 
 uint64_t seeded_size(const Recipe& recipe) {
   if (!check(recipe).ok()) return 0;

@@ -67,5 +67,7 @@ inline constexpr Recipe kBenchmarkRecipe{.architecture = "qwen2",
 uint64_t seeded_size(const Recipe& recipe);
 Status write_seeded(const Recipe& recipe, Span<uint8_t> buffer);
 Status write_seeded(const Recipe& recipe, gguf::Sink sink);
+// Only the architecture's keys, which are enough to tell whether the model would run. The architecture must exist.
+void put_seeded_keys(gguf::Writer& writer, const Recipe& recipe);
 
 }  // namespace nf

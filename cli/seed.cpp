@@ -1,0 +1,160 @@
+// cli/seed.cpp: nofloat seed.
+#include <exception>
+#include <utility>
+
+#include "cli/commands.h"
+#include "cli/engine.h"
+#include "cli/terminal.h"
+#include "gguf/keys.h"
+#include "host/files.h"
+#include "host/progress.h"
+#include "host/utf8.h"
+#include "runtime/seeded_model.h"
+
+namespace nf::cli {
+namespace {
+
+constexpr Flag kOutput{"-o", "--output", "FILE", "the GGUF file to write, whole or not at all"};
+constexpr Flag kType{"", "--type", "TYPE",
+                     "any type that runs (default q8_0); rows that it does not fit take q8_0 or f16"};
+constexpr Flag kSeed{"-s", "--seed", "N", "of the weights (default 0)"};
+constexpr Flag kOutliers{"", "--outliers", "KIND", "none, usual (the default), or massive: a stream above 1e5"};
+constexpr Flag kTokenizer{"", "--tokenizer", "FILE", "copy this GGUF file's vocabulary, in place of a made-up one"};
+constexpr Flag kArchitecture{"", "--arch", "NAME", "llama, qwen2, qwen3, gemma3 or gpt2"};
+constexpr Flag kRopeScaling{"", "--rope-scaling", "KIND", "none, or linear or yarn by a factor of 4"};
+constexpr Flag kSeparateHead{"", "--separate-head", "", "a head that is not the embedding"};
+constexpr Flag kBiases{"", "--biases", "", "a bias on every matrix of the layers"};
+
+const struct {
+  Flag flag;
+  uint32_t Recipe::*field;
+  uint32_t least;
+} kSizes[] = {
+    {{"", "--layers", "N", "layers"}, &Recipe::layers, 1},
+    {{"", "--width", "N", "values in the residual stream"}, &Recipe::width, 1},
+    {{"", "--hidden", "N", "values inside the feed-forward branch"}, &Recipe::hidden, 1},
+    {{"", "--heads", "N", "query heads"}, &Recipe::heads, 1},
+    {{"", "--kv-heads", "N", "key and value heads"}, &Recipe::kv_heads, 1},
+    {{"", "--head-size", "N", "values in a head"}, &Recipe::head_size, 1},
+    {{"", "--vocabulary", "N", "tokens; 259 or more give one for every byte"}, &Recipe::vocabulary, 3},
+    {{"", "--context", "N", "the longest context"}, &Recipe::context_length, 1},
+    {{"", "--window", "N", "gemma3's sliding window"}, &Recipe::window, 0},
+    {{"", "--soft-cap", "N", "gemma3's cap on the logits"}, &Recipe::logit_cap, 0},
+};
+
+TensorType chosen_type(const Arguments& arguments) {
+  std::vector<std::string> names;
+  std::vector<TensorType> types;
+  for (uint32_t id = 0; id <= UINT8_MAX; ++id) {
+    if (!type_info(TensorType{id}).runs()) continue;
+    types.push_back(TensorType{id});
+    names.push_back(lower_case(type_info(types.back()).name));
+  }
+  std::vector<const char*> choices;
+  for (const std::string& name : names) choices.push_back(name.c_str());
+  return arguments.has(kType) ? types[arguments.choice(kType, 0, choices)] : TensorType::kQ8_0;
+}
+
+Recipe chosen_shape(const Arguments& arguments) {
+  constexpr const char* kOutlierNames[] = {"none", "usual", "massive"};
+  constexpr const char* kScalingNames[] = {"none", "linear", "yarn"};
+  std::vector<const char*> architectures;
+  for (const Architecture& architecture : kArchitectures) architectures.push_back(architecture.name);
+
+  Recipe recipe = kBenchmarkRecipe;
+  if (arguments.has(kArchitecture))
+    recipe.architecture = architectures[arguments.choice(kArchitecture, 0, architectures)];
+  if (arguments.has(kRopeScaling))
+    recipe.rope_scaling = kScalingNames[arguments.choice(kRopeScaling, 0, kScalingNames)];
+  recipe.outliers =
+      static_cast<Outliers>(arguments.choice(kOutliers, static_cast<size_t>(recipe.outliers), kOutlierNames));
+  recipe.seed = arguments.integer<uint64_t>(kSeed, 0, 0, UINT64_MAX);
+  recipe.tied_head = !arguments.has(kSeparateHead);
+  recipe.biases = arguments.has(kBiases);
+  for (const auto& [flag, field, least] : kSizes) {
+    recipe.*field = arguments.integer(flag, recipe.*field, least, Config::kMaxContext);
+  }
+  return recipe;
+}
+
+// Refuses, before the weights are drawn, a shape that would not load.
+void check_runs(const Recipe& recipe) {
+  gguf::Writer measured;
+  put_seeded_keys(measured, recipe);
+  std::vector<uint8_t> metadata(static_cast<size_t>(measured.size()));
+  gguf::Writer writer(measured, metadata);
+  put_seeded_keys(writer, recipe);
+  gguf::File file;
+  check(file.open(metadata));
+  check(Config{}.read(file, recipe.vocabulary));
+}
+
+class Output {
+ public:
+  Output(const std::string& path, uint64_t size) : file_(path), size_(size) {}
+
+  void write(const Recipe& recipe) {
+    check(write_seeded(recipe,
+                       gguf::Sink{[](void* self, Bytes bytes) { static_cast<Output*>(self)->take(bytes); }, this}));
+    if (failure_) std::rethrow_exception(failure_);
+    file_.commit();
+  }
+
+ private:
+  // No exception may pass through the core, so a failure waits here.
+  void take(Bytes bytes) noexcept try {
+    if (failure_) return;
+    file_.write(bytes);
+    const uint64_t before = std::exchange(written_, written_ + bytes.size());
+    if (before >> 20 != written_ >> 20) progress_.update(written_, size_);
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+
+  OutputFile file_;
+  uint64_t size_;
+  uint64_t written_ = 0;
+  ProgressLine progress_{"seeding"};
+  std::exception_ptr failure_;
+};
+
+int run(const Arguments& arguments) {
+  const std::string path = arguments.required(kOutput);
+  const TensorType type = chosen_type(arguments);
+  Recipe recipe = chosen_shape(arguments);
+  recipe.types = {&type, 1};
+  std::optional<ModelFiles> donor;
+  if (const auto source = arguments.text(kTokenizer)) {
+    check_distinct(path, *source);
+    recipe.tokenizer = donor.emplace(*source).parts().data();
+    recipe.vocabulary = gguf::Keys(*recipe.tokenizer, "tokenizer.ggml").find("tokens").count;
+    if (recipe.vocabulary == 0) throw Error(printable(*source) + " holds no vocabulary");
+  }
+  check_runs(recipe);
+
+  const uint64_t size = seeded_size(recipe);
+  Output(path, size).write(recipe);
+  if (arguments.has(kJson)) {
+    print(JsonWriter().begin_object().member("output", path).member("bytes", size).end_object());
+  } else {
+    note("wrote " + printable(path) + ": " + std::to_string(size) + " bytes");
+  }
+  return kDone;
+}
+
+}  // namespace
+
+Command seed_command() {
+  FlagGroup shape{"Shape (default: that of Qwen2.5-0.5B)", {kArchitecture}};
+  for (const auto& size : kSizes) shape.flags.push_back(size.flag);
+  shape.flags.insert(shape.flags.end(), {kRopeScaling, kSeparateHead, kBiases});
+  return {"seed",
+          "Write a model with random weights, for benchmarks and tests",
+          "-o FILE [flags]",
+          {{"Options", {kOutput, kType, kSeed, kOutliers, kTokenizer, kJson}}, shape},
+          {"nofloat seed -o shape.gguf",
+           "nofloat seed -o small.gguf --arch gemma3 --layers 6 --vocabulary 1000 --window 512 --type q4_0"},
+          run};
+}
+
+}  // namespace nf::cli
