@@ -86,7 +86,10 @@ void check_runs(const Recipe& recipe) {
   put_seeded_keys(writer, recipe);
   gguf::File file;
   check(file.open(metadata));
-  check(Config{}.read(file, recipe.vocabulary));
+  Config config;
+  check(config.read(file, recipe.vocabulary));
+  if (config.rotated_size == 0 && !recipe.rope_scaling.empty())
+    throw Error("this architecture has no rotation to scale");
 }
 
 class Output {

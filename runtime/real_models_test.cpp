@@ -19,24 +19,21 @@ FileBytes bytes_at(const std::string& path) {
   return {bytes.begin(), bytes.end()};
 }
 
-// On the rows that llama-perplexity scores in its first two chunks, so that the figures compare with its own.
-double fast_mode_kl(const Model& model, ContextOptions options, const std::vector<Token>& text, bool has_bos) {
+// The logits that llama-perplexity scores in its first two chunks, so that the figures compare with its own.
+std::vector<int32_t> scored_logits(const TestModel& model, const ContextOptions& options,
+                                   const std::vector<Token>& text) {
   constexpr size_t kChunk = 512;
-  const auto second_half = [&](const Token* chunk, Mode mode) {
-    std::vector<Token> prompt(chunk, chunk + kChunk / 2);
-    if (has_bos) prompt[0] = text[0];
-    ContextOptions in_mode = options;
-    in_mode.mode = mode;
-    TestContext context(model, in_mode);
-    check(context.evaluate(prompt, Origin::kPrompt));
-    return context.all_logits({chunk + kChunk / 2, chunk + kChunk - 1}, Origin::kGenerated);
-  };
-  double mean = 0;
+  const std::vector<Token> bos = tokens_of(model.file(), "");
+  std::vector<int32_t> logits;
   for (const Token* chunk : {&text[0], &text[kChunk]}) {
-    const std::vector<double> exact = real_logits(second_half(chunk, Mode::kLossless));
-    mean += distance(exact, second_half(chunk, options.mode), model.config.vocabulary).mean_kl / 2;
+    std::vector<Token> prompt(chunk, chunk + kChunk / 2);
+    if (!bos.empty()) prompt[0] = bos[0];
+    TestContext context(model, options);
+    check(context.evaluate(prompt, Origin::kPrompt));
+    const std::vector<int32_t> rows = context.all_logits({chunk + kChunk / 2, chunk + kChunk - 1}, Origin::kGenerated);
+    logits.insert(logits.end(), rows.begin(), rows.end());
   }
-  return mean;
+  return logits;
 }
 
 // `peer_kl` is llama.cpp's distance from exact arithmetic on the same file, or 0 if the file is not quantised.
@@ -59,9 +56,10 @@ void check_bars(const char* folder, const std::string& name, double lossless_kl,
   CHECK(found.worst_logit <= 1e-3);
   if (peer_kl == 0) return;
 
+  const std::vector<double> exact = real_logits(scored_logits(model, options, text));
   for (const Mode mode : {Mode::kW8a8, Mode::kHybrid}) {
     options.mode = mode;
-    const double kl = fast_mode_kl(model, options, text, !tokens_of(model.file(), "").empty());
+    const double kl = distance(exact, scored_logits(model, options, text), model.config.vocabulary).mean_kl;
     MESSAGE(name, ", ", std::string(kModeNames[static_cast<size_t>(mode)]), ": mean KL ", kl);
     CHECK(kl > 0);
     CHECK(kl <= peer_kl / 3);
