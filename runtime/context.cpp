@@ -85,13 +85,14 @@ Status Context::append(Token token, Origin origin) {
   return {};
 }
 
-Status Context::logits(Span<const int32_t>& row) {
+Status Context::top_logits(uint32_t count, Span<const int32_t>& row) {
   if (size_ == 0) return {Code::kBadArgument, "there are no logits before the first token"};
   if (logits_of_ != size_ - 1) {
     NF_TRY(run_pending());
     logits_of_ = kNowhere;
-    NF_TRY(forward_.logits(head_input_.data(), size_ - 1, 1, logits_.data()));
-    logits_of_ = size_ - 1;
+    bool exact = false;
+    NF_TRY(forward_.top_logits(head_input_.data(), size_ - 1, max<uint32_t>(count, 1), logits_.data(), exact));
+    if (exact) logits_of_ = size_ - 1;
   }
   row = logits_;
   return {};

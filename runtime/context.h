@@ -39,7 +39,9 @@ class Context {
   // often never is.
   Status append(Token token, Origin origin);
   // The logits after the last token, in Q20. They stay valid until the sequence changes.
-  Status logits(Span<const int32_t>& row);
+  Status logits(Span<const int32_t>& row) { return top_logits(UINT32_MAX, row); }
+  // Perhaps quicker, for a sampler: only the `count` largest and their ties are exact, and the others are smaller.
+  Status top_logits(uint32_t count, Span<const int32_t>& row);
   // Keeps the first `size` tokens.
   Status rewind(uint32_t size);
   void listen(StageListener listener) { forward_.listen(listener); }

@@ -38,15 +38,21 @@ Status Forward::run(const Batch& batch) {
 
 Status Forward::logits(const int64_t* head_inputs, uint32_t position, uint32_t count, int32_t* rows) {
   pass_.start(position, count, Precision::kLossless);
-  pass_.project_logits({const_cast<int64_t*>(head_inputs), normed_.width, normed_.stride}, model_->head, rows);
+  pass_.project_logits(head_vectors(head_inputs), model_->head, rows);
   return pass_.status();
+}
+
+Status Forward::top_logits(const int64_t* head_input, uint32_t position, uint32_t count, int32_t* row, bool& exact) {
+  pass_.start(position, 1, Precision::kLossless);
+  exact = !pass_.project_top_logits(head_vectors(head_input), *model_, count, row);
+  return exact ? logits(head_input, position, 1, row) : pass_.status();
 }
 
 Status Forward::logit(const int64_t* head_input, uint32_t position, Token token, int32_t& value) {
   const Weights& head = model_->head;
   const auto row = static_cast<uint32_t>(token);
   pass_.start(position, 1, Precision::kLossless);
-  pass_.project_logits({const_cast<int64_t*>(head_input), normed_.width, normed_.stride},
+  pass_.project_logits(head_vectors(head_input),
                        {head.weight.slice(row, 1), head.bias ? head.bias.slice(row, 1) : Matrix{}}, &value);
   return pass_.status();
 }

@@ -33,6 +33,8 @@ class Forward {
 
   // A row of logits for each of `count` head inputs: one of any origin, or consecutive ones from `head_input`.
   Status logits(const int64_t* head_inputs, uint32_t position, uint32_t count, int32_t* rows);
+  // See Pass::project_top_logits. `exact` says whether it took every logit after all.
+  Status top_logits(const int64_t* head_input, uint32_t position, uint32_t count, int32_t* row, bool& exact);
   Status logit(const int64_t* head_input, uint32_t position, Token token, int32_t& value);
 
   void listen(StageListener listener) { pass_.listen(listener); }
@@ -42,6 +44,9 @@ class Forward {
  private:
   using Worker = Pass::Worker;
 
+  Vectors head_vectors(const int64_t* inputs) const {
+    return {const_cast<int64_t*>(inputs), normed_.width, normed_.stride};
+  }
   void embed(Span<const Token> tokens);
   void normalise(const Weights& weights, Step step);
   void cache_keys_and_values(uint32_t layer);

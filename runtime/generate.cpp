@@ -29,7 +29,7 @@ class Picker {
   Status pick(Token& token) {
     Context& sequence = context_.sequence;
     Span<const int32_t> logits;
-    NF_TRY(sequence.logits(logits));
+    NF_TRY(sequence.top_logits(Sampler::ranks_read(sampling_, banned_count_), logits));
     token = context_.sampler[0].pick(*sequence.options().kernels, logits, sequence.tokens(), sampling_,
                                      {banned_, banned_count_});
     return {};

@@ -7,6 +7,8 @@ namespace nf {
 namespace {
 
 constexpr Text kEmbeddingName = "token_embd.weight";
+constexpr Text kHeadName = "output.weight";
+constexpr uint32_t kLeastCoarseRows = 4096;
 
 enum Has : uint8_t { kNothing = 0, kWeight = 1, kMaybeWeight = 2, kBias = 4, kMaybeBias = 8 };
 
@@ -88,25 +90,32 @@ Status check_type(const gguf::Tensor& tensor) {
           .a = static_cast<uint32_t>(tensor.type)};
 }
 
-// Reads every scale and float, a few slices at a time.
-Status find_bound(Matrix& matrix, const Executor& executor) {
+// Reads every scale and float, a few slices at a time. `row_bounds` may be empty.
+Status find_bound(Matrix& matrix, Span<uint32_t> row_bounds, const Executor& executor) {
   constexpr uint32_t kSlices = 16;
   const uint32_t slice_bytes = executor.parallel_for != nullptr ? 1 << 18 : 1 << 13;
-  const uint32_t slice_rows = max(slice_bytes / matrix.row_bytes, 1U);
+  const uint32_t slice_rows = max<uint32_t>(slice_bytes / matrix.row_bytes, 1);
+  const uint32_t step = row_bounds.empty() ? slice_rows : 1;
   for (uint32_t first = 0; first < matrix.rows; first += kSlices * slice_rows) {
     uint64_t bounds[kSlices]{};
     NF_TRY(executor.for_each(min(divide_up(matrix.rows - first, slice_rows), kSlices), [&](uint32_t slice, uint32_t) {
-      const uint32_t row = first + slice * slice_rows;
-      bounds[slice] =
-          weight_bound(matrix.type, {matrix.row(row), size_t{min(slice_rows, matrix.rows - row)} * matrix.row_bytes});
+      const uint32_t end = min(first + (slice + 1) * slice_rows, matrix.rows);
+      uint64_t largest = 0;
+      for (uint32_t row = first + slice * slice_rows; row < end; row += step) {
+        const uint64_t bound =
+            weight_bound(matrix.type, {matrix.row(row), size_t{min(step, end - row)} * matrix.row_bytes});
+        if (!row_bounds.empty())
+          row_bounds[row] = static_cast<uint32_t>(bound);  // a wider one rules out the coarse pass
+        largest = max(largest, bound);
+      }
+      bounds[slice] = largest;
     }));
     for (const uint64_t bound : bounds) matrix.bound = max(matrix.bound, bound);
   }
   return {};
 }
 
-Status read_matrix(const gguf::Tensor& tensor, uint32_t rows, uint32_t columns, const Executor& executor,
-                   Matrix& matrix) {
+Status read_matrix(const gguf::Tensor& tensor, uint32_t rows, uint32_t columns, Matrix& matrix) {
   const TypeInfo type = type_info(tensor.type);
   if (tensor.values() != uint64_t{rows} * columns ||
       (tensor.shape[0] != columns && (columns != 1 || tensor.shape[0] != rows)) ||
@@ -120,9 +129,7 @@ Status read_matrix(const gguf::Tensor& tensor, uint32_t rows, uint32_t columns, 
             type.name};
   }
   matrix = {tensor.data.data(), tensor.type, rows, columns, static_cast<uint32_t>(type.bytes(columns))};
-  NF_TRY(find_bound(matrix, executor));
-  if (bit_width(matrix.bound) <= kWeightBits) return {};
-  return {Code::kMalformed, "tensor {name} holds an infinity, a NaN or a weight of 2^28 or more", tensor.name};
+  return {};
 }
 
 // A fused attn_qkv fills three slots, with its rows in their order.
@@ -147,7 +154,13 @@ Status place(const gguf::Tensor& tensor, Model& model, const Executor& executor)
   }
 
   Matrix whole;
-  NF_TRY(read_matrix(tensor, rows, name.is_bias ? 1 : slots[0].columns, executor, whole));
+  NF_TRY(read_matrix(tensor, rows, name.is_bias ? 1 : slots[0].columns, whole));
+  NF_TRY(find_bound(
+      whole, tensor.name == (model.tied_head ? kEmbeddingName : kHeadName) ? model.head_bounds : Span<uint32_t>{},
+      executor));
+  if (bit_width(whole.bound) > kWeightBits) {
+    return {Code::kMalformed, "tensor {name} holds an infinity, a NaN or a weight of 2^28 or more", tensor.name};
+  }
   rows = 0;
   for (const Slot& slot : Span(slots, count)) {
     Matrix& matrix = name.is_bias ? slot.weights->bias : slot.weights->weight;
@@ -183,11 +196,14 @@ Status Model::plan(Span<const gguf::File> parts, Arena& arena) {
   *this = {};
   NF_TRY(gguf::check_parts(parts));
   uint64_t vocabulary = 0;
+  bool quantised_head = false;
   Status types;
   for (const gguf::File& part : parts) {
     for (const gguf::Tensor& tensor : part.tensors()) {
       if (types.ok()) types = check_type(tensor);
       if (tensor.name == kEmbeddingName) vocabulary = tensor.shape[1];
+      if (tensor.name == kHeadName) tied_head = false;
+      if (tensor.name == (tied_head ? kEmbeddingName : kHeadName)) quantised_head = type_info(tensor.type).quantised();
     }
   }
   NF_TRY(config.read(parts[0], static_cast<uint32_t>(vocabulary)));
@@ -200,6 +216,7 @@ Status Model::plan(Span<const gguf::File> parts, Arena& arena) {
             .a = vocabulary,
             .b = Config::kMaxVocabulary};
   }
+  head_bounds = arena.take<uint32_t>(quantised_head && vocabulary >= kLeastCoarseRows ? vocabulary : 0);
   layers = arena.take<Layer>(config.layers);
   rotation.plan(config.rotated_size, arena);
   window_rotation.plan(config.window != 0 ? config.rotated_size : 0, arena);
@@ -216,7 +233,7 @@ Status Model::load(Span<const gguf::File> parts, const Executor& executor) {
     for (const gguf::Tensor& tensor : part.tensors()) NF_TRY(place(tensor, *this, executor));
   }
   NF_TRY(check_complete(*this));
-  if (!head.weight) head.weight = embedding.weight;
+  if (tied_head) head.weight = embedding.weight;
   NF_TRY(rotation.load(config.rotation, rotation_divisors.weight, executor.poll));
   return window_rotation.load(config.window_rotation, rotation_divisors.weight, executor.poll);
 }

@@ -22,7 +22,9 @@ struct Layer {
 struct Model {
   Config config;
   Weights embedding, position_embedding, rotation_divisors, output_norm;
-  Weights head;  // the embedding, if the file has no other
+  Weights head;
+  bool tied_head = true;       // its weight is the embedding
+  Span<uint32_t> head_bounds;  // weight_bound of each row, for the coarse pass; empty for a small or float head
   Span<Layer> layers;
   Rotation rotation, window_rotation;
   uint32_t quantised_matrices = 0;  // in the layers; with none, every mode multiplies losslessly

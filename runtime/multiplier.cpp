@@ -20,7 +20,8 @@ uint64_t Multiplier::plan(const Kernels& kernels, bool eight_bit, uint32_t batch
   for (size_t i = 0; i < kFormCount; ++i) {
     const auto form = static_cast<Form>(i);
     const bool readable = vectorised() || form == Form::kPlain || form == Form::kPlainRounded;
-    if (readable && (eight_bit || !is_eight_bit(form))) forms_[i].plan(form, batch, most_width, arena);
+    const uint32_t vectors = eight_bit || !is_eight_bit(form) ? batch : kernels.coarse_head ? 1 : 0;
+    if (readable) forms_[i].plan(form, vectors, most_width, arena);
   }
   const uint64_t panel = uint64_t{kernels.panel_bytes_per_column} * round_up(most_width, kBlockValues);
   return max(batch > 1 ? panel : 0, prepare_scratch(most_width) * sizeof(int32_t));
@@ -37,6 +38,7 @@ uint32_t Multiplier::rows_per_task(const Matrix& matrix, uint32_t workers) const
 Status Multiplier::prepare(Vectors x, uint32_t tokens, Span<const Matrix* const> matrices, Precision precision,
                            const Executor& executor, uint8_t* scratch, size_t scratch_bytes) {
   tokens_ = tokens;
+  eight_bit_matrices_ = 0;
   task_rows_ = rows_per_task(*matrices[0], executor.workers);
   bool ready[kFormCount] = {};
   for (size_t which = 0; which < matrices.size(); ++which) {
@@ -56,9 +58,18 @@ Status Multiplier::prepare(Vectors x, uint32_t tokens, Span<const Matrix* const>
       chosen_[which] = &inputs;
       if (inputs.fit(*matrices[which], tokens)) break;
     }
-    if (is_eight_bit(chosen_[which]->form)) eight_bit_products_ += tokens;
+    if (is_eight_bit(chosen_[which]->form)) ++eight_bit_matrices_;
   }
   return {};
+}
+
+uint64_t Multiplier::rounding_error(Vectors x, void* scratch) {
+  Operands& rounded = forms_[static_cast<size_t>(Form::kPlainRounded)];
+  rounded.width = rounded.stride = x.width;
+  kernels_->prepare(rounded, 0, x[0], static_cast<int32_t*>(scratch));
+  uint64_t sum = 0;
+  for (uint32_t i = 0; i < x.width; ++i) sum += magnitude(x[0][i] - static_cast<const int64_t*>(rounded.blocks)[i]);
+  return sum;
 }
 
 }  // namespace nf

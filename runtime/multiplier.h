@@ -47,7 +47,10 @@ class Multiplier {
         {matrices_[which]->slice(rows.first, rows.count), chosen_[which], tokens_, shift, out, stride, scratch});
   }
 
-  uint64_t eight_bit_products() const { return eight_bit_products_; }
+  // How many of the prepared matrices meet rounded inputs.
+  uint32_t eight_bit_matrices() const { return eight_bit_matrices_; }
+  // The sum of what the 8-bit rule changes in the first vector. It spoils anything that was prepared.
+  uint64_t rounding_error(Vectors x, void* scratch);
 
  private:
   static constexpr uint32_t kMostTaskRows = 128;
@@ -62,7 +65,7 @@ class Multiplier {
   const Operands* chosen_[kMostMatrices]{};
   uint32_t tokens_ = 0;
   uint32_t task_rows_ = 1;
-  uint64_t eight_bit_products_ = 0;
+  uint32_t eight_bit_matrices_ = 0;
 };
 
 }  // namespace nf

@@ -1,24 +1,10 @@
 // runtime/pass.cpp: checks, norms and products on a batch.
 #include "runtime/pass.h"
 
-#include "fixedpoint/elementary.h"
-
 namespace nf {
 namespace {
 
 constexpr uint32_t kNoToken = UINT32_MAX;
-constexpr int kLogitShift = 2 * kFractionBits - kLogitFractionBits;
-
-// cap * tanh(logit / cap)
-void cap_logits(Dyadic cap, int64_t* logits, uint32_t n) {
-  constexpr int kToQ24 = kFractionBits - kLogitFractionBits;
-  const Dyadic factor = to_factor(cap);
-  const Dyadic inverse = reciprocal(factor.mantissa);
-  for (uint32_t i = 0; i < n; ++i) {
-    logits[i] = tanh(multiply_saturating(logits[i], inverse.mantissa, factor.exponent - inverse.exponent - kToQ24));
-    logits[i] = multiply_saturating(logits[i], factor.mantissa, kToQ24 - factor.exponent);
-  }
-}
 
 }  // namespace
 
@@ -128,6 +114,7 @@ void Pass::prepare(Stage then, Vectors x, Span<const Projection> projections, Pr
   for (size_t i = 0; i < projections.size(); ++i) matrices[i] = &projections[i].weights.weight;
   settle(multiplier_.prepare(x, tokens_, {matrices, projections.size()}, precision, executor_, scratch_.data(),
                              scratch_bytes_));
+  if (then != Stage::kHead) eight_bit_products_ += uint64_t{tokens_} * multiplier_.eight_bit_matrices();
   begin(then);
 }
 
@@ -154,28 +141,6 @@ void Pass::project_rows(size_t which, const Projection& projection, RowRange row
     if (projection.weights.bias) kernels_->add(out, bias, rows.count);
     check(worker, projection.step, token, out, rows);
   }
-}
-
-void Pass::project_logits(Vectors x, const Weights& head, int32_t* logits) {
-  const Projection projection{head, {}, Step::kLogits};
-  prepare(Stage::kHead, x, {&projection, 1}, Precision::kLossless);
-  for_tasks(multiplier_.task_count(head.weight), [&](uint32_t task, Worker& worker) {
-    const RowRange rows = multiplier_.task_rows(head.weight, task);
-    multiplier_.multiply(0, rows, kLogitShift, worker.values, rows.count, worker.scratch);
-    auto* bias = reinterpret_cast<int64_t*>(worker.scratch);
-    if (head.bias) {
-      decode(head.bias, rows, bias);
-      for (int64_t& value : Span(bias, rows.count)) value = round_shift(value, kFractionBits - kLogitFractionBits);
-    }
-    for (uint32_t token = 0; token < tokens_; ++token) {
-      int64_t* values = worker.values + size_t{token} * rows.count;
-      if (head.bias) kernels_->add(values, bias, rows.count);
-      if (config_->logit_cap.mantissa != 0) cap_logits(config_->logit_cap, values, rows.count);
-      if (!check(worker, Step::kLogits, token, values, rows)) return;
-      kernels_->narrow(values, logits + size_t{token} * head.weight.rows + rows.first, rows.count);
-    }
-  });
-  begin(Stage::kOutside);
 }
 
 }  // namespace nf

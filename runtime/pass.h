@@ -57,7 +57,7 @@ class Pass {
   const Status& status() const { return status_; }
   const Kernels& kernels() const { return *kernels_; }
   uint32_t worker_count() const { return executor_.workers; }
-  uint64_t eight_bit_products() const { return multiplier_.eight_bit_products(); }
+  uint64_t eight_bit_products() const { return eight_bit_products_; }
 
   // Calls body(index, worker) for each task, in parallel.
   template <class Body>
@@ -94,8 +94,13 @@ class Pass {
   }
   // The lossless product of x and the head, rounded once to Q20. `logits` has a row for each token.
   void project_logits(Vectors x, const Weights& head, int32_t* logits);
+  // For one token: the `count` largest logits and any that tie with them are exact, and the rest are only sure to be
+  // smaller. False if that would not be quicker or cannot be proved; the pass must then be started again.
+  static constexpr uint32_t kMostTopLogits = 160;
+  bool project_top_logits(Vectors x, const Model& model, uint32_t count, int32_t* logits);
 
  private:
+  void multiply_head(const Weights& head, RowRange rows, Worker& worker) const;
   void settle(const Status& executed);
   void prepare(Stage then, Vectors x, Span<const Projection> projections, Precision precision);
   void project_rows(size_t which, const Projection& projection, RowRange rows, Worker& worker) const;
@@ -116,6 +121,7 @@ class Pass {
   Precision precision_{};
   int32_t layer_ = -1;
   Status status_;
+  uint64_t eight_bit_products_ = 0;
 };
 
 }  // namespace nf

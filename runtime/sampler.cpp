@@ -237,6 +237,15 @@ Token Sampler::draw_token(int32_t top, Rank worst, uint32_t temperature, uint64_
   }));
 }
 
+// Bans and a penalty above 1 only push tokens down, so each can bring one more into reach.
+uint32_t Sampler::ranks_read(const nf_sampling& sampling, size_t banned) {
+  const uint32_t kept = sampling.temperature == 0 ? 1 : sampling.top_k;
+  const uint32_t penalty = sampling.repeat_penalty == 0 ? NF_MILLION : sampling.repeat_penalty;
+  if (kept == 0 || penalty < NF_MILLION) return UINT32_MAX;
+  return static_cast<uint32_t>(
+      min<uint64_t>(uint64_t{kept} + banned + (penalty > NF_MILLION ? kRepeatWindow : 0), UINT32_MAX));
+}
+
 Token Sampler::pick(const Kernels& kernels, Span<const int32_t> logits, Span<const Token> history,
                     const nf_sampling& sampling, Span<const Token> banned) {
   kernels_ = &kernels;

@@ -21,6 +21,9 @@ class Sampler {
   static constexpr size_t kRepeatWindow = 64;
   static constexpr size_t kMostBanned = 32;
 
+  // A pick depends on only this many of the largest logits.
+  static uint32_t ranks_read(const nf_sampling& sampling, size_t banned);
+
   // `history` is the whole sequence so far. The options have passed check_sampling, and the ids index `logits`.
   Token pick(const Kernels& kernels, Span<const int32_t> logits, Span<const Token> history, const nf_sampling& sampling,
              Span<const Token> banned = {});

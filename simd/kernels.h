@@ -26,6 +26,7 @@ struct Kernels {
   CpuFeatures needs;
   uint32_t row_tile;
   uint32_t panel_bytes_per_column;
+  bool coarse_head;  // whether one token's lossless product is bound by multiplies, so that a coarse pass saves time
 
   // Products. `prepare` writes one vector of a batch, in any form but kPlain; its scratch is `prepare_scratch(width)`
   // values.

@@ -33,6 +33,7 @@ Wide dot(const uint8_t* row, const int64_t* x, uint32_t columns) {
 
 struct PlainProducts {
   static constexpr uint32_t kRowTile = 1;
+  static constexpr bool kCoarseHead = false;
   static constexpr uint32_t kPanelBytesPerColumn = 0;
 
   static Form form_for(const Matrix& matrix, Precision precision) {

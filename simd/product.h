@@ -24,6 +24,7 @@ class Products {
 
  public:
   static constexpr uint32_t kRowTile = 2 * kRows;
+  static constexpr bool kCoarseHead = sizeof(I32) < 64;
   static constexpr uint32_t kPanelBytesPerColumn = kRowTile * sizeof(int32_t);
 
   static Form form_for(const Matrix& matrix, Precision precision) {

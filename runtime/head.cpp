@@ -1,0 +1,127 @@
+// runtime/head.cpp: logits, either all of them or just the few that a sampler can pick.
+//
+// The few come from a coarse pass with an 8-bit input, which reads the same weights with half the work. A row's error
+// is at most its largest weight times the sum of the input's rounding errors, so only the rows that could reach the top
+// need the exact product.
+#include "fixedpoint/elementary.h"
+#include "runtime/pass.h"
+
+namespace nf {
+namespace {
+
+constexpr int kLogitShift = 2 * kFractionBits - kLogitFractionBits;
+constexpr int kCoarseBits = 30;  // a coarse logit and its margin stay below this, so the exact one is in range
+
+// cap * tanh(logit / cap)
+void cap_logits(Dyadic cap, int64_t* logits, uint32_t n) {
+  constexpr int kToQ24 = kFractionBits - kLogitFractionBits;
+  const Dyadic factor = to_factor(cap);
+  const Dyadic inverse = reciprocal(factor.mantissa);
+  for (uint32_t i = 0; i < n; ++i) {
+    logits[i] = tanh(multiply_saturating(logits[i], inverse.mantissa, factor.exponent - inverse.exponent - kToQ24));
+    logits[i] = multiply_saturating(logits[i], factor.mantissa, kToQ24 - factor.exponent);
+  }
+}
+
+// Fills `best` with the indexes of the largest logits, from the largest down.
+void find_largest(const Kernels& kernels, Span<const int32_t> logits, Span<uint32_t> best) {
+  size_t count = 0;
+  for (size_t at = 0; at < logits.size(); ++at) {
+    if (count == best.size()) {
+      at += kernels.find(&logits[at], logits[best.back()] + 1, logits.size() - at);
+      if (at == logits.size()) return;
+      --count;
+    }
+    size_t place = count++;
+    for (; place > 0 && logits[best[place - 1]] < logits[at]; --place) best[place] = best[place - 1];
+    best[place] = static_cast<uint32_t>(at);
+  }
+}
+
+}  // namespace
+
+// Leaves the rows' logits for each token in the worker's values.
+void Pass::multiply_head(const Weights& head, RowRange rows, Worker& worker) const {
+  multiplier_.multiply(0, rows, kLogitShift, worker.values, rows.count, worker.scratch);
+  if (head.bias) {
+    auto* bias = reinterpret_cast<int64_t*>(worker.scratch);
+    decode(head.bias, rows, bias);
+    for (int64_t& value : Span(bias, rows.count)) value = round_shift(value, kFractionBits - kLogitFractionBits);
+    for (size_t token = 0; token < tokens_; ++token)
+      kernels_->add(worker.values + token * rows.count, bias, rows.count);
+  }
+  if (config_->logit_cap.mantissa != 0) cap_logits(config_->logit_cap, worker.values, tokens_ * rows.count);
+}
+
+void Pass::project_logits(Vectors x, const Weights& head, int32_t* logits) {
+  const Projection projection{head, {}, Step::kLogits};
+  prepare(Stage::kHead, x, {&projection, 1}, Precision::kLossless);
+  for_tasks(multiplier_.task_count(head.weight), [&](uint32_t task, Worker& worker) {
+    const RowRange rows = multiplier_.task_rows(head.weight, task);
+    multiply_head(head, rows, worker);
+    for (uint32_t token = 0; token < tokens_; ++token) {
+      const int64_t* values = worker.values + size_t{token} * rows.count;
+      if (!check(worker, Step::kLogits, token, values, rows)) return;
+      kernels_->narrow(values, logits + size_t{token} * head.weight.rows + rows.first, rows.count);
+    }
+  });
+  begin(Stage::kOutside);
+}
+
+bool Pass::project_top_logits(Vectors x, const Model& model, uint32_t count, int32_t* logits) {
+  const Weights& head = model.head;
+  const bool applies =
+      kernels_->coarse_head && !model.head_bounds.empty() && config_->logit_cap.mantissa == 0 && !observed();
+  if (!applies || count > kMostTopLogits || kernels_->form_for(head.weight, Precision::kEightBit) != Form::kBytes)
+    return false;
+  begin(Stage::kInputs);
+  const auto error = static_cast<int64_t>(multiplier_.rounding_error(x, workers_[0].scratch));
+  const auto margin = [error](uint64_t bound) {
+    return multiply_saturating(static_cast<int64_t>(bound), error, kLogitShift) + 2;
+  };
+  const int64_t widest_margin = margin(head.weight.bound);
+  if (widest_margin >> kCoarseBits != 0) return false;
+
+  const Projection projection{head, {}, Step::kLogits};
+  const auto write_rows = [&](RowRange rows, Worker& worker) {
+    multiply_head(head, rows, worker);
+    kernels_->narrow(worker.values, logits + rows.first, rows.count);
+  };
+  prepare(Stage::kHead, x, {&projection, 1}, Precision::kEightBit);
+  for_tasks(multiplier_.task_count(head.weight), [&](uint32_t task, Worker& worker) {
+    const RowRange rows = multiplier_.task_rows(head.weight, task);
+    write_rows(rows, worker);
+    if (kernels_->magnitudes(worker.values, rows.count) >> kCoarseBits != 0) worker.failed_token = 0;
+  });
+  if (!status_.ok()) return status_.code == Code::kCancelled;
+
+  // At least `count` logits reach the least exact one among the coarse pass's best.
+  prepare(Stage::kHead, x, {&projection, 1}, Precision::kLossless);
+  if (!status_.ok()) return true;
+  const auto rescore = [&](uint32_t row, uint32_t end, Worker& worker) {
+    const RowRange tile{min(row - row % kernels_->row_tile, end - kernels_->row_tile), kernels_->row_tile};
+    write_rows(tile, worker);
+    return tile.first + tile.count;
+  };
+  uint32_t best[kMostTopLogits];
+  find_largest(*kernels_, {logits, head.weight.rows}, {best, count});
+  int32_t bar = INT32_MAX;
+  for (const uint32_t row : Span(best, count)) {
+    rescore(row, head.weight.rows, workers_[0]);
+    bar = min(bar, logits[row]);
+  }
+
+  const auto lowest = static_cast<int32_t>(max<int64_t>(bar - widest_margin, INT32_MIN));
+  for_tasks(multiplier_.task_count(head.weight), [&](uint32_t task, Worker& worker) {
+    const RowRange rows = multiplier_.task_rows(head.weight, task);
+    const uint32_t end = rows.first + rows.count;
+    for (uint32_t row = rows.first;
+         (row += static_cast<uint32_t>(kernels_->find(logits + row, lowest, end - row))) < end;) {
+      row = logits[row] + margin(model.head_bounds[row]) >= bar ? rescore(row, end, worker) : row + 1;
+    }
+  });
+  begin(Stage::kOutside);
+  return true;
+}
+
+}  // namespace nf
