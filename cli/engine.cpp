@@ -82,10 +82,4 @@ void Engine::describe(const Session& session, JsonWriter& json) {
   json.member("arithmetic_version", nf_arithmetic_version());
 }
 
-std::string to_hex(Bytes bytes) {
-  std::string text;
-  for (const uint8_t byte : bytes) text += {"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
-  return text;
-}
-
 }  // namespace nf::cli

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/arguments.h"
+#include "host/hashing.h"
 #include "host/json_writer.h"
 #include "host/session.h"
 
@@ -68,7 +69,5 @@ class Engine : public Settings {
  private:
   LoadedModel model_;
 };
-
-std::string to_hex(Bytes bytes);
 
 }  // namespace nf::cli

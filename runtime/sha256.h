@@ -14,7 +14,11 @@ struct Digest {
 
 class Sha256 {
  public:
-  Sha256();
+  static constexpr size_t kBlockBytes = 64;
+  // Takes whole blocks into the state's 8 words, given the 64 round constants. A host may have a faster one.
+  using Compress = void (*)(uint32_t* state, const uint32_t* constants, Bytes blocks);
+
+  explicit Sha256(Compress compress = nullptr);
   void add(Bytes bytes);
   // Integers, each in little-endian order.
   template <class T>
@@ -34,10 +38,7 @@ class Sha256 {
   Digest finish();
 
  private:
-  static constexpr size_t kBlockBytes = 64;
-
-  void compress(const uint8_t* block);
-
+  Compress compress_;
   uint32_t state_[8];
   uint8_t pending_[kBlockBytes];
   uint64_t size_ = 0;
