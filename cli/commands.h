@@ -18,6 +18,7 @@ Command convert_command();
 Command seed_command();
 Command bench_command();
 Command gate_tokens_command();
+Command gate_invariance_command();
 Command gate_merge_command();
 
 // In the order of the help.

@@ -1,0 +1,125 @@
+// gates/invariance_test.cpp: each axis against a kernel with the defect that it is there to catch.
+#include "gates/invariance.h"
+
+#include <doctest/doctest.h>
+
+#include <atomic>
+#include <mutex>
+#include <set>
+#include <thread>
+#include <utility>
+
+#include "runtime/model_testing.h"
+
+namespace nf {
+namespace {
+
+const Kernels& sound() { return best_kernels(detect_cpu()); }
+
+InvarianceReport gate(std::vector<const Kernels*> kernels, Mode mode = Mode::kLossless, const Recipe& recipe = {},
+                      size_t tokens = 20) {
+  return gate_invariance(TestModel(recipe), random_tokens(tokens), {.mode = mode, .kernels = std::move(kernels)});
+}
+
+using Axes = std::set<std::string>;
+
+Axes failed_axes(const InvarianceReport& report) {
+  Axes axes;
+  for (const TrialReport& trial : report.trials) {
+    if (trial.verdict.outcome == Verdict::kFail) axes.insert(trial.axis);
+  }
+  CHECK(report.verdict.outcome == Verdict::kFail);
+  return axes;
+}
+
+// Kernels whose products are one unit too large when `Wrong` says so.
+template <bool (*Wrong)(const Product&)>
+Kernels off_by_one() {
+  Kernels kernels = sound();
+  kernels.multiply = [](const Product& product) {
+    sound().multiply(product);
+    for (size_t token = 0; token < product.tokens && Wrong(product); ++token) ++product.out[token * product.stride];
+  };
+  return kernels;
+}
+bool always(const Product& /*product*/) { return true; }
+bool in_ragged_batches(const Product& product) { return product.tokens == 7; }
+const std::thread::id kMainThread = std::this_thread::get_id();
+// The caller waits until another thread has had a share, which on a busy machine it might otherwise never get.
+bool on_another_thread(const Product& /*product*/) {
+  static std::atomic<bool> shared;
+  if (std::this_thread::get_id() != kMainThread) return shared = true;
+  if (!shared) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  return false;
+}
+bool for_one_token(const Product& product) { return product.tokens == 1; }
+
+TEST_CASE("sound kernels pass on every axis in every mode, and each mode has a hash of its own") {
+  std::vector<const Kernels*> kernels;
+  for (const Kernels* set : all_kernels()) {
+    if (runs_on(*set, detect_cpu())) kernels.push_back(set);
+  }
+  Digest previous{};
+  for (const Mode mode : kAllModes) {
+    const InvarianceReport report = gate(kernels, mode);
+    CHECK(report.verdict.outcome == Verdict::kPass);
+    Axes axes;
+    for (const TrialReport& trial : report.trials) axes.insert(trial.axis);
+    for (const char* axis : {"threads", "batch", "context", "stepping", "rewinding"}) CHECK(axes.contains(axis));
+    CHECK(axes.contains("kernels") == (kernels.size() > 1));
+    CHECK_FALSE(report.logits == std::exchange(previous, report.logits));
+  }
+  CHECK(gate({&kPortableKernels}, Mode::kHybrid).logits == previous);
+}
+
+TEST_CASE("the invariance gate catches a kernel set that is off by one unit") {
+  const Kernels defective = off_by_one<always>();
+  const InvarianceReport report = gate({&sound(), &defective});
+  CHECK(failed_axes(report) == Axes{"kernels"});
+  CHECK(report.trials[0].first_difference == 0U);
+}
+
+TEST_CASE("the invariance gate catches a product that depends on the batch, or on stepping") {
+  const Kernels ragged = off_by_one<in_ragged_batches>();
+  CHECK(failed_axes(gate({&ragged})).contains("batch"));
+  const Kernels single = off_by_one<for_one_token>();
+  CHECK(failed_axes(gate({&single})).contains("stepping"));
+}
+
+TEST_CASE("the invariance gate catches state that only the calling thread has set up") {
+  const Kernels defective = off_by_one<on_another_thread>();
+  CHECK(failed_axes(gate({&defective})) == Axes{"threads"});
+}
+
+TEST_CASE("the invariance gate catches attention that depends on the size of the cache") {
+  Kernels defective = sound();
+  defective.attend[1] = [](const Attention& attention) {
+    Attention changed = attention;
+    changed.scale.mantissa -= attention.head->value_shifts - attention.head->key_shifts;
+    sound().attend[1](changed);
+  };
+  CHECK(failed_axes(gate({&defective})) == Axes{"context"});
+}
+
+TEST_CASE("the invariance gate catches a cache that keeps what was rewound") {
+  static uint32_t next;  // of the one head that is watched
+  static const KvHead* watched;
+  Kernels defective = sound();
+  defective.store[1] = [](const KvHead& head, uint32_t position, const int64_t* key, const int64_t* value) {
+    static std::mutex mutex;
+    const std::lock_guard lock(mutex);
+    if (position == 0) watched = &head, next = 0;
+    if (&head == watched && position < next) return;
+    if (&head == watched) next = position + 1;
+    sound().store[1](head, position, key, value);
+  };
+  CHECK(failed_axes(gate({&defective}, Mode::kLossless, {.layers = 1, .kv_heads = 1})).contains("rewinding"));
+}
+
+TEST_CASE("the invariance gate does not pass with too few tokens or no 8-bit product") {
+  CHECK(gate({&sound()}, Mode::kLossless, {}, 7).verdict.outcome == Verdict::kSkip);
+  CHECK(gate({&sound()}, Mode::kW8a8, {.types = kOnlyF32}).verdict.outcome == Verdict::kSkip);
+}
+
+}  // namespace
+}  // namespace nf
