@@ -76,6 +76,7 @@ class Arguments {
 };
 
 std::string help_for(const Command& command);
+std::string lower_case(std::string_view text);  // of ASCII letters
 
 // "; did you mean X?" if one of the names is close to the word, or else nothing.
 std::string suggestion(std::string_view word, const std::vector<std::string_view>& names);

@@ -10,6 +10,7 @@ inline constexpr int kNotPassed = 1;  // a gate failed or was skipped
 inline constexpr int kBadInput = 2;
 
 Command run_command();
+Command chat_command();
 Command tokenize_command();
 Command logits_command();
 Command perplexity_command();

@@ -7,12 +7,23 @@
 
 namespace nf::cli {
 
+ChatChoice::ChatChoice(const Arguments& arguments)
+    : format(lower_case(arguments.text(kChatFormat).value_or(""))), thinking(!arguments.has(kNoThinking)) {}
+
+Chat ChatChoice::open(const nf_model& model) const try {
+  return Chat(model, format, thinking);
+} catch (const ApiError& failure) {
+  if (!format.empty() || !model.tokenizer_status.ok()) throw;
+  throw Error(std::string(failure.what()) + " (--chat-format NAME)");
+}
+
 std::vector<Token> Input::tokens(const nf_model& model) const {
   if (ids) return *ids;
   if (model.weights_status.ok() && !model.tokenizer_status.ok()) {
     char reason[sizeof nf_error::message];
     throw Error(std::string(describe(model.tokenizer_status, reason).data()) + "; the model can still run on --ids");
   }
+  if (messages) return chat.open(model).tokens(messages->list());
   return tokenize(model, text, flags);
 }
 
@@ -28,14 +39,21 @@ std::vector<Input> read_inputs(const Arguments& arguments) {
   for (const std::string& text : arguments.all(kPrompt)) inputs.push_back({text, {}, flags});
   for (const std::string& path : arguments.all(kFile)) inputs.push_back({read_file(path), {}, flags});
   for (const std::string& list : arguments.all(kIds)) inputs.push_back({{}, parse_ids(list), flags});
+  for (const std::string& path : arguments.all(kMessages)) {
+    inputs.push_back({{}, {}, 0, Messages(JsonDocument::read(path).root()), ChatChoice(arguments)});
+  }
+  for (const Flag& flag : {kChatFormat, kNoThinking}) {
+    if (arguments.has(flag) && !arguments.has(kMessages)) throw Error(flag.name() + " goes with --messages FILE");
+  }
   return inputs;
 }
 
 Input read_input(const Arguments& arguments) {
-  const size_t count = arguments.all(kPrompt).size() + arguments.all(kFile).size() + arguments.all(kIds).size();
+  const size_t count = arguments.all(kPrompt).size() + arguments.all(kFile).size() + arguments.all(kIds).size() +
+                       arguments.all(kMessages).size();
   if (count == 1) return std::move(read_inputs(arguments)[0]);
   throw Error(std::string(count == 0 ? "no input" : "more than one input") +
-              ": give one of -p TEXT, -f FILE and --ids 1,2,3");
+              ": give one of -p TEXT, -f FILE, --messages FILE and --ids 1,2,3");
 }
 
 std::vector<Token> parse_ids(std::string_view text) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "host/session.h"
+#include "host/chat.h"
 
 namespace nf::cli {
 
@@ -10,20 +10,38 @@ inline constexpr Flag kPrompt{"-p", "--prompt", "TEXT", "this text, exactly as g
 inline constexpr Flag kFile{"-f", "--file", "FILE", "the bytes of this file; - is standard input"};
 inline constexpr Flag kIds{"", "--ids", "1,2,3", "these token ids, with no BOS added"};
 inline constexpr Flag kSpecial{"", "--special", "", "control tokens in the text count as such"};
+inline constexpr Flag kMessages{"", "--messages", "FILE", "a conversation: a JSON list of roles and contents"};
+inline constexpr Flag kChatFormat{"", "--chat-format", "NAME",
+                                  "chatml, llama3, gemma, deepseek2 or deepseek3 (default: the model's)"};
+inline constexpr Flag kNoThinking{"", "--no-thinking", "", "ask a model that reasons to answer at once"};
 
-inline FlagGroup input_flags() { return {"Input", {kPrompt, kFile, kIds, kSpecial}}; }
+inline FlagGroup input_flags() {
+  return {"Input", {kPrompt, kFile, kIds, kSpecial, kMessages, kChatFormat, kNoThinking}};
+}
+
+// What the flags say of the chat format.
+struct ChatChoice {
+  ChatChoice() = default;
+  explicit ChatChoice(const Arguments& arguments);
+  Chat open(const nf_model& model) const;
+
+  std::string format;  // empty for the model's own
+  bool thinking = true;
+};
 
 struct Input {
   std::string text;
   std::optional<std::vector<Token>> ids;  // instead of the text
   uint32_t flags = 0;                     // for nf_tokenize
+  std::optional<Messages> messages{};     // instead of the text
+  ChatChoice chat{};
 
   std::vector<Token> tokens(const nf_model& model) const;
   // The same, but no token at all is an Error.
   std::vector<Token> prompt(const nf_model& model) const;
 };
 
-// Every -p, then every -f, then every --ids.
+// Every -p, then every -f, then every --ids, then every --messages.
 std::vector<Input> read_inputs(const Arguments& arguments);
 // For a command that takes exactly one.
 Input read_input(const Arguments& arguments);

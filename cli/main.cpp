@@ -68,6 +68,7 @@ const std::vector<Command>& all_commands() {
   // clang-format off
   static const std::vector<Command> kCommands = {
       run_command(),
+      chat_command(),
       tokenize_command(),
       logits_command(),
       perplexity_command(),

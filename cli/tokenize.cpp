@@ -14,7 +14,8 @@ int run(const Arguments& arguments) {
   Input input = read_input(arguments);
   const bool decodes = arguments.has(kDecode);
   if (input.ids && !decodes) throw Error("--ids are tokens already: add --decode to get their text");
-  if (decodes && !input.ids) input.ids = parse_ids(input.text);
+  if (input.messages && arguments.has(kNoBos)) throw Error("with --messages, the chat format decides on BOS");
+  if (decodes && !input.ids && !input.messages) input.ids = parse_ids(input.text);
   if (!decodes && arguments.has(kNoBos)) input.flags |= NF_NO_BOS;
 
   ThreadPool pool(thread_count(arguments));

@@ -1,7 +1,7 @@
 // host/nofloat_hosted.cpp: the hosted helpers of the C API.
 #include <cstdio>
 
-#include "host/session.h"
+#include "host/chat.h"
 
 namespace nf {
 namespace {
@@ -93,6 +93,26 @@ nf_code nf_prompt(nf_context* context, const char* text, size_t size, uint32_t f
     const uint32_t continuing = context->sequence.size() != 0 ? NF_NO_BOS : 0;
     const std::vector<Token> tokens = tokenize(*context->model, {text, size}, flags | continuing);
     call_api(nf_evaluate, context, tokens.data(), tokens.size(), NF_PROMPT, nullptr, size_t{0});
+    return {};
+  });
+}
+
+nf_code nf_prompt_chat(nf_context* context, const nf_message* messages, size_t count, const char* format,
+                       nf_error* error) {
+  static_assert(NF_ROLE_USER == static_cast<int>(ChatRole::kUser) &&
+                NF_ROLE_ASSISTANT == static_cast<int>(ChatRole::kAssistant));
+  return guard(error, [&]() -> Status {
+    NF_TRY(check_handle(context));
+    NF_TRY(require(messages != nullptr || count == 0, "messages"));
+    std::vector<ChatMessage> list;
+    for (const auto& [role, text, size] : Span(messages, count)) {
+      NF_TRY(require(text != nullptr || size == 0, "text"));
+      if (role < NF_ROLE_SYSTEM || role > NF_ROLE_ASSISTANT) {
+        return {Code::kBadArgument, "`role` must be NF_ROLE_SYSTEM, NF_ROLE_USER or NF_ROLE_ASSISTANT"};
+      }
+      list.push_back({static_cast<ChatRole>(role), {text, size}});
+    }
+    Chat(*context->model, format != nullptr ? format : "").prompt(context, list);
     return {};
   });
 }

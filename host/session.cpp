@@ -60,4 +60,12 @@ Session::Session(const nf_model& model, const nf_context_options& options) {
   call_api(nf_context_open, &model, &options, memory_.get(), size, &handle_);
 }
 
+std::string Session::save() const {
+  size_t size = 0;
+  call_api(nf_save, handle_, nullptr, size_t{0}, &size);
+  std::string state(size, '\0');
+  call_api(nf_save, handle_, state.data(), state.size(), &size);
+  return state;
+}
+
 }  // namespace nf

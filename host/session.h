@@ -64,6 +64,7 @@ class Session {
 
   nf_context* handle() const { return handle_; }
   Context& sequence() const { return handle_->sequence; }
+  std::string save() const;
 
  private:
   Memory memory_;

@@ -60,6 +60,7 @@ class Context {
   uint64_t cache_bytes() const { return forward_.cache_bytes(); }
 
  private:
+  friend class SavedState;
   static constexpr uint32_t kNowhere = UINT32_MAX;
 
   Status admit(Span<const Token> tokens, Origin origin);

@@ -40,6 +40,8 @@ class Forward {
   void listen(StageListener listener) { pass_.listen(listener); }
   uint64_t eight_bit_products() const { return pass_.eight_bit_products(); }
   uint64_t cache_bytes() const { return cache_bytes_; }
+  Span<const KvHead> cache() const { return cache_; }
+  CacheCodes cache_codes() const { return cache_codes_; }
 
  private:
   using Worker = Pass::Worker;

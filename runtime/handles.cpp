@@ -2,6 +2,7 @@
 #include "runtime/handles.h"
 
 #include "gguf/keys.h"
+#include "runtime/saved_state.h"
 
 namespace nf {
 namespace {
@@ -82,6 +83,7 @@ Status nf_model::load(nf::Span<const nf::gguf::File> parts, const nf_platform& p
     const nf::Token ends[] = {id("eos_token_id"), id("eot_token_id"), id("eom_token_id")};
     nf::copy(ends, 3, declared_ends);
   }
+  files = parts;
   tag = kOpen;
   return {};
 }
@@ -111,5 +113,12 @@ Status nf_context::plan(const nf_model& opened, const nf_context_options& option
   sampler = arena.take<nf::Sampler>(1);
   NF_TRY(sequence.plan(opened.weights, chosen, arena));
   if (arena.fits()) tag = kOpen;
+  return {};
+}
+
+Status nf_context::find_fingerprint() {
+  uint64_t found = fingerprint;
+  if (found == 0) NF_TRY(nf::fingerprint_of(model->files, sequence.options().executor, found));
+  fingerprint = found;
   return {};
 }

@@ -20,6 +20,7 @@ struct nf_model {
   uint32_t tag = 0;       // kOpen once it may be used
   void* owner = nullptr;  // set by the hosted helper that made it
   nf::gguf::File file;    // for nf_model_open, whose caller has only bytes
+  nf::Span<const nf::gguf::File> files;
   nf::Poll poll;
   nf::Model weights;
   nf::Status weights_status;  // why the half is missing, if it is
@@ -33,6 +34,8 @@ struct nf_context {
   static constexpr uint32_t kDefaultCapacity = 4096;
 
   nf::Status plan(const nf_model& opened, const nf_context_options& options, nf::Arena& arena);
+  // Reads the whole model file, the first time only.
+  nf::Status find_fingerprint();
 
   uint32_t tag = 0;
   bool busy = false;  // inside a call, and so perhaps inside one of its callbacks
@@ -40,6 +43,7 @@ struct nf_context {
   const nf_model* model = nullptr;
   nf::Context sequence;
   nf::Span<nf::Sampler> sampler;  // one
+  uint64_t fingerprint = 0;       // of the model; 0 until a saved state needs it
 };
 
 namespace nf {

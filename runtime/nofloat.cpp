@@ -2,6 +2,7 @@
 #include "runtime/nofloat.h"
 
 #include "runtime/generate.h"
+#include "runtime/saved_state.h"
 
 namespace nf {
 namespace {
@@ -229,6 +230,33 @@ nf_code nf_logits(nf_context* context, const int32_t** row, nf_error* error) {
 
 nf_code nf_rewind(nf_context* context, uint32_t size, nf_error* error) {
   return change(context, error, [&] { return context->sequence.rewind(size); });
+}
+
+nf_code nf_save(nf_context* context, void* state, size_t capacity, size_t* size, nf_error* error) {
+  return change(context, error, [&]() -> Status {
+    NF_TRY(require(size != nullptr, "size"));
+    const uint64_t needed = SavedState::size(context->sequence);
+    *size = static_cast<size_t>(min<uint64_t>(needed, SIZE_MAX));
+    if (state == nullptr && capacity == 0) return {};
+    NF_TRY(require(state != nullptr, "state"));
+    if (needed > capacity) {
+      return {.code = Code::kArenaTooSmall,
+              .what = "the saved state has {a} bytes, and there is room for {b}",
+              .a = needed,
+              .b = capacity};
+    }
+    NF_TRY(context->find_fingerprint());
+    return SavedState(context->sequence, context->fingerprint).save({static_cast<uint8_t*>(state), *size});
+  });
+}
+
+nf_code nf_restore(nf_context* context, const void* state, size_t size, uint32_t max_tokens, nf_error* error) {
+  return change(context, error, [&] {
+    NF_TRY(require(state != nullptr || size == 0, "state"));
+    NF_TRY(context->find_fingerprint());
+    return SavedState(context->sequence, context->fingerprint)
+        .restore({static_cast<const uint8_t*>(state), size}, max_tokens != 0 ? max_tokens : UINT32_MAX);
+  });
 }
 
 nf_code nf_sample(nf_context* context, const nf_sampling* sampling, nf_token* token, nf_error* error) {

@@ -157,6 +157,14 @@ nf_code nf_logits(nf_context* context, const int32_t** row, nf_error* error);
 /* Keeps the first `size` tokens. */
 nf_code nf_rewind(nf_context* context, uint32_t size, nf_error* error);
 
+/* ---- Saved state: the same bytes on every machine, bound to the model file, mode and arithmetic version ---- */
+
+/* Sets `size`, and writes that many bytes unless `state` is NULL and `capacity` is 0. */
+nf_code nf_save(nf_context* context, void* state, size_t capacity, size_t* size, nf_error* error);
+/* Replaces the sequence with the state's first `max_tokens`, or all of them for 0. A damaged state is NF_MALFORMED or
+ * NF_TRUNCATED, and a foreign one NF_UNSUPPORTED. On any failure the context is as it was. */
+nf_code nf_restore(nf_context* context, const void* state, size_t size, uint32_t max_tokens, nf_error* error);
+
 /* ---- Sampling and generation ---- */
 
 #define NF_MILLION 1000000 /* fractions are in millionths, so that 0.95 is exactly 950000 */
@@ -209,6 +217,19 @@ nf_code nf_context_create(const nf_model* model, const nf_context_options* optio
                           nf_context** context, nf_error* error);
 /* Tokenizes the text and evaluates it as a prompt. Only the start of a sequence gets a BOS. */
 nf_code nf_prompt(nf_context* context, const char* text, size_t size, uint32_t flags, nf_error* error);
+
+enum { NF_ROLE_SYSTEM, NF_ROLE_USER, NF_ROLE_ASSISTANT };
+typedef struct nf_message {
+  int32_t role;
+  const char* text; /* it never becomes a control token */
+  size_t size;
+} nf_message;
+
+/* Evaluates the messages in a chat format (NULL for the model's own), and opens the assistant's turn for nf_generate.
+ * After a reply, give only the new messages: the reply's end token is dropped, and the format closes the turn. */
+nf_code nf_prompt_chat(nf_context* context, const nf_message* messages, size_t count, const char* format,
+                       nf_error* error);
+
 /* In either order. They ignore NULL, and a handle that lives in an arena of the caller's. */
 void nf_context_free(nf_context* context);
 void nf_model_free(nf_model* model);

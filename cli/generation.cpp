@@ -1,0 +1,65 @@
+// cli/generation.cpp: reads the sampling flags, and takes a reply from the C API's callbacks.
+#include "cli/generation.h"
+
+#include "cli/terminal.h"
+
+namespace nf::cli {
+namespace {
+
+constexpr Flag kRepeatPenalty{"", "--repeat-penalty", "X", "penalty on the last 64 tokens (default 1, which is off)"};
+constexpr Flag kTopK{"", "--top-k", "N", "keep the N likeliest tokens; 0 is off (default 40)"};
+constexpr Flag kTopP{"", "--top-p", "X", "keep the likeliest that add up to X; 1 is off (default 0.95)"};
+constexpr Flag kMinP{"", "--min-p", "X", "keep those at least X times as likely as the top; 0 is off (default 0.05)"};
+constexpr Flag kSeed{"-s", "--seed", "N", "seed of the draws (default 0)"};
+
+}  // namespace
+
+FlagGroup sampling_flags(const Flag& temperature) {
+  return {"Sampling, in this order", {kRepeatPenalty, kTopK, kTopP, kMinP, temperature, kSeed}};
+}
+
+nf_sampling read_sampling(const Arguments& arguments, uint32_t default_temperature) {
+  nf_sampling sampling = NF_SAMPLING(arguments.millionths(kTemperature, default_temperature, 1000),
+                                     arguments.integer<uint64_t>(kSeed, 0, 0, UINT64_MAX));
+  sampling.ignore_eos = arguments.has(kIgnoreEos) ? 1 : 0;
+  sampling.top_k = arguments.integer(kTopK, sampling.top_k, 0U, UINT32_MAX);
+  sampling.top_p = arguments.millionths(kTopP, sampling.top_p, 1);
+  if (sampling.top_p == 0) sampling.top_k = 1;  // as in llama.cpp, where 0 is not off
+  sampling.min_p = arguments.millionths(kMinP, sampling.min_p, 1);
+  sampling.repeat_penalty = arguments.millionths(kRepeatPenalty, 0, 1000);
+  if (arguments.has(kRepeatPenalty) && sampling.repeat_penalty == 0)
+    throw Error("--repeat-penalty must be above 0; 1 turns it off");
+  return sampling;
+}
+
+int32_t Reply::generate(const Session& session, nf_generation generation) {
+  generation.user = this;
+  if (session.handle()->model->tokenizer_status.ok()) {
+    generation.on_text = [](void* self, const char* text, size_t size) {
+      return static_cast<Reply*>(self)->add({text, size});
+    };
+  } else {
+    generation.on_token = [](void* self, nf_token token) {
+      auto& reply = *static_cast<Reply*>(self);
+      return reply.add(std::string(reply.text_.empty() ? "" : ",").append(std::to_string(token)));
+    };
+  }
+  int32_t reason = 0;
+  nf_error error;
+  const nf_code code = nf_generate(session.handle(), &generation, &reason, &error);
+  if (failure_) std::rethrow_exception(failure_);
+  if (streamed_ && (code == NF_OK || !text_.empty())) print("\n");
+  if (code != NF_OK) throw ApiError(error);
+  return reason;
+}
+
+// No exception may pass through the core.
+int Reply::add(std::string_view text) try {
+  text_ += text;
+  return !streamed_ || print_model_text(text) ? 0 : 1;
+} catch (...) {
+  failure_ = std::current_exception();
+  return 1;
+}
+
+}  // namespace nf::cli

@@ -1,0 +1,36 @@
+// cli/generation.h: the sampling flags, and a reply on its way to standard output.
+#pragma once
+
+#include <exception>
+
+#include "cli/arguments.h"
+#include "host/session.h"
+
+namespace nf::cli {
+
+inline constexpr Flag kIgnoreEos{"", "--ignore-eos", "", "never pick a token that ends generation"};
+inline constexpr Flag kTemperature{"", "--temp", "X", "temperature (default 0, which is greedy)"};
+
+// A command may word the temperature in its own way.
+FlagGroup sampling_flags(const Flag& temperature = kTemperature);
+// The default is in millionths.
+nf_sampling read_sampling(const Arguments& arguments, uint32_t default_temperature = 0);
+
+// Streams the reply, or gathers it for JSON. A model with no tokenizer replies in ids.
+class Reply {
+ public:
+  explicit Reply(bool streamed) : streamed_(streamed) {}
+
+  // Returns the reason to stop, which is NF_STOP_CALLER if the output was closed.
+  int32_t generate(const Session& session, nf_generation generation);
+  const std::string& text() const { return text_; }
+
+ private:
+  int add(std::string_view text);
+
+  bool streamed_;
+  std::string text_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace nf::cli

@@ -1,0 +1,72 @@
+// cli/keyboard.cpp: reads lines, and catches the interrupt signal.
+#include "cli/keyboard.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+
+#include "cli/terminal.h"
+#include "host/files.h"
+
+namespace nf::cli {
+namespace {
+
+constexpr size_t kTerminalLineBytes = 4095;  // Linux drops what is typed past this
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+std::atomic<bool> interrupted;  // the signal may reach any thread
+
+void on_interrupt(int /*signal*/) {
+  interrupted = true;
+  std::signal(SIGINT, on_interrupt);  // Windows forgets a handler once it has run
+}
+
+bool read_line(std::string& line) {
+  line.clear();
+  int c = 0;
+  while ((c = std::getchar()) != EOF && c != '\n') line += static_cast<char>(c);
+  if (std::ferror(stdin) != 0) fail_on_file("read", "standard input");
+  if (line.find('\0') != std::string::npos) throw Error("the input holds zero bytes, as UTF-16 does: save it as UTF-8");
+  if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
+  while (line.ends_with('\r')) line.pop_back();
+  return c != EOF || !line.empty();
+}
+
+}  // namespace
+
+Keyboard::Keyboard() : live_(isatty(STDIN_FILENO) != 0) {}
+
+bool Keyboard::read_message(std::string& text) const {
+  text.clear();
+  for (std::string line;;) {
+    if (live_) std::fputs(styled(text.empty() ? "\n> " : "  ", Style::kBold).c_str(), stderr);
+    if (!read_line(line)) break;
+    text += line;
+    if (live_ && line.size() >= kTerminalLineBytes) {
+      note("the terminal cut this line short, so it was not sent: break it with \\, or use a pipe");
+    } else if (live_ && line.ends_with('\\')) {
+      text.back() = '\n';
+      continue;
+    } else if (text.find_first_not_of(" \t\n") != std::string::npos) {
+      return true;
+    }
+    text.clear();
+  }
+  if (live_) note("");
+  return false;
+}
+
+Interruption::Interruption(bool armed) : armed_(armed) {
+  interrupted = false;
+  if (armed_) std::signal(SIGINT, on_interrupt);
+}
+
+Interruption::~Interruption() {
+  if (armed_) std::signal(SIGINT, SIG_DFL);
+}
+
+int Interruption::poll(void* /*unused*/) { return interrupted ? 1 : 0; }
+
+}  // namespace nf::cli

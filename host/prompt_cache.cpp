@@ -1,0 +1,36 @@
+// host/prompt_cache.cpp: restores the common prefix, runs the rest, and saves the result.
+#include "host/prompt_cache.h"
+
+#include <filesystem>
+
+#include "host/files.h"
+
+namespace nf {
+
+uint32_t evaluate_cached(const Session& session, Span<const Token> prompt, const std::string& path) {
+  const Context& sequence = session.sequence();
+  std::error_code absent;
+  if (std::filesystem::exists(path, absent) && (std::filesystem::file_size(path, absent) != 0 || absent)) {
+    const MappedFile file(path);
+    try {
+      call_api(nf_restore, session.handle(), file.bytes().data(), file.bytes().size(),
+               static_cast<uint32_t>(prompt.size()));
+    } catch (const ApiError& failure) {
+      throw Error(printable(path) + ": " + failure.what() + "; name another file for the cache, or remove this one");
+    }
+  }
+  uint32_t shared = 0;
+  while (shared < min<size_t>(sequence.size(), prompt.size()) && sequence.tokens()[shared] == prompt[shared] &&
+         sequence.origins()[shared] == Origin::kPrompt) {
+    ++shared;
+  }
+  call_api(nf_rewind, session.handle(), shared);
+  if (shared == prompt.size()) return shared;
+
+  static_cast<void>(OutputFile(path));  // a path that cannot be written fails before the wait
+  call_api(nf_evaluate, session.handle(), &prompt[shared], prompt.size() - shared, NF_PROMPT, nullptr, size_t{0});
+  write_file(path, session.save());
+  return shared;
+}
+
+}  // namespace nf
