@@ -19,6 +19,8 @@ Command convert_command();
 Command seed_command();
 Command bench_command();
 Command gate_tokens_command();
+Command gate_distribution_command();
+Command gate_peer_command();
 Command gate_invariance_command();
 Command gate_merge_command();
 

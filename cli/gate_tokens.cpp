@@ -3,8 +3,10 @@
 #include "cli/engine.h"
 #include "cli/gate.h"
 #include "cli/input.h"
-#include "cli/terminal.h"
+#include "fixedpoint/elementary.h"
+#include "gates/page.h"
 #include "gates/token_gate.h"
+#include "host/hashing.h"
 #include "host/progress.h"
 
 namespace nf::cli {
@@ -24,72 +26,97 @@ std::string text_of(const nf_model& model, Span<const Token> tokens) {
   return known ? detokenize(model, tokens, NF_NO_BOS | NF_SPECIAL) : format_ids(tokens);
 }
 
-void add_prompt(JsonWriter& json, const nf_model& model, const PromptReport& result) {
+// From a report of that prompt alone.
+std::string prompt_record(const nf_model& model, const TokenReport& report) {
+  const PromptReport& result = report.prompts[0];
+  JsonWriter json;
   json.begin_object().key("prompt_ids").array(result.prompt).member("prompt", text_of(model, result.prompt));
   json.key("reference_ids").array(result.reference).member("reference_text", text_of(model, result.reference));
   json.key("candidate_ids").array(result.candidate).member("candidate_text", text_of(model, result.candidate));
-  json.member("mean_kl", (result.kl_sum / result.reference.size()).digits()).key("first_divergence");
+  json.member("mean_kl", report.mean_kl.digits(12)).member("eight_bit_products", report.eight_bit_products);
+  json.key("first_divergence");
   result.first_divergence ? json.value(*result.first_divergence) : json.null();
   json.key("flips").begin_array();
   for (const Flip& flip : result.flips) {
     json.begin_object().member("index", flip.index).member("reference_id", flip.reference);
-    json.member("candidate_id", flip.candidate).member("margin", flip.margin.digits()).end_object();
+    json.member("candidate_id", flip.candidate).member("reference_text", text_of(model, {&flip.reference, 1}));
+    json.member("candidate_text", text_of(model, {&flip.candidate, 1}));
+    json.member("margin", flip.margin.digits()).end_object();
   }
-  json.end_array().end_object();
+  return json.end_array().end_object().text();
 }
 
-JsonWriter as_json(const Session& candidate, const TokenReport& report, const TokenLimits& limits) {
-  JsonWriter json;
-  json.begin_object().member("verdict", report.verdict.name()).key("reasons").array(report.verdict.reasons);
-  Engine::describe(candidate, json);
-  json.member("positions", report.positions).member("flips", report.flips).member("top1", report.agreement().digits());
-  json.member("mean_kl", report.mean_kl.digits()).member("widest_margin", report.widest_margin.digits());
-  json.member("eight_bit_products", report.eight_bit_products);
-  json.key("limits").begin_object().member("min_top1", limits.min_agreement.digits());
-  json.member("max_kl", limits.max_kl.digits()).member("max_margin", limits.max_margin.digits()).end_object();
-  json.key("prompts").begin_array();
-  for (const PromptReport& result : report.prompts) add_prompt(json, *candidate.handle()->model, result);
-  json.end_array().key("timings").begin_object();
-  json.member("reference_tps", report.reference_decode.tokens_per_second().places(2));
-  json.member("candidate_tps", report.candidate_decode.tokens_per_second().places(2));
-  return json.end_object().end_object();
-}
-
-std::string prompt_lines(const nf_model& model, const std::string& mode, const PromptReport& result) {
-  const auto quoted = [&model](Span<const Token> tokens) { return json_string(text_of(model, tokens)); };
-  const auto line = [](const std::string& label, const std::string& value) {
-    return "  " + padded(label, 10) + value + "\n";
-  };
-  std::string text = styled(quoted(result.prompt), Style::kBold) + "\n" + line("lossless", quoted(result.reference));
-  if (!result.first_divergence)
-    return text + line(mode, "the same " + std::to_string(result.candidate.size()) + " tokens") + "\n";
-  text +=
-      line(mode, quoted(result.candidate)) + line("diverges", "at token " + std::to_string(*result.first_divergence));
-  for (const Flip& flip : result.flips) {
-    text += line("flip", "at token " + std::to_string(flip.index) + ", " + quoted({&flip.reference, 1}) + " to " +
-                             quoted({&flip.candidate, 1}) + ", over a margin of " + flip.margin.places(4));
+TokenReport totals(const std::vector<Json>& records) {
+  TokenReport report;
+  Statistic kl_sum;
+  for (const Json& record : records) {
+    const auto positions = static_cast<uint32_t>(record["reference_ids"].size());
+    report.positions += positions;
+    report.flips += record["flips"].size();
+    report.eight_bit_products += static_cast<uint64_t>(record["eight_bit_products"].integer());
+    kl_sum += Statistic::of(statistic_of(record["mean_kl"]).dyadic() * Dyadic{positions, 0});
+    for (const Json flip : record["flips"])
+      report.widest_margin = max(report.widest_margin, statistic_of(flip["margin"]));
   }
-  return text + "\n";
+  report.mean_kl = kl_sum / report.positions;
+  return report;
 }
 
-std::string as_text(const Engine& engine, const Session& candidate, const TokenReport& report,
-                    const TokenLimits& limits) {
-  const std::string mode = kModeNames[static_cast<size_t>(engine.mode())];
-  std::string text;
-  for (const PromptReport& result : report.prompts) text += prompt_lines(engine.model(), mode, result);
-  const auto add = [&text](const char* label, const std::string& value, const std::string& remark) {
-    text += padded(label, 18) + padded(value, 22) + remark + "\n";
-  };
+Table prompt_table(const std::string& mode, const Json& record) {
+  Table table{{"prompt", to_text(record["prompt"])}, {"lossless", to_text(record["reference_text"])}};
+  if (!record["first_divergence"].found()) {
+    table.push_back({mode, "the same " + std::to_string(record["candidate_ids"].size()) + " tokens"});
+    return table;
+  }
+  table.push_back({mode, to_text(record["candidate_text"])});
+  table.push_back({"diverges", "at token " + to_text(record["first_divergence"])});
+  for (const Json flip : record["flips"]) {
+    table.push_back({"flip", "at token " + to_text(flip["index"]) + ", " + to_text(flip["reference_text"]) + " to " +
+                                 to_text(flip["candidate_text"]) + ", over a margin of " +
+                                 statistic_of(flip["margin"]).places(4)});
+  }
+  return table;
+}
+
+Table figures(const TokenReport& report, const TokenLimits& limits) {
   const std::string counts =
       std::to_string(report.positions - report.flips) + " of " + std::to_string(report.positions);
-  add("top-1 agreement", std::string() + report.agreement().places(4) + " (" + counts + ")",
-      std::string("at least ") + limits.min_agreement.digits(4));
-  add("mean KL", report.mean_kl.digits(3).c_str(), std::string("at most ") + limits.max_kl.digits(4));
-  add("widest flip", report.widest_margin.places(4).c_str(), std::string("at most ") + limits.max_margin.digits(4));
-  add("8-bit products", std::to_string(report.eight_bit_products), "at least 1");
-  add("decode, tokens/s", std::string() + report.reference_decode.tokens_per_second().places(1) + " lossless",
-      std::string() + report.candidate_decode.tokens_per_second().places(1) + " " + engine.label(candidate));
-  return text;
+  return {
+      {"", "measured", "limit"},
+      {"top-1 agreement", std::string() + report.agreement().places(4) + " (" + counts + ")",
+       std::string("at least ") + limits.min_agreement.digits(4)},
+      {"mean KL", report.mean_kl.digits(3).c_str(), std::string("at most ") + limits.max_kl.digits(4)},
+      {"widest flip", report.widest_margin.places(4).c_str(), std::string("at most ") + limits.max_margin.digits(4)},
+      {"8-bit products", std::to_string(report.eight_bit_products), "at least 1"}};
+}
+
+GateResult merge(const Arguments& /*arguments*/, const Json& job, const std::vector<Json>& records) {
+  const Json given = job["limits"];
+  const TokenLimits limits{statistic_of(given["min_top1"]), statistic_of(given["max_kl"]),
+                           statistic_of(given["max_margin"])};
+  const std::string mode = printable(job["mode"].string());
+  const TokenReport report = totals(records);
+  GateResult result{.verdict = judge(report, limits, printable(job["idle_reason"].string()))};
+  result.summary = std::string("top-1 ") + report.agreement().places(4) + ", mean KL " + report.mean_kl.digits(3);
+
+  JsonWriter json;
+  json.begin_object().member("verdict", result.verdict.name()).key("reasons").array(result.verdict.reasons);
+  json.member("mode", mode).member("arithmetic_version", kArithmeticVersion);
+  json.member("positions", report.positions).member("flips", report.flips).member("top1", report.agreement().digits());
+  json.member("mean_kl", report.mean_kl.digits()).member("widest_margin", report.widest_margin.digits());
+  json.member("eight_bit_products", report.eight_bit_products).key("limits").raw(to_text(given));
+  json.key("prompts").begin_array();
+  Page page("The tokens of " + mode + " against lossless", result.verdict);
+  page.table(figures(report, limits));
+  for (const Json& record : records) {
+    json.raw(to_text(record));
+    page.table(prompt_table(mode, record));
+    result.table += plain_text(prompt_table(mode, record)) + "\n";
+  }
+  result.json = json.end_array().end_object().text();
+  result.table += plain_text(figures(report, limits));
+  result.page = page.html();
+  return result;
 }
 
 GateResult gate(const Arguments& arguments) {
@@ -109,16 +136,35 @@ GateResult gate(const Arguments& arguments) {
   for (const Input& input : inputs) longest = max(longest, prompts.emplace_back(input.prompt(engine.model())).size());
   const Session reference = engine.open(longest, options.tokens, Mode::kLossless);
   const Session candidate = engine.open(longest, options.tokens);
-  TokenReport report;
-  {
-    ProgressLine progress("gate tokens");
-    options.progress = [&](uint64_t done, uint64_t total) { progress.update(done, total); };
-    report = gate_tokens(reference, candidate, prompts, options);
+  JsonWriter job;
+  job.begin_object().member("mode", kModeNames[static_cast<size_t>(engine.mode())]);
+  if (arguments.has(kShard)) job.member("model_sha256", to_hex(hash_model(engine.files()).bytes));
+  job.member("tokens", options.tokens).member("ignore_eos", options.ignore_eos);
+  job.member("context", candidate.sequence().options().capacity);
+  job.member("idle_reason", why_no_products(candidate.sequence()));
+  job.key("limits").begin_object().member("min_top1", limits.min_agreement.digits());
+  job.member("max_kl", limits.max_kl.digits()).member("max_margin", limits.max_margin.digits()).end_object();
+  job.key("prompts").begin_array();
+  for (const std::vector<Token>& prompt : prompts) job.array(prompt);
+
+  const Shard shard = shard_of(arguments);
+  std::vector<std::string> records;
+  Timing decode[2];
+  ProgressLine progress("gate tokens");
+  for (size_t i = shard.index - 1; i < prompts.size(); i += shard.count) {
+    const TokenReport report = gate_tokens(reference, candidate, {prompts[i]}, options);
+    records.push_back(prompt_record(engine.model(), report));
+    decode[0] += report.reference_decode;
+    decode[1] += report.candidate_decode;
+    progress.update(i + 1, prompts.size());
   }
-  return {.verdict = report.verdict,
-          .json = as_json(candidate, report, limits).text(),
-          .summary = std::string("top-1 ") + report.agreement().places(4) + ", mean KL " + report.mean_kl.digits(3),
-          .table = as_text(engine, candidate, report, limits)};
+  GateResult result = finish_gate(arguments, job.end_array().end_object().text(), prompts.size(), records);
+  JsonWriter timings;
+  timings.begin_object().member("reference_tps", decode[0].tokens_per_second().places(2));
+  timings.member("candidate_tps", decode[1].tokens_per_second().places(2));
+  timings.member("kernel", candidate.sequence().options().kernels->name).member("threads", engine.threads());
+  result.timings = timings.end_object().text();
+  return result;
 }
 
 }  // namespace
@@ -129,13 +175,14 @@ Command gate_tokens_command() {
           "(-m FILE | -hf OWNER/NAME) [-p TEXT]... [flags]",
           {model_flags(),
            {"Prompts (any number; by default four built-in ones)", input_flags().flags},
-           {"Gate", {kCount, kIgnoreEos, kMinAgreement, kMaxKl, kMaxMargin, kOut, kJson}},
+           {"Gate", {kCount, kIgnoreEos, kMinAgreement, kMaxKl, kMaxMargin, kOut, kShard, kJson}},
            engine_flags(kTestedMode)},
           {"nofloat gate tokens -hf HuggingFaceTB/SmolLM2-135M-Instruct",
            R"(nofloat gate tokens -m model.gguf --mode w8a8 -p "Dear Sir," -f prompt.txt --max-kl 1e-3 --json)"},
           run_gate,
           {},
-          gate};
+          gate,
+          merge};
 }
 
 }  // namespace nf::cli

@@ -76,6 +76,8 @@ const std::vector<Command>& all_commands() {
       convert_command(), seed_command(),
       bench_command(),
       gate_tokens_command(),
+      gate_distribution_command(),
+      gate_peer_command(),
       gate_invariance_command(),
       gate_merge_command(),
   };

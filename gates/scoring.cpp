@@ -1,6 +1,7 @@
 // gates/scoring.cpp: teacher forcing, and perplexity.
 #include "gates/scoring.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "fixedpoint/elementary.h"
@@ -25,20 +26,53 @@ Statistic sum_of_nll(const Executor& executor, Span<const int32_t> rows, Span<co
 
 }  // namespace
 
+void advance(Context& context, Span<const Token> tokens, size_t split, Span<int32_t> rows) {
+  const size_t start = context.size();
+  const size_t cut = std::clamp(split, start, tokens.size());
+  const uint64_t generated = uint64_t{tokens.size() - cut} * context.model().config.vocabulary;
+  const size_t early = rows.size() - static_cast<size_t>(min<uint64_t>(generated, rows.size()));
+  if (start < cut) check(context.evaluate(tokens.slice(start, cut - start), Origin::kPrompt, rows.first(early)));
+  if (cut < tokens.size()) check(context.evaluate(tokens.from(cut), Origin::kGenerated, rows.from(early)));
+}
+
+size_t rows_at_once(const Context& context) {
+  const size_t fitting = kMostLogitBytes / sizeof(int32_t) / context.model().config.vocabulary;
+  return std::clamp<size_t>(fitting, 1, context.options().batch);
+}
+
+void check_tokens(Span<const Token> tokens, size_t vocabulary) {
+  for (const Token token : tokens) {
+    if (static_cast<size_t>(token) < vocabulary) continue;
+    throw Error("the token id " + std::to_string(token) + " is outside the vocabulary of " +
+                std::to_string(vocabulary));
+  }
+}
+
+size_t count_chunks(size_t tokens, size_t chunk) {
+  if (tokens >= chunk) return tokens / chunk;
+  throw Error("the text has " + std::to_string(tokens) + " tokens, and one chunk needs " + std::to_string(chunk) +
+              ": give more text, or a smaller -c");
+}
+
+std::string why_no_products(const Context& context) {
+  if (context.options().mode == Mode::kLossless) return "the mode under test is lossless itself";
+  if (context.model().quantised_matrices == 0) {
+    return "the file has no quantised matrix; make one with `nofloat convert MODEL -o q8_0.gguf --type q8_0`";
+  }
+  return "no generated token was fed back";
+}
+
 void for_each_rows(Context& context, Span<const Token> tokens, const Scoring& scoring,
                    const std::function<void(size_t, Span<const int32_t>)>& visit) {
   const size_t width = context.model().config.vocabulary;
-  const size_t most_rows =
-      min<size_t>(context.options().batch, max<size_t>(kMostLogitBytes / sizeof(int32_t) / width, 1));
+  const size_t most_rows = rows_at_once(context);
   const Memory memory = allocate(min(most_rows, tokens.size()) * width * sizeof(int32_t));
   check(context.rewind(0));
   for (size_t at = 0; at < tokens.size();) {
     const bool wanted = at >= scoring.first_row;
-    size_t end = min(wanted ? at + most_rows : scoring.first_row, tokens.size());
-    if (at < scoring.split) end = min(end, scoring.split);
+    const size_t end = min(wanted ? at + most_rows : scoring.first_row, tokens.size());
     const Span<int32_t> rows{reinterpret_cast<int32_t*>(memory.get()), wanted ? (end - at) * width : 0};
-    check(
-        context.evaluate(tokens.slice(at, end - at), at < scoring.split ? Origin::kPrompt : Origin::kGenerated, rows));
+    advance(context, tokens.first(end), scoring.split, rows);
     if (wanted) visit(at, rows);
     at = end;
   }
@@ -51,17 +85,9 @@ Perplexity measure_perplexity(Context& context, Span<const Token> tokens, const 
     throw Error("a split at " + std::to_string(options.split) + " leaves nothing to score in chunks of " +
                 std::to_string(size));
   }
-  Perplexity result{
-      .chunks = min<uint64_t>(tokens.size() / size, options.most_chunks), .rows = 0, .mean_nll = {}, .value = {}};
-  if (result.chunks == 0) {
-    throw Error("the text has " + std::to_string(tokens.size()) + " tokens, and one chunk needs " +
-                std::to_string(size) + ": give more text, or a smaller -c");
-  }
-  // Targets are looked up on other threads, where nothing may throw.
-  for (const Token token : tokens) {
-    if (static_cast<size_t>(token) < width) continue;
-    throw Error("the token id " + std::to_string(token) + " is outside the vocabulary of " + std::to_string(width));
-  }
+  Perplexity result;
+  result.chunks = min<uint64_t>(count_chunks(tokens.size(), size), options.most_chunks);
+  check_tokens(tokens, width);  // targets are looked up on other threads, where nothing may throw
 
   Statistic sum;
   for (size_t index = 0; index < result.chunks; ++index) {

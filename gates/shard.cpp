@@ -41,7 +41,7 @@ std::vector<std::string> shard_files(const std::vector<std::string>& paths) {
       continue;
     }
     const auto before = static_cast<ptrdiff_t>(files.size());
-    for (const fs::path entry : fs::directory_iterator(path)) {
+    for (const fs::path& entry : fs::directory_iterator(path)) {
       if (entry.filename().string().starts_with("shard-") && entry.extension() == ".json") {
         files.push_back(entry.string());
       }
@@ -137,6 +137,12 @@ std::string to_text(const Json& value) {
   JsonWriter json;
   copy(json, value);
   return json.text();
+}
+
+Statistic statistic_of(const Json& value) {
+  const Dyadic real = value.real();
+  if (real.mantissa < 0) value.fail("is negative");
+  return Statistic::of(real);
 }
 
 }  // namespace nf

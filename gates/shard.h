@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "gates/statistic.h"
 #include "host/json.h"
 
 namespace nf {
@@ -41,5 +42,7 @@ class ShardSet {
 
 // A value as JsonWriter would write it. Numbers keep their digits.
 std::string to_text(const Json& value);
+// A number that is not negative.
+Statistic statistic_of(const Json& value);
 
 }  // namespace nf

@@ -29,6 +29,11 @@ struct Statistic {
   friend constexpr bool operator==(Statistic, Statistic) = default;
   friend constexpr bool operator<(Statistic a, Statistic b) { return a.raw < b.raw; }
 
+  // Its leading 61 bits.
+  constexpr Dyadic dyadic() const {
+    const int excess = max(bit_width(raw) - 61, 0);
+    return {static_cast<int64_t>((raw >> excess).low), excess - kBits};
+  }
   Numeral digits(int count = 9) const { return to_digits(raw, kBits, count); }
   Numeral places(int count) const { return to_places(raw, kBits, count); }
 };

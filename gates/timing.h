@@ -20,6 +20,8 @@ struct Timing {
     tokens += more_tokens;
   }
 
+  Timing& operator+=(Timing other) { return *this = {tokens + other.tokens, nanoseconds + other.nanoseconds}; }
+
   Statistic seconds() const { return Statistic::ratio(static_cast<int64_t>(nanoseconds / 1000), 1000000); }
   Statistic tokens_per_second() const {
     const Wide in_q32 = divide(multiply_unsigned(tokens, 1000000000) << 32, max<uint64_t>(nanoseconds, 1000));

@@ -76,34 +76,17 @@ void run_free(const Runner& candidate, PromptReport& result, TokenReport& report
       result.reference.begin();
 }
 
-std::string why_no_products(const Context& candidate) {
-  if (candidate.options().mode == Mode::kLossless) return "the mode under test is lossless itself";
-  if (candidate.model().quantised_matrices == 0) {
-    return "the file has no quantised matrix; make one with `nofloat convert MODEL -o q8_0.gguf --type q8_0`";
-  }
-  return "no generated token was fed back";
-}
-
-Verdict judge(const TokenReport& report, const TokenLimits& limits, const Context& candidate) {
-  if (report.positions == 0) return {Verdict::kSkip, {"no position was compared"}};
-  if (report.eight_bit_products == 0) return {Verdict::kSkip, {"no 8-bit product ran: " + why_no_products(candidate)}};
-  std::vector<std::string> reasons;
-  const auto fail = [&reasons](const std::string& what, Statistic value, const char* side, Statistic limit) {
-    reasons.push_back(what + value.digits(4) + side + limit.digits(4));
-  };
-  // So that 9 of 10 meets a limit of 0.9, whichever way that was rounded to binary.
-  const Wide slack = Wide::of(1) << (Statistic::kBits - 50);
-  if (report.agreement().raw + slack < limits.min_agreement.raw) {
-    fail("top-1 agreement is ", report.agreement(), ", below ", limits.min_agreement);
-  }
-  if (limits.max_kl < report.mean_kl) fail("mean KL is ", report.mean_kl, ", above ", limits.max_kl);
-  if (limits.max_margin < report.widest_margin) {
-    fail("a flip overturned a margin of ", report.widest_margin, ", above ", limits.max_margin);
-  }
-  return {reasons.empty() ? Verdict::kPass : Verdict::kFail, reasons};
-}
-
 }  // namespace
+
+Verdict judge(const TokenReport& report, const TokenLimits& limits, const std::string& idle_reason) {
+  if (report.positions == 0) return {Verdict::kSkip, {"no position was compared"}};
+  if (report.eight_bit_products == 0) return {Verdict::kSkip, {"no 8-bit product ran: " + idle_reason}};
+  Verdict verdict{Verdict::kPass, {}};
+  verdict.at_least("top-1 agreement is ", report.agreement(), limits.min_agreement);
+  verdict.at_most("mean KL is ", report.mean_kl, limits.max_kl);
+  verdict.at_most("a flip overturned a margin of ", report.widest_margin, limits.max_margin);
+  return verdict;
+}
 
 TokenReport gate_tokens(const Session& reference, const Session& candidate,
                         const std::vector<std::vector<Token>>& prompts, const TokenGateOptions& options) {
@@ -126,7 +109,7 @@ TokenReport gate_tokens(const Session& reference, const Session& candidate,
     if (options.progress) options.progress(report.prompts.size(), prompts.size());
   }
   report.mean_kl = kl_sum / report.positions;
-  report.verdict = judge(report, options.limits, candidate.sequence());
+  report.verdict = judge(report, options.limits, why_no_products(candidate.sequence()));
   return report;
 }
 

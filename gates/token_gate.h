@@ -64,6 +64,9 @@ struct TokenReport {
   Statistic agreement() const { return Statistic::ratio(static_cast<int64_t>(positions - flips), positions); }
 };
 
+// From the report's totals.
+Verdict judge(const TokenReport& report, const TokenLimits& limits, const std::string& idle_reason);
+
 // `reference` is a lossless context, and `candidate` one of the same model. Each is stepped one token at a time, as
 // generation steps it, and has room for any of the prompts and more.
 TokenReport gate_tokens(const Session& reference, const Session& candidate,

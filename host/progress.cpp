@@ -5,6 +5,7 @@
 
 #include <cstdio>
 
+#include "fixedpoint/wide.h"
 #include "host/error.h"
 
 namespace nf {
@@ -19,8 +20,15 @@ ProgressLine::~ProgressLine() {
 
 void ProgressLine::update(uint64_t done, uint64_t total) {
   if (!shown_) return;
-  const std::string line =
+  std::string line =
       label_ + ": " + (total == 0 ? std::to_string(done / 1000000) + " MB" : std::to_string(done * 100 / total) + "%");
+  const auto elapsed =
+      static_cast<uint64_t>((std::chrono::steady_clock::now() - start_) / std::chrono::milliseconds(1));
+  if (elapsed >= 1000 && done != 0 && done < total) {
+    const uint64_t left = divide(multiply_unsigned(elapsed, total - done), done).low / 1000 + 1;
+    line += ", " + std::to_string(left / 60) + (left % 60 < 10 ? ":0" : ":") + std::to_string(left % 60) + " left";
+  }
+  line.resize(max(line.size(), drawn_.size()), ' ');
   if (line != drawn_) std::fprintf(stderr, "\r%s", line.c_str());
   drawn_ = line;
 }

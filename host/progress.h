@@ -1,6 +1,7 @@
 // host/progress.h: a line on standard error that shows how far a long job is.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -9,7 +10,7 @@ namespace nf {
 
 bool standard_error_is_terminal();
 
-// Redraws "<label>: 42%" in place, and erases it when destroyed.
+// Redraws "<label>: 42%, 1:07 left" in place, and erases it when destroyed.
 class ProgressLine {
  public:
   explicit ProgressLine(std::string_view label, bool shown = standard_error_is_terminal());
@@ -24,6 +25,7 @@ class ProgressLine {
   std::string label_;
   std::string drawn_;
   bool shown_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
 }  // namespace nf
