@@ -99,9 +99,84 @@ Statistic scaled(Wide sum, int fraction_bits, Dyadic factor) {
   return Statistic::of({product, excess - fraction_bits + factor.exponent + kUnitBits + 1});
 }
 
+// Two rows of one length. A token's gap is how far its logit lies below the top of its row.
+struct Pair {
+  Pair(const Distribution& reference, const Distribution& candidate)
+      : p(reference.logits()),
+        q(candidate.logits()),
+        p_weights(reference.weights()),
+        q_weights(candidate.weights()),
+        p_top(p[static_cast<size_t>(reference.top())]),
+        q_top(q[static_cast<size_t>(candidate.top())]),
+        p_log_top(reference.log_probability(reference.top())),
+        q_log_top(candidate.log_probability(candidate.top())) {}
+
+  Divergence by_definition() const;
+  Divergence without_cancellation(Statistic largest_difference) const;  // five times slower
+
+  Span<const int32_t> p, q;
+  Span<const uint64_t> p_weights, q_weights;
+  int64_t p_top, q_top;
+  int64_t p_log_top, q_log_top;
+  Dyadic p_scale = exp(p_log_top << (kLogBits - kNatBits));
+  Dyadic q_scale = exp(q_log_top << (kLogBits - kNatBits));
+};
+
+// ln p - ln q is the candidate's gap less the reference's, plus `offset`.
+Divergence Pair::by_definition() const {
+  const int64_t offset = p_log_top - q_log_top;
+  const int64_t even = -offset >> kExtraBits;  // past this, the reference likes a token better
+  Wide sum;
+  Wide p_part;
+  Wide q_part;
+  int64_t least = INT64_MAX;
+  int64_t most = INT64_MIN;
+  for (size_t i = 0; i < p.size(); ++i) {
+    const int64_t change = q_top - p_top + p[i] - q[i];
+    const auto mask = static_cast<uint64_t>((even - change) >> 63);
+    sum += multiply(static_cast<int64_t>(p_weights[i]), change);
+    p_part += Wide{p_weights[i] & mask, 0};
+    q_part += Wide{q_weights[i] & mask, 0};
+    least = min(least, change);
+    most = max(most, change);
+  }
+  const Wide mean = scaled(sum.negative() ? -sum : sum, Decay::kBits + kLogitFractionBits, p_scale).raw;
+  const Wide kl = (sum.negative() ? -mean : mean) + (Wide::of(offset) << (Statistic::kBits - kNatBits));
+  const Wide variation = scaled(p_part, Decay::kBits, p_scale).raw - scaled(q_part, Decay::kBits, q_scale).raw;
+  const int64_t largest = max((most << kExtraBits) + offset, -(least << kExtraBits) - offset);
+  return {{max(kl, Wide{})}, {max(variation, Wide{})}, Statistic::of({largest, -kNatBits})};
+}
+
+Divergence Pair::without_cancellation(Statistic largest_difference) const {
+  // Each token is weighed in the row that likes it better, relative to that row's top. A weight keeps 32 bits, so that
+  // the sums, of terms up to 2^13 over 2^24 tokens, fit.
+  constexpr int kWeightBits = 32;
+  constexpr int kSumBits = 88;
+  const Decay& decay = Decay::tables();
+  Wide kl[2];
+  Wide variation;
+  for (size_t i = 0; i < p.size(); ++i) {
+    const int64_t p_gap = p_top - p[i];
+    const int64_t q_gap = q_top - q[i];
+    const int64_t d = ((p_gap - q_gap) << kExtraBits) + q_log_top - p_log_top;
+    const bool candidate_larger = d > 0;
+    const Terms terms = terms_of(decay, magnitude(d), candidate_larger);
+    const Decay::Value weight = decay(candidate_larger ? q_gap : p_gap);
+    const uint64_t mantissa = weight.mantissa >> (Decay::kBits - kWeightBits);
+    const Wide term = multiply_unsigned(terms.kl.low, mantissa) + Wide{0, terms.kl.high * mantissa};
+    kl[candidate_larger ? 1 : 0] += term >> (weight.shift + kKlTermBits + kWeightBits - kSumBits);
+    variation += multiply_unsigned(candidate_larger ? 0 : terms.difference, mantissa) >> weight.shift;
+  }
+
+  Divergence result{scaled(kl[0], kSumBits, p_scale), scaled(variation, kTermBits + kWeightBits, p_scale),
+                    largest_difference};
+  result.kl += scaled(kl[1], kSumBits, q_scale);
+  return result;
+}
+
 }  // namespace
 
-Distribution::Distribution(Span<const int32_t> logits) : logits_(logits) {
+Distribution::Distribution(Span<const int32_t> logits) : logits_(logits), weights_(logits.size()) {
   if (logits.empty()) throw Error("a row of logits is empty");
   int32_t top = INT32_MIN;
   for (const int32_t logit : logits) top = max(top, logit);
@@ -110,12 +185,14 @@ Distribution::Distribution(Span<const int32_t> logits) : logits_(logits) {
 
   const Decay& decay = Decay::tables();
   int32_t second = logits.size() == 1 ? top : INT32_MIN;
-  Wide total{uint64_t{1} << Decay::kBits, 0};
-  for (const int32_t& logit : logits) {
-    if (&logit == first) continue;
-    second = max(second, logit);
-    total += Wide{decay(int64_t{top} - logit).fixed(), 0};
+  for (const Span<const int32_t> others :
+       {logits.first(static_cast<size_t>(top_)), logits.from(static_cast<size_t>(top_) + 1)}) {
+    for (const int32_t logit : others) second = max(second, logit);
   }
+  for (size_t i = 0; i < logits.size(); ++i) weights_[i] = decay(int64_t{top} - logits[i]).fixed();
+  weights_[static_cast<size_t>(top_)] = uint64_t{1} << Decay::kBits;
+  Wide total;
+  for (const uint64_t weight : weights_) total += Wide{weight, 0};
   margin_ = int64_t{top} - second;
   const int excess = bit_width(total) - 62;
   log_top_ =
@@ -131,43 +208,15 @@ int64_t Distribution::log_probability(Token token) const {
 }
 
 Divergence compare(const Distribution& reference, const Distribution& candidate) {
-  const Span<const int32_t> p = reference.logits();
-  const Span<const int32_t> q = candidate.logits();
-  if (p.size() != q.size()) {
-    throw Error("cannot compare rows of " + std::to_string(p.size()) + " and " + std::to_string(q.size()) + " logits");
+  if (reference.logits().size() != candidate.logits().size()) {
+    throw Error("cannot compare rows of " + std::to_string(reference.logits().size()) + " and " +
+                std::to_string(candidate.logits().size()) + " logits");
   }
-  const int64_t p_top = p[static_cast<size_t>(reference.top())];
-  const int64_t q_top = q[static_cast<size_t>(candidate.top())];
-  const int64_t p_log_top = reference.log_probability(reference.top());
-  const int64_t q_log_top = candidate.log_probability(candidate.top());
-
-  // Each token is weighed in the row that likes it better, relative to that row's top. A weight keeps 32 bits, so that
-  // the sums, of terms up to 2^13 over 2^24 tokens, fit.
-  constexpr int kWeightBits = 32;
-  constexpr int kSumBits = 88;
-  const Decay& decay = Decay::tables();
-  Wide kl[2];
-  Wide variation;
-  uint64_t largest = 0;
-  for (size_t i = 0; i < p.size(); ++i) {
-    const int64_t p_gap = p_top - p[i];
-    const int64_t q_gap = q_top - q[i];
-    const int64_t d = ((p_gap - q_gap) << kExtraBits) + q_log_top - p_log_top;
-    const bool candidate_larger = d > 0;
-    largest = max(largest, magnitude(d));
-    const Terms terms = terms_of(decay, magnitude(d), candidate_larger);
-    const Decay::Value weight = decay(candidate_larger ? q_gap : p_gap);
-    const uint64_t mantissa = weight.mantissa >> (Decay::kBits - kWeightBits);
-    const Wide term = multiply_unsigned(terms.kl.low, mantissa) + Wide{0, terms.kl.high * mantissa};
-    kl[candidate_larger ? 1 : 0] += term >> (weight.shift + kKlTermBits + kWeightBits - kSumBits);
-    variation += multiply_unsigned(candidate_larger ? 0 : terms.difference, mantissa) >> weight.shift;
-  }
-
-  const Dyadic p_scale = exp(p_log_top << (kLogBits - kNatBits));
-  Divergence result{scaled(kl[0], kSumBits, p_scale), scaled(variation, kTermBits + kWeightBits, p_scale),
-                    Statistic::of({static_cast<int64_t>(largest), -kNatBits})};
-  result.kl += scaled(kl[1], kSumBits, exp(q_log_top << (kLogBits - kNatBits)));
-  return result;
+  const Pair pair(reference, candidate);
+  const Divergence result = pair.by_definition();
+  // Below this, the error of the normalisers would reach the seventh digit.
+  const Statistic least = Statistic::of({1, max(bit_width(uint64_t{pair.p.size()}), 18) - 36});
+  return result.kl < least ? pair.without_cancellation(result.largest_difference) : result;
 }
 
 }  // namespace nf

@@ -1,6 +1,8 @@
 // gates/row_statistics.h: what a row of logits says, and how two rows differ, in integers. Logarithms are natural.
 #pragma once
 
+#include <vector>
+
 #include "gates/statistic.h"
 #include "tokenizer/token.h"
 
@@ -14,6 +16,8 @@ class Distribution {
   explicit Distribution(Span<const int32_t> logits);
 
   Span<const int32_t> logits() const { return logits_; }
+  // Each token's probability over the top one's, in Q61.
+  Span<const uint64_t> weights() const { return weights_; }
   // The most likely token, the lowest of any that tie, and how far its logit is above the next.
   Token top() const { return top_; }
   Statistic margin() const { return Statistic::of_logits(margin_); }
@@ -25,6 +29,7 @@ class Distribution {
 
  private:
   Span<const int32_t> logits_;
+  std::vector<uint64_t> weights_;
   Token top_ = 0;
   int64_t margin_ = 0;
   int64_t log_top_ = 0;  // the top token's log-probability
