@@ -147,8 +147,8 @@ TEST_CASE("products are exact at the edges of each limb, code and accumulator") 
     for (const int byte : {0x00, 0x7F, 0x80, 0xFF}) {
       for (const int bits : {30, 31, 32, kWeightBits}) {
         const TestMatrix weights(type, 32, 256, bits, random, byte);
-        for (const int64_t edge : {int64_t{0}, limb - 1, limb, int64_t{127 * 255}, limb * 65535 - 1, limb * 65535,
-                                   limb * 65537 + 1, int64_t{1} << 36, kLargestActivation}) {
+        for (const int64_t edge : {int64_t{0}, int64_t{127}, limb - 1, limb, int64_t{127 * 255}, limb * 65535 - 1,
+                                   limb * 65535, limb * 65537 + 1, int64_t{1} << 36, kLargestActivation}) {
           Values x(512, edge);
           std::fill(x.begin() + 256, x.end(), -edge);
           check_every_set(weights.matrix, byte == 0x7F ? Values(256, -edge) : x);
