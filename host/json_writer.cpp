@@ -14,8 +14,8 @@ std::string json_string(std::string_view text) {
     } else if (length == 0) {
       result += "\\ufffd";
     } else if (is_control(text)) {
-      const char code = text[length - 1];  // a C1 control's second byte is its code point
-      result += {'\\', 'u', '0', '0', "0123456789abcdef"[code >> 4 & 15], "0123456789abcdef"[code & 15]};
+      result += "\\u";
+      for (int shift = 12; shift >= 0; shift -= 4) result += "0123456789abcdef"[code_point(text) >> shift & 15];
     } else {
       result += text.substr(0, length);
     }

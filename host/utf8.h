@@ -22,10 +22,19 @@ constexpr size_t valid_character_length(std::string_view text) {
   return second >= lowest && second <= highest ? length : 0;
 }
 
-// Whether a valid character is one that a terminal acts on: C0, DEL or C1.
+// Of a valid character.
+constexpr uint32_t code_point(std::string_view character) {
+  const size_t length = valid_character_length(character);
+  uint32_t code = static_cast<unsigned char>(character[0]) & (length == 1 ? 0x7FU : 0x7FU >> length);
+  for (size_t i = 1; i < length; ++i) code = code << 6 | (static_cast<unsigned char>(character[i]) & 0x3FU);
+  return code;
+}
+
+// Whether a valid character is one that a terminal acts on: C0, DEL, C1, or one that reorders the text after it.
 constexpr bool is_control(std::string_view character) {
-  const auto lead = static_cast<unsigned char>(character[0]);
-  return lead < 0x20 || lead == 0x7F || (lead == 0xC2 && static_cast<unsigned char>(character[1]) < 0xA0);
+  const uint32_t code = code_point(character);
+  return code < 0x20 || (code >= 0x7F && code < 0xA0) || (code >= 0x202A && code <= 0x202E) ||
+         (code >= 0x2066 && code <= 0x2069);
 }
 
 // Changes only the ASCII letters, whatever the locale.
