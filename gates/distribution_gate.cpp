@@ -20,7 +20,8 @@ constexpr size_t kLeadTokens = 12;
 // Control tokens show. An id stands in for text that the model cannot give.
 std::string text_of(const nf_model& model, Token token) {
   if (token == kNoToken) return {};
-  if (!model.tokenizer_status.ok() || !model.tokenizer.contains(token)) return std::string("[").append(std::to_string(token)) + "]";
+  if (!model.tokenizer_status.ok() || !model.tokenizer.contains(token))
+    return std::string("[").append(std::to_string(token)) + "]";
   return detokenize(model, {&token, 1}, NF_NO_BOS | NF_SPECIAL);
 }
 
@@ -163,9 +164,9 @@ std::string Lockstep::measure(size_t index, const Window& window) {
   std::vector<std::string> texts = texts_of(model, text.from(first_text));
   texts.emplace_back();  // for a row with no target
 
-  const size_t most_rows = min<size_t>(rows_at_once(reference->sequence()), window.rows);
+  const size_t most_rows = rows_at_once(reference->sequence());
   const Session* const sessions[] = {reference, candidate, middle};
-  const Memory memory = allocate(std::size(sessions) * most_rows * width * sizeof(int32_t));
+  if (!memory) memory = allocate(std::size(sessions) * most_rows * width * sizeof(int32_t));
   const auto buffer = [&](size_t side, size_t row, size_t count) -> Span<int32_t> {
     return {reinterpret_cast<int32_t*>(memory.get()) + (side * most_rows + row) * width, count * width};
   };

@@ -45,6 +45,7 @@ struct Lockstep {
 
   Timing forward{};
   Timing statistics{};
+  Memory memory{};  // for a batch of rows from each side
 
   // One window as a JSON record, for DistributionReport. Its inputs are inside the text, and a row past the last
   // target has none.

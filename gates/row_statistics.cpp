@@ -39,7 +39,13 @@ class Decay {
     return {multiply_high(whole.mantissa, product), whole.shift};
   }
 
+  // The same in Q61, with one multiply: within 2^-49 of itself, plus 2^-60.
+  uint64_t fixed(uint32_t gap) const {
+    return multiply_high(upper_[min<size_t>(gap / kLowerSteps, upper_.size() - 1)], lower_[gap % kLowerSteps]);
+  }
+
  private:
+  static constexpr size_t kLowerSteps = 1 << 12;
   static constexpr size_t kSteps = 1 << (kLogitFractionBits / 2);
   static constexpr size_t kReach = 64;
 
@@ -55,11 +61,15 @@ class Decay {
       coarse_[i] = in_q63(i * kSteps);
     }
     for (size_t i = 0; i < kReach; ++i) whole_[i] = exact(i << kLogitFractionBits);
+    for (size_t i = 0; i < kLowerSteps; ++i) lower_[i] = (*this)(static_cast<int64_t>(i)).fixed() << 2;
+    for (size_t i = 0; i < upper_.size(); ++i) upper_[i] = (*this)(static_cast<int64_t>(i * kLowerSteps)).fixed() << 1;
   }
 
   std::array<uint64_t, kSteps> fine_{};
   std::array<uint64_t, kSteps> coarse_{};
   std::array<Value, kReach + 1> whole_{};
+  std::array<uint64_t, kLowerSteps> lower_{};
+  std::array<uint64_t, (size_t{44} << kLogitFractionBits) / kLowerSteps> upper_{};  // e^-44 is 0 in Q61
 };
 
 // Of two probabilities whose logarithms differ by u, as fractions of the larger:
@@ -179,21 +189,22 @@ Divergence Pair::without_cancellation(Statistic largest_difference) const {
 Distribution::Distribution(Span<const int32_t> logits) : logits_(logits), weights_(logits.size()) {
   if (logits.empty()) throw Error("a row of logits is empty");
   int32_t top = INT32_MIN;
-  for (const int32_t logit : logits) top = max(top, logit);
-  const int32_t* const first = std::find(logits.begin(), logits.end(), top);
-  top_ = static_cast<Token>(first - logits.begin());
+  int32_t second = logits.size() == 1 ? logits[0] : INT32_MIN;
+  for (size_t i = 0; i < logits.size(); ++i) {
+    if (logits[i] < second) continue;  // nearly always
+    second = max(second, min(top, logits[i]));
+    if (logits[i] > top) top_ = static_cast<Token>(i);
+    top = max(top, logits[i]);
+  }
+  margin_ = int64_t{top} - second;
 
   const Decay& decay = Decay::tables();
-  int32_t second = logits.size() == 1 ? top : INT32_MIN;
-  for (const Span<const int32_t> others :
-       {logits.first(static_cast<size_t>(top_)), logits.from(static_cast<size_t>(top_) + 1)}) {
-    for (const int32_t logit : others) second = max(second, logit);
-  }
-  for (size_t i = 0; i < logits.size(); ++i) weights_[i] = decay(int64_t{top} - logits[i]).fixed();
-  weights_[static_cast<size_t>(top_)] = uint64_t{1} << Decay::kBits;
   Wide total;
-  for (const uint64_t weight : weights_) total += Wide{weight, 0};
-  margin_ = int64_t{top} - second;
+  uint64_t* weight = weights_.data();
+  for (const int32_t logit : logits) {
+    total += Wide{* weight++ = decay.fixed(static_cast<uint32_t>(top) - static_cast<uint32_t>(logit)), 0};
+  }
+  total = max(total, Wide{uint64_t{1} << Decay::kBits, 0});  // the top token's weight is rounded down
   const int excess = bit_width(total) - 62;
   log_top_ =
       -round_shift(ln({static_cast<int64_t>((total >> excess).low), excess - Decay::kBits}), kLogBits - kNatBits);
