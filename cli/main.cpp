@@ -31,6 +31,7 @@ std::string overview(const std::vector<Command>& commands) {
   if (!family.empty()) throw Error(one_word + " needs one of its kinds: " + family);
   std::string hint = suggestion(one_word, names);
   if (hint.empty()) hint = suggestion(two_words, names);
+  if (hint.empty() && one_word.starts_with('-')) hint = "; the command comes first, as in nofloat run -m FILE -p TEXT";
   throw Error("there is no command \"" + printable(one_word) + "\"" + (hint.empty() ? "; see nofloat --help" : hint));
 }
 
@@ -38,7 +39,7 @@ int dispatch(std::vector<std::string> words) {
   const std::vector<Command>& commands = all_commands();
   const auto is_help = [](const std::string& word) { return word == "help" || word == "--help" || word == "-h"; };
   if (words.empty()) throw Error("no command: try nofloat --help");
-  if (words[0] == "--version") {
+  if (words[0] == "--version" || words[0] == "version" || words[0] == "-v") {
     print(std::string("nofloat ") + nf_version() + " (arithmetic version " + std::to_string(nf_arithmetic_version()) +
           ")\n");
     return kDone;

@@ -68,7 +68,12 @@ class Parser {
 
  private:
   [[noreturn]] void expected(const std::string& what) const {
-    tree_.fail(at_, "expected " + what + (at_ == tree_.source.size() ? ", but the text ends here" : ""));
+    const char found = source_[at_];
+    const char* const hint = at_ == tree_.source.size()     ? ", but the text ends here"
+                             : found == '/' || found == '#' ? ": JSON has no comments"
+                             : found == '`'                 ? ": remove the Markdown fence"
+                                                            : "";
+    tree_.fail(at_, "expected " + what + hint);
   }
   bool take(char c) {
     if (source_[at_] != c) return false;
@@ -116,6 +121,8 @@ class Parser {
       skip_blanks();
       if (take(close)) return count;
       if (!take(',')) expected(std::string("',' or '") + close + "'");
+      skip_blanks();
+      if (source_[at_] == close) tree_.fail(at_, "JSON allows no comma after the last item");
     }
   }
 

@@ -35,7 +35,10 @@ TEST_CASE("JSON values are read exactly, after a byte-order mark and with CRLF")
 }
 
 TEST_CASE("a syntax error gives its line and column") {
-  CHECK(refusal("{\n  \"é\": 1,\n}") == "f:3:1: expected a key in double quotes");
+  CHECK(refusal("{\n  \"é\": 1,\n}") == "f:3:1: JSON allows no comma after the last item");
+  CHECK(refusal("{a: 1}") == "f:1:2: expected a key in double quotes");
+  CHECK(refusal("// note\n[]") == "f:1:1: expected a value: JSON has no comments");
+  CHECK(refusal("```json\n[]\n```") == "f:1:1: expected a value: remove the Markdown fence");
   CHECK(refusal("[\"é\" 2]") == "f:1:6: expected ',' or ']'");
   CHECK(refusal("") == "f:1:1: expected a value, but the text ends here");
   CHECK(refusal("\xFF\xFE{") == "f: this file is in UTF-16: save it as UTF-8");

@@ -8,6 +8,7 @@
 namespace nf {
 
 uint32_t evaluate_cached(const Session& session, Span<const Token> prompt, const std::string& path) {
+  if (path == "-") throw Error("a prompt cache is read and then replaced, so it must be a file, not -");
   const Context& sequence = session.sequence();
   std::error_code absent;
   if (std::filesystem::exists(path, absent) && (std::filesystem::file_size(path, absent) != 0 || absent)) {
