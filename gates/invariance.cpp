@@ -5,6 +5,7 @@
 
 #include "host/hashing.h"
 #include "host/session.h"
+#include "runtime/saved_state.h"
 
 namespace nf {
 namespace {
@@ -41,10 +42,12 @@ class Trial {
       : model_(model), script_(script), variant_(variant), report_(report), pool_(variant.threads) {}
 
   uint32_t size() const { return variant_.tokens; }
+  Span<const Token> tokens() const { return script_.tokens; }
+  Origin origin(uint32_t position) const { return script_.origins[position]; }
 
   // An empty context, which lasts as long as the trial.
-  Context& open() {
-    ContextOptions options = variant_.options;
+  Context& open() { return open(variant_.options); }
+  Context& open(ContextOptions options) {
     options.executor = {parallel_for, this, variant_.threads};
     auto& [context, memory] = contexts_.emplace_back();
     Arena measured;
@@ -215,6 +218,53 @@ void vary_rewinding(Variants& variants) {
   };
 }
 
+// As `chat` runs: each message at once, each reply by token, and the token that ended a reply taken back.
+void vary_chat(Variants& variants) {
+  variants.add("warm, over two turns").play = [](Trial& trial) {
+    Context& context = trial.open();
+    for (uint32_t end = 0; end < trial.size();) {
+      while (end < trial.size() && trial.origin(end) == Origin::kPrompt) ++end;
+      trial.skim(context, end);
+      while (end < trial.size() && trial.origin(end) == Origin::kGenerated) trial.step(context, ++end);
+      if (end == trial.size()) break;
+      check(context.append(0, Origin::kGenerated));
+      check(context.rewind(end));
+    }
+  };
+}
+
+// With no logits until the end, whose digest holds every generated position.
+void vary_replay(Variants& variants) {
+  variants.add("cold, from ids and marks").play = [](Trial& trial) {
+    Context& context = trial.open();
+    for (uint32_t begin = 0, end = 0; begin < trial.size(); begin = end) {
+      while (end < trial.size() && trial.origin(end) == trial.origin(begin)) ++end;
+      check(context.evaluate(trial.tokens().slice(begin, end - begin), trial.origin(begin)));
+    }
+    trial.compare_last(context);
+  };
+}
+
+void vary_restoring(Variants& variants) {
+  variants.add("whole and in part, over other tokens").play = [](Trial& trial) {
+    Context& source = trial.open();
+    trial.skim(source, trial.size() - 1);
+    std::vector<uint8_t> state(static_cast<size_t>(SavedState::size(source)));
+    check(SavedState(source, 0).save(state));
+
+    ContextOptions other = source.options();
+    other.batch = other.batch / 2 + 1;
+    other.capacity = trial.size();
+    Context& context = trial.open(other);
+    trial.stray(context, 4);
+    for (const uint32_t kept : {trial.size() / 2 | 1, trial.size() - 1}) {
+      check(SavedState(context, 0).restore(state, kept));
+      trial.compare_last(context);
+      trial.step(context, kept + 1);
+    }
+  };
+}
+
 // A feature that must not change a bit adds a row.
 constexpr struct Axis {
   const char* name;
@@ -225,7 +275,7 @@ constexpr struct Axis {
     {"batch", vary_batch},        //
     {"context", vary_context},    //
     {"stepping", vary_stepping},  //
-    {"rewinding", vary_rewinding},
+    {"rewinding", vary_rewinding}, {"chat", vary_chat}, {"replay", vary_replay}, {"restore", vary_restoring},
 };
 
 void attempt(const Model& model, Script& script, const Variant& variant, TrialReport& report) {

@@ -65,7 +65,8 @@ TEST_CASE("sound kernels pass on every axis in every mode, and each mode has a h
     CHECK(report.verdict.outcome == Verdict::kPass);
     Axes axes;
     for (const TrialReport& trial : report.trials) axes.insert(trial.axis);
-    for (const char* axis : {"threads", "batch", "context", "stepping", "rewinding"}) CHECK(axes.contains(axis));
+    for (const char* axis : {"threads", "batch", "context", "stepping", "rewinding", "chat", "replay", "restore"})
+      CHECK(axes.contains(axis));
     CHECK(axes.contains("kernels") == (kernels.size() > 1));
     CHECK_FALSE(report.logits == std::exchange(previous, report.logits));
   }
@@ -83,7 +84,8 @@ TEST_CASE("the invariance gate catches a product that depends on the batch, or o
   const Kernels ragged = off_by_one<in_ragged_batches>();
   CHECK(failed_axes(gate({&ragged})).contains("batch"));
   const Kernels single = off_by_one<for_one_token>();
-  CHECK(failed_axes(gate({&single})).contains("stepping"));
+  const Axes failed = failed_axes(gate({&single}));
+  for (const char* axis : {"stepping", "chat", "replay"}) CHECK(failed.contains(axis));
 }
 
 TEST_CASE("the invariance gate catches state that only the calling thread has set up") {
@@ -114,6 +116,20 @@ TEST_CASE("the invariance gate catches a cache that keeps what was rewound") {
     sound().store[1](head, position, key, value);
   };
   CHECK(failed_axes(gate({&defective}, Mode::kLossless, {.layers = 1, .kv_heads = 1})).contains("rewinding"));
+}
+
+TEST_CASE("the invariance gate catches kernels that keep something where a saved state does not look") {
+  Kernels defective = sound();
+  defective.store[1] = [](const KvHead& head, uint32_t position, const int64_t* key, const int64_t* value) {
+    if (position == 0) head.key_shifts[KvHead::kPadding] = static_cast<uint8_t>(value[0]);
+    sound().store[1](head, position, key, value);
+  };
+  defective.attend[1] = [](const Attention& attention) {
+    Attention changed = attention;
+    changed.scale.mantissa -= attention.head->key_shifts[KvHead::kPadding] << 12;
+    sound().attend[1](changed);
+  };
+  CHECK(failed_axes(gate({&defective})) == Axes{"restore"});
 }
 
 TEST_CASE("the invariance gate does not pass with too few tokens or no 8-bit product") {
