@@ -137,7 +137,7 @@ Command chat_command() {
           "Hold a conversation; from a pipe, each line is a message",
           "(-m FILE | -hf OWNER/NAME) [flags]",
           {model_flags(),
-           {"Conversation", {kSystem, kChatFormat, kNoThinking, kCount, kChatJson}},
+           {"Conversation", {kSystem, kChatFormat, kNoThinking, kCount, kIgnoreEos, kChatJson}},
            sampling_flags(kChatTemperature),
            engine_flags(kMode, kChatContext)},
           {"nofloat chat -hf HuggingFaceTB/SmolLM2-135M-Instruct",

@@ -36,6 +36,10 @@ foreach(folder ${test_folders})
 endforeach()
 
 if(TARGET cli_test)
-  add_dependencies(cli_test nofloat_cli)
+  add_subdirectory(examples)
+  add_dependencies(cli_test nofloat_cli static_arena desktop)
+  set_property(SOURCE cli/chat_test.cpp PROPERTY COMPILE_DEFINITIONS
+    NOFLOAT_STATIC_ARENA="$<TARGET_FILE:static_arena>" NOFLOAT_DESKTOP="$<TARGET_FILE:desktop>"
+    NOFLOAT_LIBRARY="$<TARGET_FILE:nofloat_shared>" NOFLOAT_PYTHON_EXAMPLE="${PROJECT_SOURCE_DIR}/examples/generate.py")
   target_compile_definitions(cli_test PRIVATE NOFLOAT_PROGRAM="$<TARGET_FILE:nofloat_cli>")
 endif()
