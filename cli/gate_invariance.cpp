@@ -1,4 +1,6 @@
 // cli/gate_invariance.cpp: nofloat gate invariance. Each mode is one item of a sharded job.
+#include <numeric>
+
 #include "cli/commands.h"
 #include "cli/engine.h"
 #include "cli/gate.h"
@@ -13,21 +15,20 @@ namespace {
 
 constexpr Flag kOneMode{"", "--mode", "MODE", "only lossless, w8a8 or hybrid (default: each that the file can use)"};
 constexpr Flag kTokens{"-n", "--tokens", "N",
-                       "how many tokens to run (default: all of the input, or 24 built-in ones)"};
+                       "tokens to run, repeating a short input (default: all of it, and at least 24)"};
 constexpr Flag kPortableTokens{"", "--portable-tokens", "N",
                                "how many of them on the slow portable kernels (default 4)"};
 
-// The gates' own prompts, over and over; with no tokenizer, ids that count up.
-std::vector<Token> built_in_tokens(const nf_model& model, size_t count) {
+constexpr size_t kUsualTokens = 24;
+
+// The gates' own prompts; with no tokenizer, ids that count up.
+std::vector<Token> built_in_tokens(const nf_model& model) {
   std::string text;
   for (const char* prompt : kGatePrompts) text.append(prompt).append("\n");
-  std::vector<Token> tokens = model.tokenizer_status.ok() ? tokenize(model, text) : std::vector<Token>{};
-  const size_t period = tokens.size();
-  for (size_t i = period; i < count; ++i) {
-    tokens.push_back(period != 0 ? tokens[i - period] : static_cast<Token>(i % model.vocabulary()));
-  }
-  tokens.resize(count);
-  return tokens;
+  if (model.tokenizer_status.ok()) return tokenize(model, text);
+  std::vector<Token> ids(model.vocabulary());
+  std::iota(ids.begin(), ids.end(), 0);
+  return ids;
 }
 
 std::string record_of(const InvarianceReport& report, const InvarianceOptions& options) {
@@ -100,19 +101,20 @@ GateResult merge(const Arguments& /*arguments*/, const Json& job, const std::vec
 }
 
 GateResult gate(const Arguments& arguments) {
-  const uint32_t count = arguments.integer(kTokens, 24U, 0U, Config::kMaxContext);
+  std::optional<size_t> count;
+  if (arguments.has(kTokens)) count = arguments.integer(kTokens, 0U, 0U, Config::kMaxContext);
   InvarianceOptions options;
   options.portable_tokens = arguments.integer(kPortableTokens, options.portable_tokens, 4U, Config::kMaxContext);
   std::optional<Input> input;
-  if (arguments.has(kPrompt) || arguments.has(kFile) || arguments.has(kIds)) input = read_input(arguments);
+  if (arguments.has(kPrompt) || arguments.has(kFile) || arguments.has(kIds) || arguments.has(kMessages))
+    input = read_input(arguments);
 
   Engine engine(arguments);
   const Model& model = engine.model().weights;
-  std::vector<Token> tokens = input ? input->prompt(engine.model()) : built_in_tokens(engine.model(), count);
-  if (arguments.has(kTokens)) {
-    if (count > tokens.size()) throw Error("the input has " + std::to_string(tokens.size()) + " tokens, fewer than -n");
-    tokens.resize(count);
-  }
+  const std::vector<Token> given = input ? input->prompt(engine.model()) : built_in_tokens(engine.model());
+  const size_t usual = max(input ? given.size() : 0, min<size_t>(kUsualTokens, model.config.context_length));
+  std::vector<Token> tokens(count.value_or(usual));
+  for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = given[i % given.size()];
   const ContextOptions baseline = engine.open(max<size_t>(tokens.size(), 1), 0).sequence().options();
   options.kernels = {baseline.kernels};
   for (const Kernels* kernels : all_kernels()) {

@@ -270,12 +270,9 @@ constexpr struct Axis {
   const char* name;
   void (*vary)(Variants& variants);
 } kAxes[] = {
-    {"kernels", vary_kernels},    //
-    {"threads", vary_threads},    //
-    {"batch", vary_batch},        //
-    {"context", vary_context},    //
-    {"stepping", vary_stepping},  //
-    {"rewinding", vary_rewinding}, {"chat", vary_chat}, {"replay", vary_replay}, {"restore", vary_restoring},
+    {"kernels", vary_kernels}, {"threads", vary_threads},   {"batch", vary_batch},
+    {"context", vary_context}, {"stepping", vary_stepping}, {"rewinding", vary_rewinding},
+    {"chat", vary_chat},       {"replay", vary_replay},     {"restore", vary_restoring},
 };
 
 void attempt(const Model& model, Script& script, const Variant& variant, TrialReport& report) {
