@@ -22,6 +22,8 @@ Command gate_tokens_command();
 Command gate_distribution_command();
 Command gate_peer_command();
 Command gate_invariance_command();
+Command gate_suite_command();
+Command verify_command();
 Command gate_merge_command();
 
 // In the order of the help.

@@ -55,6 +55,7 @@ GateResult merge(const Arguments& arguments) {
   const ShardSet shards(arguments.operands());
   for (const Command& command : all_commands()) {
     if (command.name != shards.kind() || command.merge == nullptr) continue;
+    if (arguments.has(kJunit) && command.name != "gate suite") throw Error("--junit is for the shards of a suite");
     return command.merge(arguments, shards.job(), shards.records());
   }
   throw Error("cannot merge shards of \"" + printable(shards.kind()) + "\"");
@@ -123,7 +124,7 @@ Command gate_merge_command() {
   return {.name = "gate merge",
           .summary = "Join the shards of a gate or suite into its report",
           .usage = "SHARD... [flags]",
-          .groups = {{"Report", {kOut, kJson}}},
+          .groups = {{"Report", {kOut, kJunit, kJson}}},
           .examples = {"nofloat gate merge shards --out report", "nofloat gate merge 1.json 2.json 3.json --json"},
           .run = run_gate,
           .operand = "SHARD...",

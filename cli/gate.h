@@ -13,6 +13,7 @@ namespace nf::cli {
 
 inline constexpr Flag kOut{"", "--out", "DIR", "also write the report there; nothing is ever overwritten"};
 inline constexpr Flag kShard{"", "--shard", "I/N", "do part I of N for gate merge, into --out or standard output"};
+inline constexpr Flag kJunit{"", "--junit", "FILE", "write a suite's results as JUnit XML; never overwrites"};
 
 // All but the timings are the same bytes on every machine.
 struct GateResult {

@@ -19,13 +19,6 @@ constexpr Flag kMinAgreement{"", "--min-top1", "X", "fail below this share of eq
 constexpr Flag kMaxKl{"", "--max-kl", "X", "fail above this mean KL (default 0.003)"};
 constexpr Flag kMaxMargin{"", "--max-margin", "X", "fail if a flip overturns a wider gap in logits (default 0.5)"};
 
-// Control tokens show. Ids stand in for text that the model cannot give.
-std::string text_of(const nf_model& model, Span<const Token> tokens) {
-  bool known = model.tokenizer_status.ok();
-  for (const Token token : tokens) known = known && model.tokenizer.contains(token);
-  return known ? detokenize(model, tokens, NF_NO_BOS | NF_SPECIAL) : format_ids(tokens);
-}
-
 // From a report of that prompt alone.
 std::string prompt_record(const nf_model& model, const TokenReport& report) {
   const PromptReport& result = report.prompts[0];

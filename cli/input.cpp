@@ -79,4 +79,10 @@ std::string format_ids(Span<const Token> ids) {
   return text;
 }
 
+std::string text_of(const nf_model& model, Span<const Token> tokens) {
+  bool known = model.tokenizer_status.ok();
+  for (const Token token : tokens) known = known && model.tokenizer.contains(token);
+  return known ? detokenize(model, tokens, NF_NO_BOS | NF_SPECIAL) : format_ids(tokens);
+}
+
 }  // namespace nf::cli

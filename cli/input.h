@@ -49,5 +49,7 @@ Input read_input(const Arguments& arguments);
 // Ids between commas or white space, with or without brackets around them.
 std::vector<Token> parse_ids(std::string_view text);
 std::string format_ids(Span<const Token> ids);
+// Control tokens show. Ids stand in for text that the model cannot give.
+std::string text_of(const nf_model& model, Span<const Token> tokens);
 
 }  // namespace nf::cli

@@ -80,7 +80,9 @@ const std::vector<Command>& all_commands() {
       gate_distribution_command(),
       gate_peer_command(),
       gate_invariance_command(),
+      gate_suite_command(),
       gate_merge_command(),
+      verify_command(),
   };
   // clang-format on
   return kCommands;

@@ -1,10 +1,16 @@
 // cli/run.cpp: nofloat run.
+#include "cli/run.h"
+
+#include <future>
+
 #include "cli/commands.h"
 #include "cli/engine.h"
 #include "cli/generation.h"
 #include "cli/input.h"
 #include "cli/terminal.h"
+#include "gates/receipt.h"
 #include "gates/timing.h"
+#include "host/files.h"
 #include "host/prompt_cache.h"
 
 namespace nf::cli {
@@ -18,7 +24,9 @@ constexpr Flag kPromptCache{"", "--prompt-cache", "FILE",
 
 constexpr const char* kStopReasons[] = {"eos", "length", "stop", "context_full", "closed"};
 
-int run(const Arguments& arguments) {
+}  // namespace
+
+int run_text(const Arguments& arguments, const RunReader& reader) {
   const int32_t count = arguments.integer(kCount, 256, -1, INT32_MAX);
   const std::vector<std::string> stops = arguments.all(kStop);
   std::vector<const char*> stop_strings(stops.size());
@@ -36,11 +44,14 @@ int run(const Arguments& arguments) {
                                  nullptr,
                                  nullptr};
   const Input input = read_input(arguments);
+  if (arguments.has(kReceipt)) const OutputFile writable(arguments.required(kReceipt), IfExists::kFail);
 
   Engine engine(arguments);
   const std::vector<Token> prompt = input.prompt(engine.model());
   const Session session = engine.open(prompt.size(), static_cast<uint32_t>(count));
   engine.note_idle_mode();
+  std::future<Digest> model_hash;
+  if (arguments.has(kReceipt)) model_hash = std::async(std::launch::async, hash_model, std::cref(engine.files()));
 
   Timing prefill;
   uint32_t cached = 0;
@@ -53,11 +64,16 @@ int run(const Arguments& arguments) {
     }
     if (count != 0) call_api(nf_logits, session.handle(), &row);
   });
-  Reply reply(!arguments.has(kJson));
+  Reply reply(!arguments.has(kJson) && !reader);
   int32_t reason = NF_STOP_LENGTH;
   Timing decode;
   if (count != 0) decode.add(0, [&] { reason = reply.generate(session, generation); });
-  if (reason == NF_STOP_CALLER) return kDone;
+  if (arguments.has(kReceipt)) {
+    const Receipt receipt = Receipt::of(session.sequence(), prompt.size(), generation.sampling, model_hash.get());
+    write_file(arguments.required(kReceipt), receipt.json(), IfExists::kFail);
+  }
+  if (reader) reader(session, prompt.size(), reply.text());
+  if (reader || reason == NF_STOP_CALLER) return kDone;
 
   nf_context_info info;
   call_api(nf_context_describe, session.handle(), &info);
@@ -82,21 +98,19 @@ int run(const Arguments& arguments) {
   return kDone;
 }
 
-}  // namespace
-
 Command run_command() {
   return {"run",
           "Continue a text",
           "(-m FILE | -hf OWNER/NAME) (-p TEXT | -f FILE | --messages FILE | --ids 1,2,3) [flags]",
           {model_flags(),
            input_flags(),
-           {"Generation", {kCount, kIgnoreEos, kStop, kStopIds, kPromptCache, kJson}},
+           {"Generation", {kCount, kIgnoreEos, kStop, kStopIds, kPromptCache, kReceipt, kJson}},
            sampling_flags(),
            engine_flags()},
           {R"(nofloat run -hf HuggingFaceTB/SmolLM2-135M-Instruct -p "The capital of France is" -n 12)",
            "nofloat run -m model.gguf -f prompt.txt --mode w8a8 --temp 0.8 -s 7 --json",
            "nofloat run -m model.gguf --messages chat.json --prompt-cache chat.state"},
-          run};
+          [](const Arguments& arguments) { return run_text(arguments, {}); }};
 }
 
 }  // namespace nf::cli

@@ -19,8 +19,9 @@ struct JsonTree {
   // A container's children follow it, each with its own children.
   struct Node {
     Range key;
-    Range text;         // a container's size is its number of children
-    uint32_t at = 0;    // in the source
+    Range text;       // a container's size is its number of children
+    uint32_t at = 0;  // in the source
+    uint32_t end = 0;
     uint32_t next = 0;  // the node after this one and its children
     Json::Kind kind{};
   };
@@ -108,6 +109,7 @@ class Parser {
       node.kind = literal();
       node.text.size = at_ - node.at;
     }
+    node.end = at_;
     node.next = static_cast<uint32_t>(tree_.nodes.size());
     tree_.nodes[index] = node;
   }
@@ -226,6 +228,10 @@ JsonDocument::JsonDocument(std::string text, std::string_view name) {
 }
 
 JsonDocument JsonDocument::read(const std::string& path) { return {read_file(path, kMaxBytes), path}; }
+
+std::string_view JsonDocument::text() const { return tree_->source; }
+
+std::pair<size_t, size_t> Json::range() const { return {tree_->nodes[index_].at, tree_->nodes[index_].end}; }
 
 Kind Json::kind() const { return tree_ == nullptr || absent_ ? Kind::kNull : tree_->nodes[index_].kind; }
 

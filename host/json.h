@@ -47,6 +47,8 @@ class Json {
   Iterator end() const;
   Json at(size_t index) const;   // in linear time; null past the end
   std::string_view key() const;  // of a member
+  // Where a value that is not absent begins and ends in its document's text.
+  std::pair<size_t, size_t> range() const;
 
   // Throws `<name>:<line>:<column>: "<key>" <complaint>`.
   [[noreturn]] void fail(std::string_view complaint) const;
@@ -86,6 +88,7 @@ class JsonDocument {
   static JsonDocument read(const std::string& path);
 
   Json root() const { return {tree_.get(), 0}; }
+  std::string_view text() const;  // less any byte-order mark
 
  private:
   std::shared_ptr<const JsonTree> tree_;

@@ -1,0 +1,264 @@
+// cli/suite_file.cpp: reads a suite against the commands' own tables of flags, and records into it.
+#include "cli/suite_file.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "cli/commands.h"
+#include "cli/engine.h"
+#include "cli/input.h"
+#include "cli/run.h"
+#include "gates/receipt.h"
+#include "host/files.h"
+#include "host/utf8.h"
+
+namespace nf::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Names = std::vector<std::string_view>;
+
+const Names kCaseKeys = {"name", "note", "gate", "optional"};
+// A case that gives one of a group's keys takes none of them from the defaults.
+const Names kRivals[] = {{"model", "hf-repo", "hf-file"}, {"prompt", "file", "ids", "messages"}};
+
+// "max_KL" and "--max-kl" are both "max-kl".
+std::string plain_key(std::string_view key) {
+  std::string plain = lower_case(key.substr(min(key.find_first_not_of('-'), key.size())));
+  std::replace(plain.begin(), plain.end(), '_', '-');
+  return plain;
+}
+
+bool among(const Names& names, std::string_view name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+// An object's members by their plain keys, all of which are known.
+std::map<std::string, Json> members_of(const Json& object, const Names& known, const std::string& place) {
+  if (object.found() && !object.is_object()) object.fail("should be an object");
+  std::map<std::string, Json> members;
+  for (const Json member : object) {
+    const std::string key = plain_key(member.key());
+    if (!among(known, key)) {
+      std::string hint = suggestion(key, known);
+      for (size_t i = 0, count = hint.empty() ? known.size() : 0; i < count; ++i)
+        hint.append(i == 0 ? "; its keys are " : ", ").append(known[i]);
+      member.fail("is not a key of " + place + hint);
+    }
+    if (!members.emplace(key, member).second) member.fail("appears twice");
+  }
+  return members;
+}
+
+Json member_of(const Json& object, std::string_view key) {
+  if (object.is_object()) {
+    for (const Json member : object) {
+      if (plain_key(member.key()) == key) return member;
+    }
+  }
+  return object[key];
+}
+
+// Each kind of case, with the command that runs it.
+std::map<std::string_view, const Command*> kinds_of_case() {
+  std::map<std::string_view, const Command*> kinds;
+  for (const Command& command : all_commands()) {
+    if (command.name == "run") kinds["golden"] = &command;
+    if (command.gate == nullptr || command.name == "gate suite" || command.name == "gate merge") continue;
+    kinds[command.name.substr(command.name.find(' ') + 1)] = &command;
+  }
+  return kinds;
+}
+
+// By key. Those that choose where output goes belong to the suite, and a receipt is only read.
+std::map<std::string_view, Flag> flags_of(const Command& command) {
+  std::map<std::string_view, Flag> flags;
+  for (const FlagGroup& group : command.groups) {
+    for (const Flag& flag : group.flags) flags.emplace(flag.long_name.substr(2), flag);
+  }
+  for (const Flag& flag : {kJson, kOut, kShard, kReceipt}) flags.erase(flag.long_name.substr(2));
+  if (command.name == "verify") flags.emplace("receipt", kReceipt);
+  return flags;
+}
+
+Names keys_of(const Command& command) {
+  Names keys = kCaseKeys;
+  if (command.gate == nullptr) keys.emplace_back("expect");
+  for (const auto& [key, flag] : flags_of(command)) keys.push_back(key);
+  return keys;
+}
+
+// A list repeats the flag, but a list of ids is one value.
+std::vector<std::string> values_of(const Json& value) {
+  if (value.is_string()) return {std::string(value.string())};
+  if (value.kind() == Json::Kind::kNumber) {
+    const std::string_view number = value.number();
+    return {std::string(number.substr(0, number.size() - (number.ends_with(".0") ? 2 : 0)))};
+  }
+  if (!value.is_array()) value.fail("should be text, a number or a list");
+  if (value.at(0).kind() == Json::Kind::kNumber) return {format_ids(read_ids(value))};
+  std::vector<std::string> values;
+  for (const Json element : value) {
+    for (std::string& text : values_of(element)) values.push_back(std::move(text));
+  }
+  return values;
+}
+
+std::string model_name(std::string_view path) { return fs::path(path).lexically_normal().generic_string(); }
+
+}  // namespace
+
+SuiteFile::SuiteFile(const std::string& path)
+    : path_(path), bytes_(read_file(path, JsonDocument::kMaxBytes)), document_(bytes_, path) {
+  const Json root = document_.root();
+  members_of(root, {"note", "defaults", "sha256", "cases"}, "a suite");
+  std::set<std::string_view> any_key;
+  for (const auto& [kind, command] : kinds_of_case()) {
+    for (const std::string_view key : keys_of(*command)) any_key.insert(key);
+  }
+  any_key.erase("name");
+  any_key.erase("expect");
+  members_of(member_of(root, "defaults"), {any_key.begin(), any_key.end()}, "the defaults");
+
+  const Json list = member_of(root, "cases");
+  if (!list.is_array()) list.fail(list.absent() ? "is missing" : "should be a list");
+  std::set<std::string> names;
+  std::set<std::string> models;
+  for (const Json source : list) {
+    cases_.push_back(read_case(source));
+    if (!names.insert(cases_.back().name).second) member_of(source, "name").fail("is that of an earlier case");
+    for (const SuiteCase::Model& model : cases_.back().models) models.insert(model.name);
+  }
+  const Json pins = member_of(root, "sha256");
+  if (pins.found() && !pins.is_object()) pins.fail("should be an object that gives each model's hash");
+  for (const Json pin : pins) {
+    const std::string name = model_name(pin.key());
+    if (!models.contains(name))
+      pin.fail("is not a model of any case" + suggestion(name, {models.begin(), models.end()}));
+    if (!pins_.emplace(name, to_hex(read_digest(pin).bytes)).second) pin.fail("appears twice");
+  }
+}
+
+SuiteCase SuiteFile::read_case(const Json& source) const {
+  const Json defaults = member_of(document_.root(), "defaults");
+  const Json gate = member_of(member_of(source, "gate").found() ? source : defaults, "gate");
+  SuiteCase result{.source = source, .name = {}, .gate = lower_case(gate.string("golden"))};
+  Names kinds;
+  for (const auto& [kind, command] : kinds_of_case()) {
+    kinds.push_back(kind);
+    if (kind == result.gate || command->name == result.gate) result.gate = kind, result.command = command;
+  }
+  if (result.command == nullptr) {
+    std::string listed;
+    for (const std::string_view kind : kinds) listed.append(listed.empty() ? "" : ", ").append(kind);
+    gate.fail("should be one of " + listed + suggestion(result.gate, kinds));
+  }
+
+  const std::map<std::string, Json> own =
+      members_of(source, keys_of(*result.command), "a case of the kind " + result.gate);
+  std::map<std::string, Json> members = own;
+  for (const Json member : defaults) {
+    const std::string key = plain_key(member.key());
+    const auto displaces = [&](const Names& rivals) {
+      return among(rivals, key) &&
+             std::any_of(own.begin(), own.end(), [&](const auto& given) { return among(rivals, given.first); });
+    };
+    if (std::none_of(std::begin(kRivals), std::end(kRivals), displaces)) members.emplace(key, member);
+  }
+  result.name = member_of(source, "name").string();
+  if (result.name.empty() || printable(result.name) != result.name)
+    members["name"].fail("should be one short line of text");
+  result.optional = members["optional"].boolean(false);
+  members_of(members["expect"], {"ids", "text", "digest"}, "\"expect\"");
+  result.expected = Golden::read(member_of(members["expect"], "ids"), member_of(members["expect"], "text"),
+                                 member_of(members["expect"], "digest"));
+
+  const fs::path folder = fs::path(path_).has_parent_path() ? fs::path(path_).parent_path() : ".";
+  for (const auto& [key, flag] : flags_of(*result.command)) {
+    const Json& value = members[std::string(key)];
+    if (flag.value.empty() && value.boolean(false)) result.flags.emplace_back(flag.long_name);
+    if (flag.value.empty() || !value.found()) continue;
+    if (key == "model" || key == "reference") {
+      result.models.push_back({model_name(value.string()), {"-m", (folder / value.string()).string()}});
+    }
+    for (const std::string& text : values_of(value)) {
+      const std::string given = flag.value == "FILE" && key != "hf-file" ? (folder / text).string() : text;
+      result.flags.push_back(key == "receipt" ? given : std::string(flag.long_name) + "=" + given);
+    }
+  }
+  if (members["model"].found() == members["hf-repo"].found())
+    source.fail("should give either \"model\" or \"hf-repo\", unless the defaults do");
+  if (members["hf-repo"].found()) {
+    const std::string repository(members["hf-repo"].string());
+    const std::string file(members["hf-file"].string(""));
+    result.models.push_back({file.empty() ? repository : repository + "/" + file, {"-hf", repository, "-hff", file}});
+  }
+  return result;
+}
+
+std::string SuiteFile::pin(const std::string& model) const { return pins_.contains(model) ? pins_.at(model) : ""; }
+
+std::string SuiteFile::hash() const {
+  Sha256 hash;
+  hash.add(bytes_of(to_text(document_.root())));
+  return to_hex(hash.finish().bytes);
+}
+
+void SuiteFile::record(const SuiteCase& golden, const Json& result) {
+  const Json expect = member_of(golden.source, "expect");
+  Members members;
+  JsonWriter whole;
+  whole.begin_object();
+  for (const char* key : {"ids", "text", "digest"}) {
+    whole.key(key).raw(to_text(result[key]));
+    const Json old = member_of(expect, key);
+    if (!old.absent() && to_text(old) != to_text(result[key])) members.emplace_back(old.key(), to_text(result[key]));
+  }
+  if (expect.size() != 0) return set_members(expect, members);
+  set_members(golden.source, {{std::string(expect.key()), whole.end_object().text()}});
+}
+
+// A new member follows the last, after the same white space as leads to the first.
+void SuiteFile::set_members(const Json& object, const Members& members) {
+  const std::string_view text = document_.text();
+  const size_t inside = object.range().first + 1;
+  const std::string_view gap = text.substr(inside, text.find_first_not_of(" \t\r\n", inside) - inside);
+  const size_t end = object.size() == 0 ? inside : object.at(object.size() - 1).range().second;
+  for (const auto& [key, value] : members) {
+    if (!object[key].absent()) {
+      edits_[object[key].range()] = value;
+      continue;
+    }
+    std::string& added = edits_[{end, end}];
+    if (object.size() != 0 || !added.empty()) added.append(",").append(gap.empty() ? " " : gap);
+    added += json_string(key) + ": " + value;
+  }
+}
+
+void SuiteFile::save() {
+  const Json pins = member_of(document_.root(), "sha256");
+  if (pins.found()) {
+    set_members(pins, {new_pins_.begin(), new_pins_.end()});
+  } else if (!new_pins_.empty()) {
+    JsonWriter json;
+    json.begin_object();
+    for (const auto& [model, sha256] : new_pins_) json.member(model, sha256);
+    set_members(document_.root(), {{std::string(pins.key()), json.end_object().text()}});
+  }
+  if (edits_.empty()) return;
+
+  const std::string_view text = document_.text();
+  std::string edited = bytes_.substr(0, bytes_.size() - text.size());  // a byte-order mark
+  size_t copied = 0;
+  for (const auto& [range, replacement] : edits_) {
+    edited.append(text.substr(copied, range.first - copied)).append(replacement);
+    copied = range.second;
+  }
+  if (!fs::is_regular_file(path_) || read_file(path_) != bytes_) {
+    throw Error(printable(path_) + " is not the file that it was when the run began, so nothing was recorded");
+  }
+  write_file(path_, edited.append(text.substr(copied)));
+}
+
+}  // namespace nf::cli

@@ -1,0 +1,89 @@
+// cli/verify.cpp: nofloat verify.
+#include <future>
+
+#include "cli/commands.h"
+#include "cli/engine.h"
+#include "cli/gate.h"
+#include "cli/input.h"
+#include "cli/terminal.h"
+#include "gates/receipt.h"
+#include "gates/timing.h"
+#include "host/progress.h"
+
+namespace nf::cli {
+namespace {
+
+// The file is hashed while it runs. If it is the wrong one, that explains whatever became of the replay.
+Replay check_receipt(const Receipt& receipt, Engine& engine) {
+  if (receipt.arithmetic_version != kArithmeticVersion) {
+    return {{Verdict::kSkip,
+             {"the receipt is of arithmetic version " + std::to_string(receipt.arithmetic_version) +
+              ", and this build has version " + std::to_string(kArithmeticVersion)}}};
+  }
+  const auto hash = std::async(std::launch::async, hash_model, std::cref(engine.files())).share();
+  try {
+    const Session session = engine.open(receipt.tokens.size(), 0);
+    ProgressLine progress("verify");
+    Replay result = replay(receipt, *session.handle(), [&](uint64_t done, uint64_t total) {
+      if (hash.wait_for(std::chrono::seconds(0)) == std::future_status::ready && !(hash.get() == receipt.model)) {
+        throw Error("wrong model");
+      }
+      progress.update(done, total);
+    });
+    if (hash.get() == receipt.model) return result;
+  } catch (const Error&) {
+    if (hash.get() == receipt.model) throw;
+  }
+  return {{Verdict::kFail,
+           {"wrong model: the receipt was made with a file whose SHA-256 is " + to_hex(receipt.model.bytes) +
+            ", and that of this one is " + to_hex(hash.get().bytes)}}};
+}
+
+GateResult gate(const Arguments& arguments) {
+  const Receipt receipt = Receipt::read(JsonDocument::read(arguments.operand()).root());
+  const std::string mode = kModeNames[static_cast<size_t>(receipt.mode)];
+  Engine engine(arguments, receipt.mode);
+  Replay result;
+  Timing timing;
+  timing.add(receipt.tokens.size(), [&] { result = check_receipt(receipt, engine); });
+
+  JsonWriter json;
+  json.begin_object().member("verdict", result.verdict.name()).key("reasons").array(result.verdict.reasons);
+  json.key("first_difference");
+  result.first_difference ? json.value(*result.first_difference) : json.null();
+  json.member("mode", mode).member("arithmetic_version", kArithmeticVersion);
+  json.member("prompt_tokens", receipt.prompt_size).member("generated_tokens", receipt.generated().size());
+  const std::string summary = std::to_string(receipt.prompt_size) + " prompt and " +
+                              std::to_string(receipt.generated().size()) + " generated tokens, " + mode;
+  std::string table = padded("receipt", 9) + summary + "\n";
+  if (result.verdict.outcome == Verdict::kPass) {  // only then is the text worth believing
+    const std::string prompt = text_of(engine.model(), receipt.prompt());
+    const std::string text = text_of(engine.model(), receipt.generated());
+    const std::string digest = to_hex(receipt.digests.back().bytes);
+    json.member("prompt", prompt).member("text", text).member("digest", digest);
+    table += padded("prompt", 9) + json_string(prompt) + "\n" + padded("reply", 9) + json_string(text) + "\n" +
+             padded("digest", 9) + digest + "\n";
+  }
+  return {.verdict = result.verdict,
+          .json = json.end_object().text(),
+          .summary = summary,
+          .table = table,
+          .timings = JsonWriter().begin_object().member("seconds", timing.seconds().places(3)).end_object().text()};
+}
+
+}  // namespace
+
+Command verify_command() {
+  return {.name = "verify",
+          .summary = "Replay a receipt, and name the first position that differs",
+          .usage = "RECEIPT (-m FILE | -hf OWNER/NAME) [flags]",
+          .groups = {model_flags(),
+                     {"Report", {kOut, kJson}},
+                     {"Engine (none of these changes a result)", {kKernel, kThreads, kBatch, kContextSize}}},
+          .examples = {"nofloat verify receipt.json -m model.gguf"},
+          .run = run_gate,
+          .operand = "RECEIPT",
+          .gate = gate};
+}
+
+}  // namespace nf::cli
