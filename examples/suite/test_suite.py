@@ -12,16 +12,16 @@ NOFLOAT = os.environ.get("NOFLOAT", "nofloat")
 SUITE = os.environ.get("SUITE", str(Path(__file__).with_name("suite.json")))
 
 
-def gate_suite(flag: str) -> Any:
+def cases(flag: str) -> list[Any]:
     command = [NOFLOAT, "gate", "suite", SUITE, "--json", flag]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
     assert done.returncode in (0, 1), done.stderr
-    return json.loads(done.stdout)
+    return list(json.loads(done.stdout)["cases"])
 
 
-@pytest.mark.parametrize("name", gate_suite("--list")["cases"])
+@pytest.mark.parametrize("name", cases("--list"))
 def test_case(name: str) -> None:
-    (case,) = gate_suite(f"--only={name}")["cases"]
+    (case,) = cases(f"--only={name}")
     reasons = "; ".join(case["reasons"])
     if case["excused"]:
         pytest.skip(reasons)
