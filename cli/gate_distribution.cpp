@@ -207,7 +207,9 @@ GateResult gate_distribution(const Arguments& arguments) {
 // A base file brings its own text, which one that is given must start with.
 std::vector<Token> base_file_tokens(const Arguments& arguments, const PeerLogits& peer, const nf_model& model) {
   if (arguments.has(kPeerSplit)) throw Error("a base file fixes which rows are scored: leave out --split");
-  if (!arguments.has(kPrompt) && !arguments.has(kFile) && !arguments.has(kIds)) return peer.tokens();
+  if (!arguments.has(kPrompt) && !arguments.has(kFile) && !arguments.has(kIds) && !arguments.has(kMessages)) {
+    return peer.tokens();
+  }
   const std::vector<Token> given = read_corpus(arguments).tokens(model);
   const auto theirs = std::mismatch(peer.tokens().begin(), peer.tokens().end(), given.begin(), given.end()).first;
   if (theirs == peer.tokens().end()) return peer.tokens();

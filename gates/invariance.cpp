@@ -48,7 +48,7 @@ class Trial {
   // An empty context, which lasts as long as the trial.
   Context& open() { return open(variant_.options); }
   Context& open(ContextOptions options) {
-    options.executor = {parallel_for, this, variant_.threads};
+    options.executor = {variant_.threads > 1 ? parallel_for : nullptr, this, variant_.threads};
     auto& [context, memory] = contexts_.emplace_back();
     Arena measured;
     check(context.plan(model_, options, measured));

@@ -132,6 +132,10 @@ TEST_CASE("the invariance gate catches kernels that keep something where a saved
   CHECK(failed_axes(gate({&defective})) == Axes{"restore"});
 }
 
+TEST_CASE("the invariance gate passes on one thread with a state of several checksum pieces") {
+  CHECK(gate({&sound()}, Mode::kLossless, {.layers = 8, .kv_heads = 4}).verdict.outcome == Verdict::kPass);
+}
+
 TEST_CASE("the invariance gate does not pass with too few tokens or no 8-bit product") {
   CHECK(gate({&sound()}, Mode::kLossless, {}, 7).verdict.outcome == Verdict::kSkip);
   CHECK(gate({&sound()}, Mode::kW8a8, {.types = kOnlyF32}).verdict.outcome == Verdict::kSkip);
