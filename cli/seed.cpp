@@ -51,6 +51,7 @@ TensorType chosen_type(const Arguments& arguments) {
     names.push_back(lower_case(type_info(types.back()).name));
   }
   std::vector<const char*> choices;
+  choices.reserve(names.size());
   for (const std::string& name : names) choices.push_back(name.c_str());
   return arguments.has(kType) ? types[arguments.choice(kType, 0, choices)] : TensorType::kQ8_0;
 }
@@ -59,6 +60,7 @@ Recipe chosen_shape(const Arguments& arguments) {
   constexpr const char* kOutlierNames[] = {"none", "usual", "massive"};
   constexpr const char* kScalingNames[] = {"none", "linear", "yarn"};
   std::vector<const char*> architectures;
+  architectures.reserve(std::size(kArchitectures));
   for (const Architecture& architecture : kArchitectures) architectures.push_back(architecture.name);
 
   Recipe recipe = kBenchmarkRecipe;
