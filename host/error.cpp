@@ -9,7 +9,7 @@ void check(const Status& status, std::string_view subject) {
   if (status.ok()) return;
   char message[1024];
   const std::string prefix = subject.empty() ? "" : printable(subject) + ": ";
-  throw Error(prefix + describe(status, message).data());
+  throw Error(prefix + describe(status, message).data(), status.code);
 }
 
 std::string printable(std::string_view text) {

@@ -12,7 +12,13 @@ namespace nf {
 // Its message is one line, with no full stop, that a user can act on.
 class Error : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  explicit Error(const std::string& message, Code code = Code::kOk) : std::runtime_error(message), code_(code) {}
+
+  // Of the status behind it, or kOk if there was none.
+  Code code() const { return code_; }
+
+ private:
+  Code code_;
 };
 
 // Throws an Error that describes the status, unless it is ok. With a subject, such as a path, the message starts with

@@ -26,6 +26,9 @@ nf_code guard(nf_error* error, Body body) {
   try {
     return report(body(), error);
   } catch (const std::exception& thrown) {
+    if (const auto* ours = dynamic_cast<const Error*>(&thrown); ours != nullptr && ours->code() != Code::kOk) {
+      failure.code = static_cast<nf_code>(ours->code());
+    }
     if (const auto* known = dynamic_cast<const ApiError*>(&thrown)) failure = known->error();
     std::snprintf(failure.message, sizeof failure.message, "%s", thrown.what());
   }
