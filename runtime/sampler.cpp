@@ -9,7 +9,7 @@ namespace {
 constexpr int32_t kBanned = INT32_MIN;
 constexpr int kTokenBits = 24;
 constexpr size_t kLastToken = (size_t{1} << kTokenBits) - 1;
-constexpr size_t kRun = 32;  // after `find` stops, this many logits are read before it is called again
+constexpr size_t kDrawBlocks = 64;
 
 constexpr uint64_t rank_of(int32_t logit, size_t token) {
   return static_cast<uint64_t>(int64_t{INT32_MAX} - logit) << kTokenBits | token;
@@ -17,6 +17,7 @@ constexpr uint64_t rank_of(int32_t logit, size_t token) {
 constexpr int32_t logit_of(uint64_t rank) {
   return static_cast<int32_t>(INT32_MAX - static_cast<int64_t>(rank >> kTokenBits));
 }
+constexpr uint32_t token_of(uint64_t rank) { return static_cast<uint32_t>(rank & kLastToken); }
 constexpr int32_t unbanned(int64_t logit) {
   return static_cast<int32_t>(min<int64_t>(max<int64_t>(logit, kBanned + 1), INT32_MAX));
 }
@@ -29,7 +30,20 @@ int32_t penalised_saturating(int32_t logit, int64_t penalty) {
   return unbanned(-((-int64_t{logit} * penalty + (NF_MILLION - 1) / 2) / NF_MILLION));
 }
 
-// e^((logit - top) / temperature) in Q38, so that any vocabulary's sum fits, within 2^-25 of it plus one unit.
+// 2^-x on [0, 1] in Q31, as chords: they take half the time of the cubics of curves.h, and a flat row needs two for
+// each token.
+constexpr int kChordBits = 8;
+constexpr size_t kChords = size_t{1} << kChordBits;
+constexpr struct Halving {
+  constexpr Halving() {
+    for (size_t i = 0; i <= kChords; ++i) {
+      points[i] = static_cast<uint32_t>(exp2(-(static_cast<int64_t>(i) << (kLogBits - kChordBits))).to_fixed(31));
+    }
+  }
+  uint32_t points[kChords + 1]{};
+} kHalving;
+
+// e^((logit - top) / temperature) in Q38, so that any vocabulary's sum fits, within 1e-6 of itself plus one unit.
 class Weights {
  public:
   Weights(int32_t top, uint32_t temperature)
@@ -40,12 +54,13 @@ class Weights {
   // Later ranks weigh nothing.
   uint64_t worst() const { return down_to(top_ - reach_); }
 
-  // The result for a rank past worst() is harmless, but has no meaning.
-  uint64_t operator()(uint64_t rank) const {
-    const uint64_t power = static_cast<uint64_t>(top_ - logit_of(rank)) * static_cast<uint64_t>(rate_);
-    const auto fraction = static_cast<int64_t>(power >> (kPowerBits - kDistanceBits) & ((1 << kDistanceBits) - 1));
-    const int64_t mantissa = evaluate<Scalar>(exp2_curve(), fraction, kDistanceBits);
-    return static_cast<uint64_t>(mantissa) << (kBits - kCurveBits) >> (power >> kPowerBits & 63);
+  // Of a logit from the top down to worst().
+  NF_INLINE uint64_t operator()(int32_t logit) const {
+    const uint64_t power = static_cast<uint64_t>(top_ - logit) * static_cast<uint64_t>(rate_);
+    const uint32_t* chord = &kHalving.points[power >> (kPowerBits - kChordBits) & (kChords - 1)];
+    const uint64_t along = static_cast<uint32_t>(power >> (kPowerBits - kChordBits - 32));
+    const uint64_t mantissa = (uint64_t{chord[0]} << 32) - (chord[0] - chord[1]) * along;
+    return mantissa >> (63 - kBits) >> (power >> kPowerBits);
   }
 
  private:
@@ -66,6 +81,19 @@ int64_t gap_for(uint32_t millionths) {
 // Rounded up.
 uint64_t share_of(uint64_t total, uint64_t millionths) {
   return total / NF_MILLION * millionths + divide_up<uint64_t>(total % NF_MILLION * millionths, NF_MILLION);
+}
+
+uint64_t sum_of(Span<const uint64_t> masses) {
+  uint64_t sum = 0;
+  for (const uint64_t mass : masses) sum += mass;
+  return sum;
+}
+
+// The index at which the masses add up to `missing`, from which those before it are taken.
+size_t reach(Span<const uint64_t> masses, uint64_t& missing) {
+  size_t index = 0;
+  while (index + 1 < masses.size() && masses[index] < missing) missing -= masses[index++];
+  return index;
 }
 
 // The output function of SplitMix64.
@@ -103,103 +131,110 @@ void Sampler::alter(Token token, int32_t logit) {
   alterations_[at] = {token, logit};
 }
 
-// In order of token, calls stretch(begin, end) where the row is as it came and single(logit, token) where it is not.
-template <class Stretch, class Single>
-void Sampler::walk_row(size_t begin, size_t end, Stretch stretch, Single single) const {
-  for (size_t i = 0; begin < end; ++i) {
-    const size_t token = i < altered_ ? min(static_cast<size_t>(alterations_[i].token), end) : end;
-    if (token < begin) continue;
-    if (begin < token) stretch(begin, token);
-    if (token < end) single(alterations_[i].logit, token);
-    begin = token + 1;
-  }
-}
-
-// Calls visit(rank) for each token from `begin` to `end` that ranks `worst` or better, and for some others. Leaving the
-// last test to the visitor spares a branch that a flat row would make unpredictable.
-template <class Visit>
-void Sampler::scan(Rank worst, size_t begin, size_t end, Visit visit) const {
-  for (size_t i = 0; i < listed_; ++i) {
-    if ((shortlist_[i] & kLastToken) - begin < end - begin) visit(shortlist_[i]);
-  }
-  if (listed_ != 0) return;
-  const int32_t* row = logits_.data();
-  const auto stretch = [&](size_t at, size_t stop) {
-    while (at < stop) {
-      if (row[at] < logit_of(worst)) at += kernels_->find(row + at, logit_of(worst), stop - at);
-      for (const size_t run_end = min(at + kRun, stop); at < run_end; ++at) visit(rank_of(row[at], at));
-    }
-  };
-  walk_row(begin, end, stretch, [&](int32_t logit, size_t token) { visit(rank_of(logit, token)); });
-}
-
-// The least key at which the items' masses, summed in order of key, reach goal(their total), which is from 1 to that
-// total. items(low, high, add) calls add(key, mass) for each item with a key from `low` to `high`. Each pass sums the
-// masses in buckets, and the next looks inside the bucket that holds the answer.
-template <class Goal, class Items>
-uint64_t Sampler::select(uint64_t low, uint64_t high, Goal goal, Items items) {
-  for (uint64_t missing = 0; low < high;) {
-    const int shift = max(bit_width(high - low) - kBucketBits, 0);
-    const auto count = static_cast<size_t>((high - low) >> shift) + 1;
-    fill<uint64_t>(buckets_, count, 0);
-    uint64_t least = high;
-    uint64_t most = low;
-    items(low, high, [&, low, shift](uint64_t key, uint64_t mass) {
-      buckets_[(key - low) >> shift] += mass;
-      least = min(least, key);
-      most = max(most, key);
-    });
-    if (missing == 0) {
-      uint64_t total = 0;
-      for (size_t i = 0; i < count; ++i) total += buckets_[i];
-      missing = goal(total);
-    }
-    uint64_t bucket = 0;
-    while (bucket + 1 < count && buckets_[bucket] < missing) missing -= buckets_[bucket++];
-    high = min(most, low + ((bucket + 1) << shift) - 1);
-    low = max(least, low + (bucket << shift));
-  }
-  return low;
-}
-
-template <class Goal, class Mass>
-Sampler::Rank Sampler::select_rank(Rank best, Rank worst, Goal goal, Mass mass) {
-  return select(best, worst, goal, [&](Rank low, Rank high, auto add) {
-    scan(high, 0, logits_.size(), [&](Rank rank) {
-      if (rank - low <= high - low) add(rank, mass(rank));
-    });
-  });
-}
-
 int32_t Sampler::largest() const {
   int32_t top = kBanned;
-  walk_row(
-      0, logits_.size(),
-      [&](size_t begin, size_t end) { top = max(top, kernels_->largest(&logits_[begin], end - begin)); },
-      [&](int32_t logit, size_t /*token*/) { top = max(top, logit); });
+  for (size_t i = 0, begin = 0; i <= altered_; ++i) {
+    const size_t end = i < altered_ ? static_cast<size_t>(alterations_[i].token) : logits_.size();
+    if (begin < end) top = max(top, kernels_->largest(&logits_[begin], end - begin));
+    if (i < altered_) top = max(top, alterations_[i].logit);
+    begin = end + 1;
+  }
   return top;
 }
 
-Token Sampler::first_with(int32_t logit) const {
-  size_t first = logits_.size();
-  const auto stretch = [&](size_t begin, size_t end) {
-    const size_t at = begin < first ? begin + kernels_->find(&logits_[begin], logit, end - begin) : end;
-    if (at < end) first = at;
+// Puts the walk's next tokens in the run, in order, and returns how many: 0 at its end. It takes no branch on any one
+// logit, since on a flat row that could not be predicted.
+size_t Sampler::gather_from_row(Walk& walk) {
+  const auto least = static_cast<uint32_t>(walk.least);
+  const uint32_t range = static_cast<uint32_t>(walk.most) - least;
+  const auto wanted = [=](int32_t logit) { return static_cast<uint32_t>(logit) - least <= range ? 1U : 0U; };
+  const auto next_altered = [&] {
+    return walk.passed < altered_ ? min(static_cast<size_t>(alterations_[walk.passed].token), walk.end) : walk.end;
   };
-  walk_row(0, logits_.size(), stretch, [&](int32_t other, size_t token) {
-    if (other == logit) first = min(first, token);
-  });
-  return static_cast<Token>(first);
+  while (walk.begin < walk.end) {
+    while (next_altered() < walk.begin) ++walk.passed;
+    const size_t at = walk.begin + kernels_->find(&logits_[walk.begin], walk.least, next_altered() - walk.begin);
+    const size_t size = min(kRun, walk.end - at);
+    walk.begin = at + size;
+    copy(logits_.data() + at, size, run_logits_);
+    for (; next_altered() < walk.begin; ++walk.passed)
+      run_logits_[next_altered() - at] = alterations_[walk.passed].logit;
+
+    uint32_t count = 0;
+    for (size_t i = 0; i < size; ++i) count += wanted(run_logits_[i]);
+    if (count == 0) continue;
+    if (count == size) {
+      for (uint32_t i = 0; i < count; ++i) run_tokens_[i] = static_cast<uint32_t>(at) + i;
+      return count;
+    }
+    for (size_t i = 0, kept = 0; i < size; ++i) {
+      const int32_t logit = run_logits_[i];
+      run_logits_[kept] = logit;
+      run_tokens_[kept] = static_cast<uint32_t>(at + i);
+      kept += wanted(logit);
+    }
+    return count;
+  }
+  return 0;
 }
 
-// Keeps the best `count` of the shortlist, and returns the worst of those.
-Sampler::Rank Sampler::shorten_list(size_t count) {
-  const auto goal = [count](uint64_t total) { return min<uint64_t>(count, total); };
-  const Rank worst = select(0, down_to(kBanned), goal, [this](Rank low, Rank high, auto add) {
-    for (size_t i = 0; i < listed_; ++i) {
-      if (shortlist_[i] - low <= high - low) add(shortlist_[i], 1);
-    }
-  });
+size_t Sampler::gather(Walk& walk) {
+  if (listed_ == 0) return gather_from_row(walk);
+  size_t count = 0;
+  for (; walk.passed < listed_ && count < kRun; ++walk.passed) {
+    const int32_t logit = run_logits_[count] = logit_of(shortlist_[walk.passed]);
+    const uint32_t token = run_tokens_[count] = token_of(shortlist_[walk.passed]);
+    if (logit >= walk.least && logit <= walk.most && token >= walk.begin && token < walk.end) ++count;
+  }
+  return count;
+}
+
+// Calls visit(logit, token) for each token of the walk, in order.
+template <class Visit>
+NF_INLINE void Sampler::scan(Walk walk, Visit visit) {
+  while (const size_t count = gather(walk)) {
+    for (size_t i = 0; i < count; ++i) visit(run_logits_[i], run_tokens_[i]);
+  }
+}
+
+// A cutoff that keeps the fewest tokens, of those from rank `best` to rank `worst`, whose masses reach goal(their
+// total), which is from 1 to that total. A mass may not rise as the logit falls. Each pass sums the masses in buckets,
+// and the next looks inside the bucket that holds the cutoff.
+template <class Goal, class Mass>
+Sampler::Rank Sampler::select(Rank best, Rank worst, Goal goal, Mass mass) {
+  // A quick bound on the row's spread spares the passes that would find every token in one bucket.
+  const auto top = static_cast<uint32_t>(logit_of(best));
+  uint32_t gaps = 0;
+  scan({logit_of(worst), logit_of(best), 0, logits_.size()},
+       [&](int32_t logit, size_t /*token*/) { gaps |= top - static_cast<uint32_t>(logit); });
+  worst = min(worst, rank_of(unbanned(int64_t{logit_of(best)} - gaps), logits_.size() - 1));
+
+  for (uint64_t missing = 0; best < worst;) {
+    const int shift = max(bit_width(worst - best) - kBucketBits, 0);
+    const auto count = static_cast<size_t>((worst - best) >> shift) + 1;
+    fill<uint64_t>(buckets_, count, 0);
+    scan({logit_of(worst), logit_of(best), 0, logits_.size()}, [=, this](int32_t logit, size_t token) {
+      const uint64_t offset = rank_of(logit, token) - best;
+      if (offset <= worst - best) buckets_[offset >> shift] += mass(logit);
+    });
+    if (missing == 0) missing = goal(sum_of({buckets_, count}));
+    const size_t bucket = reach({buckets_, count}, missing);
+    worst = min(worst, best + (uint64_t{bucket + 1} << shift) - 1);
+    best += uint64_t{bucket} << shift;
+    if (buckets_[bucket] - missing < mass(logit_of(worst))) break;  // no token of this bucket can be spared
+  }
+  return worst;
+}
+
+Sampler::Rank Sampler::select_count(Rank best, size_t count) {
+  return select(
+      best, down_to(kBanned), [count](uint64_t total) { return min<uint64_t>(count, total); },
+      [](int32_t /*logit*/) { return 1U; });
+}
+
+// Keeps the best `count` of the shortlist, and returns their cutoff.
+Sampler::Rank Sampler::shorten_list(Rank best, size_t count) {
+  const Rank worst = select_count(best, count);
   size_t kept = 0;
   for (size_t i = 0; i < listed_; ++i) {
     if (shortlist_[i] <= worst) shortlist_[kept++] = shortlist_[i];
@@ -209,32 +244,35 @@ Sampler::Rank Sampler::shorten_list(size_t count) {
 }
 
 // Lists the best `count` tokens in one pass: whenever the list fills, its worse part goes and the bar to enter rises.
-Sampler::Rank Sampler::make_shortlist(size_t count) {
-  int32_t bar = kBanned + 1;
-  const auto offer = [&](int32_t logit, size_t token) {
-    if (logit < bar) return;
-    shortlist_[listed_++] = rank_of(logit, token);
-    if (listed_ == kShortlist) bar = unbanned(int64_t{logit_of(shorten_list(count))} + 1);  // later ties lose
-  };
-  const auto stretch = [&](size_t at, size_t end) {
-    while (at < end && (at += kernels_->find(&logits_[at], bar, end - at)) < end) {
-      offer(logits_[at], at);
-      ++at;
-    }
-  };
-  walk_row(0, logits_.size(), stretch, offer);
-  return shorten_list(count);
+Sampler::Rank Sampler::make_shortlist(Rank best, size_t count) {
+  Walk walk{kBanned + 1, INT32_MAX, 0, logits_.size()};
+  while (const size_t found = gather_from_row(walk)) {
+    for (size_t i = 0; i < found; ++i) shortlist_[listed_++] = rank_of(run_logits_[i], run_tokens_[i]);
+    if (listed_ + kRun <= kShortlist) continue;
+    walk.least = unbanned(int64_t{logit_of(shorten_list(best, count))} + 1);  // later ties lose
+  }
+  return shorten_list(best, count);
 }
 
 // The survivors' weights lie end to end in order of token, and the one that covers the fraction of their total wins.
 Token Sampler::draw_token(int32_t top, Rank worst, uint32_t temperature, uint64_t fraction) {
   const Weights weights(top, temperature);
   worst = min(worst, weights.worst());
-  const auto goal = [fraction](uint64_t total) { return multiply_unsigned(total, fraction).high + 1; };
-  return static_cast<Token>(select(0, logits_.size() - 1, goal, [&](uint64_t low, uint64_t high, auto add) {
-    scan(worst, static_cast<size_t>(low), static_cast<size_t>(high) + 1,
-         [&](Rank rank) { add(rank & kLastToken, weights(rank) & (0 - uint64_t{rank <= worst})); });
-  }));
+  const auto weight = [&](int32_t logit, size_t token) { return rank_of(logit, token) <= worst ? weights(logit) : 0; };
+  const size_t block = divide_up(logits_.size(), kDrawBlocks);
+  for (size_t i = 0; i < kDrawBlocks; ++i) {
+    uint64_t sum = 0;
+    scan({logit_of(worst), top, i * block, min((i + 1) * block, logits_.size())},
+         [&](int32_t logit, size_t token) { sum += weight(logit, token); });
+    buckets_[i] = sum;
+  }
+  uint64_t missing = multiply_unsigned(sum_of({buckets_, kDrawBlocks}), fraction).high + 1;
+  size_t drawn = reach({buckets_, kDrawBlocks}, missing) * block;
+  scan({logit_of(worst), top, drawn, min(drawn + block, logits_.size())}, [&](int32_t logit, size_t token) {
+    if (missing != 0) drawn = token;
+    missing -= min(missing, weight(logit, token));
+  });
+  return static_cast<Token>(drawn);
 }
 
 // Bans and a penalty above 1 only push tokens down, so each can bring one more into reach.
@@ -259,19 +297,22 @@ Token Sampler::pick(const Kernels& kernels, Span<const int32_t> logits, Span<con
     }
   }
   const int32_t top = largest();
-  if (sampling.temperature == 0 || top == kBanned) return first_with(top);
+  if (sampling.temperature == 0 || top == kBanned) {
+    Walk to_first{top, top, 0, logits.size()};
+    gather_from_row(to_first);
+    return static_cast<Token>(run_tokens_[0]);
+  }
 
   const Rank best = rank_of(top, 0);
   Rank worst = down_to(kBanned);
   if (const size_t k = sampling.top_k; k != 0 && k <= kShortlist / 2) {
-    worst = make_shortlist(k);
+    worst = make_shortlist(best, k);
   } else if (k != 0 && k < logits.size()) {
-    worst = select_rank(
-        best, worst, [k](uint64_t total) { return min<uint64_t>(k, total); }, [](Rank /*rank*/) { return 1U; });
+    worst = select_count(best, k);
   }
   if (const uint32_t p = sampling.top_p; p != 0 && p != NF_MILLION) {
     const Weights weights(top, NF_MILLION);
-    worst = select_rank(
+    worst = select(
         best, min(worst, weights.worst()), [p](uint64_t total) { return share_of(total, p); }, weights);
   }
   if (sampling.min_p != 0) worst = min(worst, down_to(top - gap_for(sampling.min_p)));

@@ -31,35 +31,43 @@ class Sampler {
  private:
   using Rank = uint64_t;  // the logit, reversed, above the token: lower is better
   static constexpr int kBucketBits = 9;
+  static constexpr size_t kRun = 64;
   static constexpr size_t kShortlist = 256;
 
   struct Alteration {
     Token token;
     int32_t logit;
   };
+  // A walk over the tokens from `begin` to `end` whose logits are from `least` to `most`.
+  struct Walk {
+    int32_t least;
+    int32_t most;
+    size_t begin;
+    size_t end;
+    size_t passed = 0;  // entries of the shortlist or of the alterations
+  };
 
   void alter(Token token, int32_t logit);
-  template <class Stretch, class Single>
-  void walk_row(size_t begin, size_t end, Stretch stretch, Single single) const;
-  template <class Visit>
-  void scan(Rank worst, size_t begin, size_t end, Visit visit) const;
-  template <class Goal, class Items>
-  uint64_t select(uint64_t low, uint64_t high, Goal goal, Items items);
-  template <class Goal, class Mass>
-  Rank select_rank(Rank best, Rank worst, Goal goal, Mass mass);
-
   int32_t largest() const;
-  Token first_with(int32_t logit) const;
-  Rank shorten_list(size_t count);
-  Rank make_shortlist(size_t count);
+  size_t gather_from_row(Walk& walk);
+  size_t gather(Walk& walk);
+  template <class Visit>
+  void scan(Walk walk, Visit visit);
+  template <class Goal, class Mass>
+  Rank select(Rank best, Rank worst, Goal goal, Mass mass);
+  Rank select_count(Rank best, size_t count);
+  Rank shorten_list(Rank best, size_t count);
+  Rank make_shortlist(Rank best, size_t count);
   Token draw_token(int32_t top, Rank worst, uint32_t temperature, uint64_t fraction);
 
   const Kernels* kernels_;
   Span<const int32_t> logits_;
   size_t altered_;
   size_t listed_;                                        // once there is a shortlist, it stands for the row
-  Alteration alterations_[kRepeatWindow + kMostBanned];  // by token
+  Alteration alterations_[kRepeatWindow + kMostBanned];  // in order of token, as is the shortlist
   Rank shortlist_[kShortlist];
+  int32_t run_logits_[kRun];
+  uint32_t run_tokens_[kRun];
   uint64_t buckets_[size_t{1} << kBucketBits];
 };
 
