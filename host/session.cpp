@@ -1,6 +1,7 @@
 // host/session.cpp: asks the C API for each size, and takes that much from the heap.
 #include "host/session.h"
 
+#include <future>
 #include <new>
 
 namespace nf {
@@ -28,7 +29,13 @@ LoadedModel::LoadedModel(const std::string& path, const nf_model_options& option
   memory_ = allocate(measured.needed());
   Arena arena(memory_.get(), static_cast<size_t>(measured.needed()));
   check_file(handle_.plan(files_.parts(), options, arena));
-  check_file(handle_.load(files_.parts(), options.platform));
+  // The tokenizer loads on one thread, so it does that beside the weights. A poll must stay on the caller's thread.
+  const bool beside = options.skip == 0 && options.platform.workers > 1 && options.platform.poll == nullptr;
+  auto tokenizer =
+      std::async(beside ? std::launch::async : std::launch::deferred, [this] { handle_.load_tokenizer(); });
+  check_file(handle_.load_weights(files_.parts(), options.platform));
+  tokenizer.get();
+  check_file(handle_.finish(files_.parts()));
   measured.take<nf_model>(1);
   arena_bytes_ = measured.needed();
 }

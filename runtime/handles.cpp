@@ -72,10 +72,15 @@ Status nf_model::plan(nf::Span<const nf::gguf::File> parts, const nf_model_optio
   return weights_status.ok() ? Status{} : tokenizer_status;
 }
 
-Status nf_model::load(nf::Span<const nf::gguf::File> parts, const nf_platform& platform) {
-  const nf::Executor executor = nf::executor_of(platform);
-  if (weights_status.ok()) NF_TRY(weights.load(parts, executor));
-  if (tokenizer_status.ok()) tokenizer_status = tokenizer.load(executor);
+Status nf_model::load_weights(nf::Span<const nf::gguf::File> parts, const nf_platform& platform) {
+  return weights_status.ok() ? weights.load(parts, nf::executor_of(platform)) : Status{};
+}
+
+void nf_model::load_tokenizer() {
+  if (tokenizer_status.ok()) tokenizer_status = tokenizer.load({.poll = poll});
+}
+
+Status nf_model::finish(nf::Span<const nf::gguf::File> parts) {
   if (!weights_status.ok() || tokenizer_status.code == Code::kCancelled) NF_TRY(tokenizer_status);
   if (!tokenizer_status.ok()) {
     nf::gguf::Keys keys(parts[0], "tokenizer.ggml");

@@ -12,8 +12,11 @@ struct nf_model {
 
   // `parts` are the parts of a split file, or the one file, and must outlive the model.
   nf::Status plan(nf::Span<const nf::gguf::File> parts, const nf_model_options& options, nf::Arena& arena);
-  // After a plan that fitted its arena.
-  nf::Status load(nf::Span<const nf::gguf::File> parts, const nf_platform& platform);
+  // After a plan that fitted its arena. The two halves may load at the same time, and `finish` follows both.
+  nf::Status load_weights(nf::Span<const nf::gguf::File> parts, const nf_platform& platform);
+  void load_tokenizer();
+  nf::Status finish(nf::Span<const nf::gguf::File> parts);
+
   uint32_t vocabulary() const { return weights_status.ok() ? weights.config.vocabulary : tokenizer.size(); }
   bool ends_generation(nf::Token token) const;
 

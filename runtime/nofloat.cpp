@@ -116,7 +116,9 @@ nf_code nf_model_open(const void* file, size_t file_size, const nf_model_options
     const nf_model_options chosen = or_defaults(options);
     nf_model* made = nullptr;
     NF_TRY(carve(arena, arena_size, made, model_plan(file, file_size, chosen)));
-    NF_TRY(made->load({&made->file, 1}, chosen.platform));
+    NF_TRY(made->load_weights({&made->file, 1}, chosen.platform));
+    made->load_tokenizer();
+    NF_TRY(made->finish({&made->file, 1}));
     *model = made;
     return {};
   });
