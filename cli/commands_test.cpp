@@ -1,0 +1,172 @@
+// cli/commands_test.cpp: each command from end to end, on seeded models and, where they are at hand, real ones.
+#ifndef _WIN32
+#include "cli/program_testing.h"
+#include "host/json_writer.h"
+
+namespace nf {
+namespace {
+
+std::vector<int32_t> npy_values(const std::string& file) {
+  std::vector<int32_t> values;
+  for (size_t at = 128; at < file.size(); at += 4)
+    values.push_back(static_cast<int32_t>(load_le<uint32_t>(&bytes_of(file)[at])));
+  return values;
+}
+
+double number(const Outcome& outcome, std::string_view key) {
+  return std::stod(std::string(outcome.json().root()[key].number()));
+}
+
+TEST_CASE("run continues greedily, and prints the same text with and without --json") {
+  const Shell shell;
+  const TestModel model(Recipe{});
+  TestContext context(model);
+  const Outcome outcome = shell.done("nofloat run -m m.gguf -p 'once upon' -n 6 --json");
+  check(context.evaluate(outcome.ids("prompt_ids"), Origin::kPrompt));
+  for (const Token id : outcome.ids()) {
+    const std::vector<int32_t> row = context.last_logits();
+    CHECK(id == std::max_element(row.begin(), row.end()) - row.begin());
+    check(context.append(id, Origin::kGenerated));
+  }
+  CHECK(outcome.ids().size() == 6);
+  CHECK(outcome.member("stop_reason") == "length");
+  CHECK(std::stoi(outcome.member("digest").substr(62), nullptr, 16) == context.digest().bytes[31]);
+  const std::string text = shell.done("printf 'once upon' | nofloat run -m m.gguf -f - -n 6").out;
+  CHECK(JsonDocument(json_string(text), "text").root().string() == outcome.member("text") + "\n");
+}
+
+TEST_CASE("of the engine's flags only the mode changes a digest, and of the sampler's each can") {
+  const Shell shell;
+  const auto digest = [&](const std::string& flags) {
+    return shell
+        .done(
+            "nofloat run -m m.gguf -p 'a long enough prompt' -n 40 --temp 20 --top-p 1 --min-p 0 --ignore-eos --json " +
+            flags)
+        .member("digest");
+  };
+  const std::string plain = digest("");
+  for (const char* flags :
+       {"--kernel PORTABLE", "-t 3 -b 2", "-c 0 --threads=1", "-s 0 --top-k 40 --repeat-penalty 1"}) {
+    CHECK_MESSAGE(digest(flags) == plain, std::string(flags));
+  }
+  for (const char* flags : {"--mode W8A8", "--mode hybrid", "-s 1", "--top-k 0", "--top-p .5", "--min-p 0.5",
+                            "--repeat-penalty 3", "--temp 0"}) {
+    CHECK_MESSAGE(digest(flags) != plain, std::string(flags));
+  }
+  CHECK(digest("--top-p 0") == digest("--temp 0"));
+}
+
+TEST_CASE("run says why it stopped") {
+  const Shell shell;
+  const std::string run = "nofloat run -m m.gguf --ids 1,300 --ignore-eos --json ";
+  const Outcome full = shell.done(run + "-c 5 -n -1");
+  CHECK(full.member("stop_reason") == "context_full");
+  CHECK(holds(full.err, "is full"));
+  REQUIRE(full.ids().size() == 3);
+  CHECK(shell.done(run + "--stop-ids " + std::to_string(full.ids()[0])).member("stop_reason") == "eos");
+  CHECK(shell.done(run + "-n 0").ids().empty());
+  const Outcome stopped = shell.done(run + "--temp 1000 --top-k 0 --top-p 1 --min-p 0 --stop never --stop a");
+  CHECK(stopped.member("stop_reason") == "stop");
+  CHECK_FALSE(holds(stopped.member("text"), "a"));
+}
+
+TEST_CASE("a model with no usable tokenizer replies in ids") {
+  const Shell shell;
+  shell.write("mute é.gguf", with_unknown_tokenizer(seeded_file({})));
+  const std::vector<Token> ids = shell.done("nofloat run -m m.gguf --ids 1,300 -n 2 --json").ids();
+  CHECK(shell.done("nofloat run -m 'mute é.gguf' --ids '[1, 300]' -n 2").out ==
+        std::to_string(ids.at(0)) + "," + std::to_string(ids.at(1)) + "\n");
+}
+
+TEST_CASE("tokenize keeps every byte, and its output decodes") {
+  const Shell shell;
+  shell.done(R"(printf '\357\273\277 a\r\n\n\377</s> ' >text)");
+  CHECK(shell.done("nofloat tokenize -m m.gguf -f text | nofloat tokenize -m m.gguf --decode -f -").out ==
+        shell.read("text"));
+  CHECK(shell.done("nofloat tokenize -m m.gguf -p '</s>' --special").out == "1,2\n");
+  CHECK(shell.done("nofloat tokenize -m m.gguf -p '</s>' --special --no-bos --json").ids() == std::vector{2});
+  CHECK(shell.done("nofloat tokenize -m m.gguf -p '</s>' --json").ids().size() > 4);
+}
+
+TEST_CASE("logits writes every row as a NumPy file") {
+  const Shell shell;
+  const TestModel model(Recipe{});
+  shell.done("nofloat logits -m m.gguf --ids 1,5,300 -b 2 -o out.npy");
+  const std::string file = shell.read("out.npy");
+  CHECK(file.starts_with("\x93NUMPY"));
+  CHECK(holds(file, "{'descr': '<i4', 'fortran_order': False, 'shape': (3, 320), }"));
+  CHECK(npy_values(file) == TestContext(model).all_logits({1, 5, 300}));
+
+  shell.done("nofloat logits -m m.gguf --ids 1,5,300 --mode hybrid --split 2 -o out.npy");
+  const std::string split = shell.read("out.npy");
+  CHECK(std::mismatch(file.begin(), file.end(), split.begin()).first - file.begin() >= 128 + 2 * 320 * 4);
+  CHECK(split != file);
+}
+
+TEST_CASE("perplexity drops a file's last newline, and hybrid's differs from lossless") {
+  const Shell shell;
+  const std::string perplexity = "nofloat perplexity -m m.gguf -c 8 --json ";
+  const Outcome outcome = shell.done(perplexity + "-p 0123456789012");  // with BOS and a space, one short of two chunks
+  CHECK(number(outcome, "rows") == 3);
+  CHECK(shell.done("echo 0123456789012 | " + perplexity + "-f -").out == outcome.out);
+  const double ratio =
+      number(shell.done(perplexity + "-p 0123456789012 --mode hybrid"), "perplexity") / number(outcome, "perplexity");
+  CHECK((ratio != 1 && ratio > 0.8 && ratio < 1.25));
+}
+
+TEST_CASE("info states the arenas of the C API, or why a file cannot run") {
+  const Shell shell;
+  const ModelOnDisk disk;
+  const LoadedModel model(disk.path());
+  const nf_context_options options = context_options(NF_W8A8, 300);
+  size_t size = 0;
+  call_api(nf_context_size, &model.handle(), &options, &size);
+  CHECK(number(shell.done("nofloat info -m m.gguf -c 300 -t 1 --mode w8a8 --json"), "arena_bytes") ==
+        static_cast<double>(size + model.arena_bytes()));
+
+  shell.write("odd.gguf", with_text(seeded_file({}), "general.architecture", "\x1b["));
+  const Outcome odd = shell.done("nofloat info -m odd.gguf --json");
+  CHECK_FALSE(odd.json().root()["can_run"].boolean());
+  CHECK(odd.json().root()["can_tokenize"].boolean());
+  CHECK(holds(odd.member("why_not_run"), "\\x1b[ama"));
+  CHECK_FALSE(holds(shell.done("nofloat info -m odd.gguf --metadata").out, "\x1b"));
+}
+
+TEST_CASE("a fast mode on a float file says how to convert it, and the gate passes only once that is done") {
+  const Shell shell;
+  constexpr TensorType kFloats[] = {TensorType::kF32};
+  shell.write("f32.gguf", seeded_file({.types = kFloats}));
+  CHECK(
+      holds(shell.done("nofloat run -m f32.gguf -p a -n 1 --mode w8a8").err, "nofloat convert f32.gguf -o q8_0.gguf"));
+  const Outcome skipped = shell("nofloat gate tokens -m f32.gguf -n 8 --json");
+  CHECK(skipped.status == 1);
+  CHECK(skipped.member("verdict") == "skip");
+
+  shell.done("nofloat convert f32.gguf -o q8_0.gguf --type q8_0");
+  const Outcome passed = shell.done("nofloat gate tokens -m q8_0.gguf -n 8 --json");
+  CHECK(passed.member("verdict") == "pass");
+  CHECK(passed.member("mode") == "hybrid");
+  const Outcome failed =
+      shell("nofloat gate tokens -m q8_0.gguf -n 8 --max-kl 1e-15 -p \"$(printf '\\033[2J')\" --ids 1,2");
+  CHECK(failed.status == 1);
+  CHECK(holds(failed.out, "FAIL: mean KL"));
+  CHECK(holds(failed.out, "\\u001b[2J"));
+}
+
+TEST_CASE("bench reports the tests that it was asked for") {
+  const Outcome outcome = Shell().done("nofloat bench -m m.gguf -p 0 -n 4 -d 8 -r 3 --json");
+  CHECK(number(outcome, "decode_tps") > 0);
+  CHECK(outcome.json().root()["decode_samples"].size() == 3);
+  CHECK_FALSE(outcome.json().root()["prefill_tps"].found());
+}
+
+TEST_CASE("stories260K tells its published story") {
+  const std::string path = outside_file("NOFLOAT_TEST_DATA", "stories260K.gguf");
+  if (path.empty()) return;
+  CHECK(Shell().done("nofloat run -p '' -n 32 -m '" + std::filesystem::absolute(path).string() + "'").out ==
+        " Once upon a time, there was a little girl named Lily. She loved to play outside in the park. One\n");
+}
+
+}  // namespace
+}  // namespace nf
+#endif

@@ -1,0 +1,135 @@
+// cli/usage_test.cpp: help, errors, exit statuses, pipes and terminals.
+#include <doctest/doctest.h>
+
+#ifdef _WIN32
+TEST_CASE("the program is run through a shell") { MESSAGE("skipped: needs a POSIX shell"); }
+#else
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "cli/program_testing.h"
+
+namespace nf {
+namespace {
+
+// What a terminal receives from the line, which must print less than the terminal can queue.
+std::string on_terminal(const Shell& shell, const std::string& line) {
+  const int terminal = posix_openpt(O_RDWR | O_NOCTTY);
+  REQUIRE((terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0));
+  shell.done(std::string("export TERM=xterm; unset NO_COLOR; { ") + line + "; printf END; } >" + ptsname(terminal));
+  std::string shown;
+  for (char byte = 0; !shown.ends_with("END") && read(terminal, &byte, 1) == 1;) shown += byte;
+  close(terminal);
+  return shown;
+}
+
+TEST_CASE("every command has help with examples, and the overview lists it") {
+  const Shell shell;
+  const std::string overview = shell.done("nofloat --help").out;
+  for (const std::string name :
+       {"run", "tokenize", "logits", "perplexity", "info", "convert", "bench", "gate tokens"}) {
+    CHECK(holds(overview, name));
+    const std::string help = shell.done("nofloat " + name + " --help").out;
+    CHECK(holds(help, "Examples\n  nofloat " + name));
+    CHECK(shell.done("nofloat help " + name).out == help);
+  }
+  CHECK(holds(shell.done("nofloat --version").out, NF_VERSION));
+}
+
+TEST_CASE("bad usage or input gets one line that names the cause, and exit status 2") {
+  const Shell shell;
+  FileBytes file = seeded_file({});
+  shell.write("unknown.gguf", with_text(file, "general.architecture", "xx"));
+  shell.write("mute.gguf", with_unknown_tokenizer(file));
+  shell.write("short.gguf", seeded_file({.context_length = 4}));
+  file.resize(file.size() - 40);
+  shell.write("cut.gguf", file);
+  shell.done("echo '<!DOCTYPE html><html>Not found</html>' >page.gguf");
+  const std::pair<std::string, const char*> cases[] = {
+      {"", "--help"},
+      {"rnu", "did you mean run?"},
+      {"gate", "gate tokens"},
+      {"run -m m.gguf -p a --tmep 1", "did you mean --temp?"},
+      {"run -m m.gguf -p a --temperature 1", "did you mean --temp?"},
+      {"run -m m.gguf -p a --top_k 1", "did you mean --top-k?"},
+      {"run -m m.gguf -p a \"$(printf -- '--\\033[2J\\nx')\"", "--\\x1b[2J\\x0ax"},
+      {"run -m m.gguf -p", "-p needs a value"},
+      {"run -m m.gguf -p two words", "unexpected argument \"words\""},
+      {"run -m m.gguf -p a -n 1.5", "-n takes a whole number"},
+      {"run -m m.gguf -p a -t 0", "-t takes a whole number from 1"},
+      {"run -m m.gguf -p a --top-p 1.01", "--top-p takes a number from 0 to 1"},
+      {"run -m m.gguf -p a --temp nan", "--temp takes a number"},
+      {"run -m m.gguf -p a --mode fast", "lossless, w8a8 or hybrid"},
+      {"run -m m.gguf -p a --kernel sse", "sse"},
+      {"run -m m.gguf -p a --stop ''", "stop string is empty"},
+      {"run -m m.gguf -p a --json=1", "takes no value"},
+      {"run -m m.gguf", "no input"},
+      {"run -m m.gguf -p a --ids 1", "more than one input"},
+      {"run -m m.gguf --ids 1,x", "\"x\" is not a token id"},
+      {"run -m m.gguf --ids 1,320", "position 1"},
+      {"run -m m.gguf --ids ''", "empty"},
+      {"run -m m.gguf -f absent.txt", "absent.txt"},
+      {"run -m m.gguf --ids 1,2,3,4,5 -c 4", "5 tokens, and the context holds 4"},
+      {"run -m short.gguf --ids 1,2,3,4,5", "the model's context holds 4"},
+      {"run -p a", "no model"},
+      {"run -m absent.gguf -p a", "absent.gguf"},
+      {"run -m cut.gguf -p a", "incomplete"},
+      {"run -m page.gguf -p a", "page.gguf"},
+      {"run -m . -p a", "folder"},
+      {"run -m unknown.gguf -p a", "xxama"},
+      {"run -m mute.gguf -p a", "--ids"},
+      {"info -m cut.gguf", "incomplete"},
+      {"logits -m m.gguf -p a", "needs -o FILE"},
+      {"logits -m m.gguf -p a -o ./m.gguf", "m.gguf"},
+      {"perplexity -m m.gguf -p a", "one chunk needs 512"},
+      {"bench -m short.gguf", "lower -d, -p or -n"},
+      {"convert -o out.gguf", "needs a SOURCE"},
+      {"tokenize -m m.gguf --ids 1", "--decode"},
+  };
+  for (const auto& [words, cause] : cases) {
+    const Outcome outcome = shell("nofloat " + words);
+    const std::string context = words + ": " + outcome.err;
+    INFO(context);
+    CHECK(outcome.status == 2);
+    CHECK(outcome.out.empty());
+    CHECK(outcome.err.starts_with("nofloat: "));
+    CHECK(outcome.err.find('\n') == outcome.err.size() - 1);
+    CHECK(holds(outcome.err, cause));
+  }
+}
+
+TEST_CASE("a closed pipe ends a run quietly, and leaves a gate its verdict") {
+  const Shell shell;
+  // The reader of descriptor 3 has come and gone before the program starts.
+  shell.done("mkfifo pipe");
+  const std::string closed = "true <pipe & exec 3>pipe; wait; nofloat ";
+  const Outcome run = shell(closed + "run -m m.gguf -p a --ignore-eos --temp 50 >&3");
+  CHECK(run.status == 0);
+  CHECK(run.err.empty());
+  CHECK(shell(closed + "gate tokens -m m.gguf -n 4 --max-kl 0 >&3").status == 1);
+}
+
+TEST_CASE("output that cannot be written is an error") {
+  const Outcome outcome = Shell()("nofloat run -m m.gguf -p a 1<m.gguf");
+  CHECK(outcome.status == 2);
+  CHECK(holds(outcome.err, "standard output"));
+}
+
+TEST_CASE("a terminal gets colour and no control character of the model's, and a pipe the reverse") {
+  const Shell shell;
+  const std::string run = "nofloat run -m m.gguf -p a -n 300 --temp 1000 --top-k 0 --top-p 1 --min-p 0 --ignore-eos";
+  const auto acts = [](char c) { return c >= 0 && c < ' ' && c != '\n' && c != '\r' && c != '\t'; };
+  const std::string piped = shell.done(run).out;
+  const std::string shown = on_terminal(shell, run);
+  CHECK(std::any_of(piped.begin(), piped.end(), acts));
+  CHECK(std::none_of(shown.begin(), shown.end(), acts));
+  CHECK(holds(on_terminal(shell, "nofloat tokenize -m m.gguf --decode --ids 30,16"), "\\x1b\\x0d"));
+
+  CHECK(holds(on_terminal(shell, "nofloat --help"), "\x1b[1m"));
+  CHECK_FALSE(holds(on_terminal(shell, "export NO_COLOR=1; nofloat --help"), "\x1b"));
+  CHECK_FALSE(holds(shell.done("export TERM=xterm; nofloat --help").out, "\x1b"));
+}
+
+}  // namespace
+}  // namespace nf
+#endif

@@ -1,0 +1,15 @@
+// gates/statistic_testing.h: a statistic as a double, for comparison.
+#pragma once
+
+#include <cmath>
+
+#include "gates/statistic.h"
+
+namespace nf {
+
+inline double to_double(Statistic value) {
+  return std::ldexp(std::ldexp(static_cast<double>(value.raw.high), 64) + static_cast<double>(value.raw.low),
+                    -Statistic::kBits);
+}
+
+}  // namespace nf
