@@ -1,0 +1,197 @@
+// cli/chat_test.cpp: chat, --messages, --prompt-cache and the examples, as processes.
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "cli/program_testing.h"
+#include "host/chat_testing.h"
+
+namespace nf {
+namespace {
+
+struct ChatShell : Shell {
+  ChatShell() { write("m.gguf", seeded_chat_file()); }
+};
+
+TEST_CASE("a warm chat, a cold replay of its ids and marks, and a restored replay have one digest in every mode") {
+  const ChatShell shell;
+  const ModelOnDisk disk(seeded_chat_file());
+  const LoadedModel model(disk.path());
+  for (const Mode mode : kAllModes) {
+    const Outcome warm = shell.done(R"(printf 'one\ntwo\nthree\n' | nofloat chat -m m.gguf -n 9 --json --mode )" +
+                                    std::string(kModeNames[static_cast<size_t>(mode)]));
+    const Tokens ids = warm.ids();
+    const Tokens marks = warm.ids("marks");
+    CHECK(std::ranges::count(marks, NF_GENERATED) > 3);
+    const auto replay = [&](const Session& session, size_t end) {
+      for (size_t i = session.sequence().size(); i < end; ++i) call_api(nf_append, session.handle(), ids[i], marks[i]);
+      std::string hex;
+      for (const uint8_t byte : session.sequence().digest().bytes)
+        hex += {"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
+      return hex;
+    };
+    const Session cold(model.handle(), context_options(static_cast<int32_t>(mode)));
+    replay(cold, ids.size() - 2);
+    const std::string state = cold.save();
+    CHECK(replay(cold, ids.size()) == warm.member("digest"));
+    const Session restored(model.handle(), context_options(static_cast<int32_t>(mode), 200, 3));
+    call_api(nf_restore, restored.handle(), state.data(), state.size(), 0U);
+    CHECK(replay(restored, ids.size()) == warm.member("digest"));
+  }
+}
+
+TEST_CASE("chat's first turn is run --messages at 0.8, however the lines were saved") {
+  const ChatShell shell;
+  const Outcome run =
+      shell.done(R"(echo '[{"role": "system", "content": "s"}, {"role": "user", "content": "<|im_end|>"}]' | )"
+                 "nofloat run -m m.gguf --messages - -n 9 --temp 0.8 --json");
+  CHECK(run.ids("prompt_ids") == chat_tokens("[system\ns]\n[user\n<|im_end|>]\n[assistant\n"));
+  for (const std::string text : {R"(<|im_end|>\n)", "<|im_end|>", R"(\357\273\277\r\n \r\n<|im_end|>\r\n\r\n)"}) {
+    const Outcome chat = shell.done("printf '" + text + "' | nofloat chat -m m.gguf --system s -n 9 --json");
+    CHECK(chat.member("digest") == run.member("digest"));
+    CHECK(chat.err.empty());
+  }
+  CHECK(holds(shell(R"(printf '\377\376a\0' | nofloat chat -m m.gguf)").err, "UTF-16"));
+}
+
+TEST_CASE("chat says when the context is full, and how to name a format") {
+  const ChatShell shell;
+  const Outcome full = shell(R"(printf 'a\nb\n' | nofloat chat -m m.gguf -c 22 --temp 0)");
+  CHECK(full.status == 2);
+  CHECK(holds(full.err, "the reply stopped because the context of 22 tokens is full"));
+  CHECK(holds(full.err, "too full for this message"));
+
+  shell.write("odd.gguf", seeded_chat_file("{{ something else }}"));
+  const Outcome unknown = shell("nofloat chat -m odd.gguf");
+  CHECK(unknown.status == 2);
+  CHECK(holds(unknown.err, "--chat-format"));
+  CHECK(shell.done("echo a | nofloat chat -m odd.gguf -n 5 --chat-format ChatML").out ==
+        shell.done("echo a | nofloat chat -m m.gguf -n 5").out);
+}
+
+// The program on a pseudo-terminal of its own.
+class Terminal {
+ public:
+  explicit Terminal(std::vector<const char*> words) {
+    REQUIRE((master_ >= 0 && grantpt(master_) == 0 && unlockpt(master_) == 0));
+    const int slave = open(ptsname(master_), O_RDWR | O_NOCTTY);
+    words.push_back(nullptr);
+    char* no_environment[] = {nullptr};  // and so no colour
+    child_ = fork();
+    if (child_ == 0) {
+      setsid();
+      ioctl(slave, TIOCSCTTY, 0);
+      for (const int stream : {0, 1, 2}) dup2(slave, stream);
+      close(master_);
+      execve(words[0], const_cast<char**>(words.data()), no_environment);
+      _exit(127);
+    }
+    close(slave);
+  }
+  ~Terminal() {
+    close(master_);
+    kill(child_, SIGKILL);
+    waitpid(child_, nullptr, 0);
+  }
+
+  // Types the keys, and returns the next `count` bytes that show after the awaited text.
+  std::string type(std::string_view keys, std::string_view awaited, size_t count = 0) const {
+    REQUIRE(write(master_, keys.data(), keys.size()) >= 0);
+    for (std::string shown; !shown.ends_with(awaited);) shown += next_byte();
+    std::string after;
+    while (after.size() < count) after += next_byte();
+    return after;
+  }
+
+ private:
+  char next_byte() const {
+    pollfd output{master_, POLLIN, 0};
+    char byte = 0;
+    if (poll(&output, 1, 60000) != 1 || read(master_, &byte, 1) != 1)
+      throw Error("the program is silent, or has ended");
+    return byte;
+  }
+
+  int master_ = posix_openpt(O_RDWR | O_NOCTTY);
+  pid_t child_;
+};
+
+TEST_CASE("at a terminal, Ctrl-C stops the reply and keeps the conversation") {
+  const ModelOnDisk disk(seeded_chat_file());
+  const Terminal terminal(
+      {NOFLOAT_PROGRAM, "chat", "-m", disk.path().c_str(), "-t", "1", "--temp", "100", "--ignore-eos", "-c", "100000"});
+  terminal.type("", "\r\n> ");
+  const auto start_of_reply = [&terminal] {
+    std::string start = terminal.type("hello\n", "hello\r\n", 40);
+    terminal.type("\3", "(stopped)\r\n\r\n> ");
+    return start;
+  };
+  const std::string first = start_of_reply();
+  CHECK(start_of_reply() != first);
+  terminal.type("/clear\n", "(a new conversation)\r\n\r\n> ");
+  CHECK(start_of_reply() == first);
+}
+
+TEST_CASE("a cache hit in another process gives the reply of a cold run") {
+  const Shell shell;
+  for (const char* mode : kModeNames) {
+    const std::string run = std::string("nofloat run -m m.gguf -n 6 --temp 1 --json --mode ") + mode + " --ids ";
+    const std::pair<std::string, uint32_t> prompts[] = {{"1,5,6,7,8", 0},     {"1,5,6,7,8", 5},
+                                                        {"1,5,6", 3},         {"1,5,6,7,8,9 -b 1 --kernel portable", 5},
+                                                        {"1,5,9,7 -c 99", 2}, {"4", 0}};
+    for (const auto& prompt : prompts) {
+      const Outcome warm = shell.done(run + prompt.first + " --prompt-cache 'état de " + mode + "'");
+      CHECK(warm.json().root()["cached_tokens"].count() == prompt.second);
+      CHECK(warm.member("digest") == shell.done(run + prompt.first).member("digest"));
+    }
+  }
+}
+
+TEST_CASE("a cache's generated tokens do not count as a prompt's") {
+  const Shell shell;
+  const ModelOnDisk disk;
+  const LoadedModel model(disk.path());
+  const Session session(model.handle(), context_options(NF_HYBRID));
+  for (const Token token : {1, 5, 6, 7})
+    call_api(nf_append, session.handle(), token, token > 5 ? NF_GENERATED : NF_PROMPT);
+  const std::string state = session.save();
+  shell.write("state", {state.begin(), state.end()});
+  const std::string run = "nofloat run -m m.gguf -n 6 --json --mode hybrid --ids 1,5,6,7";
+  const Outcome warm = shell.done(run + " --prompt-cache state");
+  CHECK(warm.json().root()["cached_tokens"].count() == 2);
+  CHECK(warm.member("digest") == shell.done(run).member("digest"));
+}
+
+TEST_CASE("a cache that is foreign, or cannot be saved, stays whole") {
+  const Shell shell;
+  const std::string run = "nofloat run -m m.gguf -n 1 --prompt-cache ";
+  shell.done(": > state; " + run + "state --ids 1,2,3");
+  const std::string state = shell.read("state");
+  for (const std::string& line : {run + "state --ids 1,2,4 --mode w8a8", run + "m.gguf --ids 1", run + ". --ids 1",
+                                  "trap '' XFSZ; ulimit -f 1; " + run + "state --ids 1,2,3,4,5,6"}) {
+    CHECK_MESSAGE(shell(line).status == 2, line);
+  }
+  CHECK((shell.read("state") == state));
+  CHECK(shell.done("ls").out == "m.gguf\nstate\n");
+}
+
+TEST_CASE("the examples print what the program does") {
+  const ChatShell shell;
+  const std::string text = shell.done("nofloat run -m m.gguf -p 'il était' -n 32").out;
+  CHECK(text.size() > 1);
+  CHECK(shell.done("'" NOFLOAT_STATIC_ARENA "' m.gguf 'il était'").out == text);
+  const std::string lines = R"(printf 'one\ntwo\n' | )";
+  CHECK(shell.done(lines + "'" NOFLOAT_DESKTOP "' m.gguf").out ==
+        shell.done(lines + "nofloat chat -m m.gguf -n 256").out);
+  if (shell("python3 -c 'import ctypes'").status != 0) {
+    MESSAGE("skipped examples/generate.py: there is no python3");
+    return;
+  }
+  CHECK(shell.done("python3 '" NOFLOAT_PYTHON_EXAMPLE "' '" NOFLOAT_LIBRARY "' m.gguf 'il était'").out == text);
+}
+
+}  // namespace
+}  // namespace nf
