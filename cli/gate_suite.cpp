@@ -79,7 +79,8 @@ class Runner {
         }
         if (&model == entry.models.data() || model.name != entry.models[0].name) json.member(model.name, hash);
         if (const std::string pin = suite_.pin(model.name); !pin.empty() && pin != hash) {
-          throw Error("wrong model: " + model.name + " has the SHA-256 " + hash + ", and the suite pins " + pin);
+          throw Error(
+              ("wrong model: " + model.name).append(" has the SHA-256 " + hash).append(", and the suite pins " + pin));
         }
       }
       if (!missing) result = run(entry);

@@ -44,7 +44,7 @@ std::map<std::string, Json> members_of(const Json& object, const Names& known, c
       std::string hint = suggestion(key, known);
       for (size_t i = 0, count = hint.empty() ? known.size() : 0; i < count; ++i)
         hint.append(i == 0 ? "; its keys are " : ", ").append(known[i]);
-      member.fail("is not a key of " + place + hint);
+      member.fail(("is not a key of " + place).append(hint));
     }
     if (!members.emplace(key, member).second) member.fail("appears twice");
   }
@@ -53,7 +53,7 @@ std::map<std::string, Json> members_of(const Json& object, const Names& known, c
 
 Json member_of(const Json& object, std::string_view key) {
   if (object.is_object()) {
-    for (const Json member : object) {
+    for (Json member : object) {
       if (plain_key(member.key()) == key) return member;
     }
   }

@@ -75,7 +75,7 @@ std::vector<Token> read_ids(const Json& list) {
 }
 
 std::string name_token(const nf_model& model, Token token) {
-  const std::string id = "id " + std::to_string(token);
+  std::string id = "id " + std::to_string(token);
   if (!model.tokenizer_status.ok() || !model.tokenizer.contains(token)) return id;
   return id + " " + json_string(detokenize(model, {&token, 1}, NF_NO_BOS | NF_SPECIAL));
 }
