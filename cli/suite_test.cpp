@@ -1,0 +1,240 @@
+// cli/suite_test.cpp: receipts, the invariance gate and suites, from the command line.
+#ifndef _WIN32
+#include "cli/program_testing.h"
+#include "gates/shard.h"
+#include "host/json_writer.h"
+#include "runtime/edited_file_testing.h"
+
+namespace nf {
+namespace {
+
+// The suite is in a folder of its own, from which the model is ../m.gguf.
+void write_suite(const Shell& shell, const std::string& text) {
+  shell.write("s/suite.json", {text.begin(), text.end()});
+}
+void write_cases(const Shell& shell, const std::string& cases, const std::string& more = "") {
+  write_suite(shell, R"({"defaults": {"model": "../m.gguf", "prompt": "a tale", "n-predict": 12}, )" + more +
+                         R"("cases": [)" + cases + "]}");
+}
+const std::string kSuite = "nofloat gate suite s/suite.json ";
+
+void expect(const Outcome& outcome, int status, std::string_view part) {
+  INFO(outcome.out, outcome.err);
+  CHECK(outcome.status == status);
+  CHECK(holds(status == 2 ? outcome.err : outcome.out, part));
+}
+
+TEST_CASE("a receipt verifies under other settings, is never overwritten, and knows its model") {
+  const Shell shell;
+  const std::string run = "nofloat run -m m.gguf -p hello -n 20 --mode hybrid --temp 0.9 -s 5 --json --receipt r.json";
+  const std::string digest = shell.done(run).member("digest");
+  const std::string receipt = shell.read("r.json");
+  CHECK(shell.done("nofloat verify r.json -m m.gguf -t 3 -b 2 --kernel portable --json").member("digest") == digest);
+  const Outcome again = shell(run);
+  expect(again, 2, "exists");
+  CHECK(again.out.empty());
+  CHECK(shell.read("r.json") == receipt);
+
+  shell.write("other.gguf", seeded_file({.seed = 1}));
+  shell.write("short.gguf", seeded_file({.context_length = 8}));
+  expect(shell("nofloat verify r.json -m other.gguf"), 1, "wrong model");
+  expect(shell("nofloat verify r.json -m short.gguf"), 1, "wrong model");
+  const auto edited = [&shell](const std::string& edit) {
+    return shell("sed '" + edit + "' r.json | nofloat verify - -m m.gguf");
+  };
+  expect(edited("1s/^/\xEF\xBB\xBF/; s/$/\r/; G"), 0, "PASS");
+  expect(edited(R"(s/"seed": 5/"seed": 6/)"), 1, "the sampler picks");
+  expect(edited(R"(s/"seed": 5/&.0/)"), 0, "PASS");
+  expect(edited("s/hybrid/w8a8/"), 1, "the prompt or the mode");
+  expect(edited(R"(s/"arithmetic_version": /&7e/)"), 1, "SKIP: the receipt is of arithmetic version");
+  expect(edited(R"(s/"receipt_format": 1/&1/)"), 2, "receipt_format");
+  expect(edited(R"(s/"ids": \[/&1, /)"), 2, "one for each of the 21 ids");
+  expect(edited("$d"), 2, "the text ends here");
+}
+
+TEST_CASE("gate invariance tries every mode, and its shards merge to the same bytes") {
+  const Shell shell;
+  const std::string gate = "nofloat gate invariance -m m.gguf -n 12 ";
+  const Outcome whole = shell.done(gate + "--json");
+  CHECK(whole.json().root()["modes"].size() == 3);
+  CHECK(shell.done(gate + "--shard 2/2 >2; " + gate + "--shard 1/2 >1; nofloat gate merge 2 1 --json").out ==
+        whole.out);
+  expect(shell("nofloat gate invariance -m m.gguf --mode w8a8 --ids 1,5"), 0, "of 24 tokens");
+  expect(shell(gate + "-n 3"), 1, "SKIP");
+}
+
+TEST_CASE("--record changes nothing but what is expected, whatever the file's layout") {
+  const Shell shell;
+  const std::string start =
+      "\xEF\xBB\xBF\r\n{\r\n\r\n\t\"Defaults\" : {\"model\":\"..//m.gguf\", \"ids\": [1,5], \"N_Predict\": 3.0, "
+      "\"temp\": 0.50e0},\r\n\t\"cases\": [{\r\n\t\t\"note\": \"\\u00e9 }\",\r\n\t\t\"name\": \"new\"";
+  const std::string middle = "\r\n\t}, {\"name\": \"old\", \"Expect\": { \"IDS\" : ";
+  write_suite(shell, start + middle + "[1] }}]\r\n}\r\n\r\n");
+  expect(shell(kSuite), 1, "run with --record");
+  shell.done(kSuite + "--record");
+
+  const Outcome run = shell.done("nofloat run -m m.gguf --ids 1,5 -n 3 --temp 0.5 --json --receipt r.json");
+  const std::string ids = to_text(run.json().root()["ids"]);
+  const std::string hash = shell("cat r.json").member("model_sha256");
+  const std::string recorded = start + ",\r\n\t\t\"expect\": {\"ids\": " + ids +
+                               ", \"text\": " + json_string(run.member("text")) + ", \"digest\": \"" +
+                               run.member("digest") + "\"}" + middle + ids +
+                               " }}],\r\n\r\n\t\"sha256\": {\"../m.gguf\": \"" + hash + "\"}\r\n}\r\n\r\n";
+  CHECK(shell.read("s/suite.json") == recorded);
+  expect(shell(kSuite), 0, "2 passed");
+
+  shell.write("m.gguf", seeded_file({.seed = 1}));
+  expect(shell(kSuite + "--record"), 1, "wrong model");
+  CHECK(shell.read("s/suite.json") == recorded);
+}
+
+TEST_CASE("a golden failure gives the first token that differs, and the margin that the logits have there") {
+  const Shell shell;
+  std::vector<Token> ids = shell.done("nofloat run -m m.gguf --ids 1,5 -n 12 --json").ids();
+  const auto against = [&](const std::string& expected) {
+    write_cases(shell, R"({"name": "g", "ids": [1, 5], "expect": )" + expected + "}");
+    return shell(kSuite);
+  };
+  const auto listed = [](const std::vector<Token>& list) {
+    return JsonWriter().begin_object().key("ids").array(list).end_object().text();
+  };
+  expect(against(listed(ids)), 0, "PASS");
+  expect(against(listed({ids.begin(), ids.end() - 1})), 1, "token 11 differs: expected the end");
+  expect(against(R"({"text": "?!"})"), 1, "token 0 differs");
+  expect(against(R"({"digest": ")" + std::string(64, 'A') + "\"}"), 1, "the digest is");
+
+  const TestModel model(Recipe{});
+  TestContext context(model);
+  context.all_logits({1, 5, ids[0], ids[1]});
+  const std::vector<int32_t> row = context.last_logits();
+  const int64_t margin = int64_t{row[static_cast<size_t>(ids[2])]} - row[static_cast<size_t>(ids[2] ^ 1)];
+  ids[2] ^= 1;
+  const Outcome failed = against(listed(ids));
+  expect(failed, 1, "token 2 differs");
+  expect(failed, 1, std::string("with a margin of ") + to_places(margin, 20, 6).c_str());
+}
+
+TEST_CASE("a suite passes only if something ran, and only an optional case may lack its model") {
+  const Shell shell;
+  shell.write("float.gguf", seeded_file({.types = kOnlyF32}));
+  write_cases(shell, R"({"name": "ok", "gate": "invariance", "mode": "lossless"},
+    {"name": "optional", "model": "absent.gguf", "optional": true},
+    {"name": "required", "model": "absent.gguf"},
+    {"name": "idle", "gate": "tokens", "model": "../float.gguf", "optional": true},
+    {"name": "strict", "gate": "tokens", "max_kl": 0})");
+  CHECK(shell.done(kSuite + "--list").out == "ok\noptional\nrequired\nidle\nstrict\n");
+  expect(shell(kSuite + "--only 'o*' --junit a.xml"), 0, "1 passed, 0 failed, 1 skipped");
+  CHECK(holds(shell.read("a.xml"), R"(tests="2" failures="0" errors="0" skipped="1")"));
+  expect(shell(kSuite + "--junit a.xml"), 2, "exists");
+  expect(shell(kSuite + "--only optional"), 1, "SKIP: no case ran");
+  expect(shell(kSuite + "--only ok --only required"), 1, "FAIL: required was skipped");
+  expect(shell(kSuite + "--only idle"), 1, "FAIL: idle was skipped");
+  expect(shell(kSuite + "--only strict"), 1, "mean KL is");
+  expect(shell(kSuite + "--only strcit"), 2, "did you mean strict?");
+  write_cases(shell, "");
+  expect(shell(kSuite), 1, "SKIP");
+}
+
+TEST_CASE("a fault in a suite is named before any case runs") {
+  const Shell shell;
+  const std::pair<const char*, const char*> faults[] = {
+      {R"({"name": "a", "promt": "x"})",
+       "suite.json:1:108: \"promt\" is not a key of a case of the kind golden; did you mean prompt?"},
+      {R"({"name": "a", "gate": "tokens", "expect": {}})", "\"expect\" is not a key"},
+      {R"({"name": "a", "gate": "invarianse"})", "did you mean invariance?"},
+      {R"({"name": "a", "expect": {"txet": ""}})", "did you mean text?"},
+      {R"({"name": "a", "receipt": "r.json"})", "\"receipt\" is not a key"},
+      {R"({"name": "a", "top-k": 1, "top_k": 2})", "appears twice"},
+      {R"({"name": "a", "ignore-eos": "no"})", "true or false"},
+      {R"({"name": "a", "model": null})", "either \"model\" or \"hf-repo\""},
+      {R"({"name": "a\u001b"})", "one short line"},
+      {R"({"name": "a"}, {"name": "a"})", "an earlier case"},
+      {"{}", "\"name\" is missing"}};
+  for (const auto& [cases, message] : faults) {
+    write_cases(shell, cases);
+    expect(shell(kSuite), 2, message);
+  }
+  write_cases(shell, R"({"name": "a"})", R"("sha256": {"../m.ggfu": ""}, )");
+  expect(shell(kSuite), 2, "did you mean ../m.gguf?");
+  write_suite(shell, R"({"defaults": {"treads": 1}, "cases": []})");
+  expect(shell(kSuite), 2, "did you mean threads?");
+}
+
+TEST_CASE("a suite's shards merge to the bytes of its whole report, unless they ran different files") {
+  const Shell shell;
+  shell.done("nofloat run -m m.gguf -p a -n 5 --receipt r.json");
+  write_cases(shell,
+              R"({"name": "a/1", "gate": "verify", "receipt": "../r.json"}, {"name": "b", "expect": {"ids": [1]}},
+                        {"name": "a 1", "gate": "tokens", "max-kl": 1})");
+  expect(shell(kSuite + "--out whole"), 1, "2 passed, 1 failed");
+  expect(shell(kSuite + "--out whole"), 2, "exists");
+  shell.done(kSuite + "--shard 2/2 --out parts && " + kSuite + "--shard 1/2 --out parts");
+  expect(shell("nofloat gate merge parts --out merged --junit merged.xml"), 1, "FAIL: b failed");
+  for (const std::string name : {"/report.json", "/report.html", "/junit.xml"})
+    CHECK(shell.read("merged" + name) == shell.read("whole" + name));
+  CHECK(shell.read("merged.xml") == shell.read("whole/junit.xml"));
+  CHECK(holds(shell.read("whole/1-a-1/report.json"), "pass"));
+
+  shell.write("m.gguf", seeded_file({.seed = 1}));
+  expect(shell(kSuite + "--shard 2/2 >2; nofloat gate merge parts/shard-1-of-2.json 2"), 2, "different files");
+  expect(shell(kSuite + "--shard 2/2 --only b >2; nofloat gate merge parts/shard-1-of-2.json 2"), 2, "another job");
+}
+
+TEST_CASE("tokens that hold markup and control characters stay text in suites, JUnit files and verify") {
+  const Shell shell;
+  EditedFile file{Recipe{}};
+  file.keys["tokenizer.ggml.tokens"] = [](gguf::Writer& writer, Text key) {
+    writer.begin_array(key, gguf::ValueType::kString, 320);
+    for (unsigned i = 0; i < 320; ++i) {
+      char text[40];
+      i >= 3 && i < 259 ? std::snprintf(text, sizeof text, "<0x%02X>", i - 3)
+                        : std::snprintf(text, sizeof text, "<script>\"&\x1b[2J\a\xC2\x9B\xFF\xEF\xBF\xBF%u", i);
+      writer.put_element(Text(text, std::string_view(text).size()));
+    }
+  };
+  shell.write("m.gguf", file.bytes());
+  shell.done("nofloat run -m m.gguf --ids 300,301 -n 40 --temp 100 --top-k 0 --receipt r.json");
+  write_cases(
+      shell,
+      R"({"name": "<script>&\"", "expect": {"ids": [300]}}, {"name": "v", "gate": "verify", "receipt": "../r.json"},
+                        {"name": "new", "temp": 100, "top-k": 0, "n-predict": 40})");
+  shell.done(kSuite + "--record --only new");
+  const Outcome suite = shell(kSuite + "--out r");
+  expect(suite, 1, "2 passed, 1 failed");
+  const std::string xml = shell.read("r/junit.xml");
+  CHECK(holds(xml, R"(id 300 &#34;&#60;script&#62;\&#34;&#38;\u001b[2J)"));
+  CHECK_FALSE(holds(xml + shell.read("r/report.html"), "<script"));
+  CHECK_FALSE(holds(xml, "\xEF\xBF\xBF"));
+  CHECK(shell("cat r/report.json").member("verdict") == "fail");
+  for (const std::string& text :
+       {suite.out, shell("cat r/*.* s/*").out, shell.done("nofloat verify r.json -m m.gguf").out}) {
+    CHECK(holds(text, "\\u001b[2J"));
+    CHECK(text.find_first_of("\x1b\a\x9B\xFF") == std::string::npos);
+  }
+}
+
+TEST_CASE("the examples for CTest and pytest pass, fail and skip as the cases do") {
+  const Shell shell;
+  const std::string folder = "'" NOFLOAT_SUITE_EXAMPLE "'";
+  expect(shell("nofloat gate suite " + folder + "/suite.json --list"), 0, "qwen2.5-0.5b-capital");
+  write_cases(shell, R"({"name": "good one"}, {"name": "bad", "expect": {"ids": [1]}},
+                        {"name": "absent", "model": "absent.gguf", "optional": true})");
+  shell.done(kSuite + "--record --only 'good one'");
+  shell.done("cmake -S " + folder + " -B b -DNOFLOAT='" NOFLOAT_PROGRAM "' -DSUITE=\"$PWD/s/suite.json\"");
+  const std::string results = shell("ctest --test-dir b").out;
+  for (const char* part : {"1 tests failed out of 3", "bad (Failed)", "absent (Skipped)"})
+    CHECK_MESSAGE(holds(results, part), results);
+
+  if (shell("python3 -c 'import pytest'").status != 0) {
+    MESSAGE("skipped the example for pytest, which is not installed");
+    return;
+  }
+  expect(shell("NOFLOAT='" NOFLOAT_PROGRAM
+               "' SUITE=s/suite.json PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python3 -B -m pytest -p no:cacheprovider " +
+               folder),
+         1, "1 failed, 1 passed, 1 skipped");
+}
+
+}  // namespace
+}  // namespace nf
+#endif
