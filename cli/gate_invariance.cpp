@@ -7,6 +7,7 @@
 #include "cli/input.h"
 #include "cli/terminal.h"
 #include "gates/invariance.h"
+#include "gates/page.h"
 #include "gates/token_gate.h"
 #include "host/progress.h"
 
@@ -64,7 +65,7 @@ std::string lines_of(const Json& record, uint32_t tokens) {
     } else if (trial["verdict"].string() != "pass") {
       text += styled(" (" + printable(trial["verdict"].string()) + ")", Style::kYellow);
     } else if (trial["rows"].count() < tokens) {
-      text += " (" + to_text(trial["rows"]) + " rows)";
+      text += " (" + to_text(trial["rows"]) + " of the rows)";
     }
   }
   return text + "\n";
@@ -74,7 +75,7 @@ GateResult merge(const Arguments& /*arguments*/, const Json& job, const std::vec
   GateResult result;
   Verdict& verdict = result.verdict;
   verdict.outcome = records.empty() ? Verdict::kSkip : Verdict::kPass;
-  uint64_t trials = 0;
+  Table trials{{"mode", "axis", "trial", "rows", "verdict"}};
   uint64_t rows = 0;
   for (const Json& record : records) {
     if (record["verdict"].string() != "pass" && verdict.outcome != Verdict::kFail) {
@@ -83,13 +84,18 @@ GateResult merge(const Arguments& /*arguments*/, const Json& job, const std::vec
     for (const Json reason : record["reasons"]) {
       verdict.reasons.push_back(printable(record["mode"].string()) + ", " + printable(reason.string()));
     }
-    trials += record["trials"].size();
-    for (const Json trial : record["trials"]) rows += trial["rows"].count();
+    for (const Json trial : record["trials"]) {
+      rows += trial["rows"].count();
+      trials.push_back({printable(record["mode"].string()), printable(trial["axis"].string()),
+                        printable(trial["name"].string()), to_text(trial["rows"]),
+                        printable(trial["verdict"].string())});
+    }
     result.table += lines_of(record, job["tokens"].count());
   }
-  result.summary = std::to_string(rows) + " rows of logits compared in " + std::to_string(trials) + " trials of " +
-                   to_text(job["tokens"]) + " tokens";
+  result.summary = std::to_string(rows) + " rows of logits compared in " + std::to_string(trials.size() - 1) +
+                   " trials of " + to_text(job["tokens"]) + " tokens";
   result.table += "\n" + result.summary + "\n";
+  result.page = Page("Invariance", verdict).paragraph(result.summary).table(trials).html();
 
   JsonWriter json;
   json.begin_object().member("verdict", verdict.name()).key("reasons").array(verdict.reasons);

@@ -60,6 +60,7 @@ TEST_CASE("gate invariance tries every mode, and its shards merge to the same by
   CHECK(shell.done(gate + "--shard 2/2 >2; " + gate + "--shard 1/2 >1; nofloat gate merge 2 1 --json").out ==
         whole.out);
   expect(shell("nofloat gate invariance -m m.gguf --mode w8a8 --ids 1,5"), 0, "of 24 tokens");
+  CHECK(holds(shell.done(gate + "--out r >/dev/null; cat r/report.html").out, "rewinding"));
   expect(shell(gate + "-n 3"), 1, "SKIP");
 }
 
@@ -203,7 +204,7 @@ TEST_CASE("tokens that hold markup and control characters stay text in suites, J
   expect(suite, 1, "2 passed, 1 failed");
   const std::string xml = shell.read("r/junit.xml");
   CHECK(holds(xml, R"(id 300 &#34;&#60;script&#62;\&#34;&#38;\u001b[2J)"));
-  CHECK_FALSE(holds(xml + shell.read("r/report.html"), "<script"));
+  CHECK_FALSE(holds(xml + shell("cat r/report.html r/2-v/report.html").out, "<script"));
   CHECK_FALSE(holds(xml, "\xEF\xBF\xBF"));
   CHECK(shell("cat r/report.json").member("verdict") == "fail");
   for (const std::string& text :

@@ -5,7 +5,7 @@
 #include "cli/engine.h"
 #include "cli/gate.h"
 #include "cli/input.h"
-#include "cli/terminal.h"
+#include "gates/page.h"
 #include "gates/receipt.h"
 #include "gates/timing.h"
 #include "host/progress.h"
@@ -55,19 +55,19 @@ GateResult gate(const Arguments& arguments) {
   json.member("prompt_tokens", receipt.prompt_size).member("generated_tokens", receipt.generated().size());
   const std::string summary = std::to_string(receipt.prompt_size) + " prompt and " +
                               std::to_string(receipt.generated().size()) + " generated tokens, " + mode;
-  std::string table = padded("receipt", 9) + summary + "\n";
+  Table table{{"receipt", summary}};
   if (result.verdict.outcome == Verdict::kPass) {  // only then is the text worth believing
     const std::string prompt = text_of(engine.model(), receipt.prompt());
     const std::string text = text_of(engine.model(), receipt.generated());
     const std::string digest = to_hex(receipt.digests.back().bytes);
     json.member("prompt", prompt).member("text", text).member("digest", digest);
-    table += padded("prompt", 9) + json_string(prompt) + "\n" + padded("reply", 9) + json_string(text) + "\n" +
-             padded("digest", 9) + digest + "\n";
+    table.insert(table.end(), {{"prompt", json_string(prompt)}, {"reply", json_string(text)}, {"digest", digest}});
   }
   return {.verdict = result.verdict,
           .json = json.end_object().text(),
           .summary = summary,
-          .table = table,
+          .table = plain_text(table),
+          .page = Page("A receipt", result.verdict).table(table).html(),
           .timings = JsonWriter().begin_object().member("seconds", timing.seconds().places(3)).end_object().text()};
 }
 
