@@ -6,6 +6,7 @@
 
 // For code that is compiled once per instruction set: an out-of-line AVX2 copy must never reach a portable caller.
 #define NF_INLINE [[gnu::always_inline]] inline
+#define NF_INLINE_LAMBDA __attribute__((always_inline))
 
 namespace nf {
 

@@ -72,7 +72,7 @@ template <class I32>
 NF_INLINE I32 coarse_exp2_negative(const Cubic& coarse, I32 x) {
   const I32 t = x >> (kDistanceBits - 15) & 0x7FFF;
   const int32_t* c = coarse.c;
-  const auto plus = [t](I32 sum, int32_t coefficient) { return (sum >> 15) * t + coefficient; };
+  const auto plus = [t](I32 sum, int32_t coefficient) NF_INLINE_LAMBDA { return (sum >> 15) * t + coefficient; };
   return plus(plus(plus(I32{} + c[3], c[2]), c[1]), c[0]) >> (x >> kDistanceBits);
 }
 

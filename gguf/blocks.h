@@ -48,7 +48,7 @@ inline constexpr uint32_t kEachByte = 0x01010101;
 template <int Count, uint32_t To = 0, class Word>
 NF_INLINE Quad<Word> field(const Quad<Word>& q, uint32_t shift) {
   constexpr uint32_t kMask = ((1U << Count) - 1) * kEachByte;
-  const auto word = [&](int i) {
+  const auto word = [&](int i) NF_INLINE_LAMBDA {
     return (shift >= To ? q.words[i] >> (shift - To) : q.words[i] << (To - shift)) & kMask << To;
   };
   return {{word(0), word(1), word(2), word(3)}};
@@ -259,7 +259,7 @@ NF_INLINE Group<Rows, 32> table_group(const Quad<Word>& packed, const uint8_t (&
 }
 
 // The levels of IQ4_NL and IQ4_XS, plus 128.
-inline constexpr uint8_t kNonLinear[16] = {1, 24, 45, 63, 79, 93, 106, 118, 129, 141, 153, 166, 181, 197, 217, 241};
+constexpr uint8_t kNonLinear[16] = {1, 24, 45, 63, 79, 93, 106, 118, 129, 141, 153, 166, 181, 197, 217, 241};
 
 struct IQ4_NL : Block<TensorType::kIQ4_NL, 32, 18> {
   static constexpr const char* kName = "IQ4_NL";
@@ -286,11 +286,12 @@ struct IQ4_XS : Block<TensorType::kIQ4_XS, 256, 136> {
   }
 };
 
+constexpr uint8_t kMxfp4Levels[16] = {32, 33, 34, 35, 36, 38, 40, 44, 32, 31, 30, 29, 28, 26, 24, 20};
+
 struct MXFP4 : Block<TensorType::kMXFP4, 32, 17> {
   static constexpr const char* kName = "MXFP4";
   static constexpr int kCodeBits = 6, kZero = 32;
   static constexpr uint32_t kUnitExponent = 104;  // the scale byte that stands for 2^-24
-  static constexpr uint8_t kLevels[16] = {32, 33, 34, 35, 36, 38, 40, 44, 32, 31, 30, 29, 28, 26, 24, 20};
   template <class Rows, class Emit>
   NF_INLINE static void decode(const Rows& rows, Emit&& emit) {
     using Word = typename Rows::Word;
@@ -303,7 +304,7 @@ struct MXFP4 : Block<TensorType::kMXFP4, 32, 17> {
     const Word mask = (each_byte << (8 - shift)) - each_byte;
     const Word zero = each_byte * kZero;
     const auto rounded = [&](Word nibbles) {
-      return ((Rows::look_up(kLevels, nibbles) + half) >> shift & mask) + zero - (zero >> shift);
+      return ((Rows::look_up(kMxfp4Levels, nibbles) + half) >> shift & mask) + zero - (zero >> shift);
     };
     const auto packed = rows.quad(1);
     emit(group<Rows>(Rows::as_codes(each(field<4>(packed, 0), rounded)),
@@ -318,7 +319,8 @@ struct TQ1_0 : Block<TensorType::kTQ1_0, 256, 54> {
   // Each byte is a fraction in base 3. Multiplying by `power`, of 3, brings the wanted digit to the front.
   template <class Word>
   NF_INLINE static Word digits(Word bytes, uint32_t power) {
-    const auto alternate = [power](Word two) { return ((two & 0x00FF00FF) * power & 0x00FF00FF) * 3 & 0x03000300; };
+    const auto alternate = [power](Word two)
+                               NF_INLINE_LAMBDA { return ((two & 0x00FF00FF) * power & 0x00FF00FF) * 3 & 0x03000300; };
     return alternate(bytes) >> 8 | alternate(bytes >> 8);
   }
   template <class Rows, class Emit>

@@ -36,9 +36,9 @@ struct Config {
   uint32_t window = 0;        // 0 if every layer sees everything
   uint32_t window_period = 0;
   Dyadic epsilon{};
-  Dyadic score_scale{};      // times log2(e); this and the next have mantissas of 31 bits
+  Dyadic score_scale{};  // times log2(e); this and the next have mantissas of 31 bits
   Dyadic embedding_scale{};
-  Dyadic logit_cap{};        // 0 for none
+  Dyadic logit_cap{};  // 0 for none
   RotationConfig rotation{};
   RotationConfig window_rotation{};
 

@@ -30,9 +30,9 @@ bool has(uint32_t word) {
 }  // namespace
 
 CpuFeatures detect_cpu() {
-  enum { kOsXsave = 27, kAvx = 28 };                                          // leaf 1, ECX
-  enum { kAvx2 = 5, kBmi2 = 8, kF = 16, kDq = 17, kBw = 30, kVl = 31 };       // leaf 7, EBX
-  enum { kAvx512Vnni = 11, kAvxVnni = 4 };                                    // leaf 7, ECX; its subleaf 1, EAX
+  enum { kOsXsave = 27, kAvx = 28 };                                           // leaf 1, ECX
+  enum { kAvx2 = 5, kBmi2 = 8, kF = 16, kDq = 17, kBw = 30, kVl = 31 };        // leaf 7, EBX
+  enum { kAvx512Vnni = 11, kAvxVnni = 4 };                                     // leaf 7, ECX; its subleaf 1, EAX
   enum { kXmm = 1, kYmm = 2, kMasks = 5, kZmmHighHalves = 6, kZmmUpper = 7 };  // XCR0
   if (cpuid(0).a < 7 || !has<kOsXsave, kAvx>(cpuid(1).c)) return 0;
   const uint32_t saved = saved_registers();

@@ -93,7 +93,7 @@ class Prepare {
         store(high + i, limbs);
         beyond |= limbs - INT16_MIN;
       }
-      if (Isa::any(beyond & ~UINT16_MAX)) [[unlikely]] {
+      if (Isa::any(beyond & ~int32_t{UINT16_MAX})) [[unlikely]] {
         for (uint32_t i = 0; i < kBlockValues; ++i) {
           if (high[i] == static_cast<int16_t>(high[i])) continue;
           *spills++ = {index * kBlockValues + i, high[i]};

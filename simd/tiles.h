@@ -77,7 +77,7 @@ struct CodeSlice {
   // In Q24.
   NF_INLINE I32 weight_of(I32 code, int zero_bits) const {
     if constexpr (Corrects == Correction::kOffset) return code * scale + offset;
-    return (PerVector == 2 ? code : code - (1 << zero_bits)) * scale;
+    return (PerVector == 2 ? code : code - broadcast<I32>(1 << zero_bits)) * scale;
   }
 };
 
