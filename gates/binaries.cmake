@@ -51,6 +51,7 @@ nofloat_binary_check(core_imports TARGETS nofloat_core FILES $<TARGET_OBJECTS:no
 nofloat_binary_check(core_has_no_state TARGETS nofloat_core FILES $<TARGET_OBJECTS:nofloat_core> PLANTED
   "zeroed_global: int count;"
   "filled_global: int count = 1;"
+  "placed_static: [[gnu::section(\".data\")]] static int count = 1; int f() { return ++count; }"
   "local_static: inline int& g() { static int count; return count; } int f() { return ++g(); }"
   "constructor: void g(); struct S { S() { g(); } }; const S s;"
   "constructor_attribute: void g(); [[gnu::constructor]] void f() { g(); }")

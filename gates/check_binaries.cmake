@@ -67,7 +67,8 @@ function(core_imports file)
   return(PROPAGATE faults)
 endfunction()
 
-# Constants that hold addresses are in .data.rel.ro, which only the loader writes.
+# Constants that hold addresses are in .data.rel.ro, which only the loader writes. On some targets GCC puts such
+# literals in .data itself, where they differ from variables in having no name.
 function(core_has_no_state file)
   set(section "\\.([st]?(data|bss)|(pre)?init_array|fini_array|[cd]tors|tls)")
   if(format MATCHES "wasm")  # its segments are all in one section
@@ -77,6 +78,12 @@ function(core_has_no_state file)
     lines_of(faults "^ *[0-9]+ ${section}[^ ]* +0*[1-9a-f]" ${OBJDUMP} --section-headers ${file})
     list(TRANSFORM faults REPLACE "^ *[0-9]+ ([^ ]+).*" "\\1")
     list(FILTER faults EXCLUDE REGEX "^\\.data\\.rel\\.ro")
+  endif()
+  if(format MATCHES "elf" AND ".data" IN_LIST faults)
+    lines_of(variables " O \\.data[ \t]" ${OBJDUMP} --syms ${file})
+    if(NOT variables)
+      list(REMOVE_ITEM faults .data)
+    endif()
   endif()
   return(PROPAGATE faults)
 endfunction()
