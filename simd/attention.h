@@ -128,7 +128,7 @@ class Attend {
   void run() {
     const uint32_t count = attention_.count;
     int exponents[kMostQueries];
-    Dyadic factors[kMostQueries];
+    Dyadic factors[kMostQueries] = {};
     for (uint32_t q = 0; q < count; ++q) exponents[q] = encode_query(q);
     for (uint32_t position = begin_; position < end_; position += kChunk) {
       for_runs<4>(count, [&]<class Count>(Count, uint32_t q) { score<Count::kValue>(q, position); });
