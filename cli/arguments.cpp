@@ -31,6 +31,10 @@ std::string bare(std::string_view name) {
   return lower_case(name.substr(min(name.find_first_not_of('-'), name.size()), 40));
 }
 
+std::string usage_of(const Command& command) {
+  return std::string("nofloat ").append(command.name).append(" ").append(command.usage);
+}
+
 [[noreturn]] void refuse(const Flag& flag, const std::string& wanted, const std::string& given) {
   throw Error(flag.name() + " takes " + wanted + ", not \"" + printable(given) + "\"");
 }
@@ -66,8 +70,7 @@ Arguments::Arguments(const Command& command, const std::vector<std::string>& wor
       wants_help_ = true;
     } else if (word.size() < 2 || word[0] != '-') {
       if (command.operand.empty() || (!operands_.empty() && !command.operand.ends_with("..."))) {
-        throw Error("unexpected argument \"" + printable(word) + "\": the usage is nofloat " +
-                    std::string(command.name) + " " + std::string(command.usage));
+        throw Error("unexpected argument \"" + printable(word) + "\": the usage is " + usage_of(command));
       }
       operands_.push_back(word);
     } else {
@@ -76,7 +79,7 @@ Arguments::Arguments(const Command& command, const std::vector<std::string>& wor
       const bool attached = equals != std::string::npos;
       if (flag.value.empty() && attached) throw Error(flag.name() + " takes no value");
       if (!flag.value.empty() && !attached && i + 1 == words.size()) {
-        throw Error(word + " needs a value: " + word + " " + std::string(flag.value));
+        throw Error(flag.name() + " needs a value: " + flag.name().append(" ").append(flag.value));
       }
       given_.emplace_back(flag.long_name, flag.value.empty() ? "" : attached ? word.substr(equals + 1) : words[++i]);
     }
@@ -99,8 +102,8 @@ const Flag& Arguments::find(const std::string& name) const {
 
 const std::vector<std::string>& Arguments::operands() const {
   if (!operands_.empty()) return operands_;
-  throw Error(std::string(command_.name) + " needs a " + std::string(command_.operand) + ": the usage is nofloat " +
-              std::string(command_.name) + " " + std::string(command_.usage));
+  throw Error(std::string(command_.name) + " needs a " + std::string(command_.operand) + ": the usage is " +
+              usage_of(command_));
 }
 
 std::vector<std::string> Arguments::all(const Flag& flag) const {
@@ -163,8 +166,8 @@ size_t Arguments::choice(const Flag& flag, size_t fallback, Span<const char* con
 }
 
 std::string help_for(const Command& command) {
-  std::string text = std::string(command.summary) + "\n\n" + styled("Usage:", Style::kBold) + " nofloat ";
-  text.append(command.name).append(" ").append(command.usage).append("\n");
+  std::string text =
+      std::string(command.summary) + "\n\n" + styled("Usage:", Style::kBold) + " " + usage_of(command) + "\n";
   for (const FlagGroup& group : command.groups) {
     text += heading(group.title);
     for (const Flag& flag : group.flags) {

@@ -28,8 +28,10 @@ class Facts {
     add(key, label, std::to_string(value), std::to_string(value));
   }
   void bytes(const std::string& key, const std::string& label, uint64_t value) {
+    const bool large = value >> 20 != 0;
     add(key, label,
-        padded(std::to_string(value) + " bytes", 20) + to_places(static_cast<int64_t>(value), 20, 1) + " MiB",
+        padded(std::to_string(value) + " bytes", 20) + to_places(static_cast<int64_t>(value), large ? 20 : 10, 1) +
+            (large ? " MiB" : " KiB"),
         std::to_string(value));
   }
   // `reason` is empty for a yes.
@@ -102,7 +104,7 @@ void add_tensors(Facts& facts, const ModelFiles& files) {
     const std::string tensors = std::to_string(count.first);
     const std::string weights = std::to_string(count.second);
     facts.add(
-        name, name, padded(tensors + " tensors", 20) + weights + " weights",
+        name, name, padded(tensors + " tensors", 20).append(weights).append(" weights"),
         JsonWriter().begin_object().member("tensors", count.first).member("weights", count.second).end_object().text());
   }
   facts.close();
