@@ -5,7 +5,13 @@
 #include <stdint.h>
 
 // For code that is compiled once per instruction set: an out-of-line AVX2 copy must never reach a portable caller.
+// A small core has one instruction set, so at -Os its compiler may choose.
+#if defined(__OPTIMIZE_SIZE__) && __SIZEOF_POINTER__ == 4
+#define NF_SMALL_CODE
+#define NF_INLINE inline
+#else
 #define NF_INLINE [[gnu::always_inline]] inline
+#endif
 #define NF_INLINE_LAMBDA __attribute__((always_inline))
 
 namespace nf {
@@ -31,11 +37,11 @@ NF_INLINE constexpr T abs(T a) {
 }
 
 template <class T>
-NF_INLINE constexpr T divide_up(T a, T b) {
+NF_INLINE constexpr T divide_up(T a, typename Same<T>::Type b) {
   return a / b + (a % b != 0 ? 1 : 0);
 }
 template <class T>
-NF_INLINE constexpr T round_up(T a, T multiple) {
+NF_INLINE constexpr T round_up(T a, typename Same<T>::Type multiple) {
   return divide_up(a, multiple) * multiple;
 }
 
@@ -51,7 +57,7 @@ NF_INLINE void copy(const T* from, size_t count, T* to) {
   if (count != 0) __builtin_memmove(to, from, count * sizeof(T));
 }
 template <class T>
-NF_INLINE constexpr void fill(T* to, size_t count, T value) {
+NF_INLINE constexpr void fill(T* to, size_t count, typename Same<T>::Type value) {
   for (size_t i = 0; i < count; ++i) to[i] = value;
 }
 

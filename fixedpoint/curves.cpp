@@ -77,22 +77,33 @@ constexpr Table<Count> kTable = [] {
 }();
 
 template <Function F, int End, int StepBits>
-constexpr Curve curve() {
-  return {kTable<F, StepBits, End << StepBits>.segments, End << StepBits, StepBits};
-}
+struct Fitted {
+  Table<(End << StepBits)> table = kTable<F, StepBits, End << StepBits>;
+
+  constexpr Curve curve() const { return {table.segments, End << StepBits, StepBits}; }
+};
+
+// GCC gives each of these a section that a linker can drop, which it does not for templates and temporaries.
+constexpr Fitted<falling_exp2, 1, kExp2StepBits> kExp2;
+constexpr Fitted<silu_tail, 21, 4> kSilu;
+constexpr Fitted<gelu_tanh_tail, 6, 4> kGeluTanh;
+constexpr Fitted<gelu_erf_tail, 6, 4> kGeluErf;
+constexpr Fitted<tanh_tail, 10, 4> kTanh;
+constexpr Curve kSiluCurve = kSilu.curve();
+constexpr Curve kGeluTanhCurve = kGeluTanh.curve();
+constexpr Curve kGeluErfCurve = kGeluErf.curve();
 
 }  // namespace
 
-constexpr const Cubic* kExp2Segments = curve<falling_exp2, 1, kExp2StepBits>().segments;
+constexpr const Cubic* kExp2Segments = kExp2.curve().segments;
 constexpr Cubic kCoarseExp2 = fit(falling_exp2, 0, 0);
 
-Curve tail_of(Activation activation) {
-  if (activation == Activation::kSilu) return curve<silu_tail, 21, 4>();
-  return activation == Activation::kGeluTanh ? curve<gelu_tanh_tail, 6, 4>() : curve<gelu_erf_tail, 6, 4>();
-}
+Curve silu_tail_curve() { return kSiluCurve; }
+Curve gelu_tanh_tail_curve() { return kGeluTanhCurve; }
+Curve gelu_erf_tail_curve() { return kGeluErfCurve; }
 
 int64_t tanh(int64_t x) {
-  const int64_t size = kOne - evaluate_tail<Scalar>(curve<tanh_tail, 10, 4>(), abs(x));
+  const int64_t size = kOne - evaluate_tail<Scalar>(kTanh.curve(), abs(x));
   return x < 0 ? -size : size;
 }
 

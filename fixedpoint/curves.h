@@ -31,7 +31,14 @@ NF_INLINE I64 evaluate(const Curve& curve, I64 x, int fraction_bits) {
 
 // Each activation is max(x, 0) less a tail that depends on |x| and dies away.
 enum class Activation : uint8_t { kSilu, kGeluTanh, kGeluErf };
-Curve tail_of(Activation activation);
+Curve silu_tail_curve();
+Curve gelu_tanh_tail_curve();
+Curve gelu_erf_tail_curve();
+// Given a constant, it links only that table.
+[[gnu::always_inline]] inline Curve tail_of(Activation activation) {
+  if (activation == Activation::kSilu) return silu_tail_curve();
+  return activation == Activation::kGeluTanh ? gelu_tanh_tail_curve() : gelu_erf_tail_curve();
+}
 
 // A tail in Q24, at any x >= 0. The activations are within 0.9 of a unit.
 template <class Lanes, class I64 = typename Lanes::I64>

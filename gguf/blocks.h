@@ -7,6 +7,7 @@
 #pragma once
 
 #include "fixedpoint/ieee.h"
+#include "fixedpoint/name_list.h"
 #include "gguf/tensor_type.h"
 
 namespace nf::blocks {
@@ -348,13 +349,26 @@ struct TQ2_0 : Block<TensorType::kTQ2_0, 256, 66> {
   }
 };
 
+// Firmware may define NF_TENSOR_TYPES as a string, such as "F16,Q4_0", to leave out the code of the other types. F32
+// and Q8_0, which the self-test needs, always stay.
+#ifdef NF_TENSOR_TYPES
+template <class Type>
+inline constexpr bool kIsBuilt = lists("F32,Q8_0," NF_TENSOR_TYPES, Type::kName);
+#else
+template <class Type>
+inline constexpr bool kIsBuilt = true;
+#endif
+
 template <class... Types>
 struct TypeList {
-  // Calls visitor(Type{}) for the descriptor with this id, if there is one.
+  // Calls visitor(Type{}) for the descriptor with this id, if this build has one.
   template <class Visitor>
   NF_INLINE static void visit(TensorType id, Visitor visitor) {
-    static_cast<void>(((id == Types::kId && (visitor(Types{}), true)) || ...));
+    static_cast<void>(((kIsBuilt<Types> && id == Types::kId && (visitor(Types{}), true)) || ...));
   }
+
+  static constexpr TensorType kIds[] = {Types::kId...};
+  static constexpr const char* kNames[] = {Types::kName...};
 };
 
 using Types = TypeList<F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL, IQ4_XS,

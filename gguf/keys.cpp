@@ -4,6 +4,7 @@
 namespace nf::gguf {
 
 Entry Keys::find(Text key) {
+  if (poll_.cancelled()) fail({Code::kCancelled, "cancelled"});
   Entry found;
   for (const Entry& entry : file_.entries()) {
     if (entry.key.size() != prefix_.size() + 1 + key.size() || entry.key[prefix_.size()] != '.') continue;

@@ -9,7 +9,8 @@ namespace nf::gguf {
 // all its keys and then checks `status` once. A look-up without a fallback requires its key.
 class Keys {
  public:
-  Keys(const File& file, Text prefix) : file_(file), prefix_(prefix) {}
+  // Each look-up polls, and being cancelled is a fault like any other.
+  Keys(const File& file, Text prefix, Poll poll = {}) : file_(file), prefix_(prefix), poll_(poll) {}
 
   Entry find(Text key);
   bool has(Text key) { return find(key).found(); }
@@ -31,6 +32,7 @@ class Keys {
 
   const File& file_;
   Text prefix_;
+  Poll poll_;
   Status status_;
 };
 

@@ -40,8 +40,8 @@ struct OneRow {
 };
 
 // The signed code of weight i.
-template <class Type>
-NF_INLINE int32_t code_of(const Group<OneRow, Type::kGroup>& group, int i) {
+template <class Type, class Row>
+NF_INLINE int32_t code_of(const Group<Row, Type::kGroup>& group, int i) {
   return static_cast<int32_t>(group.codes[i / 4] >> (i % 4 * 8) & 255) - Type::kZero;
 }
 

@@ -8,6 +8,17 @@ namespace {
 
 constexpr uint64_t kUnbounded = UINT64_MAX / 2;
 
+#ifdef NF_TENSOR_TYPES
+static_assert(!any_name(NF_TENSOR_TYPES,
+                        [](Text name) {
+                          for (const char* known : blocks::Types::kNames) {
+                            if (name == known) return false;
+                          }
+                          return true;
+                        }),
+              "NF_TENSOR_TYPES lists a name that is not in blocks::Types");
+#endif
+
 struct OtherType {
   uint8_t id;
   char name[11];
@@ -56,6 +67,9 @@ TypeInfo type_info(TensorType type) {
   TypeInfo info;
   blocks::Types::visit(type, [&info]<class Type>(Type) { info = {Type::kName, Type::kValues, Type::kBytes}; });
   if (info.runs()) return info;
+  for (size_t i = 0; i < Span(blocks::Types::kIds).size(); ++i) {
+    if (blocks::Types::kIds[i] == type) info.name = blocks::Types::kNames[i];  // left out of this build
+  }
   for (const OtherType& other : kOtherTypes) {
     if (TensorType{other.id} == type) info.name = other.name;
   }

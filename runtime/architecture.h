@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fixedpoint/curves.h"
+#include "fixedpoint/name_list.h"
 
 namespace nf {
 
@@ -42,5 +43,25 @@ inline constexpr Architecture kArchitectures[] = {
      .gated = false,
      .centred_norms = true},
 };
+
+// Firmware may define NF_ARCHITECTURES as a string, such as "llama,qwen2". The others are then refused, and the curves
+// that only they reach are left out.
+#ifdef NF_ARCHITECTURES
+constexpr bool is_built(const Architecture& architecture) { return lists(NF_ARCHITECTURES, architecture.name); }
+#else
+constexpr bool is_built(const Architecture& /*architecture*/) { return true; }
+#endif
+
+// Of an architecture that is built.
+template <size_t Row = 0>
+NF_INLINE Curve tail_of(const Architecture& architecture) {
+  if constexpr (Row == Span(kArchitectures).size()) {
+    return {};
+  } else {
+    constexpr Activation kKind = kArchitectures[Row].activation;
+    constexpr bool kBuilt = is_built(kArchitectures[Row]);
+    return kBuilt && architecture.activation == kKind ? tail_of(kKind) : tail_of<Row + 1>(architecture);
+  }
+}
 
 }  // namespace nf

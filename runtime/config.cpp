@@ -145,7 +145,7 @@ Dyadic square_root(uint32_t n, int sign) { return exp2(sign * log2({n, 0}) / 2);
 
 }  // namespace
 
-Status Config::read(const gguf::File& file, uint32_t embedding_rows) {
+Status Config::read(const gguf::File& file, uint32_t embedding_rows, Poll poll) {
   *this = {.vocabulary = embedding_rows};
   gguf::Keys general(file, "general");
   const Text name = general.text("architecture");
@@ -154,9 +154,10 @@ Status Config::read(const gguf::File& file, uint32_t embedding_rows) {
     if (name == known.name) architecture = &known;
   }
   if (architecture == nullptr) return {Code::kUnsupported, "the architecture '{name}' is not supported", name};
+  if (!is_built(*architecture)) return {Code::kUnsupported, "this build leaves out the architecture '{name}'", name};
   NF_TRY(refuse_unknown_keys(file, name));
 
-  Settings keys(file, name);
+  Settings keys(file, name, poll);
   read_sizes(keys, *this);
   read_window(keys, *this);
   read_rotation(keys, *this);

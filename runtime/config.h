@@ -47,7 +47,7 @@ struct Config {
   }
 
   // Refuses anything that would change the result and is not implemented.
-  Status read(const gguf::File& file, uint32_t embedding_rows);
+  Status read(const gguf::File& file, uint32_t embedding_rows, Poll poll = {});
 };
 
 }  // namespace nf

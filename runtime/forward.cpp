@@ -173,7 +173,7 @@ void Forward::attend(uint32_t layer) {
 void Forward::feed_forward(const Layer& layer) {
   const Architecture& architecture = *model_->config.architecture;
   const Kernels& kernels = pass_.kernels();
-  const Curve tail = tail_of(architecture.activation);
+  const Curve tail = tail_of(architecture);
   const Vectors hidden = architecture.gated ? gate_ : up_;
   const Projection widen[] = {{layer.gate, gate_, Step::kGate}, {layer.up, up_, Step::kUp}};
   pass_.project_then(Stage::kWidening, normed_, Span(widen).from(architecture.gated ? 0 : 1),

@@ -31,8 +31,8 @@ class Picker {
     Span<const int32_t> logits;
     NF_TRY(sequence.top_logits(Sampler::ranks_read(sampling_, banned_count_), logits));
     token = context_.sampler[0].pick(*sequence.options().kernels, logits, sequence.tokens(), sampling_,
-                                     {banned_, banned_count_});
-    return {};
+                                     {banned_, banned_count_}, sequence.options().executor.poll);
+    return token != kNoToken ? Status{} : Status{Code::kCancelled, "cancelled"};
   }
 
  private:

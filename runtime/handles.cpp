@@ -64,11 +64,12 @@ Status nf_model::plan(nf::Span<const nf::gguf::File> parts, const nf_model_optio
     weights_status = {Code::kUnsupported, "the file holds no tensors, so it can tokenize but not run"};
   } else {
     weights_status = {};
-    NF_TRY(weights.plan(parts, arena));
+    NF_TRY(weights.plan(parts, arena, poll));
   }
   tokenizer_status = options.skip == NF_SKIP_TOKENIZER
                          ? Status{Code::kBadArgument, "the model was opened without its tokenizer"}
-                         : tokenizer.plan(parts[0], arena);
+                         : tokenizer.plan(parts[0], arena, poll);
+  if (tokenizer_status.code == Code::kCancelled) return tokenizer_status;
   return weights_status.ok() ? Status{} : tokenizer_status;
 }
 

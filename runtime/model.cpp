@@ -192,7 +192,7 @@ Status check_complete(Model& model) {
 
 }  // namespace
 
-Status Model::plan(Span<const gguf::File> parts, Arena& arena) {
+Status Model::plan(Span<const gguf::File> parts, Arena& arena, Poll poll) {
   *this = {};
   NF_TRY(gguf::check_parts(parts));
   uint64_t vocabulary = 0;
@@ -200,13 +200,14 @@ Status Model::plan(Span<const gguf::File> parts, Arena& arena) {
   Status types;
   for (const gguf::File& part : parts) {
     for (const gguf::Tensor& tensor : part.tensors()) {
+      NF_TRY(poll.check());
       if (types.ok()) types = check_type(tensor);
       if (tensor.name == kEmbeddingName) vocabulary = tensor.shape[1];
       if (tensor.name == kHeadName) tied_head = false;
       if (tensor.name == (tied_head ? kEmbeddingName : kHeadName)) quantised_head = type_info(tensor.type).quantised();
     }
   }
-  NF_TRY(config.read(parts[0], static_cast<uint32_t>(vocabulary)));
+  NF_TRY(config.read(parts[0], static_cast<uint32_t>(vocabulary), poll));
   NF_TRY(types);
   if (vocabulary == 0)
     return {Code::kMalformed, "tensor {name} is missing: the file holds no whole model", kEmbeddingName};

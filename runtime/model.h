@@ -31,7 +31,7 @@ struct Model {
 
   // Reads the metadata and takes memory. `parts` are the parts of a split file, or the one file; their bytes must
   // outlive the model.
-  Status plan(Span<const gguf::File> parts, Arena& arena);
+  Status plan(Span<const gguf::File> parts, Arena& arena, Poll poll = {});
   // After a plan that fitted its arena: finds each tensor, and checks its type, its shape and every weight.
   Status load(Span<const gguf::File> parts, const Executor& executor);
 };

@@ -179,6 +179,7 @@ size_t Sampler::gather_from_row(Walk& walk) {
 }
 
 size_t Sampler::gather(Walk& walk) {
+  if (poll_.cancelled()) cancelled_ = true;  // the pick still runs to its end, so it goes on polling
   if (listed_ == 0) return gather_from_row(walk);
   size_t count = 0;
   for (; walk.passed < listed_ && count < kRun; ++walk.passed) {
@@ -272,7 +273,7 @@ Token Sampler::draw_token(int32_t top, Rank worst, uint32_t temperature, uint64_
     if (missing != 0) drawn = token;
     missing -= min(missing, weight(logit, token));
   });
-  return static_cast<Token>(drawn);
+  return cancelled_ ? kNoToken : static_cast<Token>(drawn);
 }
 
 // Bans and a penalty above 1 only push tokens down, so each can bring one more into reach.
@@ -285,8 +286,10 @@ uint32_t Sampler::ranks_read(const nf_sampling& sampling, size_t banned) {
 }
 
 Token Sampler::pick(const Kernels& kernels, Span<const int32_t> logits, Span<const Token> history,
-                    const nf_sampling& sampling, Span<const Token> banned) {
+                    const nf_sampling& sampling, Span<const Token> banned, Poll poll) {
   kernels_ = &kernels;
+  poll_ = poll;
+  cancelled_ = false;
   logits_ = logits;
   altered_ = 0;
   listed_ = 0;

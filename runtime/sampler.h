@@ -1,6 +1,7 @@
 // runtime/sampler.h: picks the next token from a row of logits.
 #pragma once
 
+#include "fixedpoint/executor.h"
 #include "runtime/nofloat.h"
 #include "simd/kernels.h"
 #include "tokenizer/token.h"
@@ -25,8 +26,9 @@ class Sampler {
   static uint32_t ranks_read(const nf_sampling& sampling, size_t banned);
 
   // `history` is the whole sequence so far. The options have passed check_sampling, and the ids index `logits`.
+  // The result is kNoToken if the poll cancels.
   Token pick(const Kernels& kernels, Span<const int32_t> logits, Span<const Token> history, const nf_sampling& sampling,
-             Span<const Token> banned = {});
+             Span<const Token> banned = {}, Poll poll = {});
 
  private:
   using Rank = uint64_t;  // the logit, reversed, above the token: lower is better
@@ -61,6 +63,8 @@ class Sampler {
   Token draw_token(int32_t top, Rank worst, uint32_t temperature, uint64_t fraction);
 
   const Kernels* kernels_;
+  Poll poll_;
+  bool cancelled_;
   Span<const int32_t> logits_;
   size_t altered_;
   size_t listed_;                                        // once there is a shortlist, it stands for the row

@@ -108,7 +108,8 @@ class Attend {
   using Loops = Elementwise<Isa>;
   static constexpr uint32_t kCell = 4 / sizeof(Code);
   static constexpr uint32_t kStep = kLanes<V>;
-  static constexpr uint32_t kDepth = 2;  // vectors in a tile, for each query
+  static constexpr uint32_t kDepth = 2;                   // vectors in a tile, for each query
+  static constexpr uint32_t kRun = kIsVector<V> ? 4 : 1;  // queries in a tile
   static constexpr uint32_t kChunk = KvHead::kPadding;
   static constexpr uint32_t kMostQueries = Attention::kMostQueries;
 
@@ -131,14 +132,14 @@ class Attend {
     Dyadic factors[kMostQueries] = {};
     for (uint32_t q = 0; q < count; ++q) exponents[q] = encode_query(q);
     for (uint32_t position = begin_; position < end_; position += kChunk) {
-      for_runs<4>(count, [&]<class Count>(Count, uint32_t q) { score<Count::kValue>(q, position); });
+      for_runs<kRun>(count, [&]<class Count>(Count, uint32_t q) { score<Count::kValue>(q, position); });
     }
     for (uint32_t q = 0; q < count; ++q) factors[q] = weigh(q, exponents[q]);
     fill(totals_, count * size_, int64_t{0});
     for (uint32_t position = begin_; position < end_; position += kChunk) {
       prefetch(address_of(head_.values, head_.value_at<Code>(position + kChunk, 0)),
                kChunk * head_.value_size * sizeof(Code));
-      for_runs<4>(count, [&]<class Count>(Count, uint32_t q) { mix<Count::kValue>(q, position); });
+      for_runs<kRun>(count, [&]<class Count>(Count, uint32_t q) { mix<Count::kValue>(q, position); });
     }
     for (uint32_t q = 0; q < count; ++q) {
       const int64_t* totals = totals_ + q * size_;

@@ -53,6 +53,13 @@ NF_INLINE void store(void* to, V v) {
   __builtin_memcpy(to, &v, sizeof v);
 }
 
+// An integer of the pointer's own type is known to be aligned, which spares small cores a copy byte by byte.
+template <class V>
+requires(!kIsVector<V>) NF_INLINE V load(const V* from) { return *from; }
+
+template <class V>
+requires(!kIsVector<V>) NF_INLINE void store(V* to, V v) { *to = v; }
+
 template <class V>
 NF_INLINE V broadcast(Lane<V> x) {
   return V{} + x;
@@ -214,4 +221,8 @@ NF_INLINE void for_runs(uint32_t count, Body&& body, uint32_t first = 0) {
 }  // namespace nf::simd
 
 // Small loops over registers must be unrolled, or the registers become arrays in memory.
+#ifdef NF_SMALL_CODE
+#define NF_UNROLL
+#else
 #define NF_UNROLL _Pragma("GCC unroll 256")
+#endif

@@ -31,6 +31,69 @@ Wide dot(const uint8_t* row, const int64_t* x, uint32_t columns) {
   return total;
 }
 
+// Nearly always, weights and inputs fit 32 bits and their sum fits 64. A small core then needs one multiply a weight.
+bool is_narrow(const Matrix& matrix, const int64_t* x) {
+  if (matrix.bound > INT32_MAX) return false;
+  uint64_t sum = 0;
+  for (const int64_t value : Span(x, matrix.columns)) {
+    const auto low = static_cast<int32_t>(value);
+    if (low != value) return false;
+    sum += static_cast<uint32_t>(low ^ low >> 31);  // at most 1 below the magnitude
+  }
+  return bit_width(matrix.bound) + bit_width(sum + matrix.columns) <= 61;
+}
+
+struct NarrowRow : blocks::OneRow {
+  using Scale = int32_t;
+
+  NF_INLINE static Scale half(Word bits) {
+    const Word size = bits & 0x7FFF;
+    const Word shift = max<Word>(size >> 10, 1) - 1;
+    const Word value = (size - (shift << 10)) << shift;
+    return as<Scale>((bits & 0x8000) != 0 ? 0 - value : value);
+  }
+  static Scale power_of_two(Word exponent) { return Scale{1} << exponent; }
+  static Scale times(Scale scale, Word signed_factor) { return scale * as<Scale>(signed_factor); }
+};
+
+// float_weight, for one that fits.
+template <class Type>
+NF_INLINE int32_t narrow_float(const uint8_t* at) {
+  if constexpr (Type::kId == TensorType::kF16) return NarrowRow::half(load_le<uint16_t>(at));
+  const uint32_t bits = Type::kBytes == 2 ? uint32_t{load_le<uint16_t>(at)} << 16 : load_le<uint32_t>(at);
+  const auto mantissa = static_cast<int32_t>((bits & 0x7FFFFF) | 0x800000);
+  const int32_t value = bits >> 31 != 0 ? -mantissa : mantissa;
+  const int up = static_cast<int>(bits >> 23 & 255) - (kFloat32.bias() + kFloat32.fraction_bits - kFractionBits);
+  return up >= 0 ? value << up : round_shift(value, min(-up, 30));
+}
+
+template <class Type>
+int64_t narrow_dot(const uint8_t* row, const int64_t* x, uint32_t columns) {
+  int64_t total = 0;
+  for (const int64_t* end = x + columns; x != end; row += Type::kBytes) {
+    if constexpr (Type::kIsFloat) {
+      total += Scalar::multiply32(narrow_float<Type>(row), *x++);
+    } else {
+      Type::decode(
+          NarrowRow{row}, [&](const auto& group) __attribute__((always_inline)) {
+            int64_t coded = 0;
+            int64_t plain = 0;
+#pragma GCC unroll 32
+            for (int i = 0; i < Type::kGroup; ++i) {
+              // Signed bytes are quicker to load than to take out of a word.
+              const bool is_byte = Type::kId == TensorType::kQ8_0;
+              coded += Scalar::multiply32(is_byte ? as<int8_t>(row[2 + i]) : blocks::code_of<Type>(group, i), x[i]);
+              plain += x[i];
+            }
+            total += group.scale * coded;
+            if constexpr (Type::kOffset.reach != 0) total += group.offset * plain;
+            x += Type::kGroup;
+          });
+    }
+  }
+  return total;
+}
+
 struct PlainProducts {
   static constexpr uint32_t kRowTile = 1;
   static constexpr bool kCoarseHead = false;
@@ -54,15 +117,19 @@ struct PlainProducts {
 
   static void multiply(const Product& product) {
     const Matrix& matrix = product.matrix;
-    blocks::Types::visit(matrix.type, [&]<class Type>(Type) {
+    decltype(&dot<blocks::F32>) wide = nullptr;
+    decltype(&narrow_dot<blocks::F32>) narrow = nullptr;
+    blocks::Types::visit(matrix.type, [&]<class Type>(Type) { wide = dot<Type>, narrow = narrow_dot<Type>; });
+    if (wide == nullptr) return;
+    const auto* x = static_cast<const int64_t*>(product.inputs->blocks);
+    for (uint32_t token = 0; token < product.tokens; ++token, x += product.inputs->stride) {
+      const bool fits = is_narrow(matrix, x);
+      int64_t* out = product.out + token * product.stride;
       for (uint32_t row = 0; row < matrix.rows; ++row) {
-        const auto* x = static_cast<const int64_t*>(product.inputs->blocks);
-        for (uint32_t token = 0; token < product.tokens; ++token, x += product.inputs->stride) {
-          const Wide total = dot<Type>(matrix.row(row), x, matrix.columns);
-          product.out[token * product.stride + row] = round_shift_saturating(total, product.shift);
-        }
+        out[row] = fits ? round_shift(narrow(matrix.row(row), x, matrix.columns), product.shift)
+                        : round_shift_saturating(wide(matrix.row(row), x, matrix.columns), product.shift);
       }
-    });
+    }
   }
 };
 

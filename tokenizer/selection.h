@@ -4,28 +4,9 @@
 // `llama`, `rwkv` and the first name of each rule in pre_tokenizer.cpp. The code and tables of the others are left out.
 #pragma once
 
-#include "fixedpoint/span.h"
+#include "fixedpoint/name_list.h"
 
 namespace nf::tokenizer {
-
-constexpr Text first_name(Text list) {
-  size_t size = 0;
-  while (size < list.size() && list[size] != ',') ++size;
-  return list.first(size);
-}
-
-// Whether `test` holds for any name of a list with commas.
-template <class Test>
-constexpr bool any_name(Text list, Test test) {
-  for (size_t at = 0; at < list.size(); at += first_name(list.from(at)).size() + 1) {
-    if (test(first_name(list.from(at)))) return true;
-  }
-  return false;
-}
-
-constexpr bool lists(Text list, Text name) {
-  return any_name(list, [name](Text listed) { return listed == name; });
-}
 
 #ifdef NF_TOKENIZERS
 constexpr bool is_built(Text name) { return lists(NF_TOKENIZERS, name); }

@@ -47,7 +47,7 @@ bool names_phi3(Text name) {
 
 Status Vocabulary::plan(const gguf::File& file, Arena& arena, Poll poll) {
   *this = {};
-  gguf::Keys keys(file, "tokenizer.ggml");
+  gguf::Keys keys(file, "tokenizer.ggml", poll);
   NF_TRY(choose_model(keys));
   texts_ = read_strings(keys, "tokens");
   if (is_bpe()) merges_ = read_strings(keys, "merges");
