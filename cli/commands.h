@@ -18,6 +18,7 @@ Command info_command();
 Command convert_command();
 Command seed_command();
 Command bench_command();
+Command selftest_command();
 Command gate_tokens_command();
 Command gate_distribution_command();
 Command gate_peer_command();

@@ -76,6 +76,7 @@ const std::vector<Command>& all_commands() {
       info_command(),
       convert_command(), seed_command(),
       bench_command(),
+      selftest_command(),
       gate_tokens_command(),
       gate_distribution_command(),
       gate_peer_command(),

@@ -47,7 +47,8 @@ enum {
   NF_CONTEXT_FULL,
   NF_OUT_OF_RANGE, /* a value left its fixed-point range; `number` is the position */
   NF_CANCELLED,    /* by the poll callback */
-  NF_SYSTEM        /* a hosted helper could not get a file, memory or a thread */
+  NF_SYSTEM,       /* a hosted helper could not get a file, memory or a thread */
+  NF_MISMATCH      /* the self-test got a wrong digest */
 };
 
 typedef struct nf_error {
@@ -206,6 +207,33 @@ enum { NF_STOP_EOS, NF_STOP_LENGTH, NF_STOP_STRING, NF_STOP_CONTEXT_FULL, NF_STO
 /* Continues the sequence. Every token that it picks is added, the one that stops it included, and those before a
  * failure stay. `stop_reason` may be NULL. */
 nf_code nf_generate(nf_context* context, const nf_generation* generation, int32_t* stop_reason, nf_error* error);
+
+/* ---- The self-test: seeded models, run in every mode on every kernel set that the CPU has ---- */
+
+enum {
+  NF_POWER_ON = 1, /* only the first case that this build holds */
+  NF_CANARY = 2    /* flips one bit of each model, so every case must fail */
+};
+/* The sizes of its arena. Vector kernels, which only 64-bit machines have, need more. */
+#define NF_SELFTEST_BYTES (sizeof(void*) == 8 ? 524288U : 196608U)
+#define NF_POWER_ON_BYTES (sizeof(void*) == 8 ? 131072U : 73728U)
+
+typedef struct nf_selftest_case {
+  const char* name; /* an architecture or a tensor type */
+  const char* kernel;
+  uint8_t digest[NF_DIGEST_BYTES];
+  uint8_t passed;
+} nf_selftest_case;
+
+typedef struct nf_selftest_options {
+  uint32_t flags;
+  int (*poll)(void* user);                                     /* as in nf_platform, but not while a model is drawn */
+  void (*on_case)(void* user, const nf_selftest_case* result); /* either may be NULL */
+  void* user;
+} nf_selftest_options;
+
+/* NF_MISMATCH if a digest is not the committed one. Cases that need what the build leaves out are not run. */
+nf_code nf_selftest(const nf_selftest_options* options, void* arena, size_t arena_size, nf_error* error);
 
 /* ---- Hosted helpers, which use files, the heap and threads. Firmware builds leave them out. ---- */
 

@@ -1,0 +1,135 @@
+// runtime/selftest.cpp: runs a seeded model for each architecture and tensor type, and checks the hash of every logit.
+#include "gguf/blocks.h"
+#include "runtime/handles.h"
+#include "runtime/seeded_model.h"
+#include "runtime/selftest_digests.h"
+
+namespace nf {
+namespace {
+
+constexpr size_t kArchitectureCases = Span(kArchitectures).size();
+constexpr size_t kCases = kArchitectureCases + Span(blocks::Types::kIds).size();
+constexpr uint32_t kVocabulary = 40;
+constexpr uint32_t kBatch = 5;
+constexpr uint32_t kGenerated = 3;
+
+struct Case {
+  const char* name;
+  Recipe recipe;
+  uint32_t prompt;  // tokens
+  bool built;
+};
+
+// An architecture's sequence passes a whole chunk of the KV cache. A type's rows hold several blocks, or an odd number
+// of floats.
+Case case_at(size_t index) {
+  Recipe recipe{.seed = index, .width = 32, .hidden = 64, .heads = 2, .kv_heads = 1, .context_length = 40};
+  recipe.vocabulary = kVocabulary;
+  if (index < kArchitectureCases) {
+    const Architecture& architecture = kArchitectures[index];
+    recipe.architecture = architecture.name;
+    if (architecture.window_period != 0) recipe.window = 12, recipe.window_period = 2, recipe.logit_cap = 30;
+    if (architecture.positions == Positions::kAdjacentPairs) recipe.rope_freqs = true, recipe.tied_head = false;
+    if (architecture.positions == Positions::kSplitHalves) recipe.rope_scaling = index % 2 == 0 ? "yarn" : "linear";
+    if (index % 2 == 1) recipe.outliers = Outliers::kMassive;
+    return {architecture.name, recipe, KvHead::kPadding, is_built(architecture)};
+  }
+  recipe.types = {&blocks::Types::kIds[index - kArchitectureCases], 1};
+  const TypeInfo type = type_info(recipe.types[0]);
+  recipe.layers = 1;
+  recipe.hidden = type.quantised() ? 2 * type.block_values : 45;
+  return {type.name, recipe, kBatch + 1, type.runs() && is_built(kArchitectures[0])};
+}
+
+// Takes its arena by value, so that each run reuses the same memory.
+Status hash_run(const Model& model, const ContextOptions& options, uint32_t prompt, Arena arena, Sha256& hash) {
+  const Span<Context> contexts = arena.take<Context>(1);
+  const Span<Sampler> samplers = arena.take<Sampler>(1);
+  const Span<Token> tokens = arena.take<Token>(prompt);
+  const Span<int32_t> rows = arena.take<int32_t>(uint64_t{prompt} * kVocabulary);
+  NF_TRY(arena.check());
+  Context& context = contexts[0];
+  NF_TRY(context.plan(model, options, arena));
+  NF_TRY(arena.check());
+
+  for (uint32_t i = 0; i < prompt; ++i) tokens[i] = static_cast<Token>(draw(0, i) % kVocabulary);
+  NF_TRY(context.evaluate(tokens, Origin::kPrompt, rows));
+  hash.add_numbers<int32_t>(rows);
+  const nf_sampling sampling{0, 1100000, 30, 950000, 10000, 1500000, 7};
+  const Span<int32_t> last = rows.from(rows.size() - kVocabulary);
+  for (uint32_t i = 0; i < kGenerated; ++i) {
+    const Token token = samplers[0].pick(*options.kernels, last, context.tokens(), sampling);
+    NF_TRY(context.evaluate({&token, 1}, Origin::kGenerated, last));
+    hash.add_numbers<int32_t>(last);
+  }
+  hash.add(context.digest().bytes);
+  return {};
+}
+
+// Flips the sign of the last weight of the last norm, which every logit depends on.
+void spoil(const Model& model) {
+  const Matrix& norm = model.output_norm.weight;
+  const_cast<uint8_t*>(norm.row(norm.rows))[-1] ^= 0x80;
+}
+
+Status run_case(size_t index, const Case& chosen, const nf_selftest_options& options, Arena arena, Status& verdict) {
+  const Executor executor{.poll = {options.poll, options.user}};
+  const Span<uint8_t> bytes = arena.take<uint8_t>(seeded_size(chosen.recipe));
+  const Span<Model> models = arena.take<Model>(1);
+  NF_TRY(arena.check());
+  NF_TRY(write_seeded(chosen.recipe, bytes));
+  gguf::File file;
+  NF_TRY(file.open(bytes, executor.poll));
+  Model& model = models[0];
+  NF_TRY(model.plan({&file, 1}, arena));
+  NF_TRY(arena.check());
+  NF_TRY(model.load({&file, 1}, executor));
+  if ((options.flags & NF_CANARY) != 0) spoil(model);
+
+  const uint32_t batch = (options.flags & NF_POWER_ON) != 0 ? 1 : kBatch;
+  for (const Kernels* kernels : all_kernels()) {
+    if (!runs_on(*kernels, detect_cpu())) continue;
+    Sha256 hash;
+    for (uint8_t mode = 0; mode <= NF_HYBRID; ++mode) {
+      const ContextOptions run{Mode{mode}, chosen.prompt + kGenerated, batch, kernels, executor};
+      NF_TRY(hash_run(model, run, chosen.prompt, arena, hash));
+    }
+    const Digest digest = hash.finish();
+    const bool passed = index < Span(kSelftestDigests).size() &&
+                        __builtin_bswap64(load_le<uint64_t>(digest.bytes)) == kSelftestDigests[index];
+    nf_selftest_case result{chosen.name, kernels->name, {}, passed};
+    copy(digest.bytes, NF_DIGEST_BYTES, result.digest);
+    if (options.on_case != nullptr) options.on_case(options.user, &result);
+    if (passed || !verdict.ok()) continue;
+    verdict = {Code{NF_MISMATCH}, "the self-test's {name} case has a wrong digest with the {detail} kernels",
+               chosen.name, kernels->name};
+  }
+  return {};
+}
+
+Status selftest(const nf_selftest_options& options, void* memory, size_t size) {
+  if (options.flags > (NF_POWER_ON | NF_CANARY))
+    return {Code::kBadArgument, "`flags` may hold only NF_POWER_ON and NF_CANARY"};
+  const bool power_on = (options.flags & NF_POWER_ON) != 0;
+  const uint64_t needed = power_on ? NF_POWER_ON_BYTES : NF_SELFTEST_BYTES;
+  if (size < needed)
+    return {.code = Code::kArenaTooSmall, .what = "the self-test needs {a} bytes and has {b}", .a = needed, .b = size};
+  NF_TRY(require(memory != nullptr, "arena"));
+
+  Status verdict;
+  size_t ran = 0;
+  for (size_t index = 0; index < kCases && !(power_on && ran != 0); ++index) {
+    const Case chosen = case_at(index);
+    if (!chosen.built) continue;
+    NF_TRY(run_case(index, chosen, options, {memory, size}, verdict));
+    ++ran;
+  }
+  return ran != 0 ? verdict : Status{Code::kUnsupported, "this build holds no architecture to test"};
+}
+
+}  // namespace
+}  // namespace nf
+
+nf_code nf_selftest(const nf_selftest_options* options, void* arena, size_t arena_size, nf_error* error) {
+  return nf::report(nf::selftest(nf::or_defaults(options), arena, arena_size), error);
+}
