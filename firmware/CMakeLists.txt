@@ -1,0 +1,97 @@
+# firmware/CMakeLists.txt: programs for an emulated board, and their tests.
+if(NOFLOAT_BOARD STREQUAL wasm)
+  add_executable(nofloat_wasm memory.c)
+  set_target_properties(nofloat_wasm PROPERTIES OUTPUT_NAME nofloat SUFFIX .wasm)
+  target_compile_options(nofloat_wasm PRIVATE -ffreestanding)
+  list(TRANSFORM api_functions PREPEND LINKER:--export-if-defined= OUTPUT_VARIABLE exports)
+  execute_process(COMMAND ${CMAKE_C_COMPILER} --target=wasm32 --rtlib=compiler-rt -print-libgcc-file-name
+                  OUTPUT_VARIABLE builtins OUTPUT_STRIP_TRAILING_WHITESPACE)
+  target_link_options(nofloat_wasm PRIVATE -nostdlib ${exports}
+                      LINKER:--no-entry,--stack-first,--export=__heap_base,--export-table,--growable-table)
+  target_link_libraries(nofloat_wasm PRIVATE $<TARGET_OBJECTS:nofloat_core> ${builtins})
+  add_dependencies(nofloat_wasm nofloat_core)
+  add_custom_target(firmware_selftest DEPENDS nofloat_wasm)
+  return()
+endif()
+
+set(flash_start 0)
+set(ram_start 0x20000000)
+if(NOFLOAT_BOARD STREQUAL mps2)
+  set(emulator qemu-system-arm -M mps2-an385 -semihosting -icount shift=0)
+elseif(NOFLOAT_BOARD STREQUAL microbit)
+  set(emulator qemu-system-arm -M microbit -semihosting -global nrf51-soc.sram-size=0x40000
+               -global nrf51-soc.flash-size=0x100000)
+elseif(NOFLOAT_BOARD STREQUAL virt)
+  set(emulator qemu-system-riscv32 -M virt -bios none)
+  set(flash_start 0x80000000)
+  set(ram_start 0x80400000)
+else()
+  message(FATAL_ERROR "NOFLOAT_BOARD is mps2, microbit, virt or wasm")
+endif()
+list(JOIN emulator " " emulator)
+file(CONFIGURE OUTPUT emulate.sh CONTENT "exec ${emulator} -display none -monitor none -serial stdio -kernel \"$1\"\n")
+set(emulate sh ${CMAKE_CURRENT_BINARY_DIR}/emulate.sh)
+
+add_compile_options(-ffreestanding -ffunction-sections -fdata-sections)
+add_library(firmware_board OBJECT start.c memory.c console.c boards/${NOFLOAT_BOARD}.c)
+target_link_libraries(firmware_board PUBLIC nofloat::nofloat)
+
+function(add_firmware name source flash_bytes ram_bytes)
+  add_executable(firmware_${name} ${source})
+  set_target_properties(firmware_${name} PROPERTIES OUTPUT_NAME ${name}.elf LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/board.ld)
+  foreach(symbol flash_start flash_bytes ram_start ram_bytes)
+    target_link_options(firmware_${name} PRIVATE LINKER:--defsym=${symbol}=${${symbol}})
+  endforeach()
+  target_link_options(firmware_${name} PRIVATE -nostdlib LINKER:--gc-sections,-T,${CMAKE_CURRENT_LIST_DIR}/board.ld)
+  target_link_libraries(firmware_${name} PRIVATE firmware_board nofloat::nofloat gcc)
+endfunction()
+
+add_firmware(selftest selftest.c 512K 256K)
+
+find_program(NOFLOAT_PROGRAM nofloat PATHS ${PROJECT_SOURCE_DIR}/build/test ${PROJECT_SOURCE_DIR}/build)
+if(NOT NOFLOAT_PROGRAM)
+  message(STATUS "Skipped the story firmware: set NOFLOAT_PROGRAM to the host's nofloat")
+  return()
+endif()
+
+set(floats $ENV{NOFLOAT_TEST_DATA}/stories260K.gguf)
+set(story ${CMAKE_CURRENT_BINARY_DIR}/story.gguf)
+if(NOT EXISTS ${floats})
+  message(STATUS "NOFLOAT_TEST_DATA has no stories260K.gguf, so the firmware gets random weights of its shape")
+  set(floats ${CMAKE_CURRENT_BINARY_DIR}/seeded.gguf)
+  execute_process(COMMAND ${NOFLOAT_PROGRAM} seed -o ${floats} --type f32 --arch llama --outliers none --layers 5
+    --width 64 --hidden 172 --heads 8 --kv-heads 4 --head-size 8 --vocabulary 512 --context 2048 --separate-head
+    ERROR_QUIET COMMAND_ERROR_IS_FATAL ANY)
+endif()
+execute_process(COMMAND ${NOFLOAT_PROGRAM} convert ${floats} -o ${story} --type q8_0 ERROR_QUIET COMMAND_ERROR_IS_FATAL ANY)
+
+# The guide's limits on code and stack are for a Cortex-M3 with only what the story needs.
+set(guide "")
+if(NOFLOAT_BOARD STREQUAL mps2 AND NOFLOAT_TENSOR_TYPES)
+  set(guide ${PROJECT_SOURCE_DIR}/docs/porting.md)
+endif()
+set(flash_bytes $<IF:$<BOOL:${guide}>,512K,1M>)
+
+set(modes lossless w8a8)
+set(contexts 128 256)
+foreach(mode context IN ZIP_LISTS modes contexts)
+  add_firmware(story_${mode} story.c ${flash_bytes} 256K)
+  nofloat_embed_model(firmware_story_${mode} story ${story} MODE ${mode} CONTEXT ${context})
+  add_firmware(limits_${mode} limits_test.c ${flash_bytes} 256K)
+  nofloat_embed_model(firmware_limits_${mode} story ${story} MODE ${mode} CONTEXT ${context} OFFSET 1)
+  foreach(name story_${mode} limits_${mode})
+    add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} "-DEMULATE=${emulate}" -DIMAGE=$<TARGET_FILE:firmware_${name}>
+      -DPROGRAM=${NOFLOAT_PROGRAM} -DMODEL=${story} -DMODE=${mode} -DCONTEXT=${context} -DGUIDE=${guide}
+      -DOBJDUMP=${CMAKE_OBJDUMP} -P ${CMAKE_CURRENT_LIST_DIR}/story_test.cmake)
+  endforeach()
+endforeach()
+
+if(NOFLOAT_BOARD STREQUAL mps2)
+  add_firmware(soft_float soft_float_test.cpp 4M 4M)
+  target_compile_options(firmware_soft_float PRIVATE -O2 -fno-exceptions)
+  nofloat_embed_model(firmware_soft_float story ${story} CONTEXT 128)
+  nofloat_embed_model(firmware_soft_float floats ${floats} CONTEXT 1)
+  add_test(NAME soft_float COMMAND ${emulate} $<TARGET_FILE:firmware_soft_float>)
+endif()
+get_directory_property(tests TESTS)
+set_tests_properties(${tests} PROPERTIES LABELS firmware TIMEOUT 600)
