@@ -4,7 +4,7 @@ if(NOFLOAT_BOARD STREQUAL wasm)
   set_target_properties(nofloat_wasm PROPERTIES OUTPUT_NAME nofloat SUFFIX .wasm)
   target_compile_options(nofloat_wasm PRIVATE -ffreestanding)
   list(TRANSFORM api_functions PREPEND LINKER:--export-if-defined= OUTPUT_VARIABLE exports)
-  execute_process(COMMAND ${CMAKE_C_COMPILER} --target=wasm32 --rtlib=compiler-rt -print-libgcc-file-name
+  execute_process(COMMAND ${CMAKE_C_COMPILER} --target=wasm32-wasi -print-libgcc-file-name
                   OUTPUT_VARIABLE builtins OUTPUT_STRIP_TRAILING_WHITESPACE)
   target_link_options(nofloat_wasm PRIVATE -nostdlib ${exports}
                       LINKER:--no-entry,--stack-first,--export=__heap_base,--export-table,--growable-table)
