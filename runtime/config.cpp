@@ -9,6 +9,17 @@
 namespace nf {
 namespace {
 
+#ifdef NF_ARCHITECTURES
+static_assert(!any_name(NF_ARCHITECTURES,
+                        [](Text name) {
+                          for (const Architecture& known : kArchitectures) {
+                            if (name == known.name) return false;
+                          }
+                          return true;
+                        }),
+              "NF_ARCHITECTURES lists a name that is not in kArchitectures");
+#endif
+
 // The keys, of the kinds that shape a graph, which are read below or which change nothing.
 constexpr const char* kUnderstoodKeys[] = {
     "attention.causal",

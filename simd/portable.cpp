@@ -67,6 +67,25 @@ NF_INLINE int32_t narrow_float(const uint8_t* at) {
   return up >= 0 ? value << up : round_shift(value, min(-up, 30));
 }
 
+// A group's codes times their inputs.
+#if defined(__thumb__) && !defined(__thumb2__)
+// The Cortex-M0 has no 64-bit product, but those of the inputs' halves add up within 32 bits.
+struct CodedSum {
+  int32_t low = 0;
+  int32_t high = 0;
+
+  [[gnu::always_inline]] void add(int32_t code, int32_t x) { low += code * (x & 0xFFFF), high += code * (x >> 16); }
+  int64_t total() const { return (int64_t{high} << 16) + low; }
+};
+#else
+struct CodedSum {
+  int64_t sum = 0;
+
+  [[gnu::always_inline]] void add(int32_t code, int32_t x) { sum += int64_t{code} * x; }
+  int64_t total() const { return sum; }
+};
+#endif
+
 template <class Type>
 int64_t narrow_dot(const uint8_t* row, const int64_t* x, uint32_t columns) {
   int64_t total = 0;
@@ -74,21 +93,20 @@ int64_t narrow_dot(const uint8_t* row, const int64_t* x, uint32_t columns) {
     if constexpr (Type::kIsFloat) {
       total += Scalar::multiply32(narrow_float<Type>(row), *x++);
     } else {
-      Type::decode(
-          NarrowRow{row}, [&](const auto& group) __attribute__((always_inline)) {
-            int64_t coded = 0;
-            int64_t plain = 0;
+      Type::decode(NarrowRow{row}, [&](const auto& group) NF_INLINE_LAMBDA {
+        CodedSum coded;
+        int64_t plain = 0;
 #pragma GCC unroll 32
-            for (int i = 0; i < Type::kGroup; ++i) {
-              // Signed bytes are quicker to load than to take out of a word.
-              const bool is_byte = Type::kId == TensorType::kQ8_0;
-              coded += Scalar::multiply32(is_byte ? as<int8_t>(row[2 + i]) : blocks::code_of<Type>(group, i), x[i]);
-              plain += x[i];
-            }
-            total += group.scale * coded;
-            if constexpr (Type::kOffset.reach != 0) total += group.offset * plain;
-            x += Type::kGroup;
-          });
+        for (int i = 0; i < Type::kGroup; ++i) {
+          // Signed bytes are quicker to load than to take out of a word.
+          const bool is_byte = Type::kId == TensorType::kQ8_0;
+          coded.add(is_byte ? as<int8_t>(row[2 + i]) : blocks::code_of<Type>(group, i), static_cast<int32_t>(x[i]));
+          plain += x[i];
+        }
+        total += group.scale * coded.total();
+        if constexpr (Type::kOffset.reach != 0) total += group.offset * plain;
+        x += Type::kGroup;
+      });
     }
   }
   return total;
