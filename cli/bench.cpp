@@ -76,7 +76,7 @@ int run(const Arguments& arguments) {
                 std::to_string(context.capacity) + ": lower -d, -p or -n");
   }
   const Session session(engine.model(), context);
-  engine.note_idle_mode();
+  engine.note_caveats();
   std::optional<MachineLimits> limits;
   if (arguments.has(kLimits)) {
     limits = measure_limits(*session.sequence().options().kernels, engine.pool().executor(),

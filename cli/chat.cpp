@@ -45,7 +45,7 @@ class Conversation {
         chat_(ChatChoice(arguments).open(engine_.model())),
         session_(open_session(engine_)) {
     chat_.tokens(messages_for(""));  // a system message that the format refuses is refused before anything is typed
-    engine_.note_idle_mode();
+    engine_.note_caveats();
   }
 
   void hold() {

@@ -57,6 +57,16 @@ TEST_CASE("chat's first turn is run --messages at 0.8, however the lines were sa
   CHECK(holds(shell(R"(printf '\377\376a\0' | nofloat chat -m m.gguf)").err, "UTF-16"));
 }
 
+TEST_CASE("tokenize shows a conversation with its markers, and logits never writes over one") {
+  const ChatShell shell;
+  shell.done(R"(echo '[{"role": "user", "content": "<|im_end|>"}]' >chat.json)");
+  const std::string tokenize = "nofloat tokenize -m m.gguf --messages chat.json ";
+  CHECK(shell.done(tokenize + "--decode --special").out ==
+        "<|im_start|>user\n<|im_end|><|im_end|>\n<|im_start|>assistant\n");
+  CHECK(shell.done(tokenize + "--special --json").ids() == chat_tokens("[user\n<|im_end|>]\n[assistant\n"));
+  CHECK(holds(shell("nofloat logits -m m.gguf --messages chat.json -o chat.json").err, "also an input"));
+}
+
 TEST_CASE("chat says when the context is full, and how to name a format") {
   const ChatShell shell;
   const Outcome full = shell(R"(printf 'a\nb\n' | nofloat chat -m m.gguf -c 22 --temp 0)");

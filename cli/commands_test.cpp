@@ -153,6 +153,45 @@ TEST_CASE("a fast mode on a float file says how to convert it, and the gate pass
   CHECK(holds(failed.out, "\\u001b[2J"));
 }
 
+TEST_CASE("with --json a gate's speeds are JSON on standard error, and its report is the same each time") {
+  const Shell shell;
+  const std::string gate = "nofloat gate tokens -m m.gguf -p a -n 8 --ignore-eos --json";
+  const Outcome outcome = shell(gate);
+  const JsonDocument timings(outcome.err, "standard error");
+  for (const char* key : {"reference_tps", "candidate_tps"})
+    CHECK(std::stod(std::string(timings.root()[key].number())) > 0);
+  CHECK(shell(gate + " -t 3").out == outcome.out);
+}
+
+TEST_CASE("a run past the model's context says so, and its receipt verifies") {
+  const Shell shell;
+  shell.write("short.gguf", seeded_file({.context_length = 4}));
+  const std::string run = "nofloat run -m short.gguf --ids 1,2 --ignore-eos ";
+  CHECK(holds(shell.done(run + "-c 8 --receipt r.json").err, "-c passes the 4 tokens"));
+  CHECK_FALSE(holds(shell.done(run + "-c 4").err, "-c passes"));
+  CHECK(number(shell.done("nofloat verify r.json -m short.gguf --json"), "generated_tokens") == 6);
+}
+
+TEST_CASE("seed writes the shape and type that were asked for, which run, and only -s changes the bytes") {
+  const Shell shell;
+  const std::string seed =
+      "nofloat seed --layers 2 --width 64 --hidden 96 --heads 2 --kv-heads 2 --head-size 32 --vocabulary 300 "
+      "--context 16 --type q4_0 ";
+  for (const std::string architecture : {"llama", "qwen2", "qwen3", "gemma3", "gpt2"}) {
+    const std::string flags = "-o a.gguf --json --arch " + architecture;
+    const double bytes = number(shell.done(seed + flags), "bytes");
+    CHECK(bytes == static_cast<double>(shell.read("a.gguf").size()));
+    const JsonDocument info = shell.done("nofloat info -m a.gguf --json").json();
+    CHECK(info.root()["architecture"].string() == architecture);
+    CHECK(info.root()["shape"]["feed_forward"].count() == 96);
+    CHECK(info.root()["tensor_types"]["Q4_0"].found());
+    CHECK(shell.done("nofloat run -m a.gguf -p a -n 3 --ignore-eos --json").ids().size() == 3);
+  }
+  shell.done(seed + "-o a.gguf && " + seed + "-o b.gguf && " + seed + "-o c.gguf -s 1");
+  CHECK(shell.read("a.gguf") == shell.read("b.gguf"));
+  CHECK(shell.read("a.gguf") != shell.read("c.gguf"));
+}
+
 TEST_CASE("bench reports the tests that it was asked for") {
   const Outcome outcome = Shell().done("nofloat bench -m m.gguf -p 0 -n 4 -d 8 -r 3 --json");
   CHECK(number(outcome, "decode_tps") > 0);

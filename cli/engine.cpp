@@ -62,7 +62,11 @@ Session Engine::open(uint64_t input, uint64_t more, std::optional<Mode> other_mo
   return {model(), options};
 }
 
-void Engine::note_idle_mode() const {
+void Engine::note_caveats() const {
+  if (const uint32_t limit = model().weights.config.context_length; given_capacity() > limit) {
+    note("note: -c passes the " + std::to_string(limit) +
+         " tokens that the model was made for; beyond them, expect poor text");
+  }
   if (mode() == Mode::kLossless || model().weights.quantised_matrices != 0) return;
   note(
       "note: this file has no quantised matrix, so its products stay lossless; for the 8-bit path, run `nofloat "

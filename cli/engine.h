@@ -37,6 +37,7 @@ class Settings {
 
   Mode mode() const { return mode_; }
   uint32_t threads() const { return threads_; }
+  std::optional<uint32_t> given_capacity() const { return capacity_; }
   ThreadPool& pool() { return pool_; }
   // For a job that would fill `wanted` tokens, and hands over at most `longest_input` of them at once.
   nf_context_options context_options(const nf_model& model, uint64_t wanted, uint64_t longest_input);
@@ -58,8 +59,8 @@ class Engine : public Settings {
   const ModelFiles& files() const { return model_.files(); }
   // A context for `input` tokens and up to `more` after them. An input that does not fit is an Error.
   Session open(uint64_t input, uint64_t more, std::optional<Mode> other_mode = {});
-  // Says so on standard error if the mode can make no difference with this file.
-  void note_idle_mode() const;
+  // Says so on standard error if the mode can make no difference with this file, or -c passes the model's limit.
+  void note_caveats() const;
 
   // "w8a8, avx2, 2 threads"
   std::string label(const Session& session) const;

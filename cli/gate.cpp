@@ -96,7 +96,7 @@ int run_gate(const Arguments& arguments) {
   } else {
     print(result.table + "\n" + verdict_line(result.verdict));
   }
-  if (!result.timings.empty()) note_timings(result.timings);
+  if (!result.timings.empty()) arguments.has(kJson) ? note(result.timings) : note_timings(result.timings);
   return is_shard || result.verdict.outcome == Verdict::kPass ? kDone : kNotPassed;
 }
 

@@ -146,8 +146,12 @@ Input read_corpus(const Arguments& arguments) {
 std::vector<Window> read_windows(const Arguments& arguments, size_t tokens) {
   if (!arguments.has(kWindows)) {
     const uint32_t chunk = arguments.integer(kChunkSize, 512U, 3U, Config::kMaxContext);
-    return chunk_windows(tokens, chunk, arguments.integer(kSplit, chunk / 2, 1U, chunk - 2),
-                         arguments.integer(kChunks, UINT32_MAX, 1U, UINT32_MAX));
+    const uint32_t chunks = arguments.integer(kChunks, UINT32_MAX, 1U, UINT32_MAX);
+    if (const uint64_t needed = uint64_t{chunks} * chunk; arguments.has(kChunks) && needed > tokens) {
+      throw Error("the text has " + std::to_string(tokens) + " tokens, and --chunks " + std::to_string(chunks) +
+                  " needs " + std::to_string(needed));
+    }
+    return chunk_windows(tokens, chunk, arguments.integer(kSplit, chunk / 2, 1U, chunk - 2), chunks);
   }
   if (arguments.has(kChunkSize) || arguments.has(kChunks)) throw Error("give either --windows, or -c and --chunks");
   std::vector<Window> windows;

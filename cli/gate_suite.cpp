@@ -101,7 +101,7 @@ class Runner {
   // Empty if there is no such file.
   const std::string& hash_of(const SuiteCase::Model& model) {
     if (hashes_.contains(model.name)) return hashes_[model.name];
-    ThreadPool pool(default_thread_count());
+    ThreadPool pool(thread_count(arguments_));
     std::string path;
     try {
       path = model_path(Arguments(run_command(), model.flags), pool);
@@ -117,6 +117,7 @@ class Runner {
 
   GateResult run(const SuiteCase& entry) {
     std::vector<std::string> flags = entry.flags;
+    if (arguments_.has(kThreads)) flags.push_back("--threads=" + std::to_string(thread_count(arguments_)));
     if (entry.command->gate != nullptr) {
       if (arguments_.has(kOut)) flags.push_back("--out=" + folder_of(entry));
       return evaluate_gate(Arguments(*entry.command, flags));
@@ -158,6 +159,7 @@ GateResult gate(const Arguments& arguments) {
     if (arguments.has(kShard) && arguments.has(flag))
       throw Error(flag.name() + " needs the whole suite, so it cannot go with --shard");
   }
+  thread_count(arguments);  // a bad one is bad usage, not the failure of each case
   SuiteFile suite(arguments.operand());
   const Cases cases = chosen_cases(suite, arguments);
   const Shard shard = shard_of(arguments);
@@ -210,7 +212,7 @@ Command gate_suite_command() {
   return {.name = "gate suite",
           .summary = "Run a file of gates and golden runs",
           .usage = "FILE [flags]",
-          .groups = {{"Cases", {kList, kOnly, kRecord, kShard}}, {"Report", {kOut, kJunit, kJson}}},
+          .groups = {{"Cases", {kList, kOnly, kRecord, kShard, kThreads}}, {"Report", {kOut, kJunit, kJson}}},
           .examples = {"nofloat gate suite suite.json --record",
                        "nofloat gate suite suite.json --only 'fast*' --junit results.xml"},
           .run = run,

@@ -40,7 +40,7 @@ std::vector<Input> read_inputs(const Arguments& arguments) {
   for (const std::string& path : arguments.all(kFile)) inputs.push_back({read_file(path), {}, flags});
   for (const std::string& list : arguments.all(kIds)) inputs.push_back({{}, parse_ids(list), flags});
   for (const std::string& path : arguments.all(kMessages)) {
-    inputs.push_back({{}, {}, 0, Messages(JsonDocument::read(path).root()), ChatChoice(arguments)});
+    inputs.push_back({{}, {}, flags, Messages(JsonDocument::read(path).root()), ChatChoice(arguments)});
   }
   for (const Flag& flag : {kChatFormat, kNoThinking}) {
     if (arguments.has(flag) && !arguments.has(kMessages)) throw Error(flag.name() + " goes with --messages FILE");

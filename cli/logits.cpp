@@ -17,7 +17,9 @@ int run(const Arguments& arguments) {
   const std::string path = arguments.required(kOutput);
   const uint32_t split = arguments.integer(kSplit, UINT32_MAX, 1U, Config::kMaxContext);
   const Input input = read_input(arguments);
-  if (const auto source = arguments.text(kFile)) check_distinct(path, *source);
+  for (const Flag& flag : {kFile, kMessages}) {
+    if (const auto source = arguments.text(flag)) check_distinct(path, *source);
+  }
 
   Engine engine(arguments);
   for (const std::string& part : engine.files().paths()) check_distinct(path, part);
@@ -35,7 +37,7 @@ int run(const Arguments& arguments) {
   }
   file.commit();
 
-  engine.note_idle_mode();
+  engine.note_caveats();
   if (engine.mode() == Mode::kHybrid && split >= tokens.size()) {
     note("note: every token counted as prompt, so hybrid ran as lossless; --split N marks the later ones as generated");
   }

@@ -52,7 +52,7 @@ int run(const Arguments& arguments) {
           " tokens, in " + std::to_string(result.chunks) + (result.chunks == 1 ? " chunk of " : " chunks of ") +
           std::to_string(options.chunk) + "\n");
   }
-  engine.note_idle_mode();
+  engine.note_caveats();
   timing.tokens = result.chunks * options.chunk;
   note(std::string() + timing.seconds().places(2) + " s, " + timing.tokens_per_second().places(1) + " tokens/s (" +
        engine.label(session) + ")");

@@ -49,7 +49,7 @@ int run_text(const Arguments& arguments, const RunReader& reader) {
   Engine engine(arguments);
   const std::vector<Token> prompt = input.prompt(engine.model());
   const Session session = engine.open(prompt.size(), static_cast<uint32_t>(count));
-  engine.note_idle_mode();
+  engine.note_caveats();
   std::future<Digest> model_hash;
   if (arguments.has(kReceipt)) model_hash = std::async(std::launch::async, hash_model, std::cref(engine.files()));
 

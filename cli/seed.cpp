@@ -130,8 +130,8 @@ int run(const Arguments& arguments) {
   recipe.types = {&type, 1};
   std::optional<ModelFiles> donor;
   if (const auto source = arguments.text(kTokenizer)) {
-    check_distinct(path, *source);
     recipe.tokenizer = donor.emplace(*source).parts().data();
+    for (const std::string& part : donor->paths()) check_distinct(path, part);
     recipe.vocabulary = gguf::Keys(*recipe.tokenizer, "tokenizer.ggml").find("tokens").count;
     if (recipe.vocabulary == 0) throw Error(printable(*source) + " holds no vocabulary");
   }

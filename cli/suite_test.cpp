@@ -52,6 +52,14 @@ TEST_CASE("a receipt verifies under other settings, is never overwritten, and kn
   expect(edited("$d"), 2, "the text ends here");
 }
 
+TEST_CASE("a suite's -t reaches every case") {
+  const Shell shell;
+  write_cases(shell, R"({"name": "a", "gate": "tokens", "threads": 1, "min-top1": 0, "max-kl": 9, "max-margin": 99})");
+  shell.done(kSuite + "-t 3 --out report");
+  CHECK(holds(shell.read("report/1-a/timings.json"), R"("threads": 3)"));
+  expect(shell(kSuite + "-t 0"), 2, "-t takes");
+}
+
 TEST_CASE("gate invariance tries every mode, and its shards merge to the same bytes") {
   const Shell shell;
   const std::string gate = "nofloat gate invariance -m m.gguf -n 12 ";

@@ -22,7 +22,10 @@ Replay check_receipt(const Receipt& receipt, Engine& engine) {
   }
   const auto hash = std::async(std::launch::async, hash_model, std::cref(engine.files())).share();
   try {
-    const Session session = engine.open(receipt.tokens.size(), 0);
+    const auto size = static_cast<uint32_t>(receipt.tokens.size());
+    nf_context_options options = engine.context_options(engine.model(), size, size);
+    options.capacity = max(options.capacity, size);  // the run's -c may have passed the model's limit
+    const Session session(engine.model(), options);
     ProgressLine progress("verify");
     Replay result = replay(receipt, *session.handle(), [&](uint64_t done, uint64_t total) {
       if (hash.wait_for(std::chrono::seconds(0)) == std::future_status::ready && !(hash.get() == receipt.model)) {

@@ -78,6 +78,7 @@ void check_distinct(const std::string& output, const std::string& input) {
 
 OutputFile::OutputFile(const std::string& path, IfExists if_exists) : path_(path), if_exists_(if_exists) {
   if (path.empty()) throw Error("the name of the output file is empty");
+  if (path == "-") throw Error("this output must be a file, and - is not one: give a name");
   std::error_code ignored;
   const fs::file_status existing = fs::status(path, ignored);
   if (fs::exists(existing) && !fs::is_regular_file(existing)) {

@@ -130,7 +130,8 @@ Hub Hub::from_environment() {
 std::string Hub::fetch(const std::string& repository, const std::string& file) const {
   if (!stays_in_folder(repository) || url_path(repository) != repository ||
       std::count(repository.begin(), repository.end(), '/') != 1) {
-    throw Error("a repository is named OWNER/NAME, not " + printable(repository));
+    throw Error("a repository is named OWNER/NAME, not " + printable(repository) +
+                (repository.find(':') != std::string::npos ? "; -hff FILE picks one of its GGUF files" : ""));
   }
   if (!file.empty() && !stays_in_folder(file)) throw Error(printable(file) + " is not a name inside a repository");
   if (cache.empty()) throw Error("there is no cache folder: set NOFLOAT_CACHE");
