@@ -108,6 +108,7 @@ Status File::read(size_t& at, Entry& entry, Poll poll) const {
 Status File::read(size_t& at, Tensor& tensor) const {
   Cursor cursor{bytes_, at};
   tensor = {.name = cursor.string()};
+  fill(tensor.shape, Tensor::kMaxRank, 1);
   tensor.rank = cursor.number<uint32_t>();
   if (tensor.rank > Tensor::kMaxRank) return {Code::kMalformed, "tensor {name} has over 4 dimensions", tensor.name};
   uint64_t values = 1;

@@ -42,9 +42,9 @@ struct Tensor {
   Text name{};
   TensorType type{};
   uint32_t rank = 0;
-  uint64_t shape[kMaxRank] = {1, 1, 1, 1};  // the row length comes first
-  uint64_t offset = 0;                      // from the start of the file's tensor data
-  Bytes data{};                             // empty if the type does not run
+  uint64_t shape[kMaxRank]{};  // the row length comes first; past the rank they are 1
+  uint64_t offset = 0;         // from the start of the file's tensor data
+  Bytes data{};                // empty if the type does not run
 
   uint64_t values() const { return shape[0] * shape[1] * shape[2] * shape[3]; }
 };

@@ -19,13 +19,17 @@ Status Context::plan(const Model& model, const ContextOptions& options, Arena& a
   const Config& config = model.config;
   if (config.architecture == nullptr) return {Code::kBadArgument, "the model was not planned"};
   if (options.mode > Mode::kHybrid) return {Code::kBadArgument, "there is no such mode"};
-  const bool learned = config.architecture->positions == Positions::kLearned;
-  const uint32_t limit = learned ? config.context_length : Config::kMaxContext;
-  if (options.capacity == 0 || options.capacity > limit) {
+  if (options.capacity == 0 || options.capacity > Config::kMaxContext) {
     return {.code = Code::kBadArgument,
             .what = "a context of {a} tokens is not from 1 to {b}",
             .a = options.capacity,
-            .b = limit};
+            .b = Config::kMaxContext};
+  }
+  if (config.architecture->positions == Positions::kLearned && options.capacity > config.context_length) {
+    return {.code = Code::kBadArgument,
+            .what = "a context of {a} tokens is too long: this model has embeddings for only {b} positions",
+            .a = options.capacity,
+            .b = config.context_length};
   }
   if (options.batch == 0) return {Code::kBadArgument, "a batch must hold at least one token"};
   if (options.executor.workers > kMaxWorkers)
