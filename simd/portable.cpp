@@ -46,7 +46,7 @@ bool is_narrow(const Matrix& matrix, const int64_t* x) {
 struct NarrowRow : blocks::OneRow {
   using Scale = int32_t;
 
-  NF_INLINE static Scale half(Word bits) {
+  [[gnu::always_inline]] static Scale half(Word bits) {
     const Word size = bits & 0x7FFF;
     const Word shift = max<Word>(size >> 10, 1) - 1;
     const Word value = (size - (shift << 10)) << shift;
@@ -58,7 +58,7 @@ struct NarrowRow : blocks::OneRow {
 
 // float_weight, for one that fits.
 template <class Type>
-NF_INLINE int32_t narrow_float(const uint8_t* at) {
+[[gnu::always_inline]] inline int32_t narrow_float(const uint8_t* at) {
   if constexpr (Type::kId == TensorType::kF16) return NarrowRow::half(load_le<uint16_t>(at));
   const uint32_t bits = Type::kBytes == 2 ? uint32_t{load_le<uint16_t>(at)} << 16 : load_le<uint32_t>(at);
   const auto mantissa = static_cast<int32_t>((bits & 0x7FFFFF) | 0x800000);
@@ -81,7 +81,12 @@ struct CodedSum {
 struct CodedSum {
   int64_t sum = 0;
 
-  [[gnu::always_inline]] void add(int32_t code, int32_t x) { sum += int64_t{code} * x; }
+  [[gnu::always_inline]] void add(int32_t code, int32_t x) {
+    sum += int64_t{code} * x;
+#ifdef NF_SMALL_CODE
+    asm volatile("" ::: "memory");  // or GCC loads every code first, and runs out of registers
+#endif
+  }
   int64_t total() const { return sum; }
 };
 #endif
