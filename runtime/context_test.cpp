@@ -139,7 +139,7 @@ TEST_CASE("a full context, a bad id and a bad buffer are errors that change noth
 
 TEST_CASE("learned positions end where the file's table does") {
   const TestModel model(Recipe{.architecture = "gpt2", .context_length = 16});
-  CHECK_ERROR("from 1 to 16", TestContext(model, {.capacity = 17}));
+  CHECK_ERROR("only 16 positions", TestContext(model, {.capacity = 17}));
   CHECK(TestContext(model).all_logits(random_tokens(16)).size() == 16 * kVocabulary);
 }
 
