@@ -110,11 +110,12 @@ int program() {
              &error);
   require_ok(nf_context_open(model, &options, context_arena, sizeof context_arena, &context, &error), &error);
   for (int position = 0; position < kTokens; ++position) {
+    constexpr auto kUnit = static_cast<float>(1 << nf::kCurveBits);
     int64_t cosine[kHead], sine[kHead];
     original->weights.rotation.factors(static_cast<uint32_t>(position), nf::Positions::kSplitHalves, cosine, sine);
     for (int i = 0; i < kHead / 2; ++i) {
-      cosines[position][i] = static_cast<float>(cosine[i]) / (1 << nf::kCurveBits);
-      sines[position][i] = static_cast<float>(sine[kHead / 2 + i]) / (1 << nf::kCurveBits);
+      cosines[position][i] = static_cast<float>(cosine[i]) / kUnit;
+      sines[position][i] = static_cast<float>(sine[kHead / 2 + i]) / kUnit;
     }
   }
 

@@ -1,15 +1,17 @@
 // host/thread_pool.cpp: hands out tasks in runs, with stealing.
 //
-// Each thread starts on its own run of consecutive tasks, which keeps its memory streams going, and then takes from the
-// ends of the others' runs. The caller waits for tasks and never for threads, so one that is asleep or has lost its
-// core holds nothing up unless it is inside a task.
+// Each thread works forward through its own run of consecutive tasks, which keeps its memory streams going, and then
+// takes thirds from the ends of the others'. The caller waits for tasks and never for threads, so one that is asleep or
+// has lost its core holds nothing up unless it is inside a task.
 #include "host/thread_pool.h"
 
 #include <atomic>
 #include <chrono>
 #include <thread>
+#include <utility>
 #include <vector>
 
+#include "fixedpoint/basics.h"
 #include "host/error.h"
 
 namespace nf {
@@ -41,15 +43,17 @@ class alignas(128) Run {
  public:
   void assign(uint32_t begin, uint32_t end) { word_.store(uint64_t{end} << 32 | begin, std::memory_order_release); }
 
-  bool take(bool from_front, uint32_t& task) {
+  // Takes the first task, or else the last third. Empty if none is left.
+  std::pair<uint32_t, uint32_t> take(bool first) {
     for (uint64_t word = word_.load(std::memory_order_relaxed);;) {
       const auto begin = static_cast<uint32_t>(word);
       const auto end = static_cast<uint32_t>(word >> 32);
-      if (begin == end) return false;
-      task = from_front ? begin : end - 1;
-      if (word_.compare_exchange_weak(word, from_front ? word + 1 : word - (uint64_t{1} << 32),
-                                      std::memory_order_acquire))
-        return true;
+      if (begin == end) return {};
+      const uint32_t cut = end - divide_up(end - begin, 3);
+      if (word_.compare_exchange_weak(word, first ? word + 1 : uint64_t{cut} << 32 | begin,
+                                      std::memory_order_acquire)) {
+        return first ? std::pair{begin, begin + 1} : std::pair{cut, end};
+      }
     }
   }
 
@@ -97,9 +101,11 @@ class ThreadPool::State {
   // Whoever holds a task keeps its job alive, so `task_` is safe to read after a `take`, even one that comes late.
   void work(uint32_t worker) {
     uint32_t done = 0;
-    for (uint32_t step = 0; step < size(); ++step) {
-      Run& run = runs_[(worker + step) % size()];
-      for (uint32_t index = 0; run.take(step == 0, index); ++done) task_(argument_, index, worker);
+    for (uint32_t step = 0; step < size();) {
+      const auto [begin, end] = runs_[(worker + step) % size()].take(step == 0);
+      for (uint32_t index = begin; index < end; ++index) task_(argument_, index, worker);
+      done += end - begin;
+      if (begin == end) ++step;
     }
     if (done != 0) unfinished_.fetch_sub(done, std::memory_order_release);
   }
