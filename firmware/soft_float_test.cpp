@@ -115,7 +115,7 @@ int program() {
     original->weights.rotation.factors(static_cast<uint32_t>(position), nf::Positions::kSplitHalves, cosine, sine);
     for (int i = 0; i < kHead / 2; ++i) {
       cosines[position][i] = static_cast<float>(cosine[i]) / kUnit;
-      sines[position][i] = static_cast<float>(sine[kHead / 2 + i]) / kUnit;
+      sines[position][i] = static_cast<float>(-sine[i]) / kUnit;
     }
   }
 

@@ -99,7 +99,7 @@ def limits_for(options: argparse.Namespace, model: Path) -> dict[str, float]:
     return limits
 
 
-def compare_speeds(options: argparse.Namespace, model: Path, machine: dict[str, float]) -> None:
+def time_all(options: argparse.Namespace, model: Path) -> Rounds:
     peers = dict(zip(PEERS, (options.llama_bench, options.ik_bench), strict=True))
     contestants: dict[str, Callable[[], Speeds]] = {}
     for name, program in peers.items():
@@ -107,7 +107,10 @@ def compare_speeds(options: argparse.Namespace, model: Path, machine: dict[str, 
             contestants[name] = partial(time_peer, program, options, model)
     for mode in options.modes:
         contestants[mode] = partial(time_mode, mode, options, model)
-    rounds = alternate(contestants, options.rounds)
+    return alternate(contestants, options.rounds)
+
+
+def print_speeds(options: argparse.Namespace, model: Path, rounds: Rounds, machine: dict[str, float]) -> None:
     limits = limits_for(options, model) | machine
     for mode in options.modes:
         for test in rounds[mode][0]:
@@ -173,15 +176,20 @@ def main() -> None:
             compare_starts(options, model)
         return
     largest = max(options.models, key=lambda model: model.stat().st_size)  # the least of it fits in the caches
-    machine = {name: value for name, value in limits_for(options, largest).items() if not name.endswith("per_token")}
+    tries = [limits_for(options, largest)]
+    timed = []
+    for model in options.models:
+        timed.append((model, time_all(options, model)))
+        tries.append(limits_for(options, largest))  # a shared machine's limits drift, so keep the best
+    machine = {name: max(each[name] for each in tries) for name in tries[0] if not name.endswith("per_token")}
     print(
         f"With {options.threads} threads this machine reads {machine['read_gbps']:.0f} GB/s, and does "
         f"{machine['byte_multiply_gps']:.0f} G 8-bit or "
         f"{machine['word_multiply_gps']:.0f} G 16-bit multiply-adds a second.\n"
     )
     print_heading("File", "Work", "Tokens/s", PEERS[0], *(f"Ratio to {peer}" for peer in PEERS), "Share of the limit")
-    for model in options.models:
-        compare_speeds(options, model, machine)
+    for model, rounds in timed:
+        print_speeds(options, model, rounds, machine)
 
 
 if __name__ == "__main__":
