@@ -8,6 +8,7 @@
 #include "host/thread_pool.h"
 #include "runtime/model_testing.h"
 #include "runtime/sampler.h"
+#include "simd/kernels_testing.h"
 
 namespace nf {
 namespace {
@@ -29,8 +30,7 @@ TEST_CASE("the largest logits are exact, and the others are smaller, on every ke
                                  .vocabulary = kVocabulary,
                                  .types = {&type, 1},
                                  .tied_head = type == TensorType::kQ8_0});
-    for (const Kernels* kernels : all_kernels()) {
-      if (!runs_on(*kernels, detect_cpu())) continue;
+    for (const Kernels* kernels : testing::runnable_kernel_sets()) {
       TestContext context(model, {.capacity = 8, .kernels = kernels, .executor = pool.executor()});
       for (const uint32_t count : {1U, 2U, 40U, Pass::kMostTopLogits}) {
         check(context.append(static_cast<Token>(count), Origin::kPrompt));

@@ -13,11 +13,6 @@
 namespace nf::testing {
 namespace {
 
-template <class... Types>
-std::vector<TensorType> ids_of(blocks::TypeList<Types...> /*list*/) {
-  return {Types::kId...};
-}
-
 // Random codes, or all of one byte, under scales that keep every weight below 2^bits in Q24.
 struct TestMatrix {
   std::vector<uint8_t> bytes;
@@ -125,7 +120,7 @@ void check_every_set(const Matrix& matrix, const Values& x) {
 
 TEST_CASE("products are exact for every type, with ragged shapes, any batch and a few huge inputs") {
   std::mt19937_64 random(1);
-  for (const TensorType type : ids_of(blocks::Types{})) {
+  for (const TensorType type : blocks::Types::kIds) {
     for (const uint32_t tokens : {1U, 1U, 2U, 3U, 4U, 5U, 7U, 13U, 19U}) {
       const uint32_t block = type_info(type).block_values;
       const auto columns = static_cast<uint32_t>(block * (1 + random() % (600 / block)));
@@ -143,7 +138,7 @@ TEST_CASE("products are exact for every type, with ragged shapes, any batch and 
 TEST_CASE("products are exact at the edges of each limb, code and accumulator") {
   std::mt19937_64 random(2);
   const int64_t limb = 1 << 15;
-  for (const TensorType type : ids_of(blocks::Types{})) {
+  for (const TensorType type : blocks::Types::kIds) {
     for (const int byte : {0x00, 0x7F, 0x80, 0xFF}) {
       for (const int bits : {30, 31, 32, kWeightBits}) {
         const TestMatrix weights(type, 32, 256, bits, random, byte);
@@ -176,7 +171,7 @@ TEST_CASE("the longest row is exact on both sides of the bound for 64-bit sums")
 TEST_CASE("a vector set takes its own path for every type") {
   std::mt19937_64 random(4);
   for (const Kernels* kernels : runnable_kernel_sets()) {
-    for (const TensorType type : ids_of(blocks::Types{})) {
+    for (const TensorType type : blocks::Types::kIds) {
       const TestMatrix weights(type, 64, 256, 26, random);
       for (const Precision precision : {Precision::kLossless, Precision::kEightBit}) {
         const Form form = kernels->form_for(weights.matrix, precision);
