@@ -28,9 +28,10 @@ uint64_t Multiplier::plan(const Kernels& kernels, bool eight_bit, uint32_t batch
 }
 
 // Few enough to share out evenly and, on a slow core, to poll often; enough to hide the cost of starting a task.
-uint32_t Multiplier::rows_per_task(const Matrix& matrix, uint32_t workers) const {
+uint32_t Multiplier::rows_per_task(const Matrix& matrix, const Executor& executor) const {
+  if (!vectorised() && executor.poll.callback == nullptr) return kMostPlainTaskRows;  // each task scans its inputs
   if (!vectorised()) return min(max((1U << 11) / matrix.columns / max(tokens_, 1U), 1U), kMostPlainTaskRows);
-  const uint32_t even_share = matrix.rows / (workers * 12);
+  const uint32_t even_share = matrix.rows / (executor.workers * 12);
   const uint32_t worth_starting = (1U << 14) / matrix.columns / max(tokens_, 1U);
   return min(round_up(max(max(even_share, worth_starting), 1U), kernels_->row_tile), kMostTaskRows);
 }
@@ -39,7 +40,7 @@ Status Multiplier::prepare(Vectors x, uint32_t tokens, Span<const Matrix* const>
                            const Executor& executor, uint8_t* scratch, size_t scratch_bytes) {
   tokens_ = tokens;
   eight_bit_matrices_ = 0;
-  task_rows_ = rows_per_task(*matrices[0], executor.workers);
+  task_rows_ = rows_per_task(*matrices[0], executor);
   bool ready[kFormCount] = {};
   for (size_t which = 0; which < matrices.size(); ++which) {
     matrices_[which] = matrices[which];

@@ -57,7 +57,7 @@ class Multiplier {
   static constexpr uint32_t kMostPlainTaskRows = 16;
 
   bool vectorised() const { return kernels_->row_tile > 1; }
-  uint32_t rows_per_task(const Matrix& matrix, uint32_t workers) const;
+  uint32_t rows_per_task(const Matrix& matrix, const Executor& executor) const;
 
   const Kernels* kernels_ = nullptr;
   Operands forms_[kFormCount];
