@@ -43,11 +43,17 @@ MachineLimits measure_limits(const Kernels& kernels, const Executor& executor, B
 Workload workload_of(const Model& model) {
   Workload work{.bytes = uint64_t{model.head.weight.rows} * model.head.weight.row_bytes};
   for (const Layer& layer : model.layers) {
+    const auto add = [&work](const Weights& weights, uint64_t matrices) {
+      work.bytes += matrices * weights.weight.rows * weights.weight.row_bytes;
+      work.multiplies += matrices * weights.weight.rows * weights.weight.columns;
+    };
     for (const Weights* each :
-         {&layer.query, &layer.key, &layer.value, &layer.attention_output, &layer.gate, &layer.up, &layer.down}) {
-      work.bytes += uint64_t{each->weight.rows} * each->weight.row_bytes;
-      work.multiplies += uint64_t{each->weight.rows} * each->weight.columns;
+         {&layer.query_latent, &layer.latent, &layer.query, &layer.key, &layer.value, &layer.state,
+          &layer.attention_output, &layer.router, &layer.gate, &layer.up, &layer.down}) {
+      add(*each, each->stacked);
     }
+    for (const Weights* each : {&layer.expert_gate, &layer.expert_up, &layer.expert_down})
+      add(*each, model.config.experts.used);
   }
   return work;
 }

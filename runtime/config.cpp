@@ -45,6 +45,24 @@ constexpr const char* kUnderstoodKeys[] = {
     "rope.scaling.yarn_beta_slow",
 };
 
+constexpr const char* kExpertKeys[] = {"expert_count", "expert_feed_forward_length", "expert_used_count"};
+constexpr const char* kRoutingKeys[] = {"expert_gating_func",  "expert_group_count",  "expert_group_used_count",
+                                        "expert_shared_count", "expert_weights_norm", "expert_weights_scale"};
+constexpr const char* kLatentKeys[] = {"attention.key_length_mla", "attention.kv_lora_rank",
+                                       "attention.q_lora_rank",    "attention.value_length_mla",
+                                       "nextn_predict_layers",     "rope.scaling.yarn_log_multiplier"};
+
+bool is_understood(Text key, const Architecture& architecture) {
+  const auto is_in = [key](Span<const char* const> keys) {
+    bool found = false;
+    for (const char* each : keys) found = found || key == each;
+    return found;
+  };
+  return is_in(kUnderstoodKeys) || (kExpertsBuilt && architecture.experts != Experts::kNever && is_in(kExpertKeys)) ||
+         (kExpertsBuilt && architecture.keyed_routing && is_in(kRoutingKeys)) ||
+         (kLatentBuilt && architecture.latent_attention && is_in(kLatentKeys));
+}
+
 bool shapes_the_graph(Text key) {
   return key.starts_with("attention.") || key.starts_with("rope.") || key.starts_with("expert") ||
          key.starts_with("swiglu") || key.starts_with("nextn") || key.ends_with("_scale") ||
@@ -52,14 +70,14 @@ bool shapes_the_graph(Text key) {
 }
 
 // Such a key is harmless only when it is 0, which switches its feature off.
-Status refuse_unknown_keys(const gguf::File& file, Text architecture) {
+Status refuse_unknown_keys(const gguf::File& file, const Architecture& architecture) {
+  const Text name = architecture.name;
   for (const gguf::Entry& entry : file.entries()) {
-    const size_t dot = architecture.size();
-    if (!entry.key.starts_with(architecture) || !entry.key.from(dot).starts_with(".")) continue;
+    const size_t dot = name.size();
+    if (!entry.key.starts_with(name) || !entry.key.from(dot).starts_with(".")) continue;
     const Text key = entry.key.from(dot + 1);
-    bool harmless = !shapes_the_graph(key) || (!entry.is_array && size_of(entry.type) != 0 && entry.bits() == 0);
-    for (const char* understood : kUnderstoodKeys) harmless = harmless || key == understood;
-    if (!harmless)
+    const bool is_zero = !entry.is_array && size_of(entry.type) != 0 && entry.bits() == 0;
+    if (shapes_the_graph(key) && !is_zero && !is_understood(key, architecture))
       return {Code::kUnsupported, "the key {name} would change the result, and is not supported", entry.key};
   }
   return {};
@@ -82,6 +100,9 @@ class Settings : public gguf::Keys {
     return 1;
   }
 
+  // The same, for a key that may be absent or 0.
+  uint32_t size_or_zero(Text key, uint32_t limit) { return count(key, 0) == 0 ? 0 : size(key, limit); }
+
   // From 2^least_bits to just under 2^most_bits.
   Dyadic positive(Text key, Dyadic fallback, int least_bits, int most_bits) {
     const Dyadic value = real(key, fallback);
@@ -98,20 +119,81 @@ class Settings : public gguf::Keys {
 
 void read_sizes(Settings& keys, Config& config) {
   config.context_length = min(keys.size("context_length", UINT32_MAX), Config::kMaxContext);
-  config.layers = keys.size("block_count", Config::kMaxLayers);
+  config.layers = config.stored_layers = keys.size("block_count", Config::kMaxLayers);
   config.width = keys.size("embedding_length", kMaxColumns);
   config.hidden = keys.size("feed_forward_length", kMaxColumns);
   config.heads = keys.size("attention.head_count", config.width);
+}
+
+uint32_t largest_head(const Config& config) { return min(KvHead::kMaxSize, kMaxColumns / config.heads); }
+
+void read_heads(Settings& keys, Config& config) {
   config.kv_heads = keys.size("attention.head_count_kv", config.heads, config.heads);
-  const uint32_t largest_head = min(KvHead::kMaxSize, kMaxColumns / config.heads);
-  config.key_size = keys.size("attention.key_length", largest_head, config.width / config.heads);
-  config.value_size = keys.size("attention.value_length", largest_head, config.width / config.heads);
+  config.key_size = keys.size("attention.key_length", largest_head(config), config.width / config.heads);
+  config.value_size = keys.size("attention.value_length", largest_head(config), config.width / config.heads);
   if (config.heads % config.kv_heads != 0) {
     keys.fail({.code = Code::kMalformed,
                .what = "{a} query heads cannot share {b} key heads equally",
                .a = config.heads,
                .b = config.kv_heads});
   }
+}
+
+// The key length counts a head and the state.
+void read_states(Settings& keys, Config& config) {
+  if (config.key_size <= config.value_size) {
+    keys.fail({Code::kMalformed, "attention.key_length must exceed attention.value_length by the size of the state"});
+    return;
+  }
+  config.state_size = config.key_size - config.value_size;
+  config.key_size = config.value_size;
+}
+
+void read_latent(Settings& keys, Config& config) {
+  LatentConfig& latent = config.latent;
+  latent.size = keys.size("attention.kv_lora_rank", largest_head(config));
+  // No key marks the models that have no query latent, so other engines know them by these sizes and ignore the rank.
+  const bool lite = config.layers == 26 || config.layers == 27 || (config.layers == 48 && config.vocabulary == 128256);
+  latent.query_size = lite ? 0 : keys.size_or_zero("attention.q_lora_rank", kMaxColumns);
+  latent.expanding = keys.count("attention.key_length_mla", 0) == 0;
+  config.kv_heads = 1;
+  config.key_size =
+      keys.size(latent.expanding ? "attention.key_length" : "attention.key_length_mla", largest_head(config));
+  config.value_size =
+      keys.size(latent.expanding ? "attention.value_length" : "attention.value_length_mla", largest_head(config));
+  config.rotated_size = keys.size("rope.dimension_count", config.key_size - 1);
+  config.layers -= keys.size_or_zero("nextn_predict_layers", config.layers - 1);
+}
+
+void read_routing(Settings& keys, Config& config) {
+  ExpertConfig& experts = config.experts;
+  experts.first_layer = keys.count("leading_dense_block_count", 0);
+  experts.shared = keys.size_or_zero("expert_shared_count", kMaxColumns / experts.hidden);
+  experts.normalised = keys.flag("expert_weights_norm", false);
+  experts.scale = keys.positive_or_zero("expert_weights_scale", experts.scale, -16, 6);
+  const uint32_t gating = keys.size_or_zero("expert_gating_func", 2);
+  const bool unmarked_sigmoid =
+      (config.stored_layers == 47 || config.stored_layers == 48) && config.vocabulary == 154880;
+  experts.sigmoid = gating == 2 || (gating == 0 && unmarked_sigmoid);
+  experts.groups = max<uint32_t>(keys.size_or_zero("expert_group_count", experts.count), 1);
+  if (experts.groups == 1) return;
+  experts.used_groups = keys.size("expert_group_used_count", experts.groups);
+  const uint32_t group_size = experts.count / experts.groups;
+  if (experts.count % experts.groups != 0 || group_size < 2 || experts.used > experts.used_groups * group_size) {
+    keys.fail(
+        {Code::kMalformed, "expert_group_count must make equal groups of two or more, which hold enough experts"});
+  }
+}
+
+void read_experts(Settings& keys, Config& config) {
+  const Architecture& architecture = *config.architecture;
+  if (architecture.experts == Experts::kOptional && keys.count("expert_count", 0) == 0) return;
+  ExpertConfig& experts = config.experts;
+  experts.count = keys.size("expert_count", ExpertConfig::kMaxCount);
+  experts.used = keys.size("expert_used_count", min(experts.count, ExpertConfig::kMaxUsed));
+  const uint32_t usual = architecture.experts == Experts::kAlways ? config.hidden / experts.used : config.hidden;
+  experts.hidden = keys.size("expert_feed_forward_length", kMaxColumns, architecture.keyed_routing ? 0 : usual);
+  if (architecture.keyed_routing) read_routing(keys, config);
 }
 
 void read_window(Settings& keys, Config& config) {
@@ -130,7 +212,7 @@ void read_window(Settings& keys, Config& config) {
 
 void read_rotation(Settings& keys, Config& config) {
   if (config.architecture->positions == Positions::kLearned) return;
-  config.rotated_size = keys.size("rope.dimension_count", config.key_size, config.key_size);
+  if (!config.has_latent()) config.rotated_size = keys.size("rope.dimension_count", config.key_size, config.key_size);
   if (config.rotated_size % 2 != 0) keys.fail({Code::kMalformed, "rope.dimension_count is odd"});
 
   RotationConfig& rotation = config.rotation;
@@ -154,6 +236,27 @@ void read_rotation(Settings& keys, Config& config) {
 
 Dyadic square_root(uint32_t n, int sign) { return exp2(sign * log2({n, 0}) / 2); }
 
+// YaRN sharpens attention by a factor that grows with the log of its own. That scales the rotated values; under latent
+// attention, where most values are not rotated, it scales the scores instead or as well.
+void read_scales(Settings& keys, Config& config) {
+  RotationConfig& rotation = config.rotation;
+  const bool wide = config.layers == config.architecture->wide_scale_layers;
+  Dyadic scale = square_root(wide ? config.width / config.heads : config.key_size, -1);
+  if (rotation.yarn && rotation.factor.integer_bits() > 0) {
+    const int64_t log_factor = ln(rotation.factor);
+    const Dyadic slope =
+        config.has_latent() ? keys.positive_or_zero("rope.scaling.yarn_log_multiplier", {}, -16, 1) : Dyadic{};
+    const int64_t growth = slope.mantissa != 0 ? (slope * Dyadic{log_factor, 0}).to_fixed(0) : log_factor / 10;
+    const Dyadic sharpness = rotation.amplitude * Dyadic{(int64_t{1} << kLogBits) + growth, -kLogBits};
+    if (slope.mantissa == 0) rotation.amplitude = sharpness;
+    if (config.has_latent()) scale = scale * sharpness * sharpness;
+  } else if (config.has_latent() && (log2(rotation.factor) != 0 || log2(rotation.amplitude) != 0)) {
+    keys.fail({Code::kUnsupported, "latent attention supports no rope scaling but YaRN with a factor above 1"});
+  }
+  config.score_scale = to_factor(scale * Dyadic{kLog2E, -kUnitBits});
+  config.embedding_scale = to_factor(square_root(config.width, 1));
+}
+
 }  // namespace
 
 Status Config::read(const gguf::File& file, uint32_t embedding_rows, Poll poll) {
@@ -166,10 +269,13 @@ Status Config::read(const gguf::File& file, uint32_t embedding_rows, Poll poll) 
   }
   if (architecture == nullptr) return {Code::kUnsupported, "the architecture '{name}' is not supported", name};
   if (!is_built(*architecture)) return {Code::kUnsupported, "this build leaves out the architecture '{name}'", name};
-  NF_TRY(refuse_unknown_keys(file, name));
+  NF_TRY(refuse_unknown_keys(file, *architecture));
 
   Settings keys(file, name, poll);
   read_sizes(keys, *this);
+  kLatentBuilt && architecture->latent_attention ? read_latent(keys, *this) : read_heads(keys, *this);
+  if (kStatesBuilt && architecture->state_attention) read_states(keys, *this);
+  if (kExpertsBuilt && architecture->experts != Experts::kNever) read_experts(keys, *this);
   read_window(keys, *this);
   read_rotation(keys, *this);
   if (!keys.flag("attention.causal", true))
@@ -179,10 +285,7 @@ Status Config::read(const gguf::File& file, uint32_t embedding_rows, Poll poll) 
   keys.require(epsilon_key);
   epsilon = keys.positive_or_zero(epsilon_key, {}, -150, 16);
   logit_cap = keys.positive_or_zero("final_logit_softcapping", {}, -4, 11);
-
-  const uint32_t score_size = layers == architecture->wide_scale_layers ? width / heads : key_size;
-  score_scale = to_factor(square_root(score_size, -1) * Dyadic{kLog2E, -kUnitBits});
-  embedding_scale = to_factor(square_root(width, 1));
+  read_scales(keys, *this);
   return keys.status();
 }
 

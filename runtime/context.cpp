@@ -7,11 +7,6 @@ namespace {
 constexpr uint32_t kMaxBatch = 4096;  // a larger one is no faster
 constexpr uint32_t kMaxWorkers = 1024;
 
-Precision precision_of(Mode mode, Origin origin) {
-  const bool fast = mode == Mode::kW8a8 || (mode == Mode::kHybrid && origin == Origin::kGenerated);
-  return fast ? Precision::kEightBit : Precision::kLossless;
-}
-
 }  // namespace
 
 Status Context::plan(const Model& model, const ContextOptions& options, Arena& arena) {
@@ -41,12 +36,13 @@ Status Context::plan(const Model& model, const ContextOptions& options, Arena& a
   tokens_ = arena.take<Token>(options.capacity);
   origins_ = arena.take<Origin>(options.capacity);
   digests_ = arena.take<Digest>(uint64_t{options.capacity} + 1);
-  head_input_ = arena.take<int64_t>(config.width);
-  logits_ = arena.take<int32_t>(config.vocabulary);
+  head_inputs_ = arena.take<int64_t>(uint64_t{output_rows()} * config.width);
+  logits_ = arena.take<int32_t>(uint64_t{output_rows()} * config.vocabulary);
   const CacheCodes codes = options.mode == Mode::kW8a8 ? CacheCodes::k16Bit : CacheCodes::k32Bit;
   forward_.plan({model, *options.kernels, options.executor, options.observer, codes, options.mode != Mode::kLossless,
                  options.capacity, options_.batch},
                 arena);
+  cache_.plan(config, codes, options.capacity, arena);
   if (!arena.fits()) {
     tokens_ = {};
     return {};
@@ -69,8 +65,8 @@ Status Context::evaluate(Span<const Token> tokens, Origin origin, Span<int32_t> 
   // The first new token's link needs the vector that predicted it.
   uint32_t first_output = end - static_cast<uint32_t>(max<size_t>(rows, 1));
   if (origin == Origin::kGenerated && !tokens.empty()) {
-    const bool at_hand = size_ == 0 || head_input_of_ == size_ - 1;
-    if (at_hand) NF_TRY(chain(size_, size_ == 0 ? nullptr : head_input_.data()));
+    const bool at_hand = size_ == 0 || outputs_.hold(size_ - 1);
+    if (at_hand) NF_TRY(chain(size_, size_ == 0 ? nullptr : head_input(size_ - 1)));
     first_output = min(first_output, at_hand ? size_ : size_ - 1);
   } else {
     for (uint32_t position = size_; position < end; ++position) NF_TRY(chain(position, nullptr));
@@ -82,23 +78,28 @@ Status Context::evaluate(Span<const Token> tokens, Origin origin, Span<int32_t> 
 
 Status Context::append(Token token, Origin origin) {
   const bool predicted = origin == Origin::kGenerated && size_ != 0;
-  NF_TRY(admit({&token, 1}, origin));
+  const bool guessed = cached_ > size_ && tokens_[size_] == token && origins_[size_] == origin;
+  if (!guessed) NF_TRY(admit({&token, 1}, origin));
   if (predicted) NF_TRY(run_pending());
-  NF_TRY(chain(size_, predicted ? head_input_.data() : nullptr));
+  NF_TRY(chain(size_, predicted ? head_input(size_ - 1) : nullptr));
   ++size_;
   return {};
 }
 
 Status Context::top_logits(uint32_t count, Span<const int32_t>& row) {
   if (size_ == 0) return {Code::kBadArgument, "there are no logits before the first token"};
-  if (logits_of_ != size_ - 1) {
-    NF_TRY(run_pending());
-    logits_of_ = kNowhere;
-    bool exact = false;
-    NF_TRY(forward_.top_logits(head_input_.data(), size_ - 1, max<uint32_t>(count, 1), logits_.data(), exact));
-    if (exact) logits_of_ = size_ - 1;
+  NF_TRY(run_pending());
+  const uint32_t last = size_ - 1;
+  const uint32_t bit = outputs_.bit(last);
+  bool rough = (outputs_.exact & bit) == 0;
+  if (!has_logits()) {
+    rough = count <= Pass::kMostTopLogits;
+    NF_TRY(forward_.logits(head_input(last), last, 1, logits_at(last), rough));
+    outputs_.rough |= bit;
   }
-  row = logits_;
+  if (rough) NF_TRY(forward_.refine(head_input(last), last, max<uint32_t>(count, 1), logits_at(last), rough));
+  if (!rough) outputs_.exact |= bit;
+  row = {logits_at(last), model_->config.vocabulary};
   return {};
 }
 
@@ -106,10 +107,13 @@ Status Context::rewind(uint32_t size) {
   if (size > size_)
     return {.code = Code::kBadArgument, .what = "cannot rewind to {a} tokens from {b}", .a = size, .b = size_};
   size_ = size;
-  cached_ = min(cached_, size);
-  if (head_input_of_ >= size) head_input_of_ = kNowhere;
-  if (logits_of_ >= size) logits_of_ = kNowhere;
+  forget_from(size);
   return {};
+}
+
+void Context::forget_from(uint32_t position) {
+  cached_ = min(cached_, position);
+  outputs_.end = min(outputs_.end, position);
 }
 
 // Writes the tokens past the end of the sequence, where they count for nothing until its size grows.
@@ -130,39 +134,60 @@ Status Context::admit(Span<const Token> tokens, Origin origin) {
             .a = size_ + i,
             .b = model_->config.vocabulary - 1};
   }
+  forget_from(size_);
   copy(tokens.data(), tokens.size(), tokens_.data() + size_);
   fill(origins_.data() + size_, tokens.size(), origin);
   return {};
 }
 
-Status Context::run_pending() { return head_input_of_ == size_ - 1 ? Status{} : run(size_ - 1, size_, {}); }
+Precision Context::precision_at(uint32_t position) const {
+  const Mode mode = options_.mode;
+  const bool fast = mode == Mode::kW8a8 || (mode == Mode::kHybrid && origins_[position] == Origin::kGenerated);
+  return fast ? Precision::kEightBit : Precision::kLossless;
+}
+
+uint32_t Context::end_of_run(uint32_t begin, uint32_t limit, Precision precision) const {
+  while (begin < limit && precision_at(begin) == precision) ++begin;
+  return begin;
+}
+
+Status Context::run_pending() { return outputs_.hold(size_ - 1) ? Status{} : run(size_ - 1, size_, {}); }
 
 // Runs every position before `end` that is not cached, and again any from `first_output` on, which gives the same bits.
 Status Context::run(uint32_t first_output, uint32_t end, Span<int32_t> logits) {
   const size_t vocabulary = model_->config.vocabulary;
   const auto first_row = static_cast<uint32_t>(end - logits.size() / vocabulary);
   for (uint32_t begin = min(cached_, first_output), stop = 0; begin < end; begin = stop) {
-    const Precision precision = precision_of(options_.mode, origins_[begin]);
-    const uint32_t limit = begin + min(options_.batch, end - begin);
-    for (stop = begin; stop < limit && precision_of(options_.mode, origins_[stop]) == precision;) ++stop;
+    stop = end_of_run(begin, begin + min(options_.batch, end - begin), precision_at(begin));
     const uint32_t outputs_from = min(max(begin, first_output), stop);
-    const Status ran = forward_.run({tokens_.slice(begin, stop - begin), begin, precision, stop - outputs_from});
+    const auto output_at = [&](uint32_t position) { return forward_.head_input(position - outputs_from); };
+    forward_.start(precision_at(begin));
+    forward_.add({cache_, tokens_.slice(begin, stop - begin), begin, stop - outputs_from});
+    const Status ran = forward_.run();
     if (!ran.ok() && ran.code != Code::kOutOfRange) return ran;
 
     // The head may fail at an earlier position than the layers did.
     const uint32_t good = ran.ok() ? stop : static_cast<uint32_t>(ran.a);
     const uint32_t row = max(begin, first_row);
+    bool rough = false;
     if (row < good)
-      NF_TRY(forward_.logits(forward_.head_input(row), row, good - row, &logits[(row - first_row) * vocabulary]));
+      NF_TRY(forward_.logits(output_at(row), row, good - row, &logits[(row - first_row) * vocabulary], rough));
     for (uint32_t next = max(outputs_from + 1, size_); next <= good && next < end; ++next) {
-      if (origins_[next] == Origin::kGenerated) NF_TRY(chain(next, forward_.head_input(next - 1)));
+      if (origins_[next] == Origin::kGenerated) NF_TRY(chain(next, output_at(next - 1)));
     }
     NF_TRY(ran);
+    if (stop == end) keep_outputs(forward_, end - 1 - outputs_from, end - 1, end);
   }
-  copy(forward_.head_input(end - 1), head_input_.size(), head_input_.data());
-  head_input_of_ = end - 1;
   cached_ = end;
   return {};
+}
+
+// From a pass's outputs, starting with number `first`.
+void Context::keep_outputs(const Forward& forward, uint32_t first, uint32_t begin, uint32_t end) {
+  outputs_ = {begin, end};
+  for (uint32_t position = begin; position < end; ++position) {
+    copy(forward.head_input(first + position - begin), model_->config.width, head_input(position));
+  }
 }
 
 // A generated token's link also holds its logit and the vector that entered the head, and so all that led to them.
@@ -173,10 +198,11 @@ Status Context::chain(uint32_t position, const int64_t* head_input) {
   link.add_number(tokens_[position]);
   link.add_number(static_cast<uint8_t>(origins_[position]));
   if (head_input != nullptr) {
-    int32_t logit = logits_of_ == position - 1 ? logits_[static_cast<size_t>(tokens_[position])] : 0;
-    if (logits_of_ != position - 1) NF_TRY(forward_.logit(head_input, position - 1, tokens_[position], logit));
+    const bool at_hand = (outputs_.exact & outputs_.bit(position - 1)) != 0;
+    int32_t logit = at_hand ? logits_at(position - 1)[tokens_[position]] : 0;
+    if (!at_hand) NF_TRY(forward_.logit(head_input, position - 1, tokens_[position], logit));
     link.add_number(logit);
-    link.add_numbers(Span(head_input, head_input_.size()));
+    link.add_numbers(Span(head_input, model_->config.width));
   }
   digests_[position + 1] = link.finish();
   return {};

@@ -1,245 +1,207 @@
 // runtime/forward.cpp: the transformer, for every architecture and mode.
 #include "runtime/forward.h"
 
+#include "fixedpoint/elementary.h"
+#include "runtime/router.h"
+
 namespace nf {
 
-Status Forward::run(const Batch& batch) {
-  const Config& config = model_->config;
-  const auto count = static_cast<uint32_t>(batch.tokens.size());
-  const uint32_t unwanted = pass_.observed() ? 0 : count - batch.outputs;
-  outputs_from_ = batch.position + unwanted;
-  pass_.start(batch.position, count, batch.precision);
-
-  embed(batch.tokens);
-  for (uint32_t index = 0; index < config.layers && pass_.tokens() != 0; ++index) {
+Status Forward::run() {
+  embed();
+  for (uint32_t index = 0; index < config().layers && pass_.tokens() != 0; ++index) {
     const Layer& layer = model_->layers[index];
     pass_.enter_layer(static_cast<int32_t>(index));
 
-    normalise(layer.attention_norm, Step::kAttentionNorm);
-    const Projection heads[] = {
-        {layer.query, query_, Step::kQuery}, {layer.key, key_, Step::kKey}, {layer.value, value_, Step::kValue}};
-    pass_.project(Stage::kHeadProducts, normed_, heads);
-    cache_keys_and_values(index);
-    if (index + 1 == config.layers) drop_first(unwanted);  // from here on, their work would only feed the head
-    attend(index);
-    const Projection joined[] = {{layer.attention_output, branch_, Step::kAttentionOutput}};
-    pass_.project(Stage::kOutputProduct, attended_, joined);
+    normalise(layer.attention_norm, residual_, normed_, Step::kAttentionNorm);
+    config().has_latent() ? latent_attention(index) : attention(index);
+    pass_.project(Stage::kOutputProduct, attended_, {layer.attention_output, branch_, Step::kAttentionOutput});
     add_branch(layer.attention_output_norm, Step::kAttentionOutputNorm, Step::kAttentionResidual);
 
-    normalise(layer.feed_forward_norm, Step::kFeedForwardNorm);
-    feed_forward(layer);
+    normalise(layer.feed_forward_norm, residual_, normed_, Step::kFeedForwardNorm);
+    if (layer.up.weight) {
+      feed_forward(layer.gate, layer.up, layer.down,
+                   {gate_, up_, branch_, Step::kGate, Step::kUp, Step::kActivation, Step::kDown});
+    }
+    if (config().has_experts(index)) mixture_of_experts(layer);
     add_branch(layer.feed_forward_output_norm, Step::kFeedForwardOutputNorm, Step::kFeedForwardResidual);
   }
   pass_.enter_layer(-1);
-  normalise(model_->output_norm, Step::kOutputNorm);
+  normalise(model_->output_norm, residual_, normed_, Step::kOutputNorm);
   pass_.begin(Stage::kOutside);
   return pass_.status();
 }
 
-Status Forward::logits(const int64_t* head_inputs, uint32_t position, uint32_t count, int32_t* rows) {
-  pass_.start(position, count, Precision::kLossless);
-  pass_.project_logits(head_vectors(head_inputs), model_->head, rows);
-  return pass_.status();
-}
-
-Status Forward::top_logits(const int64_t* head_input, uint32_t position, uint32_t count, int32_t* row, bool& exact) {
-  pass_.start(position, 1, Precision::kLossless);
-  exact = !pass_.project_top_logits(head_vectors(head_input), *model_, count, row);
-  return exact ? logits(head_input, position, 1, row) : pass_.status();
-}
-
-Status Forward::logit(const int64_t* head_input, uint32_t position, Token token, int32_t& value) {
-  const Weights& head = model_->head;
-  const auto row = static_cast<uint32_t>(token);
-  pass_.start(position, 1, Precision::kLossless);
-  pass_.project_logits(head_vectors(head_input),
-                       {head.weight.slice(row, 1), head.bias ? head.bias.slice(row, 1) : Matrix{}}, &value);
-  return pass_.status();
-}
-
-void Forward::embed(Span<const Token> tokens) {
+void Forward::embed() {
   pass_.begin(Stage::kEmbedding);
-  const Config& config = model_->config;
-  const Positions positions = config.architecture->positions;
-  const RowRange whole{0, config.width};
+  const Config& c = config();
+  const Positions positions = c.architecture->positions;
   pass_.for_tokens([&](uint32_t token, Worker& worker) {
     int64_t* x = residual_[token];
-    const uint32_t position = pass_.position() + token;
-    pass_.decode(model_->embedding.weight, {static_cast<uint32_t>(tokens[token]), 1}, x);
-    if (config.architecture->scaled_embedding && pass_.kernels().magnitudes(x, config.width) >> kActivationBits == 0) {
-      pass_.kernels().scale(x, config.embedding_scale, config.width);
+    const uint32_t position = pass_.row(token).position;
+    pass_.decode(model_->embedding.weight, {static_cast<uint32_t>(pass_.row(token).id), 1}, x);
+    if (c.architecture->scaled_embedding && pass_.kernels().magnitudes(x, c.width) >> kActivationBits == 0) {
+      pass_.kernels().scale(x, c.embedding_scale, c.width);
     }
     if (positions == Positions::kLearned) {
       pass_.decode(model_->position_embedding.weight, {position, 1}, branch_[token]);
-      pass_.kernels().add(x, branch_[token], config.width);
+      pass_.kernels().add(x, branch_[token], c.width);
     }
-    pass_.check(worker, Step::kEmbedding, token, x, whole);
-    model_->rotation.factors(position, positions, angles_[0][token], angles_[0][token] + config.rotated_size);
-    if (config.window == 0) return;
-    model_->window_rotation.factors(position, positions, angles_[1][token], angles_[1][token] + config.rotated_size);
+    pass_.check(worker, Step::kEmbedding, residual_, token);
+    model_->rotation.factors(position, positions, angles_[0][token], angles_[0][token] + c.rotated_size);
+    if (c.window == 0) return;
+    model_->window_rotation.factors(position, positions, angles_[1][token], angles_[1][token] + c.rotated_size);
   });
 }
 
-void Forward::normalise(const Weights& weights, Step step) {
+void Forward::normalise(const Weights& weights, Vectors x, Vectors out, Step step) {
   pass_.begin(Stage::kNorms);
   const Norm norm = pass_.decode_norm(weights);
   pass_.for_tokens([&](uint32_t token, Worker& worker) {
-    pass_.normalise(norm, residual_[token], normed_[token]);
-    pass_.check(worker, step, token, normed_[token], {0, norm.size});
+    pass_.normalise(norm, x[token], out[token]);
+    pass_.check(worker, step, out, token);
   });
 }
 
-void Forward::cache_keys_and_values(uint32_t layer) {
-  pass_.begin(Stage::kCache);
-  const Config& config = model_->config;
-  const Norm query_norm = pass_.decode_norm(model_->layers[layer].query_norm, 0);
-  const Norm key_norm = pass_.decode_norm(model_->layers[layer].key_norm, 1);
-  const bool windowed = config.has_window(layer);
-  const auto store = pass_.kernels().store[static_cast<size_t>(cache_codes_)];
+// softmax(q · k * scale) v, for each head.
+void Forward::attention(uint32_t index) {
+  const Config& c = config();
+  const Layer& layer = model_->layers[index];
+  const Projection heads[] = {
+      {layer.query, query_, Step::kQuery}, {layer.key, key_, Step::kKey}, {layer.value, value_, Step::kValue}};
+  pass_.project(Stage::kHeadProducts, normed_, heads);
+  if (c.has_states()) {
+    pass_.project(Stage::kHeadProducts, normed_, {layer.state, state_, Step::kState});
+    cache_state(index);
+  }
+  cache_heads(index);
+  keep_outputs(index);
+  attend(index, {{query_, c.key_size, Pattern::kOwnKeys},
+                 {},
+                 c.score_scale,
+                 attended_,
+                 Step::kAttentionWeights,
+                 Step::kAttention});
+  if (c.has_states()) blend_state_attention(index);
+}
+
+// A head's key would be K c and its value V c, for the cached latent c. But q · K c is (K^T q) · c, and a weighted sum
+// of V c is V times that of c. So each matrix meets one vector for the token, and not one for every position.
+void Forward::latent_attention(uint32_t index) {
+  const Config& c = config();
+  const Layer& layer = model_->layers[index];
+  const bool narrowed = c.latent.query_size != 0;
+  const Projection first[] = {narrowed ? Projection{layer.query_latent, query_latent_, Step::kQueryLatent}
+                                       : Projection{layer.query, query_, Step::kQuery},
+                              {layer.latent, latent_, Step::kLatent}};
+  pass_.project(Stage::kHeadProducts, normed_, first);
+  if (narrowed) {
+    normalise(layer.query_latent_norm, query_latent_, query_latent_, Step::kQueryLatentNorm);
+    pass_.project(Stage::kHeadProducts, query_latent_, {layer.query, query_, Step::kQuery});
+  }
+  cache_latent(index);
+  keep_outputs(index);
+
+  const uint32_t plain = c.key_size - c.rotated_size;
+  pass_.project(Stage::kHeadProducts, query_.split(c.heads).part(0, plain),
+                {layer.key, absorbed_.split(c.heads), Step::kQueryAbsorbed});
+  attend(index, {{absorbed_, c.latent.size, Pattern::kOwnKeys},
+                 {query_.part(plain, c.rotated_size), c.key_size, 1},
+                 c.score_scale,
+                 mixed_latent_,
+                 Step::kAttentionWeights,
+                 Step::kAttentionLatent});
+  pass_.project(Stage::kOutputProduct, mixed_latent_.split(c.heads),
+                {layer.value, attended_.split(c.heads), Step::kAttention});
+}
+
+// Under a softmax over j, -|s - s_j|^2 / 2 is as good as s · s_j + 1 * -|s_j|^2 / 2: a key in two parts. Blending the
+// weights is the same as blending their sums.
+void Forward::blend_state_attention(uint32_t index) {
+  const Config& c = config();
+  int64_t one = kOne;
+  attend(index, {{state_, 0, c.kv_heads},
+                 {{&one, 1, 0}, 0, c.kv_heads + 1},
+                 to_factor({kLog2E, -kUnitBits}),
+                 state_attended_,
+                 Step::kStateWeights,
+                 Step::kStateAttention});
+  int64_t blend = 0;
+  pass_.decode(model_->layers[index].state_blend.weight, {0, 1}, &blend);
   pass_.for_tokens([&](uint32_t token, Worker& worker) {
-    if (!position_heads(query_norm, Step::kQueryNorm, Step::kQueryRotation, windowed, token, query_, worker)) return;
-    if (!position_heads(key_norm, Step::kKeyNorm, Step::kKeyRotation, windowed, token, key_, worker)) return;
-    for (size_t head = 0; head < config.kv_heads; ++head) {
-      store(cache_[size_t{layer} * config.kv_heads + head], pass_.position() + token,
-            key_[token] + head * config.key_size, value_[token] + head * config.value_size);
+    int64_t* x = attended_[token];
+    for (uint32_t i = 0; i < attended_.width; ++i) {
+      x[i] += multiply_saturating(state_attended_[token][i] - x[i], blend, kFractionBits);
     }
+    pass_.check(worker, Step::kAttention, attended_, token);
   });
 }
 
-// Normalises and rotates each head of one token's queries or keys, if the architecture does.
-bool Forward::position_heads(const Norm& norm, Step norm_step, Step step, bool windowed, uint32_t token, Vectors heads,
-                             Worker& worker) const {
-  const Config& config = model_->config;
-  int64_t* const first = heads[token];
-  int64_t* const end = first + heads.width;
-  if (norm.weight != nullptr) {
-    for (int64_t* head = first; head != end; head += config.key_size) pass_.normalise(norm, head, head);
-    if (!pass_.check(worker, norm_step, token, first, {0, heads.width})) return false;
-  }
-  if (config.rotated_size == 0) return true;
-  const int64_t* cosine = angles_[windowed ? 1 : 0][token];
-  const size_t half = config.rotated_size / 2;
-  auto* partner = reinterpret_cast<int64_t*>(worker.scratch);
-  for (int64_t* head = first; head != end; head += config.key_size) {
-    if (config.architecture->positions == Positions::kSplitHalves) {
-      copy(head + half, half, partner);
-      copy(head, half, partner + half);
-    } else {
-      for (size_t i = 0; i < 2 * half; i += 2) partner[i] = head[i + 1], partner[i + 1] = head[i];
-    }
-    pass_.kernels().rotate(head, partner, cosine, cosine + config.rotated_size, config.rotated_size);
-  }
-  return pass_.check(worker, step, token, first, {0, heads.width});
-}
-
-void Forward::drop_first(uint32_t tokens) {
-  pass_.drop_first(tokens);
-  if (tokens == 0) return;
-  copy(residual_[tokens], size_t{pass_.tokens()} * residual_.stride, residual_[0]);
-  copy(query_[tokens], size_t{pass_.tokens()} * query_.stride, query_[0]);
-}
-
-// The queries that share a KV head are numbered token by token, and a task takes a run of them.
-void Forward::attend(uint32_t layer) {
-  pass_.begin(Stage::kAttention);
-  const Config& config = model_->config;
-  const uint32_t group = config.heads / config.kv_heads;
-  const uint32_t queries = pass_.tokens() * group;
-  if (queries == 0) return;
-  const uint32_t run = min(most_queries_, divide_up(queries, divide_up(pass_.worker_count(), config.kv_heads)));
-  const uint32_t runs = divide_up(queries, run);
-  const uint32_t window = config.has_window(layer) ? config.window : UINT32_MAX;
-  pass_.for_tasks(runs * config.kv_heads, [&](uint32_t task, Worker& worker) {
-    const uint32_t kv_head = task / runs;
-    const uint32_t first = task % runs * run;
-    const uint32_t count = min(run, queries - first);
-    const auto token_of = [&](uint32_t i) { return (first + i) / group; };
-    const auto head_of = [&](uint32_t i) { return kv_head * group + (first + i) % group; };
-    Query list[Attention::kMostQueries];
-    for (uint32_t i = 0; i < count; ++i) {
-      const uint32_t end = pass_.position() + token_of(i) + 1;
-      list[i] = {query_[token_of(i)] + size_t{head_of(i)} * config.key_size,
-                 attended_[token_of(i)] + size_t{head_of(i)} * config.value_size, end - min(end, window), end};
-    }
-    const KvHead& head = cache_[size_t{layer} * config.kv_heads + kv_head];
-    pass_.kernels().attend[static_cast<size_t>(cache_codes_)]({&head, list, count, config.score_scale, worker.scratch});
-    for (uint32_t i = 0; i < count; ++i) {
-      pass_.check(worker, Step::kAttention, token_of(i), list[i].out,
-                  {head_of(i) * config.value_size, config.value_size});
-    }
-  });
-}
-
-void Forward::feed_forward(const Layer& layer) {
-  const Architecture& architecture = *model_->config.architecture;
+// down (activation(gate x) * up x), or down activation(up x) without a gate.
+void Forward::feed_forward(const Weights& gate, const Weights& up, const Weights& down, const Branch& branch,
+                           const uint32_t* choices) {
+  const Architecture& architecture = *config().architecture;
   const Kernels& kernels = pass_.kernels();
   const Curve tail = tail_of(architecture);
-  const Vectors hidden = architecture.gated ? gate_ : up_;
-  const Projection widen[] = {{layer.gate, gate_, Step::kGate}, {layer.up, up_, Step::kUp}};
+  const Vectors hidden = (architecture.gated ? branch.gate : branch.up).part(0, up.weight.rows);
+  const Projection widen[] = {{gate, hidden, branch.gate_step, choices},
+                              {up, branch.up.part(0, hidden.width), branch.up_step, choices}};
   pass_.project_then(Stage::kWidening, normed_, Span(widen).from(architecture.gated ? 0 : 1),
-                     [&](uint32_t token, RowRange rows, Worker& worker) {
-                       int64_t* x = hidden[token] + rows.first;
+                     [&](uint32_t result, RowRange rows, Worker& worker) {
+                       int64_t* x = hidden[result] + rows.first;
                        kernels.activate(tail, x, rows.count);
                        if (architecture.gated)
-                         kernels.multiply_each(x, up_[token] + rows.first, kFractionBits, rows.count);
-                       pass_.check(worker, Step::kActivation, token, x, rows);
+                         kernels.multiply_each(x, branch.up[result] + rows.first, kFractionBits, rows.count);
+                       pass_.check(worker, branch.activation_step, hidden, result, rows);
                      });
-  const Projection narrow[] = {{layer.down, branch_, Step::kDown}};
-  pass_.project(Stage::kNarrowing, hidden, narrow);
+  pass_.project(Stage::kNarrowing, hidden, {down, branch.down, branch.down_step, choices});
+}
+
+// The weighted sum of each token's chosen experts, added to that of the shared ones.
+void Forward::mixture_of_experts(const Layer& layer) {
+  const ExpertConfig& experts = config().experts;
+  const Matrix& preference = layer.router_preference.bias;
+  if (preference) pass_.decode(preference, {0, experts.count}, preferences_.data());
+  pass_.project(Stage::kRouting, normed_,
+                {.weights = layer.router, .out = router_, .step = Step::kRouter, .lossless = true});
+  pass_.for_tokens([&](uint32_t token, Worker& worker) {
+    uint32_t* chosen = &experts_[size_t{token} * experts.used];
+    Dyadic* weights = &expert_weights_[size_t{token} * experts.used];
+    auto* scratch = reinterpret_cast<int64_t*>(worker.scratch);
+    route(experts, router_[token], preference ? preferences_.data() : nullptr, scratch, chosen, weights);
+    if (!pass_.observed()) return;
+    for (uint32_t rank = 0; rank < experts.used; ++rank) scratch[rank] = chosen[rank] * kOne;
+    pass_.observe(Step::kExperts, token, scratch, {0, experts.used});
+    for (uint32_t rank = 0; rank < experts.used; ++rank) scratch[rank] = weights[rank].to_fixed(kFractionBits);
+    pass_.observe(Step::kExpertWeights, token, scratch, {0, experts.used});
+  });
+
+  feed_forward(layer.expert_gate, layer.expert_up, layer.expert_down,
+               {expert_gate_, expert_up_, expert_down_, Step::kExpertGate, Step::kExpertUp, Step::kExpertActivation,
+                Step::kExpertDown},
+               experts_.data());
+
+  pass_.begin(Stage::kResidual);
+  pass_.for_tokens([&](uint32_t token, Worker& worker) {
+    if (experts.shared == 0) fill(branch_[token], branch_.width, 0);
+    for (uint32_t result = token * experts.used; result < (token + 1) * experts.used; ++result) {
+      pass_.kernels().scale(expert_down_[result], expert_weights_[result], branch_.width);
+      pass_.kernels().add(branch_[token], expert_down_[result], branch_.width);
+    }
+    pass_.check(worker, Step::kFeedForwardSum, branch_, token);
+  });
 }
 
 void Forward::add_branch(const Weights& output_norm, Step norm_step, Step step) {
   pass_.begin(Stage::kResidual);
   const Norm norm = pass_.decode_norm(output_norm);
-  const RowRange whole{0, residual_.width};
   pass_.for_tokens([&](uint32_t token, Worker& worker) {
     if (norm.weight != nullptr) {
       pass_.normalise(norm, branch_[token], branch_[token]);
-      if (!pass_.check(worker, norm_step, token, branch_[token], whole)) return;
+      if (!pass_.check(worker, norm_step, branch_, token)) return;
     }
-    pass_.kernels().add(residual_[token], branch_[token], whole.count);
-    pass_.check(worker, step, token, residual_[token], whole);
+    pass_.kernels().add(residual_[token], branch_[token], residual_.width);
+    pass_.check(worker, step, residual_, token);
   });
-}
-
-void Forward::plan(const Setup& setup, Arena& arena) {
-  const Config& config = setup.model.config;
-  model_ = &setup.model;
-  cache_codes_ = setup.cache_codes;
-
-  // Many queries in a task share each pass over the cache, but each needs room for its scores.
-  const uint64_t queries = uint64_t{setup.batch} * (config.heads / config.kv_heads);
-  most_queries_ =
-      static_cast<uint32_t>(min<uint64_t>(queries, setup.kernels.row_tile > 1 ? Attention::kMostQueries : 1));
-  const uint64_t scratch = most_queries_ * Attention::scratch_bytes_per_query(cache_codes_, setup.capacity,
-                                                                              max(config.key_size, config.value_size));
-  pass_.plan({config, setup.kernels, setup.executor, setup.observer, setup.eight_bit, setup.batch, scratch}, arena);
-
-  const auto take = [&](uint32_t width) {
-    // An odd number of cache lines apart, so that a product's results for many tokens do not crowd into one set.
-    const uint32_t stride = setup.batch > 1 && width != 0 ? round_up(width, 8U) | 8 : width;
-    return Vectors{arena.take<int64_t>(uint64_t{setup.batch} * stride).data(), width, stride};
-  };
-  residual_ = take(config.width);
-  normed_ = take(config.width);
-  branch_ = take(config.width);
-  query_ = take(config.heads * config.key_size);
-  key_ = take(config.kv_heads * config.key_size);
-  value_ = take(config.kv_heads * config.value_size);
-  attended_ = take(config.heads * config.value_size);
-  gate_ = take(config.architecture->gated ? config.hidden : 0);
-  up_ = take(config.hidden);
-  angles_[0] = take(2 * config.rotated_size);
-  angles_[1] = take(config.window != 0 ? 2 * config.rotated_size : 0);
-
-  const uint64_t before = arena.needed();
-  const uint32_t heads = config.layers * config.kv_heads;
-  cache_ = arena.take<KvHead>(heads);
-  for (uint32_t i = 0; i < heads; ++i) {
-    const KvHead head = KvHead::plan(cache_codes_, setup.capacity, config.key_size, config.value_size, arena);
-    if (!cache_.empty()) cache_[i] = head;
-  }
-  cache_bytes_ = arena.needed() - before;
 }
 
 }  // namespace nf

@@ -1,9 +1,7 @@
 // runtime/handles.h: what the C API's handles hold.
 #pragma once
 
-#include "runtime/context.h"
-#include "runtime/nofloat.h"
-#include "runtime/sampler.h"
+#include "runtime/generate.h"
 #include "tokenizer/tokenizer.h"
 
 // A model file's two halves, either of which may be missing.
@@ -46,7 +44,8 @@ struct nf_context {
   const nf_model* model = nullptr;
   nf::Context sequence;
   nf::Span<nf::Sampler> sampler;  // one
-  uint64_t fingerprint = 0;       // of the model; 0 until a saved state needs it
+  nf::Generator generator;
+  uint64_t fingerprint = 0;  // of the model; 0 until a saved state needs it
 };
 
 namespace nf {

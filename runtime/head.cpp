@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kLogitShift = 2 * kFractionBits - kLogitFractionBits;
 constexpr int kCoarseBits = 30;  // a coarse logit and its margin stay below this, so the exact one is in range
+constexpr uint32_t kLeastTokensForAnyKernels = 2;  // with so many, multiplies bind even the widest
 
 // cap * tanh(logit / cap)
 void cap_logits(Dyadic cap, int64_t* logits, uint32_t n) {
@@ -53,27 +54,48 @@ void Pass::multiply_head(const Weights& head, RowRange rows, Worker& worker) con
   if (config_->logit_cap.mantissa != 0) cap_logits(config_->logit_cap, worker.values, tokens_ * rows.count);
 }
 
-void Pass::project_logits(Vectors x, const Weights& head, int32_t* logits) {
+void Pass::project_logits(Vectors x, const Weights& head) {
   const Projection projection{head, {}, Step::kLogits};
   prepare(Stage::kHead, x, {&projection, 1}, Precision::kLossless);
   for_tasks(multiplier_.task_count(head.weight), [&](uint32_t task, Worker& worker) {
     const RowRange rows = multiplier_.task_rows(head.weight, task);
     multiply_head(head, rows, worker);
     for (uint32_t token = 0; token < tokens_; ++token) {
-      const int64_t* values = worker.values + size_t{token} * rows.count;
+      int64_t* values = worker.values + size_t{token} * rows.count;
       if (!check(worker, Step::kLogits, token, values, rows)) return;
-      kernels_->narrow(values, logits + size_t{token} * head.weight.rows + rows.first, rows.count);
+      kernels_->narrow(values, rows_[token].logits + rows.first, rows.count);
     }
   });
   begin(Stage::kOutside);
 }
 
-bool Pass::project_top_logits(Vectors x, const Model& model, uint32_t count, int32_t* logits) {
+bool Pass::project_rough_logits(Vectors x, const Model& model) {
   const Weights& head = model.head;
-  const bool applies =
-      kernels_->coarse_head && !model.head_bounds.empty() && config_->logit_cap.mantissa == 0 && !observed();
-  if (!applies || count > kMostTopLogits || kernels_->form_for(head.weight, Precision::kEightBit) != Form::kBytes)
-    return false;
+  const bool pays = kernels_->coarse_head || tokens_ >= kLeastTokensForAnyKernels;
+  if (!pays || model.head_bounds.empty() || config_->logit_cap.mantissa != 0 || observed()) return false;
+  if (kernels_->form_for(head.weight, Precision::kEightBit) != Form::kBytes) return false;
+  const uint32_t tokens = tokens_;
+  const Projection projection{head, {}, Step::kLogits};
+  prepare(Stage::kHead, x, {&projection, 1}, Precision::kEightBit);
+  for_tasks(multiplier_.task_count(head.weight), [&](uint32_t task, Worker& worker) {
+    const RowRange rows = multiplier_.task_rows(head.weight, task);
+    multiply_head(head, rows, worker);
+    if (kernels_->magnitudes(worker.values, size_t{tokens} * rows.count) >> kCoarseBits != 0) worker.failed_token = 0;
+    for (size_t token = 0; token < tokens; ++token) {
+      kernels_->narrow(worker.values + token * rows.count, rows_[token].logits + rows.first, rows.count);
+    }
+  });
+  begin(Stage::kOutside);
+  if (status_.code != Code::kOutOfRange) return true;
+  status_ = {};
+  tokens_ = tokens;
+  return false;
+}
+
+bool Pass::refine_logits(Vectors x, const Model& model, uint32_t count) {
+  const Weights& head = model.head;
+  int32_t* const logits = rows_[0].logits;
+  if (count > kMostTopLogits) return false;
   begin(Stage::kInputs);
   const auto error = static_cast<int64_t>(multiplier_.rounding_error(x, workers_[0].scratch));
   const auto margin = [error](uint64_t bound) {
@@ -82,25 +104,14 @@ bool Pass::project_top_logits(Vectors x, const Model& model, uint32_t count, int
   const int64_t widest_margin = margin(head.weight.bound);
   if (widest_margin >> kCoarseBits != 0) return false;
 
-  const Projection projection{head, {}, Step::kLogits};
-  const auto write_rows = [&](RowRange rows, Worker& worker) {
-    multiply_head(head, rows, worker);
-    kernels_->narrow(worker.values, logits + rows.first, rows.count);
-  };
-  prepare(Stage::kHead, x, {&projection, 1}, Precision::kEightBit);
-  for_tasks(multiplier_.task_count(head.weight), [&](uint32_t task, Worker& worker) {
-    const RowRange rows = multiplier_.task_rows(head.weight, task);
-    write_rows(rows, worker);
-    if (kernels_->magnitudes(worker.values, rows.count) >> kCoarseBits != 0) worker.failed_token = 0;
-  });
-  if (!status_.ok()) return status_.code == Code::kCancelled;
-
   // At least `count` logits reach the least exact one among the coarse pass's best.
+  const Projection projection{head, {}, Step::kLogits};
   prepare(Stage::kHead, x, {&projection, 1}, Precision::kLossless);
   if (!status_.ok()) return true;
   const auto rescore = [&](uint32_t row, uint32_t end, Worker& worker) {
     const RowRange tile{min(row - row % kernels_->row_tile, end - kernels_->row_tile), kernels_->row_tile};
-    write_rows(tile, worker);
+    multiply_head(head, tile, worker);
+    kernels_->narrow(worker.values, logits + tile.first, tile.count);
     return tile.first + tile.count;
   };
   uint32_t best[kMostTopLogits];

@@ -2,6 +2,7 @@
 #include "runtime/model.h"
 
 #include "fixedpoint/round.h"
+#include "runtime/turned_keys.h"
 
 namespace nf {
 namespace {
@@ -19,6 +20,7 @@ struct Slot {
   uint32_t rows;
   uint32_t columns;
   int has;
+  uint32_t stacked = 1;
 };
 
 int norm_parts(const Architecture& architecture) { return kWeight | (architecture.centred_norms ? kBias : kNothing); }
@@ -37,26 +39,81 @@ void for_global_slots(Model& model, Visit visit) {
   for (const Slot& slot : slots) visit(slot);
 }
 
+constexpr int kLinear = kWeight | kMaybeBias;
+
 template <class Visit>
-void for_layer_slots(const Config& c, Layer& layer, Visit visit) {
-  const Architecture& a = *c.architecture;
-  const int linear = kWeight | kMaybeBias;
+void for_latent_slots(const Config& c, Layer& layer, Visit visit) {
+  const LatentConfig& latent = c.latent;
+  const int narrowed = latent.query_size != 0 ? kWeight : kNothing;
+  const uint32_t plain = c.key_size - c.rotated_size;
   const Slot slots[] = {
-      {"attn_norm", &layer.attention_norm, c.width, 1, norm_parts(a)},
-      {"attn_q", &layer.query, c.heads * c.key_size, c.width, linear},
-      {"attn_k", &layer.key, c.kv_heads * c.key_size, c.width, linear},
-      {"attn_v", &layer.value, c.kv_heads * c.value_size, c.width, linear},
-      {"attn_q_norm", &layer.query_norm, c.key_size, 1, a.head_norms ? kWeight : kNothing},
-      {"attn_k_norm", &layer.key_norm, c.key_size, 1, a.head_norms ? kWeight : kNothing},
-      {"attn_output", &layer.attention_output, c.width, c.heads * c.value_size, linear},
-      {"post_attention_norm", &layer.attention_output_norm, c.width, 1, a.output_norms ? kWeight : kNothing},
-      {"ffn_norm", &layer.feed_forward_norm, c.width, 1, norm_parts(a)},
-      {"ffn_gate", &layer.gate, c.hidden, c.width, a.gated ? linear : kNothing},
-      {"ffn_up", &layer.up, c.hidden, c.width, linear},
-      {"ffn_down", &layer.down, c.width, c.hidden, linear},
-      {"post_ffw_norm", &layer.feed_forward_output_norm, c.width, 1, a.output_norms ? kWeight : kNothing},
+      {"attn_q_a", &layer.query_latent, latent.query_size, c.width, narrowed},
+      {"attn_q_a_norm", &layer.query_latent_norm, latent.query_size, 1, narrowed},
+      narrowed != kNothing ? Slot{"attn_q_b", &layer.query, c.heads * c.key_size, latent.query_size, kWeight}
+                           : Slot{"attn_q", &layer.query, c.heads * c.key_size, c.width, kWeight},
+      {"attn_kv_a_mqa", &layer.latent, latent.size + c.rotated_size, c.width, kWeight},
+      {"attn_kv_a_norm", &layer.latent_norm, latent.size, 1, kWeight},
+      latent.expanding ? Slot{"attn_kv_b", &layer.key, plain, latent.size, kWeight, c.heads}
+                       : Slot{"attn_k_b", &layer.key, latent.size, plain, kWeight, c.heads},
+      {latent.expanding ? "attn_kv_b" : "attn_v_b", &layer.value, c.value_size, latent.size, kWeight, c.heads},
   };
   for (const Slot& slot : slots) visit(slot);
+}
+
+template <class Visit>
+void for_head_slots(const Config& c, Layer& layer, Visit visit) {
+  const int head_norm = c.architecture->head_norms ? kWeight : kNothing;
+  const int state = c.has_states() ? kWeight : kNothing;
+  const Slot slots[] = {
+      {"attn_q", &layer.query, c.heads * c.key_size, c.width, kLinear},
+      {"attn_k", &layer.key, c.kv_heads * c.key_size, c.width, kLinear},
+      {"attn_v", &layer.value, c.kv_heads * c.value_size, c.width, kLinear},
+      {"attn_q_norm", &layer.query_norm, c.key_size, 1, head_norm},
+      {"attn_k_norm", &layer.key_norm, c.key_size, 1, head_norm},
+      {"attn_54", &layer.state, c.state_size, c.width, state},
+      {"attn_gate", &layer.state_blend, 1, 1, state},
+  };
+  for (const Slot& slot : slots) visit(slot);
+}
+
+template <class Visit>
+void for_expert_slots(const Config& c, Layer& layer, Visit visit) {
+  const ExpertConfig& experts = c.experts;
+  const uint32_t shared_hidden = experts.shared * experts.hidden;
+  const int shared = experts.shared != 0 ? kWeight : kNothing;
+  const Slot slots[] = {
+      {"ffn_gate_inp", &layer.router, experts.count, c.width, kWeight},
+      {"exp_probs_b", &layer.router_preference, experts.count, 1,
+       c.architecture->keyed_routing ? kMaybeBias : kNothing},
+      {"ffn_gate_exps", &layer.expert_gate, experts.hidden, c.width, kWeight, experts.count},
+      {"ffn_up_exps", &layer.expert_up, experts.hidden, c.width, kWeight, experts.count},
+      {"ffn_down_exps", &layer.expert_down, c.width, experts.hidden, kWeight, experts.count},
+      {"ffn_gate_shexp", &layer.gate, shared_hidden, c.width, shared},
+      {"ffn_up_shexp", &layer.up, shared_hidden, c.width, shared},
+      {"ffn_down_shexp", &layer.down, c.width, shared_hidden, shared},
+  };
+  for (const Slot& slot : slots) visit(slot);
+}
+
+template <class Visit>
+void for_layer_slots(Model& model, uint32_t index, Visit visit) {
+  const Config& c = model.config;
+  const Architecture& a = *c.architecture;
+  Layer& layer = model.layers[index];
+  const int dense = c.has_experts(index) ? kNothing : kLinear;
+  const Slot slots[] = {
+      {"attn_norm", &layer.attention_norm, c.width, 1, norm_parts(a)},
+      {"attn_output", &layer.attention_output, c.width, c.heads * c.value_size, kLinear},
+      {"post_attention_norm", &layer.attention_output_norm, c.width, 1, a.output_norms ? kWeight : kNothing},
+      {"ffn_norm", &layer.feed_forward_norm, c.width, 1, norm_parts(a)},
+      {"ffn_gate", &layer.gate, c.hidden, c.width, a.gated ? dense : kNothing},
+      {"ffn_up", &layer.up, c.hidden, c.width, dense},
+      {"ffn_down", &layer.down, c.width, c.hidden, dense},
+      {"post_ffw_norm", &layer.feed_forward_output_norm, c.width, 1, a.output_norms ? kWeight : kNothing},
+  };
+  c.has_latent() ? for_latent_slots(c, layer, visit) : for_head_slots(c, layer, visit);
+  for (const Slot& slot : slots) visit(slot);
+  if (c.has_experts(index)) for_expert_slots(c, layer, visit);
 }
 
 // "blk.<layer>.<stem>.weight", and its relatives.
@@ -115,11 +172,13 @@ Status find_bound(Matrix& matrix, Span<uint32_t> row_bounds, const Executor& exe
   return {};
 }
 
-Status read_matrix(const gguf::Tensor& tensor, uint32_t rows, uint32_t columns, Matrix& matrix) {
+// A stack is read as one matrix.
+Status read_matrix(const gguf::Tensor& tensor, uint32_t stacked, uint32_t each, uint32_t columns, Matrix& matrix) {
   const TypeInfo type = type_info(tensor.type);
+  const uint32_t rows = stacked * each;
   if (tensor.values() != uint64_t{rows} * columns ||
       (tensor.shape[0] != columns && (columns != 1 || tensor.shape[0] != rows)) ||
-      tensor.shape[2] * tensor.shape[3] != 1) {
+      (tensor.shape[2] != 1 && tensor.shape[2] != stacked) || tensor.shape[3] != 1) {
     const char* what = columns == 1 ? "tensor {name} has the wrong shape: the metadata calls for {a} values"
                                     : "tensor {name} has the wrong shape: the metadata calls for {a} rows of {b}";
     return {.code = Code::kMalformed, .what = what, .name = tensor.name, .a = rows, .b = columns};
@@ -132,41 +191,47 @@ Status read_matrix(const gguf::Tensor& tensor, uint32_t rows, uint32_t columns, 
   return {};
 }
 
-// A fused attn_qkv fills three slots, with its rows in their order.
+bool fuses(Text stem, Text part) {
+  if (kExpertsBuilt && stem == "ffn_gate_up_exps") return part == "ffn_gate_exps" || part == "ffn_up_exps";
+  return stem == "attn_qkv" && (part == "attn_q" || part == "attn_k" || part == "attn_v");
+}
+
+// A fused tensor fills several slots, with its rows in their order.
 Status place(const gguf::Tensor& tensor, Model& model, const Executor& executor) {
   const Name name(tensor.name);
-  Slot slots[3];
+  if (name.layer >= model.config.layers && name.layer < model.config.stored_layers) return {};
+  Slot slots[3]{};
   size_t count = 0;
   uint32_t rows = 0;
   const auto collect = [&](const Slot& slot) {
-    const Text own = slot.name;
-    const bool fused = name.stem == "attn_qkv" && (own == "attn_q" || own == "attn_k" || own == "attn_v");
-    if ((!fused && name.stem != own) || (slot.has & (name.is_bias ? kBias | kMaybeBias : kWeight | kMaybeWeight)) == 0)
-      return;
+    const bool named = name.stem == slot.name || fuses(name.stem, slot.name);
+    if (!named || (slot.has & (name.is_bias ? kBias | kMaybeBias : kWeight | kMaybeWeight)) == 0) return;
     slots[count++] = slot;
     rows += slot.rows;
   };
   if (name.layer == UINT32_MAX) for_global_slots(model, collect);
-  if (name.layer < model.config.layers) for_layer_slots(model.config, model.layers[name.layer], collect);
+  if (name.layer < model.config.layers) for_layer_slots(model, name.layer, collect);
   if (count == 0) {
     return {Code::kUnsupported, "tensor {name} has no place in this {detail} model, so the result could be wrong",
             tensor.name, model.config.architecture->name};
   }
 
   Matrix whole;
-  NF_TRY(read_matrix(tensor, rows, name.is_bias ? 1 : slots[0].columns, whole));
+  NF_TRY(read_matrix(tensor, slots[0].stacked, rows, name.is_bias ? 1 : slots[0].columns, whole));
   NF_TRY(find_bound(
       whole, tensor.name == (model.tied_head ? kEmbeddingName : kHeadName) ? model.head_bounds : Span<uint32_t>{},
       executor));
   if (bit_width(whole.bound) > kWeightBits) {
     return {Code::kMalformed, "tensor {name} holds an infinity, a NaN or a weight of 2^28 or more", tensor.name};
   }
-  rows = 0;
+  uint32_t first = 0;
   for (const Slot& slot : Span(slots, count)) {
     Matrix& matrix = name.is_bias ? slot.weights->bias : slot.weights->weight;
     if (matrix) return {Code::kMalformed, "tensor {name} repeats an earlier one", tensor.name};
-    matrix = whole.slice(rows, slot.rows);
-    rows += slot.rows;
+    matrix = whole.slice(first, slot.rows);
+    slot.weights->stacked = slot.stacked;
+    slot.weights->pitch = rows;
+    first += slot.rows;
   }
   if (name.layer != UINT32_MAX && type_info(whole.type).quantised()) ++model.quantised_matrices;
   return {};
@@ -183,9 +248,9 @@ Status check_complete(Model& model) {
     status = {Code::kMalformed, what, slot.name, no_weight ? "weight" : "bias", layer};
   };
   for_global_slots(model, check);
-  for (Layer& each : model.layers) {
-    ++layer;
-    for_layer_slots(model.config, each, check);
+  for (uint32_t index = 0; index < model.config.layers; ++index) {
+    layer = static_cast<int32_t>(index);
+    for_layer_slots(model, index, check);
   }
   return status;
 }
@@ -219,6 +284,7 @@ Status Model::plan(Span<const gguf::File> parts, Arena& arena, Poll poll) {
   }
   head_bounds = arena.take<uint32_t>(quantised_head && vocabulary >= kLeastCoarseRows ? vocabulary : 0);
   layers = arena.take<Layer>(config.layers);
+  if (config.has_latent()) turned_keys = arena.take<uint8_t>(turned_key_bytes(config));
   rotation.plan(config.rotated_size, arena);
   window_rotation.plan(config.window != 0 ? config.rotated_size : 0, arena);
   if (!arena.fits()) layers = {};  // so that `load` refuses
@@ -234,6 +300,7 @@ Status Model::load(Span<const gguf::File> parts, const Executor& executor) {
     for (const gguf::Tensor& tensor : part.tensors()) NF_TRY(place(tensor, *this, executor));
   }
   NF_TRY(check_complete(*this));
+  if (config.has_latent() && config.latent.expanding) NF_TRY(turn_keys(*this, executor));
   if (tied_head) head.weight = embedding.weight;
   NF_TRY(rotation.load(config.rotation, rotation_divisors.weight, executor.poll));
   return window_rotation.load(config.window_rotation, rotation_divisors.weight, executor.poll);

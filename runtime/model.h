@@ -12,11 +12,20 @@ namespace nf {
 struct Weights {
   Matrix weight;
   Matrix bias;
+  // A stack has a matrix for each expert or head, `pitch` rows apart. `weight` is the first, with the bound of them
+  // all.
+  uint32_t stacked = 1;
+  uint32_t pitch = 0;
 };
 
 struct Layer {
   Weights attention_norm, query, key, value, query_norm, key_norm, attention_output, attention_output_norm;
   Weights feed_forward_norm, gate, up, down, feed_forward_output_norm;
+  // Under latent attention, `key` takes each head's query to the latent, and `value` takes the latent to its output.
+  Weights query_latent, query_latent_norm, latent, latent_norm;
+  Weights state, state_blend;
+  // Beside experts, `gate`, `up` and `down` are the shared ones.
+  Weights router, router_preference, expert_gate, expert_up, expert_down;
 };
 
 struct Model {
@@ -26,6 +35,7 @@ struct Model {
   bool tied_head = true;       // its weight is the embedding
   Span<uint32_t> head_bounds;  // weight_bound of each row, for the coarse pass; empty for a small or float head
   Span<Layer> layers;
+  Span<uint8_t> turned_keys;  // see runtime/turned_keys.h
   Rotation rotation, window_rotation;
   uint32_t quantised_matrices = 0;  // in the layers; with none, every mode multiplies losslessly
 

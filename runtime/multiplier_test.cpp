@@ -64,7 +64,8 @@ Values product(const Kernels& kernels, const Matrix& matrix, const Values& x, Pr
   Multiplier multiplier;
   Span<uint8_t> scratch;
   const auto memory = carve([&](Arena& arena) {
-    scratch = arena.take<uint8_t>(multiplier.plan(kernels, true, tokens, matrix.columns, arena));
+    const Extent extent{tokens, matrix.columns};
+    scratch = arena.take<uint8_t>(multiplier.plan(kernels, true, {&extent, 1}, arena));
   });
   const Matrix* matrices[] = {&matrix};
   REQUIRE(multiplier

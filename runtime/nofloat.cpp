@@ -1,7 +1,7 @@
 // runtime/nofloat.cpp: the freestanding part of the C API, which checks its arguments and calls the core.
 #include "runtime/nofloat.h"
 
-#include "runtime/generate.h"
+#include "runtime/handles.h"
 #include "runtime/saved_state.h"
 
 namespace nf {
@@ -16,22 +16,36 @@ struct Placed : Handle {
   static void operator delete(void* /*object*/, void* /*place*/) {}
 };
 
+// Counts the contexts that it marks as busy.
+Status hold(Span<nf_context* const> contexts, size_t& held) {
+  NF_TRY(require(contexts.data() != nullptr || contexts.empty(), "contexts"));
+  for (; held < contexts.size(); ++held) {
+    NF_TRY(check_handle(contexts[held]));
+    if (contexts[held]->busy)
+      return {Code::kBadArgument, "the context is in the middle of another call, or is listed twice"};
+    contexts[held]->busy = true;
+  }
+  return {};
+}
+
 template <class Body>
 nf_code call(nf_error* error, Body body) {
   return report(body(), error);
 }
 
-// For a call that may change the context, and so may not be made from inside another.
+// For a call that may change the contexts, and so may not be made from inside another.
+template <class Body>
+nf_code change(Span<nf_context* const> contexts, nf_error* error, Body body) {
+  size_t held = 0;
+  Status status = hold(contexts, held);
+  if (status.ok()) status = body();
+  for (nf_context* context : contexts.first(held)) context->busy = false;
+  return report(status, error);
+}
+
 template <class Body>
 nf_code change(nf_context* context, nf_error* error, Body body) {
-  return call(error, [&]() -> Status {
-    NF_TRY(check_handle(context));
-    if (context->busy) return {Code::kBadArgument, "the context is in the middle of another call"};
-    context->busy = true;
-    const Status status = body();
-    context->busy = false;
-    return status;
-  });
+  return change({&context, 1}, error, body);
 }
 
 // These two run plan(handle, arena), to measure and to carve.
@@ -264,13 +278,54 @@ nf_code nf_restore(nf_context* context, const void* state, size_t size, uint32_t
 nf_code nf_sample(nf_context* context, const nf_sampling* sampling, nf_token* token, nf_error* error) {
   return change(context, error, [&] {
     NF_TRY(require(token != nullptr, "token"));
-    return sample(*context, or_defaults(sampling), *token);
+    Picker picker;
+    NF_TRY(picker.prepare(*context->model, or_defaults(sampling)));
+    return picker.pick(*context, *token);
   });
 }
 
 nf_code nf_generate(nf_context* context, const nf_generation* generation, int32_t* stop_reason, nf_error* error) {
-  int32_t unwanted = 0;
   return change(context, error, [&] {
-    return generate(*context, or_defaults(generation), stop_reason != nullptr ? *stop_reason : unwanted);
+    Generator& generator = context->generator;
+    NF_TRY(generator.start(*context, or_defaults(generation)));
+    while (generator.going()) {
+      if (const Status status = step({&context, 1}); !status.ok()) generator.finish(status);
+    }
+    if (generator.status().ok() && stop_reason != nullptr) *stop_reason = generator.reason();
+    return generator.status();
+  });
+}
+
+nf_code nf_limit_draft(nf_context* context, uint32_t tokens, nf_error* error) {
+  return change(context, error, [&] {
+    context->generator.most_draft = tokens;
+    return Status{};
+  });
+}
+
+nf_code nf_evaluate_together(nf_context* const* contexts, size_t count, nf_error* error) {
+  return change({contexts, count}, error, [&] {
+    SharedPass pass;
+    for (nf_context* context : Span(contexts, count)) pass.add(context->sequence, {}, UINT32_MAX);
+    return pass.run();
+  });
+}
+
+nf_code nf_start(nf_context* context, const nf_generation* generation, nf_error* error) {
+  return change(context, error, [&] { return context->generator.start(*context, or_defaults(generation)); });
+}
+
+nf_code nf_step(nf_context* const* contexts, size_t count, nf_error* error) {
+  return change({contexts, count}, error, [&] { return step({contexts, count}); });
+}
+
+nf_code nf_outcome(const nf_context* context, int32_t* stop_reason, nf_error* error) {
+  return call(error, [&]() -> Status {
+    NF_TRY(check_handle(context));
+    NF_TRY(require(stop_reason != nullptr, "stop_reason"));
+    if (!context->generator.started()) return {Code::kBadArgument, "no generation has been started in this context"};
+    NF_TRY(context->generator.status());
+    *stop_reason = context->generator.reason();
+    return {};
   });
 }

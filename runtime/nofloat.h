@@ -202,11 +202,32 @@ typedef struct nf_generation {
   void* user;
 } nf_generation;
 
-enum { NF_STOP_EOS, NF_STOP_LENGTH, NF_STOP_STRING, NF_STOP_CONTEXT_FULL, NF_STOP_CALLER };
+enum { NF_GOING = -1, NF_STOP_EOS, NF_STOP_LENGTH, NF_STOP_STRING, NF_STOP_CONTEXT_FULL, NF_STOP_CALLER };
 
 /* Continues the sequence. Every token that it picks is added, the one that stops it included, and those before a
  * failure stay. `stop_reason` may be NULL. */
 nf_code nf_generate(nf_context* context, const nf_generation* generation, int32_t* stop_reason, nf_error* error);
+
+/* Generation guesses ahead from the text so far, and checks a draft of several tokens in one pass. That changes no bit.
+ * This caps the draft, and 0 turns it off. It is never longer than 15 tokens, or than the batch less one. */
+nf_code nf_limit_draft(nf_context* context, uint32_t tokens, nf_error* error);
+
+/* ---- Many sequences in one step ----
+ *
+ * Contexts that have the same model, mode and kernels read the weights once between them. The pass runs in the memory
+ * and on the threads of the one with the largest batch. Each gets the bits that it would get alone. */
+
+/* Runs the tokens that nf_append left waiting in each context, so that nf_logits and nf_sample find their rows ready.
+ * A sequence that is out of range does not disturb the others, and its own next call reports it. */
+nf_code nf_evaluate_together(nf_context* const* contexts, size_t count, nf_error* error);
+
+/* Begins what nf_generate would do, for nf_step to carry on. The stop strings and tokens must last until it stops. */
+nf_code nf_start(nf_context* context, const nf_generation* generation, nf_error* error);
+/* Adds at least one token to each context that is going, after any prompt that nf_append left waiting. Between steps,
+ * contexts may join and leave. It fails only for a bad argument, or if the shared pass is cancelled. */
+nf_code nf_step(nf_context* const* contexts, size_t count, nf_error* error);
+/* Sets `stop_reason`, which is NF_GOING until it stops, or returns the failure that ended this generation. */
+nf_code nf_outcome(const nf_context* context, int32_t* stop_reason, nf_error* error);
 
 /* ---- The self-test: seeded models, run in every mode on every kernel set that the CPU has ---- */
 

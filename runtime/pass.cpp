@@ -4,7 +4,7 @@
 namespace nf {
 namespace {
 
-constexpr uint32_t kNoToken = UINT32_MAX;
+constexpr uint32_t kNoFailure = UINT32_MAX;
 
 }  // namespace
 
@@ -16,8 +16,11 @@ void Pass::plan(const Setup& setup, Arena& arena) {
   observer_ = setup.observer;
   if (observed() || executor_.parallel_for == nullptr || executor_.workers <= 1) executor_ = {.poll = executor_.poll};
 
-  const uint32_t most_width = max(max(config.width, config.hidden), config.heads * config.value_size);
-  const uint64_t for_products = multiplier_.plan(*kernels_, setup.eight_bit, setup.batch, most_width, arena);
+  rows_ = arena.take<Row>(setup.batch);
+  const uint32_t latent_heads = config.has_latent() ? config.heads : 0;
+  grouping_.plan(max(latent_heads, config.experts.count),
+                 uint64_t{setup.batch} * max(latent_heads, config.experts.used), arena);
+  const uint64_t for_products = multiplier_.plan(*kernels_, setup.eight_bit, setup.inputs, arena);
   const uint64_t task_values =
       round_up(uint64_t{multiplier_.most_task_rows()} * setup.batch, Arena::kAlignment / sizeof(int64_t));
   const uint64_t for_biases = multiplier_.most_task_rows() * sizeof(int64_t);
@@ -25,59 +28,58 @@ void Pass::plan(const Setup& setup, Arena& arena) {
   scratch_bytes_ = static_cast<size_t>(scratch_bytes);
   scratch_ = arena.take<uint8_t>(scratch_bytes * executor_.workers);
   const Span<int64_t> values = arena.take<int64_t>(task_values * executor_.workers);
-  norms_ = arena.take<int64_t>(2 * uint64_t{max(config.width, 2 * config.key_size)});
+  const uint32_t widest_latent = max(config.latent.size, config.latent.query_size);
+  norms_ = arena.take<int64_t>(2 * uint64_t{max(max(config.width, widest_latent), 2 * config.key_size)});
   workers_ = arena.take<Worker>(executor_.workers);
   for (size_t i = 0; i < workers_.size(); ++i) {
-    workers_[i] = {&scratch_[i * scratch_bytes_], &values[i * static_cast<size_t>(task_values)], kNoToken, {}};
+    workers_[i] = {&scratch_[i * scratch_bytes_], &values[i * static_cast<size_t>(task_values)], kNoFailure, {}};
   }
 }
 
-void Pass::start(uint32_t position, uint32_t tokens, Precision precision) {
-  position_ = position;
-  tokens_ = tokens;
+void Pass::start(Precision precision) {
+  tokens_ = 0;
   precision_ = precision;
   layer_ = -1;
   status_ = {};
 }
 
-void Pass::drop_first(uint32_t tokens) {
-  position_ += tokens;
-  tokens_ -= min(tokens, tokens_);
+bool Pass::check(Worker& worker, Step step, const Vectors& vectors, uint32_t index, RowRange range) const {
+  int64_t* const values = vectors[index] + range.first;
+  if (vectors.fan == 1) return check(worker, step, index, values, range);
+  return check(worker, step, index / vectors.fan, values,
+               {index % vectors.fan * vectors.width + range.first, range.count});
 }
 
-bool Pass::check(Worker& worker, Step step, uint32_t token, const int64_t* values, RowRange range) const {
+bool Pass::check(Worker& worker, Step step, uint32_t token, int64_t* values, RowRange range) const {
   const int bits = step == Step::kLogits ? 31 : kActivationBits;
   if (kernels_->magnitudes(values, range.count) >> bits == 0) {
     observe(step, token, values, range);
     return true;
   }
-  if (token < worker.failed_token || (token == worker.failed_token && step < worker.failed_step)) {
-    worker.failed_token = token;
-    worker.failed_step = step;
-  }
+  worker.fail(token, step);
   return false;
 }
 
-void Pass::observe(Step step, uint32_t token, const int64_t* values, RowRange range) const {
+void Pass::observe(Step step, uint32_t token, int64_t* values, RowRange range) const {
   if (observed())
-    observer_.callback(observer_.user, {step, layer_, position_ + token, range.first, {values, range.count}});
+    observer_.callback(observer_.user, {step, layer_, rows_[token].position, range.first, {values, range.count}});
 }
 
 void Pass::settle(const Status& executed) {
   Step step{};
   const uint32_t before = tokens_;
   for (Worker& worker : workers_) {
-    if (worker.failed_token == kNoToken) continue;
+    if (worker.failed_token == kNoFailure) continue;
     if (worker.failed_token < tokens_ || (worker.failed_token == tokens_ && worker.failed_step < step)) {
       tokens_ = worker.failed_token;
       step = worker.failed_step;
     }
-    worker.failed_token = kNoToken;
+    worker.failed_token = kNoFailure;
   }
   if (tokens_ != before) {
     const char* what = layer_ < 0 ? "a value is out of range at position {a}, in step {name}"
                                   : "a value is out of range at position {a}, in layer {layer}, step {name}";
-    status_ = {Code::kOutOfRange, what, kStepNames[static_cast<size_t>(step)], {}, layer_, position_ + tokens_};
+    status_ = {Code::kOutOfRange, what, kStepNames[static_cast<size_t>(step)], {}, layer_, rows_[tokens_].position};
   }
   if (!executed.ok()) {
     status_ = executed;
@@ -112,9 +114,18 @@ void Pass::prepare(Stage then, Vectors x, Span<const Projection> projections, Pr
   begin(Stage::kInputs);
   const Matrix* matrices[Multiplier::kMostMatrices];
   for (size_t i = 0; i < projections.size(); ++i) matrices[i] = &projections[i].weights.weight;
-  settle(multiplier_.prepare(x, tokens_, {matrices, projections.size()}, precision, executor_, scratch_.data(),
+  const Projection& first = projections[0];
+  settle(multiplier_.prepare(x, tokens_ * x.fan, {matrices, projections.size()},
+                             first.lossless ? Precision::kLossless : precision, executor_, scratch_.data(),
                              scratch_bytes_));
-  if (then != Stage::kHead) eight_bit_products_ += uint64_t{tokens_} * multiplier_.eight_bit_matrices();
+  const uint32_t results = tokens_ * first.out.fan;
+  everything_ = {0, results, nullptr};
+  groups_ = {&everything_, 1};
+  if (kExpertsBuilt && first.weights.stacked > 1 && results != 0) {
+    groups_ = grouping_.sort(first.weights.stacked, results, first.choices);
+    multiplier_.spread(group_count(), results, executor_);
+  }
+  if (then != Stage::kHead) eight_bit_products_ += uint64_t{results} * multiplier_.eight_bit_matrices();
   begin(then);
 }
 
@@ -122,24 +133,29 @@ void Pass::project(Stage stage, Vectors x, Span<const Projection> projections) {
   prepare(stage, x, projections, precision_);
   uint32_t count = 0;
   for (const Projection& projection : projections) count += multiplier_.task_count(projection.weights.weight);
-  for_tasks(count, [&](uint32_t task, Worker& worker) {
+  for_tasks(count * group_count(), [&](uint32_t task, Worker& worker) {
+    const Group& group = groups_[task / count];
+    task %= count;
     size_t which = 0;
     for (; task >= multiplier_.task_count(projections[which].weights.weight); ++which) {
       task -= multiplier_.task_count(projections[which].weights.weight);
     }
-    project_rows(which, projections[which], multiplier_.task_rows(projections[which].weights.weight, task), worker);
+    project_rows(which, projections[which], group, multiplier_.task_rows(projections[which].weights.weight, task),
+                 worker);
   });
 }
 
-void Pass::project_rows(size_t which, const Projection& projection, RowRange rows, Worker& worker) const {
-  multiplier_.multiply(which, rows, kFractionBits, projection.out[0] + rows.first, projection.out.stride,
-                       worker.scratch);
+void Pass::project_rows(size_t which, const Projection& projection, const Group& group, RowRange rows,
+                        Worker& worker) const {
+  const Weights& weights = projection.weights;
+  const Vectors& out = projection.out;
+  multiplier_.multiply(which, group, {group.matrix * weights.pitch + rows.first, rows.count}, kFractionBits,
+                       out[0] + rows.first, out.stride, worker.scratch);
   auto* bias = reinterpret_cast<int64_t*>(worker.scratch);
-  if (projection.weights.bias) decode(projection.weights.bias, rows, bias);
-  for (uint32_t token = 0; token < tokens_; ++token) {
-    int64_t* out = projection.out[token] + rows.first;
-    if (projection.weights.bias) kernels_->add(out, bias, rows.count);
-    check(worker, projection.step, token, out, rows);
+  if (weights.bias) decode(weights.bias, rows, bias);
+  for (uint32_t i = 0; i < group.count; ++i) {
+    if (weights.bias) kernels_->add(out[group.result(i)] + rows.first, bias, rows.count);
+    check(worker, projection.step, out, group.result(i), rows);
   }
 }
 

@@ -4,9 +4,11 @@
 // ones go on, so the error that remains is that of the earliest position, whatever the batch size.
 #pragma once
 
+#include "runtime/kv_cache.h"
 #include "runtime/model.h"
 #include "runtime/multiplier.h"
 #include "runtime/steps.h"
+#include "tokenizer/token.h"
 
 namespace nf {
 
@@ -14,6 +16,8 @@ struct Projection {
   const Weights& weights;
   Vectors out;
   Step step;
+  const uint32_t* choices = nullptr;  // which matrix of a stack makes each result; by default each in turn
+  bool lossless = false;              // in every mode
 };
 
 // A norm's weights, in Q24.
@@ -31,6 +35,20 @@ class Pass {
     int64_t* values;        // room for the results of one task's product
     uint32_t failed_token;  // the earliest failure that this worker has seen, or UINT32_MAX
     Step failed_step;
+
+    void fail(uint32_t token, Step step) {
+      if (token < failed_token || (token == failed_token && step < failed_step))
+        failed_token = token, failed_step = step;
+    }
+  };
+
+  // A token in the pass.
+  struct Row {
+    uint32_t position;
+    Token id;
+    bool is_output;
+    const KvCache* cache;
+    int32_t* logits;
   };
 
   struct Setup {
@@ -40,18 +58,31 @@ class Pass {
     Observer observer;
     bool eight_bit;
     uint32_t batch;
-    uint64_t scratch_bytes;  // the most that the graph's own tasks need
+    Span<const Extent> inputs;  // as in Multiplier::plan
+    uint64_t scratch_bytes;     // the most that the graph's own tasks need
   };
   void plan(const Setup& setup, Arena& arena);
 
-  void start(uint32_t position, uint32_t tokens, Precision precision);
+  void start(Precision precision);
+  uint32_t room() const { return static_cast<uint32_t>(rows_.size()) - tokens_; }
+  void add(const Row& row) { rows_[tokens_++] = row; }
   void enter_layer(int32_t layer) { layer_ = layer; }
   void listen(StageListener listener) { listener_ = listener; }
   void begin(Stage stage) const {
     if (listener_.callback != nullptr) listener_.callback(listener_.user, stage);
   }
-  void drop_first(uint32_t tokens);
-  uint32_t position() const { return position_; }  // of the first token
+  // Drops the other tokens, and calls move(from, to) for each that changes places.
+  template <class Move>
+  void keep_outputs(Move move) {
+    uint32_t kept = 0;
+    for (uint32_t token = 0; token < tokens_; ++token) {
+      if (!rows_[token].is_output) continue;
+      if (kept != token) move(token, kept);
+      rows_[kept++] = rows_[token];
+    }
+    tokens_ = kept;
+  }
+  const Row& row(uint32_t token) const { return rows_[token]; }
   uint32_t tokens() const { return tokens_; }
   bool observed() const { return observer_.callback != nullptr; }
   const Status& status() const { return status_; }
@@ -70,9 +101,12 @@ class Pass {
     for_tasks(tokens_, body);
   }
 
-  // Whether the values are in range. If not, the task must leave that token alone from then on.
-  bool check(Worker& worker, Step step, uint32_t token, const int64_t* values, RowRange range) const;
-  void observe(Step step, uint32_t token, const int64_t* values, RowRange range) const;
+  // Whether a vector, or part of it, is in range. If not, the task must leave its token alone from then on.
+  bool check(Worker& worker, Step step, const Vectors& vectors, uint32_t index, RowRange range) const;
+  bool check(Worker& worker, Step step, const Vectors& vectors, uint32_t index) const {
+    return check(worker, step, vectors, index, {0, vectors.width});
+  }
+  void observe(Step step, uint32_t token, int64_t* values, RowRange range) const;
 
   void decode(const Matrix& matrix, RowRange rows, int64_t* out) const;
   // Two norms may be in use at once, in slots 0 and 1.
@@ -81,29 +115,40 @@ class Pass {
 
   // out = weight x + bias, for each projection of the same input.
   void project(Stage stage, Vectors x, Span<const Projection> projections);
-  // For projections with equal numbers of rows: then(token, rows, worker) follows while those results are in the cache.
+  void project(Stage stage, Vectors x, const Projection& projection) { project(stage, x, {&projection, 1}); }
+  // For projections of equal shapes: then(result, rows, worker) follows while those results are in the cache.
   template <class Then>
   void project_then(Stage stage, Vectors x, Span<const Projection> projections, Then then) {
     prepare(stage, x, projections, precision_);
     const Matrix& shape = projections[0].weights.weight;
-    for_tasks(multiplier_.task_count(shape), [&](uint32_t task, Worker& worker) {
-      const RowRange rows = multiplier_.task_rows(shape, task);
-      for (size_t which = 0; which < projections.size(); ++which) project_rows(which, projections[which], rows, worker);
-      for (uint32_t token = 0; token < min(tokens_, worker.failed_token); ++token) then(token, rows, worker);
+    const uint32_t fan = projections[0].out.fan;
+    const uint32_t tasks = multiplier_.task_count(shape);
+    for_tasks(tasks * group_count(), [&](uint32_t task, Worker& worker) {
+      const Group& group = groups_[task / tasks];
+      const RowRange rows = multiplier_.task_rows(shape, task % tasks);
+      for (size_t which = 0; which < projections.size(); ++which)
+        project_rows(which, projections[which], group, rows, worker);
+      for (uint32_t i = 0; i < group.count && group.result(i) / fan < worker.failed_token; ++i)
+        then(group.result(i), rows, worker);
     });
   }
-  // The lossless product of x and the head, rounded once to Q20. `logits` has a row for each token.
-  void project_logits(Vectors x, const Weights& head, int32_t* logits);
-  // For one token: the `count` largest logits and any that tie with them are exact, and the rest are only sure to be
-  // smaller. False if that would not be quicker or cannot be proved; the pass must then be started again.
+
+  // These three write to the rows' `logits`. This is the lossless product of x and the head, rounded once to Q20.
+  void project_logits(Vectors x, const Weights& head);
+  // With x rounded to 8 bits. False if that would not be quicker, or came too near the end of the range.
+  bool project_rough_logits(Vectors x, const Model& model);
+  // For one token, as in Forward::refine. False if that cannot be proved.
   static constexpr uint32_t kMostTopLogits = 160;
-  bool project_top_logits(Vectors x, const Model& model, uint32_t count, int32_t* logits);
+  bool refine_logits(Vectors x, const Model& model, uint32_t count);
 
  private:
+  uint32_t group_count() const { return static_cast<uint32_t>(groups_.size()); }
+  bool check(Worker& worker, Step step, uint32_t token, int64_t* values, RowRange range) const;
   void multiply_head(const Weights& head, RowRange rows, Worker& worker) const;
   void settle(const Status& executed);
   void prepare(Stage then, Vectors x, Span<const Projection> projections, Precision precision);
-  void project_rows(size_t which, const Projection& projection, RowRange rows, Worker& worker) const;
+  void project_rows(size_t which, const Projection& projection, const Group& group, RowRange rows,
+                    Worker& worker) const;
 
   const Config* config_ = nullptr;
   const Kernels* kernels_ = nullptr;
@@ -111,12 +156,15 @@ class Pass {
   Observer observer_;
   StageListener listener_;
   Multiplier multiplier_;
+  Grouping grouping_;
+  Group everything_{};        // the one group of a product with no stack
+  Span<const Group> groups_;  // of the product that was last prepared
   Span<Worker> workers_;
   Span<uint8_t> scratch_;
   size_t scratch_bytes_ = 0;  // for each worker
   Span<int64_t> norms_;
 
-  uint32_t position_ = 0;
+  Span<Row> rows_;
   uint32_t tokens_ = 0;
   Precision precision_{};
   int32_t layer_ = -1;

@@ -40,9 +40,6 @@ Status Rotation::load(const RotationConfig& config, const Matrix& divisors, Poll
     speeds_[pair] = static_cast<uint64_t>((exp2(log_speed) * slowing(config, pair, pairs)).to_fixed(64));
   }
   amplitude_ = config.amplitude;
-  if (config.yarn && config.factor.integer_bits() > 0) {
-    amplitude_ = amplitude_ * Dyadic{(int64_t{1} << kLogBits) + ln(config.factor) / 10, -kLogBits};
-  }
   return {};
 }
 

@@ -20,7 +20,7 @@ template <class Codes, class Bits>
 struct Record {
   using Code = typename Codes::Code;
 
-  static size_t size(uint32_t key_size, uint32_t value_size) { return 2 + (key_size + value_size) * sizeof(Code); }
+  static size_t size(const KvHead& head) { return 2 + (head.key_size + head.stored_value_size()) * sizeof(Code); }
 
   static void write(const KvHead head, uint32_t position, uint8_t* at) {
     at[0] = head.key_shifts[position];
@@ -37,7 +37,8 @@ struct Record {
   // Whether it keeps to the limits by which attention's sums fit. A key of activations is shorter than 2^52.
   static bool in_range(const KvHead& head, const uint8_t* at) {
     static_assert(KvHead::kMaxSize <= 1 << 10);
-    if (at[0] > kActivationBits + 6 - Codes::kLengthBits || at[1] > kActivationBits - Codes::kValueBits) return false;
+    if (at[0] > kActivationBits + 6 - Codes::kLengthBits) return false;
+    if (head.latent ? at[1] != at[0] : at[1] > kActivationBits - Codes::kValueBits) return false;
     at += 2;
     uint64_t squares = 0;
     uint64_t seen = 0;  // a sum that wraps has passed the limit on its way
@@ -45,6 +46,7 @@ struct Record {
       squares += static_cast<uint64_t>(int64_t{code_at(at)} * code_at(at));
       seen |= squares;
     }
+    if (head.latent) at -= head.key_size * sizeof(Code);
     constexpr uint32_t kLargest = uint32_t{1} << Codes::kValueBits;
     uint32_t outside = 0;
     for (uint32_t i = 0; i < head.value_size; ++i, at += sizeof(Code)) {
@@ -62,25 +64,25 @@ struct Record {
     for (uint32_t i = 0; i < head.key_size; ++i, at += sizeof(Code)) {
       visit(static_cast<Code*>(head.keys)[head.key_at<Code>(position, i)], at);
     }
-    for (uint32_t i = 0; i < head.value_size; ++i, at += sizeof(Code)) {
+    for (uint32_t i = 0; i < head.stored_value_size(); ++i, at += sizeof(Code)) {
       visit(static_cast<Code*>(head.values)[head.value_at<Code>(position, i)], at);
     }
   }
 };
 
 template <class Body>
-auto with_record(const Forward& forward, Body body) {
-  if (forward.cache_codes() == CacheCodes::k16Bit) return body(Record<simd::Codes16<OneLane<>>, uint16_t>{});
+auto with_record(const KvCache& cache, Body body) {
+  if (cache.codes() == CacheCodes::k16Bit) return body(Record<simd::Codes16<OneLane<>>, uint16_t>{});
   return body(Record<simd::Codes32<OneLane<>>, uint32_t>{});
 }
 
 // Calls visit(record, head, position, offset) for the first `wanted` of a state's `tokens`, until it returns false.
 template <class Visit>
-bool for_records(const Forward& forward, uint32_t tokens, uint32_t wanted, Visit visit) {
-  return with_record(forward, [&](auto record) {
+bool for_records(const KvCache& cache, uint32_t tokens, uint32_t wanted, Visit visit) {
+  return with_record(cache, [&](auto record) {
     size_t at = kTokensAt + tokens * kTokenBytes;
-    for (const KvHead& head : forward.cache()) {
-      const size_t size = record.size(head.key_size, head.value_size);
+    for (const KvHead& head : cache.heads()) {
+      const size_t size = record.size(head);
       for (uint32_t position = 0; position < cached_of(wanted); ++position) {
         if (!visit(record, head, position, at + position * size)) return false;
       }
@@ -107,10 +109,11 @@ Status fingerprint_of(Span<const gguf::File> parts, const Executor& executor, ui
 
 uint64_t SavedState::size(const Context& context, uint32_t tokens) {
   const Config& c = context.model().config;
-  const uint64_t record =
-      with_record(context.forward_, [&c](auto each) { return each.size(c.key_size, c.value_size); });
-  return kTokensAt + uint64_t{tokens} * kTokenBytes + record * c.layers * c.kv_heads * cached_of(tokens) +
-         kChecksumBytes;
+  uint64_t layer_bytes = 0;
+  for (uint32_t head = 0; head < KvCache::heads_per_layer(c); ++head) {
+    layer_bytes += with_record(context.cache_, [&](auto record) { return record.size(KvCache::shape(c, head)); });
+  }
+  return kTokensAt + uint64_t{tokens} * kTokenBytes + layer_bytes * c.layers * cached_of(tokens) + kChecksumBytes;
 }
 
 Status SavedState::save(Span<uint8_t> out) const {
@@ -134,7 +137,7 @@ Status SavedState::save(Span<uint8_t> out) const {
     record.write(head, position, &out[at]);
     return !is_time_to_poll(position) || !executor.poll.cancelled();
   };
-  if (!for_records(context_.forward_, tokens, tokens, write)) return {Code::kCancelled, "cancelled"};
+  if (!for_records(context_.cache_, tokens, tokens, write)) return {Code::kCancelled, "cancelled"};
   uint64_t sum = 0;
   NF_TRY(checksum_of(out, executor, sum));
   store_le(out.end() - kChecksumBytes, sum);
@@ -198,7 +201,7 @@ Status SavedState::restore(Bytes state, uint32_t most_tokens) const {
     if (is_time_to_poll(position) && poll.cancelled()) status = {Code::kCancelled, "cancelled"};
     return status.code != Code::kCancelled && record.in_range(head, &state[at]);
   };
-  if (!for_records(context_.forward_, tokens, wanted, check)) return status;
+  if (!for_records(context_.cache_, tokens, wanted, check)) return status;
 
   NF_TRY(context_.rewind(0));
   for (uint32_t position = 0; position < wanted; ++position) {
@@ -207,7 +210,7 @@ Status SavedState::restore(Bytes state, uint32_t most_tokens) const {
     context_.origins_[position] = Origin{at[4]};
     copy(at + 5, sizeof(Digest), context_.digests_[position + 1].bytes);
   }
-  for_records(context_.forward_, tokens, wanted, [&](auto record, const KvHead& head, uint32_t position, size_t at) {
+  for_records(context_.cache_, tokens, wanted, [&](auto record, const KvHead& head, uint32_t position, size_t at) {
     if (is_time_to_poll(position)) poll.cancelled();  // a watchdog still needs it, but it is too late to cancel
     record.read(head, position, &state[at]);
     return true;

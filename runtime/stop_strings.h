@@ -9,6 +9,7 @@ namespace nf {
 // several. What is held back is always the start of a stop string, so it needs no buffer.
 class StopStrings {
  public:
+  StopStrings() = default;
   explicit StopStrings(Span<const char* const> stops) : stops_(stops) {}
 
   // Each must be text that starts with a character.

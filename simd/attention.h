@@ -7,6 +7,7 @@
 
 #include "simd/elementwise.h"
 #include "simd/kv_head.h"
+#include "simd/latent_values.h"
 
 namespace nf::simd {
 
@@ -87,16 +88,19 @@ class Attend {
  public:
   static void store_position(const KvHead& head, uint32_t position, const int64_t* key, const int64_t* value) {
     constexpr uint32_t kKeyStride = KvHead::kTile * kCell;
-    const int key_shift = length_shift(key, head.key_size);
+    const auto shift_for_values = [&head](const int64_t* x) {
+      return max(bit_width(Loops::magnitudes(x, head.value_size)) - Codes::kValueBits, 0);
+    };
+    const int key_shift = max(length_shift(key, head.key_size), head.latent ? shift_for_values(key) : 0);
     head.key_shifts[position] = static_cast<uint8_t>(key_shift);
     Code* keys = static_cast<Code*>(head.keys) + head.key_at<Code>(position, 0);
     encode(key, head.key_size, key_shift,
            [keys](uint32_t i) -> Code& { return keys[i / kCell * kKeyStride + i % kCell]; });
 
-    const int value_shift = max(bit_width(Loops::magnitudes(value, head.value_size)) - Codes::kValueBits, 0);
+    const int value_shift = head.latent ? key_shift : shift_for_values(value);
     head.value_shifts[position] = static_cast<uint8_t>(value_shift);
     Code* values = static_cast<Code*>(head.values) + head.value_at<Code>(position, 0);
-    encode(value, head.value_size, value_shift, [values](uint32_t i) -> Code& { return values[i * kCell]; });
+    encode(value, head.stored_value_size(), value_shift, [values](uint32_t i) -> Code& { return values[i * kCell]; });
   }
 
   static void attend(const Attention& attention) { Attend(attention).run(); }
@@ -112,34 +116,43 @@ class Attend {
   static constexpr uint32_t kRun = kIsVector<V> ? 4 : 1;  // queries in a tile
   static constexpr uint32_t kChunk = KvHead::kPadding;
   static constexpr uint32_t kMostQueries = Attention::kMostQueries;
+  using Exponents = int[2];  // the power of two that a code stands for, in each part of a query
 
-  explicit Attend(const Attention& attention) : attention_(attention), head_(*attention.head) {
+  explicit Attend(const Attention& attention)
+      : attention_(attention), head_(*attention.head), second_(attention.second_keys) {
     for (uint32_t q = 0; q < attention.count; ++q) {
       begin_ = min(begin_, attention.queries[q].begin / kChunk * kChunk);
       end_ = max(end_, attention.queries[q].end);
     }
     span_ = (round_up(end_ - begin_, kChunk) + kChunk) | kChunk;  // an odd number of chunks, to spread over the cache
-    size_ = round_up(max(head_.key_size, head_.value_size), kChunk);
+    size_ = round_up(max(max(head_.key_size, head_.value_size), second_ != nullptr ? second_->key_size : 0), kChunk);
     totals_ = static_cast<int64_t*>(attention.scratch);
     scores_ = reinterpret_cast<Sum*>(totals_ + attention.count * size_);
     weights_ = reinterpret_cast<Code*>(scores_ + attention.count * span_);
     codes_ = weights_ + attention.count * span_;
+    second_scores_ = reinterpret_cast<Sum*>(codes_ + attention.count * size_);
   }
 
   void run() {
     const uint32_t count = attention_.count;
-    int exponents[kMostQueries];
+    Exponents exponents[kMostQueries];
     Dyadic factors[kMostQueries] = {};
-    for (uint32_t q = 0; q < count; ++q) exponents[q] = encode_query(q);
-    for (uint32_t position = begin_; position < end_; position += kChunk) {
-      for_runs<kRun>(count, [&]<class Count>(Count, uint32_t q) { score<Count::kValue>(q, position); });
+    for (uint32_t part = 0; part < (second_ != nullptr ? 2U : 1U); ++part) {
+      const KvHead& keys = part == 0 ? head_ : *second_;
+      for (uint32_t q = 0; q < count; ++q) {
+        const Query& query = attention_.queries[q];
+        exponents[q][part] = encode_query(q, part == 0 ? query.vector : query.second, keys.key_size);
+      }
+      Sum* const scores = part == 0 ? scores_ : second_scores_;
+      for (uint32_t position = begin_; position < end_; position += kChunk) {
+        for_runs<kRun>(count, [&]<class Count>(Count, uint32_t q) { score<Count::kValue>(keys, scores, q, position); });
+      }
     }
     for (uint32_t q = 0; q < count; ++q) factors[q] = weigh(q, exponents[q]);
     fill(totals_, count * size_, int64_t{0});
     for (uint32_t position = begin_; position < end_; position += kChunk) {
-      prefetch(address_of(head_.values, head_.value_at<Code>(position + kChunk, 0)),
-               kChunk * head_.value_size * sizeof(Code));
-      for_runs<kRun>(count, [&]<class Count>(Count, uint32_t q) { mix<Count::kValue>(q, position); });
+      const Code* values = chunk_of_values(position);
+      for_runs<kRun>(count, [&]<class Count>(Count, uint32_t q) { mix<Count::kValue>(values, q, position); });
     }
     for (uint32_t q = 0; q < count; ++q) {
       const int64_t* totals = totals_ + q * size_;
@@ -148,8 +161,16 @@ class Attend {
     }
   }
 
-  NF_INLINE static uintptr_t address_of(const void* codes, size_t index) {
-    return reinterpret_cast<uintptr_t>(codes) + index * sizeof(Code);
+  NF_INLINE const Code* chunk_of_values(uint32_t first) const {
+    if (head_.latent) {
+      auto* turned = reinterpret_cast<Code*>(second_scores_ + attention_.count * span_);
+      latent_values<Isa>(head_, first, turned);
+      return turned;
+    }
+    const Code* values = static_cast<const Code*>(head_.values) + head_.value_at<Code>(first, 0);
+    const uint32_t bytes = kChunk * head_.value_size * sizeof(Code);
+    prefetch(reinterpret_cast<uintptr_t>(values) + bytes, bytes);
+    return values;
   }
 
   // The least shift that is sure to bring the vector's length below the limit, from its top 16 bits.
@@ -170,9 +191,7 @@ class Attend {
   }
 
   // Folds the scale into the query. Returns the power of two that a code stands for.
-  int encode_query(uint32_t q) {
-    const uint32_t size = head_.key_size;
-    const int64_t* query = attention_.queries[q].vector;
+  int encode_query(uint32_t q, const int64_t* query, uint32_t size) {
     constexpr int kSpareBits = 12;
     const int up = Loops::headroom(query, size);
     Loops::scale_into(query, up, {attention_.scale.mantissa, up - 31 - kSpareBits}, totals_, size);
@@ -203,14 +222,14 @@ class Attend {
 
   // Both of these take a chunk of positions.
   template <uint32_t Count>
-  [[gnu::noinline]] void score(uint32_t q, uint32_t first) const {
-    const size_t second = head_.key_at<Code>(kStep, 0);
-    const uint32_t steps = divide_up(head_.key_size, kCell);
+  [[gnu::noinline]] void score(const KvHead& head, Sum* all_scores, uint32_t q, uint32_t first) const {
+    const size_t second = head.key_at<Code>(kStep, 0);
+    const uint32_t steps = divide_up(head.key_size, kCell);
     for (uint32_t position = first; position < min(first + kChunk, end_); position += kDepth * kStep) {
-      const Code* keys = static_cast<const Code*>(head_.keys) + head_.key_at<Code>(position, 0);
+      const Code* keys = static_cast<const Code*>(head.keys) + head.key_at<Code>(position, 0);
       V sums[Count][kDepth]{};
       tile<Count>(keys, second, KvHead::kTile * kCell, codes_ + q * size_, size_, steps, sums);
-      Sum* const scores = scores_ + q * span_ + (position - begin_);
+      Sum* const scores = all_scores + q * span_ + (position - begin_);
       const size_t span = span_;
       NF_UNROLL
       for (size_t i = 0; i < Count * kDepth; ++i)
@@ -219,10 +238,10 @@ class Attend {
   }
 
   template <uint32_t Count>
-  [[gnu::noinline]] void mix(uint32_t q, uint32_t first) const {
+  [[gnu::noinline]] void mix(const Code* chunk, uint32_t q, uint32_t first) const {
     const uint32_t steps = divide_up(min(end_ - first, kChunk), kCell);
     for (uint32_t dimension = 0; dimension < head_.value_size; dimension += kDepth * kStep) {
-      const Code* values = static_cast<const Code*>(head_.values) + head_.value_at<Code>(first, dimension);
+      const Code* values = chunk + size_t{dimension} * kCell;
       V sums[Count][kDepth]{};
       tile<Count>(values, kStep * kCell, size_t{head_.value_size} * kCell, weights_ + q * span_ + (first - begin_),
                   span_, steps, sums);
@@ -256,27 +275,43 @@ class Attend {
     return largest;
   }
 
+  // Brings some scores to the unit of keys whose shift is `top`, and then calls use(i, keep, scores) for each vector.
+  template <class Use>
+  NF_INLINE static void align(const Sum* scores, const uint8_t* shifts, uint32_t n, int top, Use use) {
+    for_vectors(n, [=](uint32_t i, auto keep) { use(i, keep, load<V>(scores + i) >> shifts_below(top, shifts + i)); });
+  }
+
   // Turns a query's scores into weights. Returns the factor that takes their weighted sum to Q24.
-  [[gnu::noinline]] Dyadic weigh(uint32_t q, int query_exponent) {
+  [[gnu::noinline]] Dyadic weigh(uint32_t q, const Exponents& query_exponents) {
     const Query& query = attention_.queries[q];
     const uint32_t n = query.end - query.begin;
     const uint32_t skipped = query.begin - begin_;
     Sum* scores = scores_ + q * span_ + skipped;
     const uint8_t* key_shifts = head_.key_shifts + query.begin;
     const uint8_t* value_shifts = head_.value_shifts + query.begin;
-    const int key_shift = largest_shift(key_shifts, n);
     const int value_shift = largest_shift(value_shifts, n);
 
+    int unit = query_exponents[0] + largest_shift(key_shifts, n);
     V tops = broadcast<V>(-(Sum{1} << (2 * Codes::kLengthBits)));
-    for_vectors(n, [&tops, scores, key_shift, key_shifts](uint32_t i, auto keep) {
-      const V score = keep(load<V>(scores + i) >> shifts_below(key_shift, key_shifts + i), tops);
-      tops = max(tops, score);
-      store(scores + i, score);
-    });
+    const auto note = [&tops, scores](uint32_t i, auto keep, V score) {
+      tops = max(tops, keep(score, tops));
+      store(scores + i, keep(score, tops));
+    };
+    if (second_ == nullptr) {
+      align(scores, key_shifts, n, unit - query_exponents[0], note);
+    } else {
+      const uint8_t* second_shifts = second_->key_shifts + query.begin;
+      Sum* second = second_scores_ + q * span_ + skipped;
+      unit = max(unit, query_exponents[1] + largest_shift(second_shifts, n)) + 1;
+      align(second, second_shifts, n, unit - query_exponents[1],
+            [second](uint32_t i, auto keep, V score) { store(second + i, keep(score, V{})); });
+      align(scores, key_shifts, n, unit - query_exponents[0],
+            [&](uint32_t i, auto keep, V score) { note(i, keep, score + load<V>(second + i)); });
+    }
     const Sum top = reduce(tops, Max{});
 
     // A difference of scores times 2^exponent is a distance in Q26. Beyond `reach` its exponential is 0.
-    const int exponent = query_exponent + key_shift - kFractionBits + kDistanceBits;
+    const int exponent = unit - kFractionBits + kDistanceBits;
     const int up = min(max(exponent, 0), 31);
     const int down = min(max(-exponent, 0), 2 * Codes::kLengthBits + 1);
     const Sum reach = INT32_MAX >> up;
@@ -302,11 +337,17 @@ class Attend {
     }
     fill(weights + skipped + n, round_up(end_, kCell) - query.end, Code{0});
     const Dyadic inverse = reciprocal(sum);
+    for (uint32_t i = 0; query.weights != nullptr && i < query.end; ++i) {
+      const int bits = i < query.begin ? 0 : inverse.exponent + shift + value_shift - head_.value_shifts[i];
+      query.weights[i] =
+          i < query.begin ? 0 : Dyadic{weights[i - begin_] * inverse.mantissa, bits}.to_fixed(kFractionBits);
+    }
     return {inverse.mantissa, inverse.exponent + shift + value_shift};
   }
 
   const Attention& attention_;
   const KvHead head_;
+  const KvHead* second_;
   uint32_t begin_ = UINT32_MAX;  // the positions that any query sees
   uint32_t end_ = 0;
   size_t span_;  // the room for each query, in positions and in dimensions
@@ -315,6 +356,7 @@ class Attend {
   Sum* scores_;
   Code* weights_;
   Code* codes_;
+  Sum* second_scores_;
 };
 
 }  // namespace nf::simd

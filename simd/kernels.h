@@ -10,7 +10,7 @@
 
 namespace nf {
 
-// out[token * stride + row] = matrix row · vector / 2^shift: the exact sum, rounded once, held within ±2^62.
+// out[result * stride + row] = matrix row · vector / 2^shift: the exact sum, rounded once, held within ±2^62.
 struct Product {
   Matrix matrix;  // at least a `row_tile` of rows, unless the form is a plain one
   const Operands* inputs;
@@ -19,6 +19,12 @@ struct Product {
   int64_t* out;
   size_t stride;
   void* panel;  // scratch: `panel_bytes_per_column` for each column, rounded up to a block
+  // Which results these tokens are, if not the first ones. Each input vector serves `sharing` results in a row.
+  const uint32_t* results = nullptr;
+  uint32_t sharing = 1;
+
+  NF_INLINE uint32_t result(uint32_t token) const { return results != nullptr ? results[token] : token; }
+  NF_INLINE uint32_t input(uint32_t token) const { return sharing != 1 ? result(token) / sharing : result(token); }
 };
 
 struct Kernels {

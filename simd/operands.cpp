@@ -5,24 +5,26 @@
 
 namespace nf {
 
-void Operands::plan(Form wanted, uint32_t batch, uint32_t most_width, Arena& arena) {
+void Operands::plan(Form wanted, Span<const Extent> extents, Arena& arena) {
   form = wanted;
-  width = most_width;
   if (form == Form::kPlain) return;
-  const uint64_t columns = uint64_t{batch} * limbs(form);
-  if (form == Form::kPlainRounded) {
-    blocks = arena.take<int64_t>(columns * width).data();
-    return;
+  uint64_t bytes = 0;
+  uint64_t vectors = 0;
+  uint64_t spill_count = 0;
+  for (const Extent& extent : extents) {
+    width = extent.width;
+    const uint64_t column = form == Form::kPlainRounded ? width * sizeof(int64_t)
+                            : form == Form::kBytes      ? blocks_per_column<ByteBlock>() * sizeof(ByteBlock)
+                            : form == Form::kWordLimbs  ? blocks_per_column<WordBlock>() * sizeof(WordBlock)
+                                                        : blocks_per_column<LongBlock>() * sizeof(LongBlock);
+    bytes = max(bytes, extent.vectors * limbs(form) * column);
+    vectors = max(vectors, extent.vectors);
+    spill_count = max(spill_count, extent.vectors * most_spills(form, width));
   }
-  if (form == Form::kBytes) {
-    blocks = arena.take<ByteBlock>(columns * blocks_per_column<ByteBlock>()).data();
-  } else if (form == Form::kWordLimbs) {
-    blocks = arena.take<WordBlock>(columns * blocks_per_column<WordBlock>()).data();
-  } else {
-    blocks = arena.take<LongBlock>(columns * blocks_per_column<LongBlock>()).data();
-  }
-  tokens = arena.take<Operand>(batch).data();
-  spills = arena.take<Spill>(uint64_t{batch} * most_spills(form, width)).data();
+  blocks = arena.take<uint8_t>(bytes).data();
+  if (form == Form::kPlainRounded) return;
+  tokens = arena.take<Operand>(vectors).data();
+  spills = arena.take<Spill>(spill_count).data();
 }
 
 // Sums wrap, so only a column's total has to fit, and that is at most the largest weight times the column's `weight`.

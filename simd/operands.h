@@ -59,6 +59,12 @@ struct Operand {
 };
 inline constexpr uint64_t kUnfit = uint64_t{1} << 63;
 
+// So many vectors of so many values.
+struct Extent {
+  uint64_t vectors;
+  uint32_t width;
+};
+
 // A batch of vectors in one form.
 struct Operands {
   Form form{};
@@ -83,8 +89,8 @@ struct Operands {
     return divide_up(__is_same(Block, ByteBlock) ? round_up(width, kMostChunkValues) : width, Block::kValues);
   }
 
-  // Takes room for `batch` vectors of up to `most_width` values.
-  void plan(Form wanted, uint32_t batch, uint32_t most_width, Arena& arena);
+  // Takes room for any one of these.
+  void plan(Form wanted, Span<const Extent> extents, Arena& arena);
   // Whether the 64-bit sums of the SIMD kernels provably hold the products of this matrix and the first `count`
   // vectors.
   bool fit(const Matrix& matrix, uint32_t count) const;

@@ -144,10 +144,11 @@ struct PlainProducts {
     decltype(&narrow_dot<blocks::F32>) narrow = nullptr;
     blocks::Types::visit(matrix.type, [&]<class Type>(Type) { wide = dot<Type>, narrow = narrow_dot<Type>; });
     if (wide == nullptr) return;
-    const auto* x = static_cast<const int64_t*>(product.inputs->blocks);
-    for (uint32_t token = 0; token < product.tokens; ++token, x += product.inputs->stride) {
+    for (uint32_t token = 0; token < product.tokens; ++token) {
+      const auto* x =
+          static_cast<const int64_t*>(product.inputs->blocks) + size_t{product.input(token)} * product.inputs->stride;
       const bool fits = is_narrow(matrix, x);
-      int64_t* out = product.out + token * product.stride;
+      int64_t* out = product.out + product.result(token) * product.stride;
       for (uint32_t row = 0; row < matrix.rows; ++row) {
         out[row] = fits ? round_shift(narrow(matrix.row(row), x, matrix.columns), product.shift)
                         : round_shift_saturating(wide(matrix.row(row), x, matrix.columns), product.shift);

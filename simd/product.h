@@ -114,8 +114,9 @@ class Products {
   [[gnu::flatten, gnu::noinline]] static void stream(const Product& product, uint32_t row) {
     const typename Slice::Block* columns[Limbs];
     NF_UNROLL
-    for (uint32_t c = 0; c < Limbs; ++c) columns[c] = product.inputs->column<typename Slice::Block>(c);
-    const Spill* spill = product.inputs->tokens[0].spills;
+    for (uint32_t c = 0; c < Limbs; ++c)
+      columns[c] = product.inputs->column<typename Slice::Block>(product.input(0) * Limbs + c);
+    const Spill* spill = product.inputs->tokens[product.input(0)].spills;
     Totals<Isa> totals[Limbs][1]{};
     unpack<Type, Slice>(product.matrix, row, [&](const Slice& slice, uint32_t at) {
       if constexpr (Slice::kHasSpills) {
@@ -160,7 +161,7 @@ class Products {
     const typename Slice::Block* columns[Tokens * Limbs];
     NF_UNROLL
     for (uint32_t c = 0; c < Tokens * Limbs; ++c)
-      columns[c] = product.inputs->column<typename Slice::Block>(token * Limbs + c);
+      columns[c] = product.inputs->column<typename Slice::Block>(product.input(token + c / Limbs) * Limbs + c % Limbs);
     const uint32_t width = product.matrix.columns;
     Totals<Isa> totals[Tokens * Limbs][kDepth]{};
     const Slice* slices = panel;
@@ -175,7 +176,8 @@ class Products {
     for (uint32_t t = 0; t < Tokens; ++t) {
       Totals<Isa>(&top)[kDepth] = totals[t * Limbs + Limbs - 1];
       if constexpr (Slice::kHasSpills) {
-        for (const Spill* spill = product.inputs->tokens[token + t].spills; spill->index < width; ++spill) {
+        for (const Spill* spill = product.inputs->tokens[product.input(token + t)].spills; spill->index < width;
+             ++spill) {
           slices = panel + spill->index / Slice::kValues * kDepth;
           NF_UNROLL
           for (uint32_t r = 0; r < kDepth; ++r) {
@@ -193,11 +195,11 @@ class Products {
   // Rounding down the low limb's total drops only bits that cannot reach the result, so this still rounds once.
   template <uint32_t Limbs>
   NF_INLINE static void write(const Product& product, uint32_t token, uint32_t row, Totals<Isa> low, Totals<Isa> high) {
-    const int shift = product.shift - (Limbs == 2 ? kLimbBits : product.inputs->tokens[token].exponent);
+    const int shift = product.shift - (Limbs == 2 ? kLimbBits : product.inputs->tokens[product.input(token)].exponent);
     const auto rounded = [shift](I64 low_total, I64 high_total) {
       return round_shift(Limbs == 2 ? high_total + (low_total >> kLimbBits) : low_total, shift);
     };
-    int64_t* out = product.out + token * product.stride + row;
+    int64_t* out = product.out + product.result(token) * product.stride + row;
     store(out, rounded(as<I64>(low.even), as<I64>(high.even)));
     store(out + kRows / 2, rounded(as<I64>(low.odd), as<I64>(high.odd)));
   }

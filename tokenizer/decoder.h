@@ -7,6 +7,7 @@ namespace nf {
 
 class Decoder {
  public:
+  Decoder() = default;
   explicit Decoder(const Tokenizer& tokenizer, DecodeOptions options = {})
       : tokenizer_(&tokenizer), options_(options) {}
 
@@ -27,7 +28,7 @@ class Decoder {
   Text next();
   void drop_released();
 
-  const Tokenizer* tokenizer_;
+  const Tokenizer* tokenizer_ = nullptr;
   DecodeOptions options_;
   Text stored_;  // what is left of the token
   tokenizer::Spelling spelling_{};
