@@ -20,10 +20,9 @@ constexpr Flag kType{"", "--type", "TYPE",
 constexpr Flag kSeed{"-s", "--seed", "N", "of the weights (default 0)"};
 constexpr Flag kOutliers{"", "--outliers", "KIND", "none, usual (the default), or massive: a stream above 1e5"};
 constexpr Flag kTokenizer{"", "--tokenizer", "FILE", "copy this GGUF file's vocabulary, in place of a made-up one"};
-constexpr Flag kArchitecture{"", "--arch", "NAME", "llama, qwen2, qwen3, gemma3 or gpt2"};
+constexpr Flag kArchitecture{"", "--arch", "NAME", "llama, qwen2, qwen3, qwen3moe, deepseek2, gemma3, gpt2 or cosmos"};
 constexpr Flag kRopeScaling{"", "--rope-scaling", "KIND", "none, or linear or yarn by a factor of 4"};
 constexpr Flag kSeparateHead{"", "--separate-head", "", "a head that is not the embedding"};
-constexpr Flag kBiases{"", "--biases", "", "a bias on every matrix of the layers"};
 
 const struct {
   Flag flag;
@@ -40,6 +39,37 @@ const struct {
     {{"", "--context", "N", "the longest context"}, &Recipe::context_length, 1},
     {{"", "--window", "N", "gemma3's sliding window"}, &Recipe::window, 0},
     {{"", "--soft-cap", "N", "gemma3's cap on the logits"}, &Recipe::logit_cap, 0},
+    {{"", "--state-size", "N", "values in cosmos's state"}, &Recipe::state_size, 1},
+    {{"", "--experts", "N", "experts in a layer; they make a llama a Mixtral"}, &Recipe::experts, 1},
+    {{"", "--experts-used", "N", "experts for each token"}, &Recipe::experts_used, 1},
+    {{"", "--expert-hidden", "N", "values inside an expert; llama's have --hidden"}, &Recipe::expert_hidden, 1},
+    {{"", "--latent", "N", "values in deepseek2's latent"}, &Recipe::latent, 1},
+    {{"", "--query-rank", "N", "values in deepseek2's compressed query; 0 for a lite model"}, &Recipe::query_rank, 0},
+    {{"", "--rotated-size", "N", "rotated values of a deepseek2 key, after --head-size"}, &Recipe::rotated_size, 2},
+    {{"", "--value-size", "N", "values in a deepseek2 value head, if not --head-size"}, &Recipe::value_size, 1},
+    {{"", "--dense-layers", "N", "deepseek2's leading layers without experts"}, &Recipe::dense_layers, 0},
+    {{"", "--shared-experts", "N", "deepseek2's experts that every token uses"}, &Recipe::shared_experts, 0},
+    {{"", "--groups", "N", "deepseek2's groups of experts"}, &Recipe::expert_groups, 1},
+    {{"", "--groups-used", "N", "groups for each token"}, &Recipe::groups_used, 1},
+    {{"", "--nextn-layers", "N", "deepseek2's further layers, which do not run"}, &Recipe::nextn_layers, 0},
+};
+
+const struct {
+  Flag flag;
+  Dyadic Recipe::*field;
+} kFractions[] = {
+    {{"", "--blend", "X", "cosmos's g, from 0 to 1 (default 0.375)"}, &Recipe::blend},
+    {{"", "--yarn-multiplier", "X", "deepseek2's YaRN log multiplier, such as 0.1"}, &Recipe::yarn_log_multiplier},
+};
+
+const struct {
+  Flag flag;
+  bool Recipe::*field;
+} kSwitches[] = {
+    {{"", "--biases", "", "a bias on every matrix of the layers, but for experts and deepseek2"}, &Recipe::biases},
+    {{"", "--joined-kv", "", "deepseek2's older layout, with attn_kv_b"}, &Recipe::joined_kv},
+    {{"", "--sigmoid-routing", "", "deepseek2 routes as V3 does, with a selection bias"}, &Recipe::sigmoid_routing},
+    {{"", "--fused-experts", "", "deepseek2's gate and up experts in one tensor"}, &Recipe::fused_experts},
 };
 
 TensorType chosen_type(const Arguments& arguments) {
@@ -66,13 +96,19 @@ Recipe chosen_shape(const Arguments& arguments) {
   Recipe recipe = kBenchmarkRecipe;
   if (arguments.has(kArchitecture))
     recipe.architecture = architectures[arguments.choice(kArchitecture, 0, architectures)];
+  for (const Recipe& own : {kExpertBenchmarkRecipe, kLatentBenchmarkRecipe}) {
+    if (recipe.architecture == own.architecture) recipe = own;
+  }
   if (arguments.has(kRopeScaling))
     recipe.rope_scaling = kScalingNames[arguments.choice(kRopeScaling, 0, kScalingNames)];
   recipe.outliers =
       static_cast<Outliers>(arguments.choice(kOutliers, static_cast<size_t>(recipe.outliers), kOutlierNames));
   recipe.seed = arguments.integer<uint64_t>(kSeed, 0, 0, UINT64_MAX);
   recipe.tied_head = !arguments.has(kSeparateHead);
-  recipe.biases = arguments.has(kBiases);
+  for (const auto& [flag, field] : kSwitches) recipe.*field = arguments.has(flag);
+  for (const auto& [flag, field] : kFractions) {
+    if (arguments.has(flag)) recipe.*field = {(int64_t{arguments.millionths(flag, 0, 1)} << 40) / 1000000, -40};
+  }
   for (const auto& [flag, field, least] : kSizes) {
     recipe.*field = arguments.integer(flag, recipe.*field, least, Config::kMaxContext);
   }
@@ -150,14 +186,16 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command seed_command() {
-  FlagGroup shape{"Shape (default: that of Qwen2.5-0.5B)", {kArchitecture}};
+  FlagGroup shape{"Shape (default: that of Qwen2.5-0.5B; about 1 GB for qwen3moe and deepseek2)", {kArchitecture}};
   for (const auto& size : kSizes) shape.flags.push_back(size.flag);
-  shape.flags.insert(shape.flags.end(), {kRopeScaling, kSeparateHead, kBiases});
+  for (const auto& fraction : kFractions) shape.flags.push_back(fraction.flag);
+  shape.flags.insert(shape.flags.end(), {kRopeScaling, kSeparateHead});
+  for (const auto& option : kSwitches) shape.flags.push_back(option.flag);
   return {"seed",
           "Write a model with random weights, for benchmarks and tests",
           "-o FILE [flags]",
           {{"Options", {kOutput, kType, kSeed, kOutliers, kTokenizer, kJson}}, shape},
-          {"nofloat seed -o shape.gguf",
+          {"nofloat seed -o shape.gguf", "nofloat seed -o latent.gguf --arch deepseek2 --joined-kv",
            "nofloat seed -o small.gguf --arch gemma3 --layers 6 --vocabulary 1000 --window 512 --type q4_0"},
           run};
 }

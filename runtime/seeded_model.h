@@ -26,10 +26,11 @@ struct Recipe {
   uint32_t width = 64;
   uint32_t hidden = 96;
   uint32_t heads = 4;
-  uint32_t kv_heads = 2;  // gpt2 has as many as `heads`
+  uint32_t kv_heads = 2;  // gpt2, cosmos and deepseek2 have as many as `heads`
   uint32_t head_size = 16;
   uint32_t context_length = 1024;
   // SentencePiece: <unk>, <s>, </s>, the 256 bytes, and then ever longer runs of spaces and lower-case letters.
+  // Cosmos has a table of characters instead: the 256 bytes, and then such runs.
   uint32_t vocabulary = 320;
   // A file whose tokenizer, of `vocabulary` tokens, is copied instead.
   const gguf::File* tokenizer = nullptr;
@@ -39,7 +40,8 @@ struct Recipe {
   Outliers outliers = Outliers::kUsual;
 
   bool tied_head = true;
-  bool biases = false;  // on every matrix of the layers; qwen2 and gpt2 have their own in any case
+  // Neither applies to experts or to deepseek2.
+  bool biases = false;  // on every matrix of the layers; qwen2, gpt2 and cosmos have their own in any case
   bool fused_qkv = false;
 
   uint32_t rope_base = 10000;
@@ -49,6 +51,30 @@ struct Recipe {
   uint32_t window = 0;  // these three are for gemma3; 0 leaves the key out
   uint32_t window_period = 0;
   uint32_t logit_cap = 0;
+
+  // For cosmos.
+  uint32_t state_size = 54;
+  Dyadic blend{3, -3};  // g, the share of the states' pattern in each head's weights
+
+  uint32_t experts = 0;  // 0 leaves llama without any, and gives qwen3moe and deepseek2 eight
+  uint32_t experts_used = 2;
+  uint32_t expert_hidden = 32;  // llama's experts have `hidden`
+
+  // The rest are for deepseek2, whose queries and keys have `head_size` plain values and then `rotated_size`.
+  uint32_t rotated_size = 8;
+  uint32_t value_size = 0;  // 0 for `head_size`
+  uint32_t latent = 32;
+  uint32_t query_rank = 32;  // 0 for one whole matrix, as in the lite models
+  bool joined_kv = false;    // the older layout: attn_kv_b, in place of attn_k_b and attn_v_b
+  Dyadic yarn_log_multiplier{};
+  uint32_t dense_layers = 1;
+  uint32_t shared_experts = 1;
+  uint32_t expert_groups = 0;
+  uint32_t groups_used = 0;
+  // As in V3: sigmoid scores, a selection bias, and weights that sum to 2.5. Otherwise bare softmax weights, as in V2.
+  bool sigmoid_routing = false;
+  bool fused_experts = false;  // ffn_gate_up_exps
+  uint32_t nextn_layers = 0;   // after the `layers` that run
 };
 
 // The shape of Qwen2.5-0.5B, on which speeds are measured.
@@ -62,6 +88,37 @@ inline constexpr Recipe kBenchmarkRecipe{.architecture = "qwen2",
                                          .context_length = 32768,
                                          .vocabulary = 151936,
                                          .rope_base = 1000000};
+
+// The widths of Qwen3-30B-A3B and of DeepSeek-V2-Lite, with few enough layers, experts and tokens for about 1 GB.
+inline constexpr Recipe kExpertBenchmarkRecipe{.architecture = "qwen3moe",
+                                               .layers = 3,
+                                               .width = 2048,
+                                               .hidden = 6144,
+                                               .heads = 32,
+                                               .kv_heads = 4,
+                                               .head_size = 128,
+                                               .context_length = 32768,
+                                               .vocabulary = 32000,
+                                               .rope_base = 1000000,
+                                               .experts = 64,
+                                               .experts_used = 8,
+                                               .expert_hidden = 768};
+inline constexpr Recipe kLatentBenchmarkRecipe{.architecture = "deepseek2",
+                                               .layers = 3,
+                                               .width = 2048,
+                                               .hidden = 10944,
+                                               .heads = 16,
+                                               .head_size = 128,
+                                               .context_length = 32768,
+                                               .vocabulary = 32000,
+                                               .rope_base = 1000000,
+                                               .experts = 48,
+                                               .experts_used = 6,
+                                               .expert_hidden = 1408,
+                                               .rotated_size = 64,
+                                               .latent = 512,
+                                               .query_rank = 0,
+                                               .shared_experts = 2};
 
 // The size of the file in bytes, or 0 for a recipe that write_seeded refuses.
 uint64_t seeded_size(const Recipe& recipe);

@@ -38,6 +38,7 @@ Layout layout_of(TensorType type) {
 }
 
 Dyadic sample(Random& random, Spread spread, Dyadic size, bool subnormals) {
+  if (spread == Spread::kExact) return size;
   const uint64_t bits = random.next();
   const auto twelve_bits = [bits](int index) { return static_cast<int64_t>(bits >> (12 * index) & 4095); };
   const int exponent = size.exponent - (subnormals && bits >> 59 == 0 ? 8 + static_cast<int>(twelve_bits(3) % 16) : 0);
@@ -75,15 +76,17 @@ void draw_block(Random& random, const Layout& layout, Dyadic size, bool subnorma
 
 }  // namespace
 
-void put_seeded_weights(gguf::Writer& writer, uint64_t seed, const Draw& draw, TensorType type, uint32_t channels,
-                        uint32_t length) {
+void put_seeded_weights(gguf::Writer& writer, uint64_t seed, const Draw& draw, TensorType type, const Extent& extent) {
+  const uint32_t channels = extent.channels;
+  const uint32_t length = max(extent.columns, 1U);
   const TypeInfo info = type_info(type);
   const Layout layout = layout_of(type);
   constexpr size_t kChunkBytes = 256;  // more than the largest block
   uint8_t chunk[kChunkBytes + 8];      // whole words are stored, so they may run past a block's end
   size_t used = 0;
   Random random{Random{seed}.next()};
-  for (uint32_t channel = 0; channel < channels; ++channel) {
+  for (uint64_t row = 0; row < uint64_t{channels} * max(extent.matrices, 1U); ++row) {
+    const auto channel = static_cast<uint32_t>(row % channels);
     const bool outlier = draw.outlier_period != 0 && channel % draw.outlier_period + 2 >= draw.outlier_period;
     const Dyadic size = outlier ? draw.outlier_size : draw.size;
     for (uint32_t done = 0; done < length; done += info.block_values, used += info.block_bytes) {
