@@ -100,7 +100,8 @@ TEST_CASE("an infinity, a NaN or a huge weight is refused wherever it is") {
 TEST_CASE("a key that would change the result and is not implemented is refused") {
   CHECK_ERROR("'mamba' is not supported", load(seeded().set_text("general.architecture", "mamba")));
   CHECK_ERROR("'longrope' is not supported", load(seeded().set_text("llama.rope.scaling.type", "longrope")));
-  CHECK_ERROR("llama.expert_count", load(seeded().set_count("llama.expert_count", 8)));
+  CHECK_ERROR("qwen2.expert_count", load(seeded("qwen2").set_count("qwen2.expert_count", 8)));
+  CHECK_ERROR("llama.expert_shared_count", load(seeded().set_count("llama.expert_shared_count", 1)));
   CHECK_ERROR("sliding_window", load(seeded("qwen2").set_count("qwen2.attention.sliding_window", 16)));
   CHECK_ERROR("attention.causal", load([] {
                 EditedFile file = seeded();
