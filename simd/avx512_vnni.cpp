@@ -17,6 +17,7 @@ namespace {
 
 struct Avx512 : Vectors<Avx512, 64> {
   static constexpr uint32_t kTileColumns = 4;
+  static constexpr uint32_t kStreamColumns = 8;
 
   template <class V>
   NF_INLINE static __m512i raw(V v) {

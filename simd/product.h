@@ -1,6 +1,6 @@
 // simd/product.h: matrix products, written once for every vector instruction set and tensor type.
 //
-// One token is bound by memory, so it multiplies each slice of weights as soon as that is unpacked. A batch is bound by
+// A few tokens are bound by memory, so they meet each slice of weights as soon as that is unpacked. A batch is bound by
 // multiplies, so it unpacks a few rows into a panel and then runs all its tokens against them.
 #pragma once
 
@@ -69,14 +69,18 @@ class Products {
 
   template <class Type, class Slice, uint32_t Limbs, class Streamed = Slice>
   static void run(const Product& product) {
-    const uint32_t tile = product.tokens == 1 ? kRows : Slice::kRowVectors * kRows;
+    constexpr uint32_t kMostStreamed = Type::kIsFloat ? 1 : Isa::kStreamColumns / Limbs;
+    const uint32_t tile = product.tokens <= kMostStreamed ? kRows : Slice::kRowVectors * kRows;
     for (uint32_t next = 0; next < product.matrix.rows; next += tile) {
       const uint32_t row = min(next, product.matrix.rows - tile);  // a last, short tile goes over some rows again
       if (product.tokens == 1) {
-        stream<Type, Streamed, Limbs>(product, row);
-      } else {
+        stream<Type, Streamed, Limbs, 1>(product, row);
+      } else if (product.tokens > kMostStreamed) {
         fill_panel<Type, Slice>(product, row);
         use_panel<Slice, Limbs>(product, row, kZeroBits<Type>);
+      } else if constexpr (kMostStreamed > 1) {
+        constexpr uint32_t kFewer = max(kMostStreamed / 2, 2U);  // only two sizes have code of their own
+        (product.tokens > kFewer ? stream<Type, Slice, Limbs, kMostStreamed> : stream<Type, Slice, Limbs, kFewer>)(product, row);
       }
     }
   }
@@ -110,26 +114,45 @@ class Products {
     }
   }
 
-  template <class Type, class Slice, uint32_t Limbs>
+  // With fewer than `Tokens`, the last one fills the other places.
+  template <class Type, class Slice, uint32_t Limbs, uint32_t Tokens>
   [[gnu::flatten, gnu::noinline]] static void stream(const Product& product, uint32_t row) {
-    const typename Slice::Block* columns[Limbs];
+    const typename Slice::Block* columns[Tokens * Limbs];
+    const Spill* spills[Tokens];
+    uint32_t next_spill = UINT32_MAX;
     NF_UNROLL
-    for (uint32_t c = 0; c < Limbs; ++c)
-      columns[c] = product.inputs->column<typename Slice::Block>(product.input(0) * Limbs + c);
-    const Spill* spill = product.inputs->tokens[product.input(0)].spills;
-    Totals<Isa> totals[Limbs][1]{};
+    for (uint32_t t = 0; t < Tokens; ++t) {
+      const uint32_t input = product.input(min(t, product.tokens - 1));
+      NF_UNROLL
+      for (uint32_t limb = 0; limb < Limbs; ++limb) {
+        columns[t * Limbs + limb] = product.inputs->column<typename Slice::Block>(input * Limbs + limb);
+      }
+      spills[t] = product.inputs->tokens[input].spills;
+      next_spill = min(next_spill, spills[t]->index);
+    }
+    Totals<Isa> totals[Tokens * Limbs][1]{};
+    Totals<Isa> spilled[Tokens]{};
     unpack<Type, Slice>(product.matrix, row, [&](const Slice& slice, uint32_t at) {
       if constexpr (Slice::kHasSpills) {
-        if (spill->index < at + Slice::kValues) [[unlikely]] {
+        if (next_spill < at + Slice::kValues) [[unlikely]] {
           Slice in_memory = slice;
-          for (const Slice* copied = displaced(&in_memory, 0); spill->index < at + Slice::kValues; ++spill) {
-            totals[Limbs - 1][0].add_each(copied->weight(spill->index - at, kZeroBits<Type>), spill->value);
+          const Slice* copied = displaced(&in_memory, 0);
+          next_spill = UINT32_MAX;
+          for (uint32_t t = 0; t < Tokens; ++t) {
+            for (; spills[t]->index < at + Slice::kValues; ++spills[t]) {
+              spilled[t].add_each(copied->weight(spills[t]->index - at, kZeroBits<Type>), spills[t]->value);
+            }
+            next_spill = min(next_spill, spills[t]->index);
           }
         }
       }
       Slice::multiply(&slice, columns, at, kZeroBits<Type>, totals);
     });
-    write<Limbs>(product, 0, row, totals[0][0], totals[Limbs - 1][0]);
+    NF_UNROLL
+    for (uint32_t t = 0; t < Tokens; ++t) {
+      const Totals<Isa>& top = totals[t * Limbs + Limbs - 1][0];
+      if (t < product.tokens) write<Limbs>(product, t, row, totals[t * Limbs][0], {top.even + spilled[t].even, top.odd + spilled[t].odd});
+    }
   }
 
   template <class Type, class Slice>
