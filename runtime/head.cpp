@@ -1,7 +1,7 @@
 // runtime/head.cpp: logits, either all of them or just the few that a sampler can pick.
 //
-// The few come from a coarse pass with an 8-bit input, which reads the same weights with half the work. A row's error
-// is at most its largest weight times the sum of the input's rounding errors, so only the rows that could reach the top
+// The few come from a rough pass with a 16-bit input, which reads the same weights with half the work. A row's error is
+// at most its largest weight times the sum of the input's rounding errors, so only the rows that could reach the top
 // need the exact product.
 #include "fixedpoint/elementary.h"
 #include "runtime/pass.h"
@@ -10,7 +10,7 @@ namespace nf {
 namespace {
 
 constexpr int kLogitShift = 2 * kFractionBits - kLogitFractionBits;
-constexpr int kCoarseBits = 30;  // a coarse logit and its margin stay below this, so the exact one is in range
+constexpr int kRoughBits = 30;  // a rough logit and its margin stay below this, so the exact one is in range
 constexpr uint32_t kLeastTokensForAnyKernels = 2;  // with so many, multiplies bind even the widest
 
 // cap * tanh(logit / cap)
@@ -71,16 +71,16 @@ void Pass::project_logits(Vectors x, const Weights& head) {
 
 bool Pass::project_rough_logits(Vectors x, const Model& model) {
   const Weights& head = model.head;
-  const bool pays = kernels_->coarse_head || tokens_ >= kLeastTokensForAnyKernels;
+  const bool pays = kernels_->rough_head || tokens_ >= kLeastTokensForAnyKernels;
   if (!pays || model.head_bounds.empty() || config_->logit_cap.mantissa != 0 || observed()) return false;
-  if (kernels_->form_for(head.weight, Precision::kEightBit) != Form::kBytes) return false;
+  if (kernels_->form_for(head.weight, Precision::kRough) != Form::kWords) return false;
   const uint32_t tokens = tokens_;
   const Projection projection{head, {}, Step::kLogits};
-  prepare(Stage::kHead, x, {&projection, 1}, Precision::kEightBit);
+  prepare(Stage::kHead, x, {&projection, 1}, Precision::kRough);
   for_tasks(multiplier_.task_count(head.weight), [&](uint32_t task, Worker& worker) {
     const RowRange rows = multiplier_.task_rows(head.weight, task);
     multiply_head(head, rows, worker);
-    if (kernels_->magnitudes(worker.values, size_t{tokens} * rows.count) >> kCoarseBits != 0) worker.failed_token = 0;
+    if (kernels_->magnitudes(worker.values, size_t{tokens} * rows.count) >> kRoughBits != 0) worker.failed_token = 0;
     for (size_t token = 0; token < tokens; ++token) {
       kernels_->narrow(worker.values + token * rows.count, rows_[token].logits + rows.first, rows.count);
     }
@@ -97,19 +97,22 @@ bool Pass::refine_logits(Vectors x, const Model& model, uint32_t count) {
   int32_t* const logits = rows_[0].logits;
   if (count > kMostTopLogits) return false;
   begin(Stage::kInputs);
-  const auto error = static_cast<int64_t>(multiplier_.rounding_error(x, workers_[0].scratch));
+  const int exponent = rough_exponent(kernels_->magnitudes(x[0], x.width));
+  int64_t error = 0;
+  for (const int64_t value : Span(x[0], x.width)) error += abs(value - (rough_code(value, exponent) << exponent));
   const auto margin = [error](uint64_t bound) {
     return multiply_saturating(static_cast<int64_t>(bound), error, kLogitShift) + 2;
   };
   const int64_t widest_margin = margin(head.weight.bound);
-  if (widest_margin >> kCoarseBits != 0) return false;
+  if (widest_margin >> kRoughBits != 0) return false;
 
-  // At least `count` logits reach the least exact one among the coarse pass's best.
+  // At least `count` logits reach the least exact one among the rough pass's best.
   const Projection projection{head, {}, Step::kLogits};
   prepare(Stage::kHead, x, {&projection, 1}, Precision::kLossless);
   if (!status_.ok()) return true;
   const auto rescore = [&](uint32_t row, uint32_t end, Worker& worker) {
-    const RowRange tile{min(row - row % kernels_->row_tile, end - kernels_->row_tile), kernels_->row_tile};
+    const uint32_t least = kernels_->row_tile / 2;
+    const RowRange tile{min(row - row % least, end - least), least};
     multiply_head(head, tile, worker);
     kernels_->narrow(worker.values, logits + tile.first, tile.count);
     return tile.first + tile.count;

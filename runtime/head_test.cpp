@@ -1,4 +1,4 @@
-// runtime/head_test.cpp: the coarse pass over the head changes nothing that a sampler can see.
+// runtime/head_test.cpp: the rough pass over the head changes nothing that a sampler can see.
 #include <doctest/doctest.h>
 
 #include <algorithm>
@@ -13,7 +13,7 @@
 namespace nf {
 namespace {
 
-// Rows that fit no tile, and enough of them for the coarse pass.
+// Rows that fit no tile, and enough of them for the rough pass.
 constexpr uint32_t kVocabulary = 5003;
 
 std::vector<int32_t> top_logits(Context& context, uint32_t count) {
@@ -43,7 +43,7 @@ TEST_CASE("the largest logits are exact, and the others are smaller, on every ke
           if (max(exact[i], quick[i]) >= sorted[count - 1] && quick[i] != exact[i]) ++wrong;
         }
         CHECK(wrong == 0);
-        if (count == 1) CHECK((quick != exact) == kernels->coarse_head);
+        if (count == 1) CHECK((quick != exact) == kernels->rough_head);
       }
       CHECK(context.eight_bit_products() == 0);
     }

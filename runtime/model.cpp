@@ -9,7 +9,7 @@ namespace {
 
 constexpr Text kEmbeddingName = "token_embd.weight";
 constexpr Text kHeadName = "output.weight";
-constexpr uint32_t kLeastCoarseRows = 4096;
+constexpr uint32_t kLeastRoughRows = 4096;
 
 enum Has : uint8_t { kNothing = 0, kWeight = 1, kMaybeWeight = 2, kBias = 4, kMaybeBias = 8 };
 
@@ -162,7 +162,7 @@ Status find_bound(Matrix& matrix, Span<uint32_t> row_bounds, const Executor& exe
         const uint64_t bound =
             weight_bound(matrix.type, {matrix.row(row), size_t{min(step, end - row)} * matrix.row_bytes});
         if (!row_bounds.empty())
-          row_bounds[row] = static_cast<uint32_t>(bound);  // a wider one rules out the coarse pass
+          row_bounds[row] = static_cast<uint32_t>(bound);  // a wider one rules out the rough pass
         largest = max(largest, bound);
       }
       bounds[slice] = largest;
@@ -282,7 +282,7 @@ Status Model::plan(Span<const gguf::File> parts, Arena& arena, Poll poll) {
             .a = vocabulary,
             .b = Config::kMaxVocabulary};
   }
-  head_bounds = arena.take<uint32_t>(quantised_head && vocabulary >= kLeastCoarseRows ? vocabulary : 0);
+  head_bounds = arena.take<uint32_t>(quantised_head && vocabulary >= kLeastRoughRows ? vocabulary : 0);
   layers = arena.take<Layer>(config.layers);
   if (config.has_latent()) turned_keys = arena.take<uint8_t>(turned_key_bytes(config));
   rotation.plan(config.rotated_size, arena);

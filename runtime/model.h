@@ -33,7 +33,7 @@ struct Model {
   Weights embedding, position_embedding, rotation_divisors, output_norm;
   Weights head;
   bool tied_head = true;       // its weight is the embedding
-  Span<uint32_t> head_bounds;  // weight_bound of each row, for the coarse pass; empty for a small or float head
+  Span<uint32_t> head_bounds;  // weight_bound of each row, for the rough pass; empty for a small or float head
   Span<Layer> layers;
   Span<uint8_t> turned_keys;  // see runtime/turned_keys.h
   Rotation rotation, window_rotation;

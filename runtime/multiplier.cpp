@@ -8,6 +8,7 @@ bool is_eight_bit(Form form) { return form == Form::kPlainRounded || form == For
 
 // The form to try when a bound fails. The plain ones hold anything.
 Form roomier(Form form) {
+  if (form == Form::kWords) return Form::kWordLimbs;
   if (form == Form::kLongs) return Form::kLongLimbs;
   return is_eight_bit(form) ? Form::kPlainRounded : Form::kPlain;
 }
@@ -20,8 +21,8 @@ uint64_t Multiplier::plan(const Kernels& kernels, bool eight_bit, Span<const Ext
   for (size_t i = 0; i < kFormCount; ++i) {
     const auto form = static_cast<Form>(i);
     const bool readable = vectorised() || form == Form::kPlain || form == Form::kPlainRounded;
-    if (readable)
-      forms_[i].plan(form, eight_bit || !is_eight_bit(form) ? inputs : inputs.first(vectorised() ? 1 : 0), arena);
+    if (readable && (eight_bit || !is_eight_bit(form)))
+      forms_[i].plan(form, form == Form::kWords ? inputs.first(1) : inputs, arena);
   }
   uint32_t most_width = 0;
   for (const Extent& extent : inputs) most_width = max(most_width, extent.width);
@@ -72,15 +73,6 @@ Status Multiplier::prepare(Vectors x, uint32_t vectors, Span<const Matrix* const
     if (is_eight_bit(chosen_[which]->form)) ++eight_bit_matrices_;
   }
   return {};
-}
-
-uint64_t Multiplier::rounding_error(Vectors x, void* scratch) {
-  Operands& rounded = forms_[static_cast<size_t>(Form::kPlainRounded)];
-  rounded.width = rounded.stride = x.width;
-  kernels_->prepare(rounded, 0, x[0], static_cast<int32_t*>(scratch));
-  uint64_t sum = 0;
-  for (uint32_t i = 0; i < x.width; ++i) sum += magnitude(x[0][i] - static_cast<const int64_t*>(rounded.blocks)[i]);
-  return sum;
 }
 
 }  // namespace nf

@@ -31,8 +31,8 @@ class Multiplier {
  public:
   static constexpr size_t kMostMatrices = 3;
 
-  // Returns the scratch, in bytes, that each worker needs. The first extent is that of the head's inputs, which may be
-  // rounded to 8 bits in any mode.
+  // Returns the scratch, in bytes, that each worker needs. The first extent is that of the head's inputs, the only ones
+  // that may be rough.
   uint64_t plan(const Kernels& kernels, bool eight_bit, Span<const Extent> inputs, Arena& arena);
 
   // `x` must not change until the last product. `scratch` holds `scratch_bytes` for each worker.
@@ -62,8 +62,6 @@ class Multiplier {
 
   // How many of the prepared matrices meet rounded inputs.
   uint32_t eight_bit_matrices() const { return eight_bit_matrices_; }
-  // The sum of what the 8-bit rule changes in the first vector. It spoils anything that was prepared.
-  uint64_t rounding_error(Vectors x, void* scratch);
 
  private:
   static constexpr uint32_t kMostTaskRows = 128;

@@ -135,7 +135,7 @@ class Pass {
 
   // These three write to the rows' `logits`. This is the lossless product of x and the head, rounded once to Q20.
   void project_logits(Vectors x, const Weights& head);
-  // With x rounded to 8 bits. False if that would not be quicker, or came too near the end of the range.
+  // With x cut to 16 bits. False if that would not be quicker, or came too near the end of the range.
   bool project_rough_logits(Vectors x, const Model& model);
   // For one token, as in Forward::refine. False if that cannot be proved.
   static constexpr uint32_t kMostTopLogits = 160;

@@ -24,7 +24,8 @@ struct Routed {
     std::vector<Dyadic> factors(experts.used);
     route(experts, fixed(outputs).data(), preferences.empty() ? nullptr : fixed(preferences).data(), scratch.data(),
           chosen.data(), factors.data());
-    for (const Dyadic factor : factors) weights.push_back(std::ldexp(static_cast<double>(factor.mantissa), factor.exponent));
+    for (const Dyadic factor : factors)
+      weights.push_back(std::ldexp(static_cast<double>(factor.mantissa), factor.exponent));
   }
 
   bool weighs(size_t rank, double wanted) const { return std::abs(weights[rank] - wanted) <= 3e-8 * wanted; }

@@ -82,7 +82,8 @@ TEST_CASE("right and wrong guesses in any company give the bits of a lone run, i
     for (const Mode mode : kAllModes) {
       INFO(std::string(architecture.name), ", mode ", static_cast<int>(mode));
       std::deque<Twins> sequences;
-      for (const uint32_t batch : {1U, 19U, 6U}) sequences.emplace_back(model, ContextOptions{mode, 48, batch, best}, ++seed * 7);
+      for (const uint32_t batch : {1U, 19U, 6U})
+        sequences.emplace_back(model, ContextOptions{mode, 48, batch, best}, ++seed * 7);
       CHECK(run_in_company(sequences, seed) > 4);
     }
   }
@@ -96,7 +97,8 @@ TEST_CASE("contexts of other models, modes, kernels and capacities may be listed
   for (const Kernels* kernels : testing::runnable_kernel_sets()) {
     for (const Mode mode : {Mode::kLossless, Mode::kW8a8}) {
       sequences.emplace_back(small, ContextOptions{mode, Twins::kLength, 9, kernels}, ++seed);
-      sequences.emplace_back(kernels == &kPortableKernels ? small : wordy, ContextOptions{mode, 300, 8, kernels}, ++seed);
+      sequences.emplace_back(kernels == &kPortableKernels ? small : wordy, ContextOptions{mode, 300, 8, kernels},
+                             ++seed);
     }
   }
   CHECK(run_in_company(sequences, 1) > 4);

@@ -10,7 +10,8 @@ namespace {
 nf_generation generation_of(uint32_t max_tokens, uint32_t temperature) {
   nf_generation generation{};
   generation.max_tokens = max_tokens;
-  generation.sampling = {.ignore_eos = 1, .repeat_penalty = 0, .top_k = 2, .top_p = 0, .min_p = 0, .temperature = temperature, .seed = 3};
+  generation.sampling = {
+      .ignore_eos = 1, .repeat_penalty = 0, .top_k = 2, .top_p = 0, .min_p = 0, .temperature = temperature, .seed = 3};
   return generation;
 }
 
@@ -60,7 +61,9 @@ TEST_CASE("sequences that join and leave between steps each end as they would al
   const SeededModel model;
   std::deque<Prompted> sessions;
   std::vector<nf_context*> contexts;
-  const auto generation_for = [](size_t i) { return generation_of(i == 2 ? 0 : 30 - 5 * static_cast<uint32_t>(i), i % 2 * 50 * NF_MILLION); };
+  const auto generation_for = [](size_t i) {
+    return generation_of(i == 2 ? 0 : 30 - 5 * static_cast<uint32_t>(i), i % 2 * 50 * NF_MILLION);
+  };
   for (uint32_t step = 0; step < 128; ++step) {
     if (step % 3 == 0 && sessions.size() < 5) {
       const nf_generation generation = generation_for(sessions.size());

@@ -15,7 +15,7 @@ constexpr Kernels kernel_set(const char* name, CpuFeatures needs, Kernels::Probe
           .needs = needs,
           .row_tile = Multiplies::kRowTile,
           .panel_bytes_per_column = Multiplies::kPanelBytesPerColumn,
-          .coarse_head = Multiplies::kCoarseHead,
+          .rough_head = Multiplies::kRoughHead,
           .form_for = Multiplies::form_for,
           .prepare = Inputs::prepare,
           .multiply = Multiplies::multiply,

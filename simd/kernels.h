@@ -12,7 +12,7 @@ namespace nf {
 
 // out[result * stride + row] = matrix row · vector / 2^shift: the exact sum, rounded once, held within ±2^62.
 struct Product {
-  Matrix matrix;  // at least a `row_tile` of rows, unless the form is a plain one
+  Matrix matrix;  // at least a `row_tile` of rows, or half of one for one token, unless the form is a plain one
   const Operands* inputs;
   uint32_t tokens;
   int shift;
@@ -32,7 +32,7 @@ struct Kernels {
   CpuFeatures needs;
   uint32_t row_tile;
   uint32_t panel_bytes_per_column;
-  bool coarse_head;  // whether one token's lossless product is bound by multiplies, so that a coarse pass saves time
+  bool rough_head;  // whether one token's lossless product is bound by multiplies, so that a rough one saves time
 
   // Products. `prepare` writes one vector of a batch, in any form but kPlain; its scratch is `prepare_scratch(width)`
   // values.

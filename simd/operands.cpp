@@ -15,9 +15,11 @@ void Operands::plan(Form wanted, Span<const Extent> extents, Arena& arena) {
     width = extent.width;
     const uint64_t column = form == Form::kPlainRounded ? width * sizeof(int64_t)
                             : form == Form::kBytes      ? blocks_per_column<ByteBlock>() * sizeof(ByteBlock)
-                            : form == Form::kWordLimbs  ? blocks_per_column<WordBlock>() * sizeof(WordBlock)
+                            : form <= Form::kWordLimbs  ? blocks_per_column<WordBlock>() * sizeof(WordBlock)
                                                         : blocks_per_column<LongBlock>() * sizeof(LongBlock);
-    bytes = max(bytes, extent.vectors * limbs(form) * column);
+    const uint64_t columns =
+        form == Form::kWords ? round_up<uint64_t>(extent.vectors, 2) : extent.vectors * limbs(form);
+    bytes = max(bytes, columns * column);
     vectors = max(vectors, extent.vectors);
     spill_count = max(spill_count, extent.vectors * most_spills(form, width));
   }

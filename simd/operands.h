@@ -6,27 +6,36 @@
 #pragma once
 
 #include "fixedpoint/arena.h"
+#include "fixedpoint/round.h"
 #include "simd/matrix.h"
 
 namespace nf {
 
-enum class Precision : uint8_t { kLossless, kEightBit };
+// kRough allows rough_code, where that is quicker. No result may depend on it.
+enum class Precision : uint8_t { kLossless, kEightBit, kRough };
 
 enum class Form : uint8_t {
   kPlain,         // the Q24 values as they are: the portable lossless form
   kPlainRounded,  // Q24 values after the 8-bit rule: the portable 8-bit form
   kBytes,         // 8-bit: a column of ByteBlocks
+  kWords,         // rough: a column of WordBlocks
   kWordLimbs,     // lossless: two columns of WordBlocks
   kLongs,         // lossless, for float weights: a column of int32_t
   kLongLimbs,     // the same in two columns, for inputs that are too large for one
 };
-inline constexpr size_t kFormCount = 6;
+inline constexpr size_t kFormCount = 7;
 
 inline constexpr uint32_t kBlockValues = 32;
 inline constexpr uint32_t kMostChunkValues = 16 * kBlockValues;  // the 8-bit rule works on this many at once
 inline constexpr uint32_t kMostExactValues = 8;  // the largest values of a vector, which the 8-bit rule spills
 inline constexpr int kEightBitValueBits = 18;    // a code times its multiplier is below 2^18
 inline constexpr int kLimbBits = 16;
+
+// A rough vector is 16-bit codes times 2^exponent. `magnitudes` is the OR of those of its values.
+NF_INLINE constexpr int rough_exponent(uint64_t magnitudes) { return max(bit_width(magnitudes) - (kLimbBits - 1), 0); }
+NF_INLINE constexpr int64_t rough_code(int64_t x, int exponent) {
+  return min(round_shift(x, exponent), int64_t{INT16_MAX});
+}
 
 // `sums` are those of the first 16 values, the last 16 and all 32. They pay for the weights' zero points and offsets.
 struct ByteBlock {

@@ -119,7 +119,7 @@ int64_t narrow_dot(const uint8_t* row, const int64_t* x, uint32_t columns) {
 
 struct PlainProducts {
   static constexpr uint32_t kRowTile = 1;
-  static constexpr bool kCoarseHead = false;
+  static constexpr bool kRoughHead = false;
   static constexpr uint32_t kPanelBytesPerColumn = 0;
 
   static Form form_for(const Matrix& matrix, Precision precision) {

@@ -20,6 +20,8 @@ class Prepare {
     Spill* end = spills;
     if (inputs.form == Form::kBytes) {
       end = bytes(x, inputs.width, scratch, inputs.column<ByteBlock>(token), operand);
+    } else if (inputs.form == Form::kWords) {
+      words(x, inputs.width, inputs.column<WordBlock>(token), operand);
     } else if (inputs.form == Form::kWordLimbs) {
       end = word_limbs(x, inputs.width, inputs.column<WordBlock>(2 * token), spills);
     } else {
@@ -71,6 +73,16 @@ class Prepare {
     if (vector.exponent > kFractionBits) operand.weight = kUnfit;
     copy(vector.spills, vector.spill_count, operand.spills);
     return operand.spills + vector.spill_count;
+  }
+
+  static void words(const int64_t* x, uint32_t width, WordBlock* column, Operand& operand) {
+    const int exponent = operand.exponent = rough_exponent(Elementwise<Isa>::magnitudes(x, width));
+    if (exponent > kFractionBits) operand.weight = kUnfit;
+    for (uint32_t index = 0; index < width / kBlockValues; ++index, x += kBlockValues) {
+      int32_t codes[kBlockValues];
+      for (uint32_t i = 0; i < kBlockValues; ++i) codes[i] = static_cast<int32_t>(rough_code(x[i], exponent));
+      write_low_halves(codes, column[index]);
+    }
   }
 
   // x = low + high * 2^16, with the low limb within ±2^15. The high one is the low half of the result.

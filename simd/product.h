@@ -24,7 +24,7 @@ class Products {
 
  public:
   static constexpr uint32_t kRowTile = 2 * kRows;
-  static constexpr bool kCoarseHead = sizeof(I32) < 64;
+  static constexpr bool kRoughHead = sizeof(I32) < 64;
   static constexpr uint32_t kPanelBytesPerColumn = kRowTile * sizeof(int32_t);
 
   static Form form_for(const Matrix& matrix, Precision precision) {
@@ -32,7 +32,8 @@ class Products {
     if (matrix.rows < kRowTile || matrix.columns < LongBlock::kValues) return form;
     blocks::Types::visit(matrix.type, [&]<class Type>(Type) {
       if (bit_width(matrix.bound) > kLaneWeightBits<Type>) return;
-      form = Type::kIsFloat ? Form::kLongs : precision == Precision::kLossless ? Form::kWordLimbs : Form::kBytes;
+      const Form wide = precision == Precision::kRough ? Form::kWords : Form::kWordLimbs;
+      form = Type::kIsFloat ? Form::kLongs : precision == Precision::kEightBit ? Form::kBytes : wide;
     });
     return form;
   }
@@ -46,7 +47,7 @@ class Products {
     blocks::Types::visit(product.matrix.type, [&]<class Type>(Type) {
       if constexpr (Type::kIsFloat) {
         form == Form::kLongs ? run<Type, FloatSlice<Isa>, 1>(product) : run<Type, FloatSlice<Isa>, 2>(product);
-      } else if (form == Form::kWordLimbs) {
+      } else if (form != Form::kBytes) {
         using Streamed = WordStream<Isa, Type::kGroup, correction<Type>(Type::kZero == 128)>;
         run<Type, WordSlice<Isa, Type::kGroup, correction<Type>(true)>, 2, Streamed>(product);
       } else {
@@ -67,20 +68,28 @@ class Products {
   template <class Type>
   static constexpr int kZeroBits = bit_width(Type::kZero) - 1;
 
+  // Two rough vectors take one turn, in the code that is there for the two limbs of one.
+  NF_INLINE static uint32_t turns(const Product& product) {
+    return product.inputs->form == Form::kWords ? (product.tokens + 1) / 2 : product.tokens;
+  }
+
   template <class Type, class Slice, uint32_t Limbs, class Streamed = Slice>
   static void run(const Product& product) {
     constexpr uint32_t kMostStreamed = Type::kIsFloat ? 1 : Isa::kStreamColumns / Limbs;
-    const uint32_t tile = product.tokens <= kMostStreamed ? kRows : Slice::kRowVectors * kRows;
+    const uint32_t count = turns(product);
+    const uint32_t tile = count <= kMostStreamed ? kRows : Slice::kRowVectors * kRows;
     for (uint32_t next = 0; next < product.matrix.rows; next += tile) {
       const uint32_t row = min(next, product.matrix.rows - tile);  // a last, short tile goes over some rows again
-      if (product.tokens == 1) {
-        stream<Type, Streamed, Limbs, 1>(product, row);
-      } else if (product.tokens > kMostStreamed) {
+      if (count == 1) {
+        constexpr uint32_t kRoughLimbs = kRoughHead && !Type::kIsFloat ? 1 : Limbs;
+        const bool lone = product.tokens == 1 && product.inputs->form == Form::kWords;
+        (lone ? stream<Type, Streamed, kRoughLimbs, 1> : stream<Type, Streamed, Limbs, 1>)(product, row);
+      } else if (count > kMostStreamed) {
         fill_panel<Type, Slice>(product, row);
         use_panel<Slice, Limbs>(product, row, kZeroBits<Type>);
       } else if constexpr (kMostStreamed > 1) {
         constexpr uint32_t kFewer = max(kMostStreamed / 2, 2U);  // only two sizes have code of their own
-        (product.tokens > kFewer ? stream<Type, Slice, Limbs, kMostStreamed> : stream<Type, Slice, Limbs, kFewer>)(product, row);
+        (count > kFewer ? stream<Type, Slice, Limbs, kMostStreamed> : stream<Type, Slice, Limbs, kFewer>)(product, row);
       }
     }
   }
@@ -122,7 +131,7 @@ class Products {
     uint32_t next_spill = UINT32_MAX;
     NF_UNROLL
     for (uint32_t t = 0; t < Tokens; ++t) {
-      const uint32_t input = product.input(min(t, product.tokens - 1));
+      const uint32_t input = product.input(min(t, turns(product) - 1));
       NF_UNROLL
       for (uint32_t limb = 0; limb < Limbs; ++limb) {
         columns[t * Limbs + limb] = product.inputs->column<typename Slice::Block>(input * Limbs + limb);
@@ -151,7 +160,8 @@ class Products {
     NF_UNROLL
     for (uint32_t t = 0; t < Tokens; ++t) {
       const Totals<Isa>& top = totals[t * Limbs + Limbs - 1][0];
-      if (t < product.tokens) write<Limbs>(product, t, row, totals[t * Limbs][0], {top.even + spilled[t].even, top.odd + spilled[t].odd});
+      if (t < turns(product))
+        write<Limbs>(product, t, row, totals[t * Limbs][0], {top.even + spilled[t].even, top.odd + spilled[t].odd});
     }
   }
 
@@ -171,7 +181,7 @@ class Products {
     const size_t panel_bytes = size_t{Slice::kRowVectors} * kRows * product.matrix.row_bytes;
     const uintptr_t next_panel = reinterpret_cast<uintptr_t>(product.matrix.row(row)) + panel_bytes;
     Upcoming upcoming{next_panel + panel_bytes / 2, next_panel + panel_bytes * 3 / 2};
-    for_runs<Slice::kMostColumns / Limbs>(product.tokens, [&]<class Count>(Count, uint32_t token) {
+    for_runs<Slice::kMostColumns / Limbs>(turns(product), [&]<class Count>(Count, uint32_t token) {
       upcoming.next = tile<Slice, Limbs, Count::kValue>(product, row, token, zero_bits, upcoming);
     });
   }
@@ -218,13 +228,23 @@ class Products {
   // Rounding down the low limb's total drops only bits that cannot reach the result, so this still rounds once.
   template <uint32_t Limbs>
   NF_INLINE static void write(const Product& product, uint32_t token, uint32_t row, Totals<Isa> low, Totals<Isa> high) {
-    const int shift = product.shift - (Limbs == 2 ? kLimbBits : product.inputs->tokens[product.input(token)].exponent);
-    const auto rounded = [shift](I64 low_total, I64 high_total) {
-      return round_shift(Limbs == 2 ? high_total + (low_total >> kLimbBits) : low_total, shift);
+    const auto put = [&](uint32_t which, int exponent, I64 even, I64 odd) {
+      int64_t* out = product.out + product.result(which) * product.stride + row;
+      store(out, round_shift(even, product.shift - exponent));
+      store(out + kRows / 2, round_shift(odd, product.shift - exponent));
     };
-    int64_t* out = product.out + product.result(token) * product.stride + row;
-    store(out, rounded(as<I64>(low.even), as<I64>(high.even)));
-    store(out + kRows / 2, rounded(as<I64>(low.odd), as<I64>(high.odd)));
+    const auto put_column = [&](uint32_t which, const Totals<Isa>& total) {
+      put(which, product.inputs->tokens[product.input(which)].exponent, as<I64>(total.even), as<I64>(total.odd));
+    };
+    if constexpr (Limbs == 1) {
+      put_column(token, high);
+    } else if (product.inputs->form == Form::kWords) {
+      put_column(2 * token, low);
+      if (2 * token + 1 < product.tokens) put_column(2 * token + 1, high);
+    } else {
+      put(token, kLimbBits, as<I64>(high.even) + (as<I64>(low.even) >> kLimbBits),
+          as<I64>(high.odd) + (as<I64>(low.odd) >> kLimbBits));
+    }
   }
 };
 

@@ -55,11 +55,14 @@ struct WordStream : Stream<Isa, Values, Corrects> {
   using I32 = typename Isa::I32;
   using Block = WordBlock;
 
-  NF_INLINE static void multiply(const WordStream* slice, const Block* const (&limbs)[2], uint32_t at, int zero_bits,
-                                 Totals<Isa> (&totals)[2][1]) {
-    const size_t offset = at / kBlockValues * sizeof(Block);
-    const Block* blocks[] = {displaced(limbs[0], offset), displaced(limbs[1], offset)};
-    blocks::Quad<I32> sums[2]{};
+  template <uint32_t Limbs>
+  NF_INLINE static void multiply(const WordStream* slice, const Block* const (&limbs)[Limbs], uint32_t at,
+                                 int zero_bits, Totals<Isa> (&totals)[Limbs][1]) {
+    const Block* blocks[Limbs];
+    NF_UNROLL
+    for (uint32_t limb = 0; limb < Limbs; ++limb)
+      blocks[limb] = displaced(limbs[limb], at / kBlockValues * sizeof(Block));
+    blocks::Quad<I32> sums[Limbs]{};
     NF_UNROLL
     for (uint32_t i = 0; i < Values / 2; ++i) {
       const uint32_t quad = i / 8;
@@ -69,13 +72,13 @@ struct WordStream : Stream<Isa, Values, Corrects> {
                             ? Isa::signed_words(bytes ^ as<int32_t>(128 * blocks::kEachByte), odd)
                             : WordStream::words(bytes, odd);
       NF_UNROLL
-      for (uint32_t limb = 0; limb < 2; ++limb) {
+      for (uint32_t limb = 0; limb < Limbs; ++limb) {
         I32& sum = sums[limb].words[i % 4];
         sum = Isa::dot_words(sum, codes, Isa::repeat(blocks[limb]->values[odd] + 8 * (WordStream::half(at) + quad)));
       }
     }
     NF_UNROLL
-    for (uint32_t limb = 0; limb < 2; ++limb) {
+    for (uint32_t limb = 0; limb < Limbs; ++limb) {
       slice->fold(sum_rows<Isa>(sums[limb], Add{}), blocks[limb]->sums[WordStream::sum_index(at)], zero_bits,
                   totals[limb][0]);
     }
