@@ -10,7 +10,9 @@ constexpr uint32_t kMaxWorkers = 1024;
 }  // namespace
 
 Status Context::plan(const Model& model, const ContextOptions& options, Arena& arena) {
-  *this = {};
+  tokens_ = {};
+  size_ = 0;
+  forget_from(0);
   const Config& config = model.config;
   if (config.architecture == nullptr) return {Code::kBadArgument, "the model was not planned"};
   if (options.mode > Mode::kHybrid) return {Code::kBadArgument, "there is no such mode"};
@@ -97,7 +99,8 @@ Status Context::top_logits(uint32_t count, Span<const int32_t>& row) {
     NF_TRY(forward_.logits(head_input(last), last, 1, logits_at(last), rough));
     outputs_.rough |= bit;
   }
-  if (rough) NF_TRY(forward_.refine(head_input(last), last, max<uint32_t>(count, 1), logits_at(last), rough));
+  if (kHasVectorKernels && rough)
+    NF_TRY(forward_.refine(head_input(last), last, max<uint32_t>(count, 1), logits_at(last), rough));
   if (!rough) outputs_.exact |= bit;
   row = {logits_at(last), model_->config.vocabulary};
   return {};

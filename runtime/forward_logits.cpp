@@ -42,7 +42,7 @@ void Forward::start_head(uint32_t position, uint32_t count, int32_t* rows) {
 }
 
 Status Forward::run_head(const int64_t* inputs, bool& rough) {
-  rough = rough && pass_.project_rough_logits(head_vectors(inputs), *model_);
+  rough = kHasVectorKernels && rough && pass_.project_rough_logits(head_vectors(inputs), *model_);
   if (!rough) pass_.project_logits(head_vectors(inputs), model_->head);
   return pass_.status();
 }

@@ -4,16 +4,6 @@
 #include "runtime/handles.h"
 
 namespace nf {
-namespace {
-
-// Sharing saves reads of the weights, which never bind a processor that is short of room for code.
-#ifdef NF_SMALL_CODE
-constexpr bool kSharesPasses = false;
-#else
-constexpr bool kSharesPasses = true;
-#endif
-
-}  // namespace
 
 Status Picker::prepare(const nf_model& model, const nf_sampling& sampling) {
   sampling_ = sampling;
@@ -79,7 +69,7 @@ void Generator::advance() {
     if (!status.ok()) finish(status);
     if (status.ok() && context_->sequence.has_logits()) ++accepted;
   }
-  if (kSharesPasses) drafter_.learn(context_->sequence.tokens());
+  if (kHasVectorKernels) drafter_.learn(context_->sequence.tokens());
 }
 
 Status Generator::add_token() {
@@ -106,7 +96,7 @@ void Generator::finish(const Status& status) {
 }
 
 Status step(Span<nf_context* const> contexts) {
-  if constexpr (kSharesPasses) {
+  if constexpr (kHasVectorKernels) {  // plain products gain nothing from company
     SharedPass pass;
     for (nf_context* context : contexts) {
       if (context->generator.going()) context->generator.join(pass, static_cast<uint32_t>(contexts.size()));

@@ -2,6 +2,7 @@
 #include "runtime/model.h"
 
 #include "fixedpoint/round.h"
+#include "runtime/slots.h"
 #include "runtime/turned_keys.h"
 
 namespace nf {
@@ -11,114 +12,9 @@ constexpr Text kEmbeddingName = "token_embd.weight";
 constexpr Text kHeadName = "output.weight";
 constexpr uint32_t kLeastRoughRows = 4096;
 
-enum Has : uint8_t { kNothing = 0, kWeight = 1, kMaybeWeight = 2, kBias = 4, kMaybeBias = 8 };
-
-// A tensor name less its ".weight" or ".bias", and what the model expects of it. Only vectors have one column.
-struct Slot {
-  const char* name;
-  Weights* weights;
-  uint32_t rows;
-  uint32_t columns;
-  int has;
-  uint32_t stacked = 1;
-};
-
-int norm_parts(const Architecture& architecture) { return kWeight | (architecture.centred_norms ? kBias : kNothing); }
-
-template <class Visit>
-void for_global_slots(Model& model, Visit visit) {
-  const Config& c = model.config;
-  const bool learned = c.architecture->positions == Positions::kLearned;
-  const Slot slots[] = {
-      {"token_embd", &model.embedding, c.vocabulary, c.width, kWeight},
-      {"position_embd", &model.position_embedding, c.context_length, c.width, learned ? kWeight : kNothing},
-      {"rope_freqs", &model.rotation_divisors, c.rotated_size / 2, 1, learned ? kNothing : kMaybeWeight},
-      {"output_norm", &model.output_norm, c.width, 1, norm_parts(*c.architecture)},
-      {"output", &model.head, c.vocabulary, c.width, kMaybeWeight | kMaybeBias},
-  };
-  for (const Slot& slot : slots) visit(slot);
-}
-
-constexpr int kLinear = kWeight | kMaybeBias;
-
-template <class Visit>
-void for_latent_slots(const Config& c, Layer& layer, Visit visit) {
-  const LatentConfig& latent = c.latent;
-  const int narrowed = latent.query_size != 0 ? kWeight : kNothing;
-  const uint32_t plain = c.key_size - c.rotated_size;
-  const Slot slots[] = {
-      {"attn_q_a", &layer.query_latent, latent.query_size, c.width, narrowed},
-      {"attn_q_a_norm", &layer.query_latent_norm, latent.query_size, 1, narrowed},
-      narrowed != kNothing ? Slot{"attn_q_b", &layer.query, c.heads * c.key_size, latent.query_size, kWeight}
-                           : Slot{"attn_q", &layer.query, c.heads * c.key_size, c.width, kWeight},
-      {"attn_kv_a_mqa", &layer.latent, latent.size + c.rotated_size, c.width, kWeight},
-      {"attn_kv_a_norm", &layer.latent_norm, latent.size, 1, kWeight},
-      latent.expanding ? Slot{"attn_kv_b", &layer.key, plain, latent.size, kWeight, c.heads}
-                       : Slot{"attn_k_b", &layer.key, latent.size, plain, kWeight, c.heads},
-      {latent.expanding ? "attn_kv_b" : "attn_v_b", &layer.value, c.value_size, latent.size, kWeight, c.heads},
-  };
-  for (const Slot& slot : slots) visit(slot);
-}
-
-template <class Visit>
-void for_head_slots(const Config& c, Layer& layer, Visit visit) {
-  const int head_norm = c.architecture->head_norms ? kWeight : kNothing;
-  const int state = c.has_states() ? kWeight : kNothing;
-  const Slot slots[] = {
-      {"attn_q", &layer.query, c.heads * c.key_size, c.width, kLinear},
-      {"attn_k", &layer.key, c.kv_heads * c.key_size, c.width, kLinear},
-      {"attn_v", &layer.value, c.kv_heads * c.value_size, c.width, kLinear},
-      {"attn_q_norm", &layer.query_norm, c.key_size, 1, head_norm},
-      {"attn_k_norm", &layer.key_norm, c.key_size, 1, head_norm},
-      {"attn_54", &layer.state, c.state_size, c.width, state},
-      {"attn_gate", &layer.state_blend, 1, 1, state},
-  };
-  for (const Slot& slot : slots) visit(slot);
-}
-
-template <class Visit>
-void for_expert_slots(const Config& c, Layer& layer, Visit visit) {
-  const ExpertConfig& experts = c.experts;
-  const uint32_t shared_hidden = experts.shared * experts.hidden;
-  const int shared = experts.shared != 0 ? kWeight : kNothing;
-  const Slot slots[] = {
-      {"ffn_gate_inp", &layer.router, experts.count, c.width, kWeight},
-      {"exp_probs_b", &layer.router_preference, experts.count, 1,
-       c.architecture->keyed_routing ? kMaybeBias : kNothing},
-      {"ffn_gate_exps", &layer.expert_gate, experts.hidden, c.width, kWeight, experts.count},
-      {"ffn_up_exps", &layer.expert_up, experts.hidden, c.width, kWeight, experts.count},
-      {"ffn_down_exps", &layer.expert_down, c.width, experts.hidden, kWeight, experts.count},
-      {"ffn_gate_shexp", &layer.gate, shared_hidden, c.width, shared},
-      {"ffn_up_shexp", &layer.up, shared_hidden, c.width, shared},
-      {"ffn_down_shexp", &layer.down, c.width, shared_hidden, shared},
-  };
-  for (const Slot& slot : slots) visit(slot);
-}
-
-template <class Visit>
-void for_layer_slots(Model& model, uint32_t index, Visit visit) {
-  const Config& c = model.config;
-  const Architecture& a = *c.architecture;
-  Layer& layer = model.layers[index];
-  const int dense = c.has_experts(index) ? kNothing : kLinear;
-  const Slot slots[] = {
-      {"attn_norm", &layer.attention_norm, c.width, 1, norm_parts(a)},
-      {"attn_output", &layer.attention_output, c.width, c.heads * c.value_size, kLinear},
-      {"post_attention_norm", &layer.attention_output_norm, c.width, 1, a.output_norms ? kWeight : kNothing},
-      {"ffn_norm", &layer.feed_forward_norm, c.width, 1, norm_parts(a)},
-      {"ffn_gate", &layer.gate, c.hidden, c.width, a.gated ? dense : kNothing},
-      {"ffn_up", &layer.up, c.hidden, c.width, dense},
-      {"ffn_down", &layer.down, c.width, c.hidden, dense},
-      {"post_ffw_norm", &layer.feed_forward_output_norm, c.width, 1, a.output_norms ? kWeight : kNothing},
-  };
-  c.has_latent() ? for_latent_slots(c, layer, visit) : for_head_slots(c, layer, visit);
-  for (const Slot& slot : slots) visit(slot);
-  if (c.has_experts(index)) for_expert_slots(c, layer, visit);
-}
-
 // "blk.<layer>.<stem>.weight", and its relatives.
 struct Name {
-  uint32_t layer = UINT32_MAX;
+  uint32_t layer = Slots::kOutsideLayers;
   Text stem;
   bool is_bias;
 
@@ -203,14 +99,12 @@ Status place(const gguf::Tensor& tensor, Model& model, const Executor& executor)
   Slot slots[3]{};
   size_t count = 0;
   uint32_t rows = 0;
-  const auto collect = [&](const Slot& slot) {
-    const bool named = name.stem == slot.name || fuses(name.stem, slot.name);
-    if (!named || (slot.has & (name.is_bias ? kBias | kMaybeBias : kWeight | kMaybeWeight)) == 0) return;
+  const int wanted = name.is_bias ? Slot::kBias | Slot::kMaybeBias : Slot::kWeight | Slot::kMaybeWeight;
+  for (const Slot& slot : Slots(model, name.layer)) {
+    if ((name.stem != slot.name && !fuses(name.stem, slot.name)) || (slot.has & wanted) == 0) continue;
     slots[count++] = slot;
     rows += slot.rows;
-  };
-  if (name.layer == UINT32_MAX) for_global_slots(model, collect);
-  if (name.layer < model.config.layers) for_layer_slots(model, name.layer, collect);
+  }
   if (count == 0) {
     return {Code::kUnsupported, "tensor {name} has no place in this {detail} model, so the result could be wrong",
             tensor.name, model.config.architecture->name};
@@ -233,26 +127,19 @@ Status place(const gguf::Tensor& tensor, Model& model, const Executor& executor)
     slot.weights->pitch = rows;
     first += slot.rows;
   }
-  if (name.layer != UINT32_MAX && type_info(whole.type).quantised()) ++model.quantised_matrices;
+  if (name.layer != Slots::kOutsideLayers && type_info(whole.type).quantised()) ++model.quantised_matrices;
   return {};
 }
 
-Status check_complete(Model& model) {
-  Status status;
-  int32_t layer = -1;
-  const auto check = [&](const Slot& slot) {
-    const bool no_weight = (slot.has & kWeight) != 0 && !slot.weights->weight;
-    if (!status.ok() || (!no_weight && ((slot.has & kBias) == 0 || slot.weights->bias))) return;
-    const char* what =
-        layer < 0 ? "tensor {name}.{detail} is missing" : "tensor blk.{layer}.{name}.{detail} is missing";
-    status = {Code::kMalformed, what, slot.name, no_weight ? "weight" : "bias", layer};
-  };
-  for_global_slots(model, check);
-  for (uint32_t index = 0; index < model.config.layers; ++index) {
-    layer = static_cast<int32_t>(index);
-    for_layer_slots(model, index, check);
+Status check_complete(Model& model, uint32_t layer) {
+  for (const Slot& slot : Slots(model, layer)) {
+    const bool no_weight = (slot.has & Slot::kWeight) != 0 && !slot.weights->weight;
+    if (!no_weight && ((slot.has & Slot::kBias) == 0 || slot.weights->bias)) continue;
+    const char* what = layer == Slots::kOutsideLayers ? "tensor {name}.{detail} is missing"
+                                                      : "tensor blk.{layer}.{name}.{detail} is missing";
+    return {Code::kMalformed, what, slot.name, no_weight ? "weight" : "bias", static_cast<int32_t>(layer)};
   }
-  return status;
+  return {};
 }
 
 }  // namespace
@@ -282,7 +169,8 @@ Status Model::plan(Span<const gguf::File> parts, Arena& arena, Poll poll) {
             .a = vocabulary,
             .b = Config::kMaxVocabulary};
   }
-  head_bounds = arena.take<uint32_t>(quantised_head && vocabulary >= kLeastRoughRows ? vocabulary : 0);
+  head_bounds =
+      arena.take<uint32_t>(kHasVectorKernels && quantised_head && vocabulary >= kLeastRoughRows ? vocabulary : 0);
   layers = arena.take<Layer>(config.layers);
   if (config.has_latent()) turned_keys = arena.take<uint8_t>(turned_key_bytes(config));
   rotation.plan(config.rotated_size, arena);
@@ -293,13 +181,14 @@ Status Model::plan(Span<const gguf::File> parts, Arena& arena, Poll poll) {
 
 Status Model::load(Span<const gguf::File> parts, const Executor& executor) {
   if (layers.empty()) return {Code::kBadArgument, "the model was not planned in an arena of its size"};
-  fill(layers.data(), layers.size(), Layer{});
-  for_global_slots(*this, [](const Slot& slot) { *slot.weights = {}; });
+  for (Layer& layer : layers) layer = {};
+  embedding = position_embedding = rotation_divisors = output_norm = head = {};
   quantised_matrices = 0;
   for (const gguf::File& part : parts) {
     for (const gguf::Tensor& tensor : part.tensors()) NF_TRY(place(tensor, *this, executor));
   }
-  NF_TRY(check_complete(*this));
+  NF_TRY(check_complete(*this, Slots::kOutsideLayers));
+  for (uint32_t layer = 0; layer < config.layers; ++layer) NF_TRY(check_complete(*this, layer));
   if (config.has_latent() && config.latent.expanding) NF_TRY(turn_keys(*this, executor));
   if (tied_head) head.weight = embedding.weight;
   NF_TRY(rotation.load(config.rotation, rotation_divisors.weight, executor.poll));

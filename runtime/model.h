@@ -14,7 +14,7 @@ struct Weights {
   Matrix bias;
   // A stack has a matrix for each expert or head, `pitch` rows apart. `weight` is the first, with the bound of them
   // all.
-  uint32_t stacked = 1;
+  uint32_t stacked = 0;
   uint32_t pitch = 0;
 };
 

@@ -91,13 +91,13 @@ class Attend {
     const auto shift_for_values = [&head](const int64_t* x) {
       return max(bit_width(Loops::magnitudes(x, head.value_size)) - Codes::kValueBits, 0);
     };
-    const int key_shift = max(length_shift(key, head.key_size), head.latent ? shift_for_values(key) : 0);
+    const int key_shift = max(length_shift(key, head.key_size), head.is_latent() ? shift_for_values(key) : 0);
     head.key_shifts[position] = static_cast<uint8_t>(key_shift);
     Code* keys = static_cast<Code*>(head.keys) + head.key_at<Code>(position, 0);
     encode(key, head.key_size, key_shift,
            [keys](uint32_t i) -> Code& { return keys[i / kCell * kKeyStride + i % kCell]; });
 
-    const int value_shift = head.latent ? key_shift : shift_for_values(value);
+    const int value_shift = head.is_latent() ? key_shift : shift_for_values(value);
     head.value_shifts[position] = static_cast<uint8_t>(value_shift);
     Code* values = static_cast<Code*>(head.values) + head.value_at<Code>(position, 0);
     encode(value, head.stored_value_size(), value_shift, [values](uint32_t i) -> Code& { return values[i * kCell]; });
@@ -125,7 +125,7 @@ class Attend {
       end_ = max(end_, attention.queries[q].end);
     }
     span_ = (round_up(end_ - begin_, kChunk) + kChunk) | kChunk;  // an odd number of chunks, to spread over the cache
-    size_ = round_up(max(max(head_.key_size, head_.value_size), second_ != nullptr ? second_->key_size : 0), kChunk);
+    size_ = round_up(max(max(head_.key_size, head_.value_size), in_two_parts() ? second_->key_size : 0), kChunk);
     totals_ = static_cast<int64_t*>(attention.scratch);
     scores_ = reinterpret_cast<Sum*>(totals_ + attention.count * size_);
     weights_ = reinterpret_cast<Code*>(scores_ + attention.count * span_);
@@ -133,11 +133,13 @@ class Attend {
     second_scores_ = reinterpret_cast<Sum*>(codes_ + attention.count * size_);
   }
 
+  NF_INLINE bool in_two_parts() const { return kTwoPartKeysBuilt && second_ != nullptr; }
+
   void run() {
     const uint32_t count = attention_.count;
     Exponents exponents[kMostQueries];
     Dyadic factors[kMostQueries] = {};
-    for (uint32_t part = 0; part < (second_ != nullptr ? 2U : 1U); ++part) {
+    for (uint32_t part = 0; part < (in_two_parts() ? 2U : 1U); ++part) {
       const KvHead& keys = part == 0 ? head_ : *second_;
       for (uint32_t q = 0; q < count; ++q) {
         const Query& query = attention_.queries[q];
@@ -162,7 +164,7 @@ class Attend {
   }
 
   NF_INLINE const Code* chunk_of_values(uint32_t first) const {
-    if (head_.latent) {
+    if (head_.is_latent()) {
       auto* turned = reinterpret_cast<Code*>(second_scores_ + attention_.count * span_);
       latent_values<Isa>(head_, first, turned);
       return turned;
@@ -297,7 +299,7 @@ class Attend {
       tops = max(tops, keep(score, tops));
       store(scores + i, keep(score, tops));
     };
-    if (second_ == nullptr) {
+    if (!in_two_parts()) {
       align(scores, key_shifts, n, unit - query_exponents[0], note);
     } else {
       const uint8_t* second_shifts = second_->key_shifts + query.begin;

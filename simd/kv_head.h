@@ -3,8 +3,17 @@
 
 #include "fixedpoint/arena.h"
 #include "fixedpoint/ieee.h"
+#include "fixedpoint/name_list.h"
+#include "simd/matrix.h"
 
 namespace nf {
+
+// Keys in two parts, and latents, serve only these architectures; see runtime/architecture.h.
+#ifdef NF_ARCHITECTURES
+inline constexpr bool kTwoPartKeysBuilt = lists(NF_ARCHITECTURES, "deepseek2") || lists(NF_ARCHITECTURES, "cosmos");
+#else
+inline constexpr bool kTwoPartKeysBuilt = true;
+#endif
 
 // The enumerators index the kernel tables.
 enum class CacheCodes : uint8_t { k16Bit, k32Bit };
@@ -24,7 +33,8 @@ struct KvHead {
   uint32_t value_size = 0;  // 0 for keys alone
   bool latent = false;      // the keys are the values too, so `values` holds nothing
 
-  NF_INLINE uint32_t stored_value_size() const { return latent ? 0 : value_size; }
+  NF_INLINE bool is_latent() const { return kTwoPartKeysBuilt && latent; }
+  NF_INLINE uint32_t stored_value_size() const { return is_latent() ? 0 : value_size; }
   void borrow_keys(const KvHead& other) {
     keys = other.keys;
     key_shifts = other.key_shifts;
@@ -71,7 +81,7 @@ struct Query {
 
 // Queries that share a head, and so each pass over its cache.
 struct Attention {
-  static constexpr uint32_t kMostQueries = 16;
+  static constexpr uint32_t kMostQueries = kHasVectorKernels ? 16 : 1;
 
   const KvHead* head;
   const Query* queries;

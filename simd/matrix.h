@@ -6,6 +6,9 @@
 
 namespace nf {
 
+// Only 64-bit processors have vector kernels, so the others leave out the code that serves them.
+inline constexpr bool kHasVectorKernels = sizeof(void*) == 8;
+
 inline constexpr uint32_t kMaxColumns = 1 << 17;  // with 46-bit inputs and 52-bit weights, a sum fits 128 bits
 
 // `rows` rows of `columns` weights. A vector, such as a bias, is one column of floats.
