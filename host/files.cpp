@@ -2,11 +2,11 @@
 #include "host/files.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <filesystem>
-#include <random>
 #include <system_error>
 
 #ifdef _WIN32
@@ -22,21 +22,66 @@ namespace fs = std::filesystem;
 constexpr int kOpenFlags = O_BINARY;
 void make_binary(std::FILE* stream) { _setmode(_fileno(stream), O_BINARY); }
 int flush_to_disk(int descriptor) { return _commit(descriptor); }
+void set_permissions(int /*descriptor*/, fs::perms /*permissions*/) {}
+int duplicate(int descriptor) { return dup(descriptor); }
 #else
 constexpr int kOpenFlags = O_CLOEXEC;
 void make_binary(std::FILE* /*stream*/) {}
 int flush_to_disk(int descriptor) { return fsync(descriptor); }
+void set_permissions(int descriptor, fs::perms permissions) { fchmod(descriptor, static_cast<mode_t>(permissions)); }
+int duplicate(int descriptor) { return fcntl(descriptor, F_DUPFD_CLOEXEC, 0); }
 #endif
 
 using Stream = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
-Stream open_stream(const std::string& path, int flags, const char* mode) {
-  const int descriptor = open(path.c_str(), flags | kOpenFlags, 0666);
+Stream stream_of(int descriptor, const char* mode) {
   return {descriptor < 0 ? nullptr : fdopen(descriptor, mode), std::fclose};
+}
+
+Stream open_stream(const std::string& path, int flags, const char* mode) {
+  return stream_of(open(path.c_str(), flags | kOpenFlags, 0666), mode);
 }
 
 [[noreturn]] void fail(std::string_view action, std::string_view path, std::error_code reason) {
   throw Error("cannot " + std::string(action) + " " + printable(path) + ": " + reason.message());
+}
+
+// Where a write to the path lands, even if its links lead to nothing yet.
+fs::path through_links(const std::string& path) {
+  constexpr int kMostLinks = 40;
+  fs::path end = path;
+  std::error_code ignored;
+  for (int links = 0; fs::is_symlink(end, ignored); ++links) {
+    if (links == kMostLinks) fail("write", path, std::make_error_code(std::errc::too_many_symbolic_link_levels));
+    end = end.parent_path() / fs::read_symlink(end);
+  }
+  return end;
+}
+
+// Unlike renaming, it fails if another process took the name.
+void take_free_name(const std::string& finished, const std::string& path, std::error_code& error) {
+  std::error_code ignored;
+  fs::create_hard_link(finished, path, error);
+  if (!error) {
+    fs::remove(finished, ignored);
+    return;
+  }
+  // FAT and some network mounts have no hard links. There an empty file holds the name until the renaming.
+  if (!open_stream(path, O_WRONLY | O_CREAT | O_EXCL, "wb")) fail_on_file("write", path);
+  fs::rename(finished, path, error);
+  if (error) fs::remove(path, ignored);
+}
+
+void take_name(const std::string& finished, const std::string& path, IfExists if_exists) {
+  std::error_code error;
+  if_exists == IfExists::kReplace ? fs::rename(finished, path, error) : take_free_name(finished, path, error);
+  if (error) fail("write", path, error);
+}
+
+void flush_or_fail(const Stream& stream, const std::string& path) {
+  if (!stream || std::fflush(stream.get()) != 0 || flush_to_disk(fileno(stream.get())) != 0) {
+    fail_on_file("write", path);
+  }
 }
 
 }  // namespace
@@ -71,9 +116,14 @@ std::string read_file(const std::string& path, size_t limit) {
 
 void check_distinct(const std::string& output, const std::string& input) {
   std::error_code absent;
-  if (fs::is_regular_file(output, absent) && fs::equivalent(output, input, absent)) {
-    throw Error("the output " + printable(output) + " is also an input: choose another name");
-  }
+  const auto place = [&absent](const std::string& path) {
+    return fs::weakly_canonical(fs::absolute(through_links(path), absent), absent);
+  };
+  const bool same =
+      fs::exists(output, absent)
+          ? fs::is_regular_file(output, absent) && fs::equivalent(output, input == "-" ? "/dev/stdin" : input, absent)
+          : input != "-" && !place(output).empty() && place(output) == place(input);
+  if (same) throw Error("the output " + printable(output) + " is also an input or another output: choose another name");
 }
 
 OutputFile::OutputFile(const std::string& path, IfExists if_exists) : path_(path), if_exists_(if_exists) {
@@ -89,18 +139,11 @@ OutputFile::OutputFile(const std::string& path, IfExists if_exists) : path_(path
   if (fs::exists(existing)) {
     if (if_exists == IfExists::kFail) fail("write", path, std::make_error_code(std::errc::file_exists));
     if (access(path.c_str(), W_OK) != 0) fail_on_file("write", path);  // renaming would ignore its protection
-    if (fs::is_symlink(path, ignored)) path_ = fs::canonical(path).string();
   }
-  partial_path_ = path_ + "." + std::to_string(std::random_device{}()) + ".partial";
-  stream_ = open_stream(partial_path_, O_WRONLY | O_CREAT | O_EXCL, "wb");
+  path_ = through_links(path).string();
+  stream_ = stream_of(duplicate(partial_.emplace(path_).descriptor()), "wb");
   if (!stream_) fail_on_file("write", path);
-  if (fs::exists(existing)) fs::permissions(partial_path_, existing.permissions() | fs::perms::owner_write, ignored);
-}
-
-OutputFile::~OutputFile() {
-  stream_.reset();
-  std::error_code ignored;
-  if (!partial_path_.empty()) fs::remove(partial_path_, ignored);
+  if (fs::exists(existing)) set_permissions(partial_->descriptor(), existing.permissions() | fs::perms::owner_write);
 }
 
 void OutputFile::write(std::string_view bytes) {
@@ -108,9 +151,10 @@ void OutputFile::write(std::string_view bytes) {
 }
 
 void OutputFile::commit() {
+  if (partial_) flush_or_fail(stream_, path_);
   if (std::fclose(stream_.release()) != 0) fail_on_file("write", path_);
-  if (!partial_path_.empty()) publish_file(partial_path_, path_, if_exists_);
-  partial_path_.clear();
+  if (partial_) take_name(partial_->finish(), path_, if_exists_);
+  partial_.reset();
 }
 
 void write_file(const std::string& path, std::string_view bytes, IfExists if_exists) {
@@ -119,19 +163,9 @@ void write_file(const std::string& path, std::string_view bytes, IfExists if_exi
   file.commit();
 }
 
-void publish_file(const std::string& finished, const std::string& path, IfExists if_exists) {
-  if (const Stream stream = open_stream(finished, O_WRONLY, "wb");
-      !stream || flush_to_disk(fileno(stream.get())) != 0) {
-    fail_on_file("write", path);
-  }
-  std::error_code error;
-  if (if_exists == IfExists::kReplace) {
-    fs::rename(finished, path, error);
-  } else {
-    fs::create_hard_link(finished, path, error);  // unlike renaming, it fails if another process took the name
-    if (!error) fs::remove(finished, error);
-  }
-  if (error) fail("write", path, error);
+void publish_file(const std::string& finished, const std::string& path) {
+  flush_or_fail(open_stream(finished, O_WRONLY, "wb"), path);
+  take_name(finished, path, IfExists::kReplace);
 }
 
 }  // namespace nf

@@ -3,30 +3,29 @@
 
 #include <cstdio>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "host/error.h"
+#include "host/partial_file.h"
 
 namespace nf {
 
 // Every byte of a file, a pipe or, for "-", standard input. More than `limit` bytes is an error.
 std::string read_file(const std::string& path, size_t limit = size_t{1} << 30);
 
-// Throws if the two paths lead to one file, so that writing a result cannot destroy what it was made from.
+// Throws if the two paths lead to one file, so that writing a result cannot destroy what it was made from. The
+// input may be "-", or an output that does not exist yet.
 void check_distinct(const std::string& output, const std::string& input);
 
 enum class IfExists : uint8_t { kReplace, kFail };
 
-// Writes to "<path>.<random>.partial", which takes the real name on `commit`, once it is on the disk. Until then
-// whatever was at the path stays, and the destructor removes the partial file. A symbolic link is written through, and
-// a device or a pipe is written directly.
+// Writes to a PartialFile, which takes the real name on `commit`, once it is on the disk. Until then whatever was at
+// the path stays. A symbolic link is written through, and a device or a pipe is written directly.
 class OutputFile {
  public:
   explicit OutputFile(const std::string& path, IfExists if_exists = IfExists::kReplace);
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
-  ~OutputFile();
 
   void write(std::string_view bytes);
   void write(Bytes bytes) { write(view(bytes)); }
@@ -36,7 +35,7 @@ class OutputFile {
 
  private:
   std::string path_;
-  std::string partial_path_;  // empty when writing directly, and once committed
+  std::optional<PartialFile> partial_;  // none when writing directly
   IfExists if_exists_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream_{nullptr, std::fclose};
 };
@@ -44,7 +43,7 @@ class OutputFile {
 void write_file(const std::string& path, std::string_view bytes, IfExists if_exists = IfExists::kReplace);
 
 // Gives a finished file its real name, after making sure that its bytes are on the disk.
-void publish_file(const std::string& finished, const std::string& path, IfExists if_exists = IfExists::kReplace);
+void publish_file(const std::string& finished, const std::string& path);
 
 // Throws "cannot <action> <path>: <what errno says>".
 [[noreturn]] void fail_on_file(std::string_view action, std::string_view path);

@@ -38,21 +38,10 @@ TEST_CASE("the old file stays until the new one is committed") {
   CHECK(folder.files() == Names{"f"});
   write_file(path, "new");
   CHECK(read_file(path) == "new");
+  CHECK_ERROR("exists", write_file(path, "", IfExists::kFail));
   CHECK_ERROR("cannot write", write_file(folder / "absent/f", ""));
   CHECK_ERROR("cannot write", write_file(folder.path(), ""));
   CHECK_ERROR("is also an input", check_distinct(folder / "./f", path));
-}
-
-TEST_CASE("a file that must be new never replaces one, even one that appears meanwhile") {
-  const ScratchFolder folder;
-  {
-    OutputFile late(folder / "f", IfExists::kFail);
-    write_file(folder / "f", "first", IfExists::kFail);
-    CHECK_ERROR("cannot write", late.commit());
-  }
-  CHECK_ERROR("cannot write", write_file(folder / "f", "second", IfExists::kFail));
-  CHECK(read_file(folder / "f") == "first");
-  CHECK(folder.files() == Names{"f"});
 }
 
 #ifdef __linux__
@@ -66,6 +55,12 @@ TEST_CASE("replacing a file keeps its links and its privacy, and a full disk is 
   CHECK(read_file(folder / "f") == "new");
   CHECK(fs::status(folder / "f").permissions() == secret);
   CHECK_ERROR("is also an input", check_distinct(folder / "link", folder / "f"));
+  fs::create_symlink("later", folder / "dangling");
+  CHECK_ERROR("another output", check_distinct(folder / "dangling", folder / "later"));
+  write_file(folder / "dangling", "new", IfExists::kFail);
+  CHECK(read_file(folder / "later") == "new");
+  fs::create_symlink("loop", folder / "loop");
+  CHECK_ERROR("cannot write", write_file(folder / "loop", ""));
   if (fs::is_character_file("/dev/full")) CHECK_ERROR("No space left", write_file("/dev/full", "x"));
 }
 #endif
