@@ -50,10 +50,11 @@ Encoder::Encoder(const Vocabulary& vocabulary, Text whole, Span<const Token> res
 }
 
 Status Encoder::finish(size_t& count) const {
-  count = running() ? count_ : 0;
+  count = 0;
   NF_TRY(pacer_.status());
   NF_TRY(status_);
-  if (count_ <= out_.size()) return {};
+  count = min(count_, most_);
+  if (count <= out_.size()) return {};
   return {
       .code = Code::kContextFull, .what = "the text has {a} tokens, with room for {b}", .a = count_, .b = out_.size()};
 }
@@ -149,7 +150,7 @@ void Encoder::add_sentence(Text fragment) {
   for (size_t at = left.size; at < fragment.size(); at += left.size) {
     const unicode::Character right = unicode::first_character(fragment.from(at));
     if (!vocabulary_.may_join(left.code, right.code)) cut(at);
-    if (!pacer_.spend(1 + right.size) || !status_.ok()) return;
+    if (!pacer_.spend(1 + right.size) || !status_.ok() || count_ >= most_) return;
     left = right;
   }
   cut(fragment.size());

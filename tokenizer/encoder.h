@@ -17,6 +17,9 @@ class Encoder {
   Encoder(const Vocabulary& vocabulary, Text whole, Span<const Token> reserved, Span<uint8_t> scratch, Span<Token> out,
           Pacer& pacer);
 
+  // Tokens past the end of the output are then no fault, and the text is left there.
+  void stop_when_full() { most_ = out_.size(); }
+
   void add(Token token) {
     if (count_ < out_.size()) out_[count_] = token;
     ++count_;
@@ -41,7 +44,7 @@ class Encoder {
     Token token = kNoToken;
   };
 
-  bool running() const { return status_.ok() && !pacer_.cancelled(); }
+  bool running() const { return status_.ok() && !pacer_.cancelled() && count_ < most_; }
   // Past the end of the output, tokens are only counted.
   Token written(size_t index) const { return index < out_.size() ? out_[index] : kNoToken; }
   bool is_reserved(Token token) const;
@@ -67,6 +70,7 @@ class Encoder {
   Span<Answer> answers_;
   Span<uint32_t> words_;  // for the Merger
   size_t count_ = 0;
+  size_t most_ = SIZE_MAX;
   bool strips_ = false;  // the last special token drops the white space after it
   Status status_;
 };

@@ -253,5 +253,30 @@ TEST_CASE("loading and encoding poll all along, and stop when they are cancelled
   }
 }
 
+TEST_CASE("an encoder that stops when it is full gives the start of the whole text's tokens, and reads no further") {
+  for (MadeUpVocabulary vocabulary : {MadeUpVocabulary::bpe(), MadeUpVocabulary::sentencepiece()}) {
+    vocabulary.merge("a", "b");
+    vocabulary.add("<s>", TokenKind::kControl);
+    const TestTokenizer tokenizer(vocabulary);
+    std::string text = "ab abc<s>abc é abab";
+    const Tokens whole = tokenizer.special_ids(text);
+    std::vector<uint8_t> scratch(static_cast<size_t>(Tokenizer::scratch_bytes(text.size())));
+    const auto first = [&](size_t most) {
+      Tokens tokens(most);
+      size_t count = 0;
+      check(tokenizer.encode(text, {.add_special = false, .parse_special = true, .stop_when_full = true}, scratch,
+                             tokens, count));
+      tokens.resize(count);
+      return tokens;
+    };
+    for (size_t most = 0; most < whole.size() + 2; ++most) {
+      CHECK(first(most) == Tokens(whole.data(), whole.data() + min(most, whole.size())));
+    }
+    for (int i = 0; i < 10; ++i) text += " c";
+    text.append(100000, 'a');  // one piece, too long for the scratch
+    CHECK(first(whole.size()) == whole);
+  }
+}
+
 }  // namespace
 }  // namespace nf

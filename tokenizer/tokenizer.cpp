@@ -18,6 +18,7 @@ Status Tokenizer::encode(Text text, const EncodeOptions& options, Span<uint8_t> 
                          size_t& count) const {
   tokenizer::Pacer pacer(options.poll);
   tokenizer::Encoder encoder(*this, text, {}, scratch, out, pacer);
+  if (options.stop_when_full) encoder.stop_when_full();
   const bool has_bos =
       options.parse_special && is_special(bos()) && !stored(bos()).empty() && text.starts_with(stored(bos()));
   if (options.add_special && adds_bos() && !has_bos) encoder.add(bos());

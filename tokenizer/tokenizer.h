@@ -9,6 +9,7 @@ struct EncodeOptions {
   bool add_special = true;     // put BOS first (never a second one) and EOS last, where the file asks for them
   bool parse_special = false;  // the text of a control token counts as that token
   Poll poll{};
+  bool stop_when_full = false;  // give only as many of the whole text's tokens as fit, and spare the rest of the work
 };
 
 struct DecodeOptions {
