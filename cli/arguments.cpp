@@ -6,10 +6,13 @@
 #include <numeric>
 
 #include "cli/terminal.h"
-#include "host/error.h"
+#include "host/files.h"
 
 namespace nf::cli {
 namespace {
+
+// The flags that name a file to write, in every command.
+constexpr std::string_view kOutputs[] = {"--output", "--prompt-cache", "--receipt", "--junit"};
 
 // Insertions, deletions, replacements and swaps of neighbours.
 size_t edit_distance(std::string_view a, std::string_view b) {
@@ -40,12 +43,6 @@ std::string usage_of(const Command& command) {
 }
 
 }  // namespace
-
-std::string lower_case(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return result;
-}
 
 std::string suggestion(std::string_view word, const std::vector<std::string_view>& names) {
   const std::string typed = bare(word);
@@ -84,6 +81,7 @@ Arguments::Arguments(const Command& command, const std::vector<std::string>& wor
       given_.emplace_back(flag.long_name, flag.value.empty() ? "" : attached ? word.substr(equals + 1) : words[++i]);
     }
   }
+  if (!wants_help_) check_outputs();
 }
 
 const Flag& Arguments::find(const std::string& name) const {
@@ -163,6 +161,18 @@ size_t Arguments::choice(const Flag& flag, size_t fallback, Span<const char* con
     listed.append(i == 0 ? "" : i + 1 == names.size() ? " or " : ", ").append(names[i]);
   }
   refuse(flag, listed, *given);
+}
+
+void Arguments::check_outputs(const std::vector<std::string>& inputs) const {
+  for (const auto& [name, output] : given_) {
+    if (std::find(std::begin(kOutputs), std::end(kOutputs), name) == std::end(kOutputs)) continue;
+    for (const std::string& input : inputs) check_distinct(output, input);
+    for (const std::string& operand : operands_) check_distinct(output, operand);
+    for (const auto& [other, path] : given_) {
+      const bool is_local_file = find(std::string(other)).value == "FILE" && other != "--hf-file";
+      if (is_local_file && other != name) check_distinct(output, path);
+    }
+  }
 }
 
 std::string help_for(const Command& command) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "gates/statistic.h"
+#include "host/utf8.h"
 
 namespace nf {
 class Json;
@@ -65,6 +66,8 @@ class Arguments {
   uint32_t millionths(const Flag& flag, uint32_t fallback, uint32_t most) const;
   // The index of a name, in either letter case.
   size_t choice(const Flag& flag, size_t fallback, Span<const char* const> names) const;
+  // Throws if a flag that names a file to write leads to the same file as another flag, an operand, or one of `inputs`.
+  void check_outputs(const std::vector<std::string>& inputs = {}) const;
 
  private:
   const Flag& find(const std::string& name) const;
@@ -76,7 +79,6 @@ class Arguments {
 };
 
 std::string help_for(const Command& command);
-std::string lower_case(std::string_view text);  // of ASCII letters
 
 // "; did you mean X?" if one of the names is close to the word, or else nothing.
 std::string suggestion(std::string_view word, const std::vector<std::string_view>& names);

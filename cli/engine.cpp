@@ -1,14 +1,20 @@
 // cli/engine.cpp: loads the model, and sizes each context to its job.
 #include "cli/engine.h"
 
+#include <filesystem>
+#include <map>
+#include <mutex>
+
 #include "cli/terminal.h"
 #include "host/hub.h"
 
 namespace nf::cli {
 
+namespace fs = std::filesystem;
+
 uint32_t thread_count(const Arguments& arguments) {
-  const uint32_t given = arguments.integer(kThreads, 0U, 1U, ThreadPool::kMaxThreads);
-  return given != 0 ? given : default_thread_count();
+  const int32_t given = arguments.integer(kThreads, 0, -1, int32_t{ThreadPool::kMaxThreads});
+  return given > 0 ? static_cast<uint32_t>(given) : default_thread_count();
 }
 
 std::string model_path(const Arguments& arguments, ThreadPool& pool) {
@@ -23,6 +29,19 @@ std::string model_path(const Arguments& arguments, ThreadPool& pool) {
   Hub hub = Hub::from_environment();
   hub.executor = pool.executor();
   return hub.fetch(arguments.required(kRepository), arguments.text(kRepositoryFile).value_or(""));
+}
+
+Digest model_hash(const ModelFiles& files) {
+  static std::mutex mutex;
+  static std::map<std::vector<std::tuple<fs::path, size_t, fs::file_time_type>>, Digest> known;
+  decltype(known)::key_type stamps;
+  for (size_t part = 0; part < files.paths().size(); ++part) {
+    const fs::path path = files.paths()[part];
+    stamps.emplace_back(path, files.mappings()[part].bytes().size(), fs::last_write_time(path));
+  }
+  const std::lock_guard lock(mutex);
+  if (!known.contains(stamps)) known[stamps] = hash_model(files);
+  return known[stamps];
 }
 
 Settings::Settings(const Arguments& arguments, Mode default_mode)
@@ -46,6 +65,7 @@ nf_context_options Settings::context_options(const nf_model& model, uint64_t wan
 
 Engine::Engine(const Arguments& arguments, Mode default_mode)
     : Settings(arguments, default_mode), model_(model_path(arguments, pool()), {0, platform_of(pool())}) {
+  arguments.check_outputs(files().paths());
   check(model().weights_status, files().paths()[0]);
 }
 

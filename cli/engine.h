@@ -14,7 +14,7 @@ inline constexpr Flag kRepository{"-hf", "--hf-repo", "OWNER/NAME",
 inline constexpr Flag kRepositoryFile{"-hff", "--hf-file", "FILE", "a GGUF file in that repository, to take instead"};
 inline constexpr Flag kMode{"", "--mode", "MODE", "lossless (the default), w8a8 or hybrid"};
 inline constexpr Flag kKernel{"", "--kernel", "NAME", "portable, avx2, ... (default: the fastest that this CPU runs)"};
-inline constexpr Flag kThreads{"-t", "--threads", "N", "threads (default: one for each core)"};
+inline constexpr Flag kThreads{"-t", "--threads", "N", "threads; 0 or -1 is one for each core (the default)"};
 inline constexpr Flag kBatch{"-b", "--batch-size", "N", "the most tokens in one pass (default 256)"};
 inline constexpr Flag kContextSize{"-c", "--ctx-size", "N",
                                    "tokens of context; 0 is the model's limit (default: what the job needs)"};
@@ -29,6 +29,8 @@ inline FlagGroup engine_flags(const Flag& mode = kMode, const Flag& context_size
 uint32_t thread_count(const Arguments& arguments);
 // Fetches the model if need be.
 std::string model_path(const Arguments& arguments, ThreadPool& pool);
+// hash_model, but once for all the cases of a suite, unless the files change.
+Digest model_hash(const ModelFiles& files);
 
 // The engine flags, checked before anything slow is done.
 class Settings {

@@ -97,6 +97,7 @@ int run_gate(const Arguments& arguments) {
     print(result.table + "\n" + verdict_line(result.verdict));
   }
   if (!result.timings.empty()) arguments.has(kJson) ? note(result.timings) : note_timings(result.timings);
+  if (!result.fault.empty()) throw Error(result.fault);
   return is_shard || result.verdict.outcome == Verdict::kPass ? kDone : kNotPassed;
 }
 

@@ -23,6 +23,7 @@ struct GateResult {
   std::string table{};    // whole lines for the terminal; run_gate adds the verdict
   std::string page{};     // report.html, if the gate has one
   std::string timings{};  // one flat object, if any: timings.json, and a line on standard error
+  std::string fault{};    // bad input that spoiled only a part: run_gate prints the rest, and then throws this
 };
 
 // Runs a gate, and fills the folder that --out names. It prints nothing but progress. Bad input is an Error.

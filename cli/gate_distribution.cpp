@@ -143,10 +143,24 @@ Input read_corpus(const Arguments& arguments) {
   return input;
 }
 
+uint32_t chunk_size(const Arguments& arguments) { return arguments.integer(kChunkSize, 512U, 3U, Config::kMaxContext); }
+uint32_t most_chunks(const Arguments& arguments) { return arguments.integer(kChunks, UINT32_MAX, 1U, UINT32_MAX); }
+uint64_t end_of(const Window& window) { return window.offset + window.inputs() + 1; }  // its last target too
+
+// How much of the text the windows can reach.
+uint64_t tokens_wanted(const Arguments& arguments) {
+  if (!arguments.has(kWindows)) return uint64_t{most_chunks(arguments)} * chunk_size(arguments);
+  uint64_t wanted = 0;
+  for (const std::string& list : arguments.all(kWindows)) {
+    for (const Window& window : parse_windows(list)) wanted = max(wanted, end_of(window));
+  }
+  return wanted;
+}
+
 std::vector<Window> read_windows(const Arguments& arguments, size_t tokens) {
   if (!arguments.has(kWindows)) {
-    const uint32_t chunk = arguments.integer(kChunkSize, 512U, 3U, Config::kMaxContext);
-    const uint32_t chunks = arguments.integer(kChunks, UINT32_MAX, 1U, UINT32_MAX);
+    const uint32_t chunk = chunk_size(arguments);
+    const uint32_t chunks = most_chunks(arguments);
     if (const uint64_t needed = uint64_t{chunks} * chunk; arguments.has(kChunks) && needed > tokens) {
       throw Error("the text has " + std::to_string(tokens) + " tokens, and --chunks " + std::to_string(chunks) +
                   " needs " + std::to_string(needed));
@@ -157,7 +171,7 @@ std::vector<Window> read_windows(const Arguments& arguments, size_t tokens) {
   std::vector<Window> windows;
   for (const std::string& list : arguments.all(kWindows)) {
     for (Window window : parse_windows(list)) {
-      if (const uint64_t needed = window.offset + window.inputs() + 1; needed > tokens) {
+      if (const uint64_t needed = end_of(window); needed > tokens) {
         throw Error("the text has " + std::to_string(tokens) + " tokens, and the window " + window.name() + " needs " +
                     std::to_string(needed));
       }
@@ -179,7 +193,7 @@ GateResult gate_distribution(const Arguments& arguments) {
     check(other->handle().weights_status, other->files().paths()[0]);
     check_same_vocabulary(other->handle(), model);
   }
-  const std::vector<Token> tokens = input.tokens(model);
+  const std::vector<Token> tokens = input.tokens(model, tokens_wanted(arguments));
   comparison.windows = read_windows(arguments, tokens.size());
 
   const bool fast = engine.mode() != Mode::kLossless;
@@ -192,8 +206,8 @@ GateResult gate_distribution(const Arguments& arguments) {
   comparison.sides.bos = bos_of(model);
 
   const std::string mode = kModeNames[static_cast<size_t>(engine.mode())];
-  const Digest hash = hash_model(engine.files());
-  const Digest other_hash = other ? hash_model(other->files()) : hash;
+  const Digest hash = model_hash(engine.files());
+  const Digest other_hash = other ? model_hash(other->files()) : hash;
   JsonWriter& job = comparison.job;
   job.member("title", !other ? mode + " against lossless"
                       : fast ? "A file in " + mode + " against a reference file"
@@ -214,7 +228,7 @@ std::vector<Token> base_file_tokens(const Arguments& arguments, const PeerLogits
   if (!arguments.has(kPrompt) && !arguments.has(kFile) && !arguments.has(kIds) && !arguments.has(kMessages)) {
     return peer.tokens();
   }
-  const std::vector<Token> given = read_corpus(arguments).tokens(model);
+  const std::vector<Token> given = read_corpus(arguments).tokens(model, peer.tokens().size());
   const auto theirs = std::mismatch(peer.tokens().begin(), peer.tokens().end(), given.begin(), given.end()).first;
   if (theirs == peer.tokens().end()) return peer.tokens();
   throw Error("the base file was made from another text: they differ at token " +
@@ -234,8 +248,7 @@ GateResult gate_peer(const Arguments& arguments) {
   if (const uint32_t chunk = peer.chunk(); chunk != 0) {
     tokens = base_file_tokens(arguments, peer, model);
     comparison.sides.bos = bos_of(model);
-    comparison.windows =
-        chunk_windows(tokens.size(), chunk, chunk / 2, arguments.integer(kChunks, UINT32_MAX, 1U, UINT32_MAX));
+    comparison.windows = chunk_windows(tokens.size(), chunk, chunk / 2, most_chunks(arguments));
   } else {
     if (arguments.has(kChunks)) throw Error("--chunks goes with a base file: a .npy file is one sequence");
     tokens = read_input(arguments).prompt(model);
@@ -251,7 +264,7 @@ GateResult gate_peer(const Arguments& arguments) {
   comparison.sides.reference = &oracle;
   comparison.sides.peer = &peer;
   comparison.job.member("title", "Another engine against lossless");
-  comparison.add_model("model", engine.files(), hash_model(engine.files()));
+  comparison.add_model("model", engine.files(), model_hash(engine.files()));
   comparison.job.member("logits_sha256", to_hex(peer.hash().bytes));
   return comparison.run(engine, tokens);
 }

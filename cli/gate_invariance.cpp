@@ -117,7 +117,8 @@ GateResult gate(const Arguments& arguments) {
 
   Engine engine(arguments);
   const Model& model = engine.model().weights;
-  const std::vector<Token> given = input ? input->prompt(engine.model()) : built_in_tokens(engine.model());
+  const std::vector<Token> given = input ? input->prompt(engine.model(), max<uint64_t>(count.value_or(SIZE_MAX), 1))
+                                         : built_in_tokens(engine.model());
   const size_t usual = max(input ? given.size() : 0, min<size_t>(kUsualTokens, model.config.context_length));
   std::vector<Token> tokens(count.value_or(usual));
   for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = given[i % given.size()];
@@ -133,7 +134,7 @@ GateResult gate(const Arguments& arguments) {
   std::vector<Mode> modes{engine.mode()};
   if (!arguments.has(kMode) && model.quantised_matrices != 0) modes.insert(modes.end(), {Mode::kW8a8, Mode::kHybrid});
   JsonWriter job;
-  job.begin_object().member("model_sha256", to_hex(hash_model(engine.files()).bytes)).member("tokens", tokens.size());
+  job.begin_object().member("model_sha256", to_hex(model_hash(engine.files()).bytes)).member("tokens", tokens.size());
   job.member("tokens_sha256", to_hex(hash_row(tokens).bytes)).member("portable_tokens", options.portable_tokens);
   job.member("first_mode", kModeNames[static_cast<size_t>(modes[0])]).end_object();
 

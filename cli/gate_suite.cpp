@@ -52,6 +52,25 @@ std::vector<std::string> junit_paths(const Arguments& arguments) {
   return paths;
 }
 
+struct WrongModel : Error {
+  using Error::Error;
+};
+
+// As against what a case finds out: that its model has changed, or that the arithmetic leaves its range.
+bool is_bad_input(const Error& error) {
+  const auto* const api = dynamic_cast<const ApiError*>(&error);
+  return dynamic_cast<const WrongModel*>(&error) == nullptr && error.code() != Code::kOutOfRange &&
+         (api == nullptr || api->error().code != NF_OUT_OF_RANGE);
+}
+
+std::string first_bad_input(const std::vector<Json>& records) {
+  for (const Json& record : records) {
+    if (!record["bad_input"].boolean()) continue;
+    return "the case " + to_text(record["name"]) + " could not run: " + printable(record["reasons"].at(0).string());
+  }
+  return {};
+}
+
 class Runner {
  public:
   Runner(SuiteFile& suite, const Arguments& arguments) : suite_(suite), arguments_(arguments) {}
@@ -68,6 +87,7 @@ class Runner {
     json.begin_object().member("name", entry.name).member("gate", entry.gate).key("sha256").begin_object();
     GateResult result;
     bool missing = false;
+    bool bad_input = false;
     try {
       for (const SuiteCase::Model& model : entry.models) {
         const std::string& hash = hash_of(model);
@@ -79,16 +99,18 @@ class Runner {
         }
         if (&model == entry.models.data() || model.name != entry.models[0].name) json.member(model.name, hash);
         if (const std::string pin = suite_.pin(model.name); !pin.empty() && pin != hash) {
-          throw Error(
+          throw WrongModel(
               ("wrong model: " + model.name).append(" has the SHA-256 " + hash).append(", and the suite pins " + pin));
         }
       }
       if (!missing) result = run(entry);
     } catch (const Error& error) {
       missing = false;
+      bad_input = is_bad_input(error);
       result.verdict = {Verdict::kFail, {error.what()}};
     }
     json.end_object().member("verdict", result.verdict.name()).member("excused", missing && entry.optional);
+    json.member("bad_input", bad_input);
     json.key("reasons").array(result.verdict.reasons).member("summary", result.summary).key("result").begin_object();
     const JsonDocument document(result.json.empty() ? "{}" : result.json, entry.name);
     for (const Json member : document.root()) {
@@ -111,7 +133,7 @@ class Runner {
     }
     std::error_code ignored;
     const std::string hash =
-        fs::status(path, ignored).type() == fs::file_type::not_found ? "" : to_hex(hash_model(ModelFiles(path)).bytes);
+        fs::status(path, ignored).type() == fs::file_type::not_found ? "" : to_hex(model_hash(ModelFiles(path)).bytes);
     return hashes_[model.name] = hash;
   }
 
@@ -151,7 +173,8 @@ GateResult merge(const Arguments& arguments, const Json& job, const std::vector<
           .json = json.end_array().end_object().text(),
           .summary = report.summary(),
           .table = plain_text(report.table()) + "\n" + report.summary() + "\n",
-          .page = Page(name, report.verdict).paragraph(report.summary()).table(report.table()).html()};
+          .page = Page(name, report.verdict).paragraph(report.summary()).table(report.table()).html(),
+          .fault = first_bad_input(records)};
 }
 
 GateResult gate(const Arguments& arguments) {

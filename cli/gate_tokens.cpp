@@ -131,7 +131,7 @@ GateResult gate(const Arguments& arguments) {
   const Session candidate = engine.open(longest, options.tokens);
   JsonWriter job;
   job.begin_object().member("mode", kModeNames[static_cast<size_t>(engine.mode())]);
-  if (arguments.has(kShard)) job.member("model_sha256", to_hex(hash_model(engine.files()).bytes));
+  if (arguments.has(kShard)) job.member("model_sha256", to_hex(model_hash(engine.files()).bytes));
   job.member("tokens", options.tokens).member("ignore_eos", options.ignore_eos);
   job.member("context", candidate.sequence().options().capacity);
   job.member("idle_reason", why_no_products(candidate.sequence()));

@@ -50,8 +50,8 @@ std::string explain(const Session& session, size_t prompt_size, size_t index, st
 
 }  // namespace
 
-Golden Golden::read(const Json& ids, const Json& text, const Json& digest) {
-  Golden golden;
+Golden Golden::read(const Json& ids, const Json& text, const Json& digest, const Json& arithmetic_version) {
+  Golden golden{.arithmetic_version = arithmetic_version.count(kArithmeticVersion)};
   if (ids.found()) golden.ids = read_ids(ids);
   if (text.found()) golden.text = text.string();
   if (digest.found()) golden.digest = to_hex(read_digest(digest).bytes);
@@ -68,9 +68,13 @@ GateResult run_golden(const Arguments& arguments, const Golden& expected) {
     const std::string digest = to_hex(sequence.digest().bytes);
     JsonWriter json;
     json.begin_object().key("ids").array(ids).member("text", text).member("digest", digest);
+    json.member("arithmetic_version", kArithmeticVersion);
     result.summary = std::to_string(ids.size()) + " tokens";
 
-    if (expected.ids && ids != *expected.ids) {
+    if (expected.arithmetic_version != kArithmeticVersion) {
+      result.verdict.reasons = {other_arithmetic("the golden run", expected.arithmetic_version) +
+                                ": --record renews it"};
+    } else if (expected.ids && ids != *expected.ids) {
       const size_t index = shared_length(ids, *expected.ids);
       const auto wanted = index < expected.ids->size() ? std::optional((*expected.ids)[index]) : std::nullopt;
       result.verdict = {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/gate.h"
+#include "runtime/context.h"
 
 namespace nf::cli {
 
@@ -10,12 +11,14 @@ struct Golden {
   std::optional<std::vector<int32_t>> ids{};
   std::optional<std::string> text{};
   std::optional<std::string> digest{};
+  uint32_t arithmetic_version = kArithmeticVersion;  // that they were recorded with
 
   // From the members of a case's "expect".
-  static Golden read(const Json& ids, const Json& text, const Json& digest);
+  static Golden read(const Json& ids, const Json& text, const Json& digest, const Json& arithmetic_version);
 };
 
-// The result's JSON has the run's own "ids", "text" and "digest". With nothing expected, it is skipped.
+// The result's JSON has the run's own "ids", "text" and "digest". It is skipped if nothing is expected, or
+// only what another arithmetic version gave.
 GateResult run_golden(const Arguments& arguments, const Golden& expected);
 
 }  // namespace nf::cli

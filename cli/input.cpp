@@ -1,11 +1,33 @@
 // cli/input.cpp: reads the input flags, and lists of ids.
 #include "cli/input.h"
 
+#include <algorithm>
 #include <charconv>
 
+#include "cli/terminal.h"
 #include "host/files.h"
+#include "host/saved_text.h"
 
 namespace nf::cli {
+namespace {
+
+std::vector<Token> first_of(Span<const Token> tokens, uint64_t most) {
+  return {tokens.begin(), tokens.begin() + min<uint64_t>(most, tokens.size())};
+}
+
+std::vector<Token> first_tokens(const Tokenizer& tokenizer, std::string_view text, uint32_t flags, size_t most) {
+  const uint64_t scratch_size = Tokenizer::scratch_bytes(text.size());
+  const Memory scratch = allocate(scratch_size);
+  std::vector<Token> tokens(most);
+  size_t count = 0;
+  const EncodeOptions options{
+      .add_special = (flags & NF_NO_BOS) == 0, .parse_special = (flags & NF_SPECIAL) != 0, .stop_when_full = true};
+  check(tokenizer.encode(text, options, {scratch.get(), static_cast<size_t>(scratch_size)}, tokens, count));
+  tokens.resize(count);
+  return tokens;
+}
+
+}  // namespace
 
 ChatChoice::ChatChoice(const Arguments& arguments)
     : format(lower_case(arguments.text(kChatFormat).value_or(""))), thinking(!arguments.has(kNoThinking)) {}
@@ -17,18 +39,24 @@ Chat ChatChoice::open(const nf_model& model) const try {
   throw Error(std::string(failure.what()) + " (--chat-format NAME)");
 }
 
-std::vector<Token> Input::tokens(const nf_model& model) const {
-  if (ids) return *ids;
+std::vector<Token> Input::tokens(const nf_model& model, uint64_t most) const {
+  if (ids) return first_of(*ids, most);
   if (model.weights_status.ok() && !model.tokenizer_status.ok()) {
     char reason[sizeof nf_error::message];
     throw Error(std::string(describe(model.tokenizer_status, reason).data()) + "; the model can still run on --ids");
   }
-  if (messages) return chat.open(model).tokens(messages->list());
+  if (messages) return first_of(chat.open(model).tokens(messages->list()), most);
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    note("note: the input starts as UTF-16 does, and the model gets its bytes as they are: for text, save it as UTF-8");
+  }
+  if (model.tokenizer_status.ok() && most < model.tokenizer.max_tokens(text.size())) {
+    return first_tokens(model.tokenizer, text, flags, static_cast<size_t>(most));
+  }
   return tokenize(model, text, flags);
 }
 
-std::vector<Token> Input::prompt(const nf_model& model) const {
-  std::vector<Token> result = tokens(model);
+std::vector<Token> Input::prompt(const nf_model& model, uint64_t most) const {
+  std::vector<Token> result = tokens(model, most);
   if (result.empty()) throw Error("the input is empty, and the model needs at least one token to start from");
   return result;
 }
@@ -56,19 +84,21 @@ Input read_input(const Arguments& arguments) {
               ": give one of -p TEXT, -f FILE, --messages FILE and --ids 1,2,3");
 }
 
-std::vector<Token> parse_ids(std::string_view text) {
-  constexpr std::string_view kSeparators = ",[] \t\r\n";
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+std::vector<Token> parse_ids(std::string_view text, std::string_view file) {
+  const auto separates = [](char c) {
+    return c == ',' || c == ' ' || c == '[' || c == ']' || (c >= '\t' && c <= '\r');
+  };
+  text = utf8_text(text, file.empty() ? "the ids" : file);
+  const char* const end = text.data() + text.size();
   std::vector<Token> ids;
-  for (size_t at = text.find_first_not_of(kSeparators); at < text.size();
-       at = text.find_first_not_of(kSeparators, at)) {
-    const std::string_view word = text.substr(at, text.find_first_of(kSeparators, at) - at);
-    const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), ids.emplace_back());
-    if (error != std::errc{} || stop != word.data() + word.size() || ids.back() < 0) {
-      throw Error("\"" + printable(word) + "\" is not a token id: ids are whole numbers, as in 1,2,3");
+  for (const char* at = text.data(); (at = std::find_if_not(at, end, separates)) != end;) {
+    const auto [stop, error] = std::from_chars(at, end, ids.emplace_back());
+    if (error != std::errc{} || (stop != end && !separates(*stop)) || ids.back() < 0) {
+      const std::string place = file.empty() ? "" : place_in(text, static_cast<size_t>(at - text.data()), file) + ": ";
+      throw Error(place + "\"" + printable({at, std::find_if(at, end, separates)}) +
+                  "\" is not a token id: ids are whole numbers, as in 1,2,3");
     }
-    at += word.size();
+    at = stop;
   }
   return ids;
 }

@@ -36,9 +36,10 @@ struct Input {
   std::optional<Messages> messages{};     // instead of the text
   ChatChoice chat{};
 
-  std::vector<Token> tokens(const nf_model& model) const;
+  // The first `most` of them. The rest of a text costs nothing.
+  std::vector<Token> tokens(const nf_model& model, uint64_t most = UINT64_MAX) const;
   // The same, but no token at all is an Error.
-  std::vector<Token> prompt(const nf_model& model) const;
+  std::vector<Token> prompt(const nf_model& model, uint64_t most = UINT64_MAX) const;
 };
 
 // Every -p, then every -f, then every --ids, then every --messages.
@@ -46,8 +47,9 @@ std::vector<Input> read_inputs(const Arguments& arguments);
 // For a command that takes exactly one.
 Input read_input(const Arguments& arguments);
 
-// Ids between commas or white space, with or without brackets around them.
-std::vector<Token> parse_ids(std::string_view text);
+// Ids between commas or white space, with or without brackets around them. With the name of a file, a fault gives
+// its line and column.
+std::vector<Token> parse_ids(std::string_view text, std::string_view file = {});
 std::string format_ids(Span<const Token> ids);
 // Control tokens show. Ids stand in for text that the model cannot give.
 std::string text_of(const nf_model& model, Span<const Token> tokens);

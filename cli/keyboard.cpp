@@ -9,12 +9,12 @@
 
 #include "cli/terminal.h"
 #include "host/files.h"
+#include "host/saved_text.h"
 
 namespace nf::cli {
 namespace {
 
 constexpr size_t kTerminalLineBytes = 4095;  // Linux drops what is typed past this
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 std::atomic<bool> interrupted;  // the signal may reach any thread
 
@@ -28,8 +28,8 @@ bool read_line(std::string& line) {
   int c = 0;
   while ((c = std::getchar()) != EOF && c != '\n') line += static_cast<char>(c);
   if (std::ferror(stdin) != 0) fail_on_file("read", "standard input");
+  line.erase(0, line.size() - utf8_text(line, "standard input").size());
   if (line.find('\0') != std::string::npos) throw Error("the input holds zero bytes, as UTF-16 does: save it as UTF-8");
-  if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
   while (line.ends_with('\r')) line.pop_back();
   return c != EOF || !line.empty();
 }

@@ -17,12 +17,8 @@ int run(const Arguments& arguments) {
   const std::string path = arguments.required(kOutput);
   const uint32_t split = arguments.integer(kSplit, UINT32_MAX, 1U, Config::kMaxContext);
   const Input input = read_input(arguments);
-  for (const Flag& flag : {kFile, kMessages}) {
-    if (const auto source = arguments.text(flag)) check_distinct(path, *source);
-  }
 
   Engine engine(arguments);
-  for (const std::string& part : engine.files().paths()) check_distinct(path, part);
   const std::vector<Token> tokens = input.prompt(engine.model());
   const Session session = engine.open(tokens.size(), 0);
   const uint32_t width = engine.model().vocabulary();

@@ -29,7 +29,7 @@ int run(const Arguments& arguments) {
                 std::to_string(limit) + " or less");
   }
   if (model.tokenizer_status.ok() && model.tokenizer.adds_bos()) options.bos = model.tokenizer.bos();
-  const std::vector<Token> tokens = input.tokens(model);
+  const std::vector<Token> tokens = input.tokens(model, uint64_t{options.most_chunks} * options.chunk);
   const Session session = engine.open(options.chunk, 0);
   Perplexity result;
   Timing timing;

@@ -19,6 +19,8 @@ namespace {
 namespace fs = std::filesystem;
 using Names = std::vector<std::string_view>;
 
+constexpr uint32_t kFormat = 1;
+constexpr const char* kExpected[] = {"ids", "text", "digest"};
 const Names kCaseKeys = {"name", "note", "gate", "optional"};
 // A case that gives one of a group's keys takes none of them from the defaults.
 const Names kRivals[] = {{"model", "hf-repo", "hf-file"}, {"prompt", "file", "ids", "messages"}};
@@ -112,7 +114,8 @@ std::string model_name(std::string_view path) { return fs::path(path).lexically_
 SuiteFile::SuiteFile(const std::string& path)
     : path_(path), bytes_(read_file(path, JsonDocument::kMaxBytes)), document_(bytes_, path) {
   const Json root = document_.root();
-  members_of(root, {"note", "defaults", "sha256", "cases"}, "a suite");
+  if (const Json format = member_of(root, "suite-format"); format.found()) format.check_format(kFormat);
+  members_of(root, {"suite-format", "note", "defaults", "sha256", "cases"}, "a suite");
   std::set<std::string_view> any_key;
   for (const auto& [kind, command] : kinds_of_case()) {
     for (const std::string_view key : keys_of(*command)) any_key.insert(key);
@@ -170,9 +173,10 @@ SuiteCase SuiteFile::read_case(const Json& source) const {
   if (result.name.empty() || printable(result.name) != result.name)
     members["name"].fail("should be one short line of text");
   result.optional = members["optional"].boolean(false);
-  members_of(members["expect"], {"ids", "text", "digest"}, "\"expect\"");
-  result.expected = Golden::read(member_of(members["expect"], "ids"), member_of(members["expect"], "text"),
-                                 member_of(members["expect"], "digest"));
+  members_of(members["expect"], {"ids", "text", "digest", "arithmetic-version"}, "\"expect\"");
+  result.expected =
+      Golden::read(member_of(members["expect"], "ids"), member_of(members["expect"], "text"),
+                   member_of(members["expect"], "digest"), member_of(members["expect"], "arithmetic-version"));
 
   const fs::path folder = fs::path(path_).has_parent_path() ? fs::path(path_).parent_path() : ".";
   for (const auto& [key, flag] : flags_of(*result.command)) {
@@ -210,12 +214,18 @@ void SuiteFile::record(const SuiteCase& golden, const Json& result) {
   Members members;
   JsonWriter whole;
   whole.begin_object();
-  for (const char* key : {"ids", "text", "digest"}) {
+  for (const char* key : {"ids", "text", "digest", "arithmetic_version"}) {
     whole.key(key).raw(to_text(result[key]));
-    const Json old = member_of(expect, key);
+    const Json old = member_of(expect, plain_key(key));
     if (!old.absent() && to_text(old) != to_text(result[key])) members.emplace_back(old.key(), to_text(result[key]));
   }
-  if (expect.size() != 0) return set_members(expect, members);
+  if (golden.expected.digest &&
+      member_of(expect, "arithmetic-version").absent()) {  // a digest means nothing without it
+    members.emplace_back("arithmetic_version", std::to_string(kArithmeticVersion));
+  }
+  const bool expects = std::any_of(std::begin(kExpected), std::end(kExpected),
+                                   [&](const char* key) { return !member_of(expect, key).absent(); });
+  if (expects) return set_members(expect, members);
   set_members(golden.source, {{std::string(expect.key()), whole.end_object().text()}});
 }
 
@@ -247,6 +257,9 @@ void SuiteFile::save() {
     set_members(document_.root(), {{std::string(pins.key()), json.end_object().text()}});
   }
   if (edits_.empty()) return;
+  if (member_of(document_.root(), "suite-format").absent()) {
+    set_members(document_.root(), {{"suite_format", std::to_string(kFormat)}});
+  }
 
   const std::string_view text = document_.text();
   std::string edited = bytes_.substr(0, bytes_.size() - text.size());  // a byte-order mark

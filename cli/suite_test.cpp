@@ -57,7 +57,7 @@ TEST_CASE("a suite's -t reaches every case") {
   write_cases(shell, R"({"name": "a", "gate": "tokens", "threads": 1, "min-top1": 0, "max-kl": 9, "max-margin": 99})");
   shell.done(kSuite + "-t 3 --out report");
   CHECK(holds(shell.read("report/1-a/timings.json"), R"("threads": 3)"));
-  expect(shell(kSuite + "-t 0"), 2, "-t takes");
+  expect(shell(kSuite + "-t -2"), 2, "-t takes");
 }
 
 TEST_CASE("gate invariance tries every mode, and its shards merge to the same bytes") {
@@ -85,10 +85,11 @@ TEST_CASE("--record changes nothing but what is expected, whatever the file's la
   const Outcome run = shell.done("nofloat run -m m.gguf --ids 1,5 -n 3 --temp 0.5 --json --receipt r.json");
   const std::string ids = to_text(run.json().root()["ids"]);
   const std::string hash = shell("cat r.json").member("model_sha256");
-  const std::string recorded = start + ",\r\n\t\t\"expect\": {\"ids\": " + ids +
-                               ", \"text\": " + json_string(run.member("text")) + ", \"digest\": \"" +
-                               run.member("digest") + "\"}" + middle + ids +
-                               " }}],\r\n\r\n\t\"sha256\": {\"../m.gguf\": \"" + hash + "\"}\r\n}\r\n\r\n";
+  const std::string recorded =
+      start + ",\r\n\t\t\"expect\": {\"ids\": " + ids + ", \"text\": " + json_string(run.member("text")) +
+      ", \"digest\": \"" + run.member("digest") + "\", \"arithmetic_version\": " + std::to_string(kArithmeticVersion) +
+      "}" + middle + ids + " }}],\r\n\r\n\t\"sha256\": {\"../m.gguf\": \"" + hash +
+      "\"},\r\n\r\n\t\"suite_format\": 1\r\n}\r\n\r\n";
   CHECK(shell.read("s/suite.json") == recorded);
   expect(shell(kSuite), 0, "2 passed");
 
@@ -167,6 +168,19 @@ TEST_CASE("a fault in a suite is named before any case runs") {
   expect(shell(kSuite), 2, "did you mean ../m.gguf?");
   write_suite(shell, R"({"defaults": {"treads": 1}, "cases": []})");
   expect(shell(kSuite), 2, "did you mean threads?");
+}
+
+TEST_CASE("a bad flag or input in a case gives status 2, once the other cases have been reported") {
+  const Shell shell;
+  for (const std::string fault : {R"("top-p": 2)", R"("mode": "fast")", R"("file": "absent")", R"("ids": [9999])"}) {
+    write_cases(shell,
+                R"({"name": "bad", )" + fault + R"(}, {"name": "ok", "gate": "invariance", "mode": "lossless"})");
+    const Outcome outcome = shell(kSuite);
+    expect(outcome, 2, "the case \"bad\" could not run");
+    CHECK(holds(outcome.out, "1 passed, 1 failed"));
+  }
+  shell.done(kSuite + "--shard 1/1 >1");
+  expect(shell("nofloat gate merge 1"), 2, "could not run");
 }
 
 TEST_CASE("a suite's shards merge to the bytes of its whole report, unless they ran different files") {

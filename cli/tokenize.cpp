@@ -1,4 +1,6 @@
 // cli/tokenize.cpp: nofloat tokenize.
+#include <utility>
+
 #include "cli/commands.h"
 #include "cli/engine.h"
 #include "cli/input.h"
@@ -15,7 +17,9 @@ int run(const Arguments& arguments) {
   const bool decodes = arguments.has(kDecode);
   if (input.ids && !decodes) throw Error("--ids are tokens already: add --decode to get their text");
   if (input.messages && arguments.has(kNoBos)) throw Error("with --messages, the chat format decides on BOS");
-  if (decodes && !input.ids && !input.messages) input.ids = parse_ids(input.text);
+  if (decodes && !input.ids && !input.messages) {
+    input.ids = parse_ids(std::exchange(input.text, {}), arguments.text(kFile).value_or(""));
+  }
   if (!decodes && arguments.has(kNoBos)) input.flags |= NF_NO_BOS;
 
   ThreadPool pool(thread_count(arguments));

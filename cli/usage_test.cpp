@@ -56,7 +56,7 @@ TEST_CASE("bad usage or input gets one line that names the cause, and exit statu
       {"run -m m.gguf -p", "-p needs a value"},
       {"run -m m.gguf -p two words", "unexpected argument \"words\""},
       {"run -m m.gguf -p a -n 1.5", "-n takes a whole number"},
-      {"run -m m.gguf -p a -t 0", "-t takes a whole number from 1"},
+      {"run -m m.gguf -p a -t -2", "-t takes a whole number from -1"},
       {"run -m m.gguf -p a --top-p 1.01", "--top-p takes a number from 0 to 1"},
       {"run -m m.gguf -p a --temp nan", "--temp takes a number"},
       {"run -m m.gguf -p a --mode fast", "lossless, w8a8 or hybrid"},
@@ -102,6 +102,12 @@ TEST_CASE("bad usage or input gets one line that names the cause, and exit statu
     CHECK(outcome.err.find('\n') == outcome.err.size() - 1);
     CHECK(holds(outcome.err, cause));
   }
+}
+
+TEST_CASE("-t -1 and -t 0 ask for every core, as they do of llama.cpp") {
+  const Shell shell;
+  const std::string usual = shell.done("nofloat info -m m.gguf").out;
+  for (const std::string count : {"-1", "0"}) CHECK(shell.done("nofloat info -m m.gguf -t " + count).out == usual);
 }
 
 TEST_CASE("a closed pipe ends a run quietly, and leaves a gate its verdict") {

@@ -16,11 +16,9 @@ namespace {
 // The file is hashed while it runs. If it is the wrong one, that explains whatever became of the replay.
 Replay check_receipt(const Receipt& receipt, Engine& engine) {
   if (receipt.arithmetic_version != kArithmeticVersion) {
-    return {{Verdict::kSkip,
-             {"the receipt is of arithmetic version " + std::to_string(receipt.arithmetic_version) +
-              ", and this build has version " + std::to_string(kArithmeticVersion)}}};
+    return {{Verdict::kSkip, {other_arithmetic("the receipt", receipt.arithmetic_version)}}};
   }
-  const auto hash = std::async(std::launch::async, hash_model, std::cref(engine.files())).share();
+  const auto hash = std::async(std::launch::async, model_hash, std::cref(engine.files())).share();
   try {
     const auto size = static_cast<uint32_t>(receipt.tokens.size());
     nf_context_options options = engine.context_options(engine.model(), size, size);

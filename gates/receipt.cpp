@@ -21,6 +21,18 @@ constexpr struct Fraction {
                   {"min_p", &nf_sampling::min_p},
                   {"temperature", &nf_sampling::temperature}};
 
+// Many JSON tools round a larger number, so such a seed is written as a string.
+constexpr uint64_t kLargestSafeNumber = (uint64_t{1} << 53) - 1;
+
+uint64_t read_seed(const Json& value) {
+  const std::string_view digits = value.is_string() ? value.string() : value.number();
+  uint64_t seed = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), seed);
+  if (error == std::errc{} && end == digits.data() + digits.size()) return seed;
+  if (value.is_string() || value.integer() < 0) value.fail("should be a whole number from 0 to 2^64 - 1");
+  return static_cast<uint64_t>(value.integer());
+}
+
 nf_sampling read_sampling(const Json& sampler) {
   nf_sampling sampling{};
   if (!sampler.is_object()) sampler.fail(sampler.absent() ? "is missing" : "should be an object");
@@ -34,9 +46,7 @@ nf_sampling read_sampling(const Json& sampler) {
     sampling.*fraction.millionths =
         static_cast<uint32_t>(multiply_saturating(value.to_fixed(kFractionBits), NF_MILLION, kFractionBits));
   }
-  const std::string_view seed = sampler["seed"].number();  // all 64 bits count
-  const auto [end, error] = std::from_chars(seed.data(), seed.data() + seed.size(), sampling.seed);
-  if (error != std::errc{} || end != seed.data() + seed.size()) sampling.seed = sampler["seed"].count();
+  sampling.seed = read_seed(sampler["seed"]);
   check(check_sampling(sampling), "the receipt's sampler");
   return sampling;
 }
@@ -51,6 +61,11 @@ std::vector<Token> banned_tokens(const nf_model& model, const nf_sampling& sampl
 }
 
 }  // namespace
+
+std::string other_arithmetic(std::string_view subject, uint32_t found) {
+  return std::string(subject) + " is of arithmetic version " + std::to_string(found) + ", and this build has version " +
+         std::to_string(kArithmeticVersion);
+}
 
 Digest read_digest(const Json& value) {
   const std::string_view text = value.string();
@@ -106,7 +121,9 @@ std::string Receipt::json() const {
   for (const Fraction& fraction : kFractions) {
     out.member(fraction.name, Statistic::ratio(sampling.*fraction.millionths, NF_MILLION).digits(10));
   }
-  out.member("seed", sampling.seed).end_object().key("prompt_ids").array(prompt());
+  out.key("seed");
+  sampling.seed <= kLargestSafeNumber ? out.value(sampling.seed) : out.value(std::to_string(sampling.seed));
+  out.end_object().key("prompt_ids").array(prompt());
   out.member("prompt_digest", to_hex(digests[0].bytes)).key("ids").array(generated()).key("digests").begin_array();
   for (size_t i = 1; i < digests.size(); ++i) out.value(to_hex(digests[i].bytes));
   return out.end_array().end_object().text() + "\n";
@@ -114,9 +131,7 @@ std::string Receipt::json() const {
 
 Receipt Receipt::read(const Json& root) {
   if (!root.is_object() || root["receipt_format"].absent()) root.fail("is not a receipt: make one with run --receipt");
-  if (root["receipt_format"].count() != kFormat) {
-    root["receipt_format"].fail("is not " + std::to_string(kFormat) + ", the one that this version of nofloat reads");
-  }
+  root["receipt_format"].check_format(kFormat);
   const auto* const name = std::find(std::begin(kModeNames), std::end(kModeNames), lower_case(root["mode"].string()));
   if (name == std::end(kModeNames)) root["mode"].fail("should be lossless, w8a8 or hybrid");
   Receipt receipt{.arithmetic_version = root["arithmetic_version"].count(),

@@ -40,6 +40,9 @@ struct Replay {
 // receipt's mode, and room for its tokens.
 Replay replay(const Receipt& receipt, nf_context& context, const Progress& progress = {});
 
+// "<subject> is of arithmetic version <found>, and this build has version ...".
+std::string other_arithmetic(std::string_view subject, uint32_t found);
+
 // 64 hexadecimal digits, in either case.
 Digest read_digest(const Json& value);
 std::vector<Token> read_ids(const Json& list);

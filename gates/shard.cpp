@@ -5,8 +5,8 @@
 #include <charconv>
 #include <filesystem>
 
+#include "gates/receipt.h"
 #include "host/json_writer.h"
-#include "runtime/context.h"
 
 namespace nf {
 namespace {
@@ -102,14 +102,15 @@ ShardSet::ShardSet(const std::vector<std::string>& paths) {
     if (!root.is_object() || !root["shard_format"].found()) {
       throw Error(printable(file) + " is not a shard: make one with --shard I/N");
     }
-    if (root["shard_format"].count() != kFormat || root["arithmetic_version"].count() != kArithmeticVersion) {
-      throw Error(printable(file) + " comes from another version of nofloat");
+    root["shard_format"].check_format(kFormat);
+    if (const uint32_t version = root["arithmetic_version"].count(); version != kArithmeticVersion) {
+      throw Error(other_arithmetic(printable(file), version));
     }
     if (const std::string key = disagreement(documents_[0].root(), root); !key.empty()) {
       throw Error(printable(file) + " belongs to another job than " + printable(files[0]) + ": they differ in \"" +
                   printable(key) + "\"");
     }
-    const Shard shard = Shard::parse(to_text(root["shard"]) + "/" + to_text(root["shards"]));
+    const Shard shard = Shard::parse(Shard{root["shard"].count(), root["shards"].count()}.name());
     file_of.resize(shard.count, SIZE_MAX);
     if (const size_t other = file_of[shard.index - 1]; other != SIZE_MAX) {
       throw Error("shard " + shard.name() + " is repeated, in " + printable(files[other]) + " and " + printable(file));

@@ -145,7 +145,7 @@ TEST_CASE("damaged safetensors files, and shards outside the folder, are refused
   checkpoint.other_files["model.safetensors"] = "version https://git-lfs.github.com/spec/v1\n";
   CHECK_ERROR("git lfs pull", converted(checkpoint));
   checkpoint.sharded = true;
-  for (const std::string name : {"../x", "/x", "a/../../x", "..\\\\x", "C:x", "x\\u0000", ""}) {
+  for (const std::string name : {"../x", "/x", "a/../../x", "..\\\\x", "C:x", "x\\u0000", "", "a/COM1.bin", "nul"}) {
     checkpoint.other_files = {{"model.safetensors.index.json", R"({"weight_map": {"w": ")" + name + "\"}}"}};
     CHECK_ERROR("outside the folder", converted(checkpoint));
   }

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "host/files.h"
+#include "host/saved_text.h"
 #include "host/tokenizer_pipeline.h"
 
 namespace nf {
@@ -123,11 +124,12 @@ class TokenizerReader {
 
   std::string chat_template() const {
     if (const std::string path = folder_ + "/chat_template.jinja"; exists(path)) {
-      // Python reads it as text, which turns CRLF into LF.
-      const std::string bytes = read_file(path);
+      // Python reads it as text, which turns CRLF and CR into LF.
+      const std::string saved = read_file(path);
+      const std::string_view bytes = utf8_text(saved, path);
       std::string text;
-      for (size_t i = bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0; i < bytes.size(); ++i) {
-        if (bytes.compare(i, 2, "\r\n") != 0) text += bytes[i];
+      for (size_t i = 0; i < bytes.size(); ++i) {
+        if (bytes.compare(i, 2, "\r\n") != 0) text += bytes[i] == '\r' ? '\n' : bytes[i];
       }
       return text;
     }

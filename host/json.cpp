@@ -7,6 +7,8 @@
 
 #include "fixedpoint/decimal.h"
 #include "host/files.h"
+#include "host/saved_text.h"
+#include "host/utf8.h"
 
 namespace nf {
 
@@ -36,11 +38,7 @@ struct JsonTree {
   }
 
   [[noreturn]] void fail(size_t at, std::string_view complaint) const {
-    const std::string_view before = std::string_view(source).substr(0, at);
-    const std::string_view line = before.substr(before.rfind('\n') + 1);
-    const auto column = std::count_if(line.begin(), line.end(), [](char c) { return (c & 0xC0) != 0x80; });
-    throw Error(name + ":" + std::to_string(std::count(before.begin(), before.end(), '\n') + 1) + ":" +
-                std::to_string(column + 1) + ": " + std::string(complaint));
+    throw Error(place_in(source, at, name) + ": " + std::string(complaint));
   }
 };
 
@@ -70,12 +68,14 @@ class Parser {
  private:
   [[noreturn]] void expected(const std::string& what) const {
     const char found = source_[at_];
-    const char* const hint = at_ == tree_.source.size()     ? ", but the text ends here"
-                             : found == '/' || found == '#' ? ": JSON has no comments"
-                             : found == '`'                 ? ": remove the Markdown fence"
-                                                            : "";
+    const char* const hint = at_ == tree_.source.size()          ? ", but the text ends here"
+                             : found == '/' || found == '#'      ? ": JSON has no comments"
+                             : found == '`'                      ? ": remove the Markdown fence"
+                             : found == '\'' || at_curly_quote() ? ": JSON takes only straight double quotes"
+                                                                 : "";
     tree_.fail(at_, "expected " + what + hint);
   }
+  bool at_curly_quote() const { return tree_.source.compare(at_, 3, "\xE2\x80\x9C") == 0; }
   bool take(char c) {
     if (source_[at_] != c) return false;
     ++at_;
@@ -175,7 +175,11 @@ class Parser {
   Range plain_run() {
     const uint32_t begin = at_;
     uint32_t at = at_;
-    while (source_[at] != '"' && source_[at] != '\\' && static_cast<uint8_t>(source_[at]) >= ' ') ++at;
+    while (source_[at] != '"' && source_[at] != '\\' && static_cast<uint8_t>(source_[at]) >= ' ') {
+      const size_t length = valid_character_length({source_ + at, tree_.source.size() - at});
+      if (length == 0) tree_.fail(at, "this character is in a legacy encoding: save the file as UTF-8");
+      at += static_cast<uint32_t>(length);
+    }
     at_ = at;
     return {begin, at - begin};
   }
@@ -217,10 +221,7 @@ JsonDocument::JsonDocument(std::string text, std::string_view name) {
   auto tree = std::make_shared<JsonTree>();
   tree->name = printable(name);
   if (text.size() > kMaxBytes) throw Error(tree->name + ": over " + std::to_string(kMaxBytes) + " bytes of JSON");
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    throw Error(tree->name + ": this file is in UTF-16: save it as UTF-8");
-  }
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  text.erase(0, text.size() - utf8_text(text, name).size());
   tree->source = std::move(text);
   tree->nodes.reserve(tree->source.size() / 12);  // enough for a tokenizer, whose nodes would be slow to move
   Parser(*tree).document();
@@ -276,6 +277,12 @@ uint32_t Json::count() const {
   const int64_t value = integer();
   if (value < 0 || value > int64_t{UINT32_MAX}) fail("should be from 0 to 4294967295");
   return static_cast<uint32_t>(value);
+}
+
+void Json::check_format(uint32_t known) const {
+  if (count() == known) return;
+  fail("is " + std::to_string(count()) + ", and this version of nofloat reads format " + std::to_string(known) +
+       (count() > known ? ": use a newer one" : ""));
 }
 
 Json Json::operator[](std::string_view key) const {

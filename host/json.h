@@ -38,6 +38,8 @@ class Json {
   int64_t integer() const;          // 8.0 and 1e3 are whole too
   uint32_t count() const;           // an integer from 0 to 2^32 - 1
   uint32_t count(uint32_t fallback) const { return found() ? count() : fallback; }
+  // For the member that gives a stored file's format: any number but the known one is an Error.
+  void check_format(uint32_t known) const;
 
   // A member of an object, or of null. It takes linear time, and a key that appears twice is an error.
   Json operator[](std::string_view key) const;
@@ -77,7 +79,7 @@ class Json::Iterator {
   uint32_t index_;
 };
 
-// Parses RFC 8259, after a byte-order mark if there is one. Bytes in strings are kept as they are.
+// Parses RFC 8259, after a byte-order mark if there is one. It must be valid UTF-8.
 class JsonDocument {
  public:
   static constexpr size_t kMaxBytes = size_t{1} << 28;

@@ -41,7 +41,9 @@ TEST_CASE("a syntax error gives its line and column") {
   CHECK(refusal("```json\n[]\n```") == "f:1:1: expected a value: remove the Markdown fence");
   CHECK(refusal("[\"é\" 2]") == "f:1:6: expected ',' or ']'");
   CHECK(refusal("") == "f:1:1: expected a value, but the text ends here");
-  CHECK(refusal("\xFF\xFE{") == "f: this file is in UTF-16: save it as UTF-8");
+  CHECK(refusal("\xFF\xFE{") == "f: this is UTF-16, UTF-32 or no text at all: save it as UTF-8");
+  CHECK(refusal("[\"caf\xE9\"]") == "f:1:6: this character is in a legacy encoding: save the file as UTF-8");
+  CHECK(refusal("[“a”]") == "f:1:2: expected a value: JSON takes only straight double quotes");
   for (const char* text : {"01", "1.", "-", "1e", "+1", "nul", "NaN", "[1,]", "{\"a\" 1}", "1 2", "\"\\x\"", "\"\n\"",
                            "\"\\u12\"", "\"\\u-123\"", "\"\\ud800\"", "\"\\udc00\\udc00\"", "\"\\ud800\\u0041\""}) {
     CHECK_MESSAGE(refusal(text).starts_with("f:1:"), std::string(text));

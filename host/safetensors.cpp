@@ -6,6 +6,7 @@
 #include <set>
 
 #include "host/json.h"
+#include "host/utf8.h"
 
 namespace nf {
 
@@ -18,12 +19,28 @@ bool stays_in_folder(std::string_view name) {
          steps.find(" /") == std::string::npos;
 }
 
+namespace {
+
+// On Windows these names lead to a device from any folder, whatever their extension.
+bool names_device(std::string_view name) {
+  const std::string_view last = name.substr(name.rfind('/') + 1);
+  const std::string stem = lower_case(last.substr(0, last.find_first_of(". ")));
+  const bool is_port =
+      stem.size() == 4 && (stem.starts_with("com") || stem.starts_with("lpt")) && stem[3] >= '0' && stem[3] <= '9';
+  return is_port || stem == "con" || stem == "prn" || stem == "aux" || stem == "nul" || stem == "conin$" ||
+         stem == "conout$";
+}
+
+}  // namespace
+
 std::vector<std::string> shard_names(const std::string& index_path) {
   const JsonDocument index = JsonDocument::read(index_path);
   const Json weight_map = index.root()["weight_map"];
   std::set<std::string_view> names;
   for (const Json& shard : weight_map) {
-    if (!stays_in_folder(shard.string())) shard.fail("names a file outside the folder: " + printable(shard.string()));
+    if (!stays_in_folder(shard.string()) || names_device(shard.string())) {
+      shard.fail("names a file outside the folder: " + printable(shard.string()));
+    }
     names.insert(shard.string());
   }
   if (names.empty()) weight_map.fail("lists no files");
