@@ -8,7 +8,9 @@ namespace nf {
 namespace {
 
 constexpr size_t kArchitectureCases = Span(kArchitectures).size();
-constexpr size_t kCases = kArchitectureCases + Span(blocks::Types::kIds).size();
+constexpr size_t kVariantCases = 2;
+constexpr size_t kGraphCases = kArchitectureCases + kVariantCases;
+constexpr size_t kCases = kGraphCases + Span(blocks::Types::kIds).size();
 constexpr uint32_t kVocabulary = 40;
 constexpr uint32_t kBatch = 5;
 constexpr uint32_t kGenerated = 3;
@@ -20,6 +22,19 @@ struct Case {
   bool built;
 };
 
+// The graphs that an architecture's own case leaves out: experts in a llama, and DeepSeek V2-Lite in its older layout.
+Case variant_case(size_t index, Recipe recipe) {
+  recipe.experts = 3;
+  recipe.layers = 1;
+  if (index == 0) return {"llama-experts", recipe, KvHead::kPadding, kExpertsBuilt && is_built("llama")};
+  recipe.architecture = "deepseek2";
+  recipe.rope_scaling = "yarn";
+  recipe.head_size = 32;
+  recipe.query_rank = recipe.dense_layers = 0;
+  recipe.joined_kv = recipe.fused_experts = true;
+  return {"deepseek2-lite", recipe, KvHead::kPadding, kLatentBuilt};
+}
+
 // An architecture's sequence passes a whole chunk of the KV cache. A type's rows hold several blocks, or an odd number
 // of floats.
 Case case_at(size_t index) {
@@ -29,12 +44,19 @@ Case case_at(size_t index) {
     const Architecture& architecture = kArchitectures[index];
     recipe.architecture = architecture.name;
     if (architecture.window_period != 0) recipe.window = 12, recipe.window_period = 2, recipe.logit_cap = 30;
-    if (architecture.positions == Positions::kAdjacentPairs) recipe.rope_freqs = true, recipe.tied_head = false;
+    if (architecture.experts == Experts::kAlways) recipe.experts = 4;
+    if (architecture.latent_attention) {
+      recipe.rope_scaling = "yarn";
+      recipe.yarn_log_multiplier = {1, -3};
+      recipe.experts = 6, recipe.expert_groups = 3, recipe.groups_used = 2, recipe.sigmoid_routing = true;
+    }
+    if (index == 0) recipe.rope_freqs = true, recipe.tied_head = false;
     if (architecture.positions == Positions::kSplitHalves) recipe.rope_scaling = index % 2 == 0 ? "yarn" : "linear";
     if (index % 2 == 1) recipe.outliers = Outliers::kMassive;
     return {architecture.name, recipe, KvHead::kPadding, is_built(architecture)};
   }
-  recipe.types = {&blocks::Types::kIds[index - kArchitectureCases], 1};
+  if (index < kGraphCases) return variant_case(index - kArchitectureCases, recipe);
+  recipe.types = {&blocks::Types::kIds[index - kGraphCases], 1};
   const TypeInfo type = type_info(recipe.types[0]);
   recipe.layers = 1;
   recipe.hidden = type.quantised() ? 2 * type.block_values : 45;
