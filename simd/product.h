@@ -4,6 +4,7 @@
 // multiplies, so it unpacks a few rows into a panel and then runs all its tokens against them.
 #pragma once
 
+#include "simd/float_stream.h"
 #include "simd/kernels.h"
 #include "simd/streams.h"
 
@@ -14,7 +15,6 @@ class Products {
   using I32 = typename Isa::I32;
   using I64 = typename Isa::I64;
   static constexpr uint32_t kRows = kLanes<I32>;
-  static constexpr uint32_t kPrefetchLead = 4096;  // hardware does not foresee reads that hop from row to row
 
   // The bytes of the next panel that have not been asked for yet.
   struct Upcoming {
@@ -46,7 +46,11 @@ class Products {
     }
     blocks::Types::visit(product.matrix.type, [&]<class Type>(Type) {
       if constexpr (Type::kIsFloat) {
-        form == Form::kLongs ? run<Type, FloatSlice<Isa>, 1>(product) : run<Type, FloatSlice<Isa>, 2>(product);
+        const bool along_rows = form == Form::kLongs && product.tokens == 1 &&
+                                product.matrix.columns % FloatStream<Isa, Type>::kValues == 0;
+        along_rows             ? stream_floats<Type>(product)
+        : form == Form::kLongs ? run<Type, FloatSlice<Isa>, 1>(product)
+                               : run<Type, FloatSlice<Isa>, 2>(product);
       } else if (form != Form::kBytes) {
         using Streamed = WordStream<Isa, Type::kGroup, correction<Type>(Type::kZero == 128)>;
         run<Type, WordSlice<Isa, Type::kGroup, correction<Type>(true)>, 2, Streamed>(product);
@@ -91,6 +95,20 @@ class Products {
         constexpr uint32_t kFewer = max(kMostStreamed / 2, 2U);  // only two sizes have code of their own
         (count > kFewer ? stream<Type, Slice, Limbs, kMostStreamed> : stream<Type, Slice, Limbs, kFewer>)(product, row);
       }
+    }
+  }
+
+  template <class Type>
+  [[gnu::flatten, gnu::noinline]] static void stream_floats(const Product& product) {
+    using Stream = FloatStream<Isa, Type>;
+    const Matrix& matrix = product.matrix;
+    const auto* x = reinterpret_cast<const int32_t*>(product.inputs->column<LongBlock>(product.input(0)));
+    int64_t* out = product.out + product.result(0) * product.stride;
+    for (uint32_t next = 0; next < matrix.rows; next += Stream::kRows) {
+      const uint32_t row = min(next, matrix.rows - Stream::kRows);
+      int64_t sums[Stream::kRows];
+      Stream::multiply(matrix.row(row), matrix.row_bytes, x, sums);
+      for (uint32_t i = 0; i < Stream::kRows; ++i) out[row + i] = round_shift(sums[i], product.shift);
     }
   }
 

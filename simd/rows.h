@@ -10,6 +10,8 @@ namespace nf::simd {
 template <class Type>
 inline constexpr int kLaneWeightBits = Type::kIsFloat ? 30 : 31;
 
+inline constexpr uint32_t kPrefetchLead = 4096;  // hardware does not foresee reads that hop from row to row
+
 // Scales always have a row in each lane. Codes may have either layout of simd/quads.h.
 enum class CodeLayout : uint8_t { kRowPerLane, kAlongRows };
 
@@ -50,12 +52,17 @@ struct Rows {
   NF_INLINE void floats(Scale (&out)[8]) const {
     NF_UNROLL
     for (uint32_t i = 0; i < 2 * Type::kBytes; ++i) {
-      const Word word = quad(i / 4 * 16).words[i % 4];
-      if constexpr (Type::kBytes == 4) {
-        out[i] = float_to_fixed<Isa>(as<Scale>(word));
-      } else {
-        two_floats<Type>(word, &out[size_t{2} * i]);
-      }
+      to_fixed<Type>(quad(i / 4 * 16).words[i % 4], &out[size_t{i} * 4 / Type::kBytes]);
+    }
+  }
+
+  // The one or two floats of each word, in Q24.
+  template <class Type>
+  NF_INLINE static void to_fixed(Word word, Scale* out) {
+    if constexpr (Type::kBytes == 4) {
+      *out = float_to_fixed<Isa>(as<Scale>(word));
+    } else {
+      two_floats<Type>(word, out);
     }
   }
 
