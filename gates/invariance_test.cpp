@@ -10,6 +10,8 @@
 #include <utility>
 
 #include "runtime/model_testing.h"
+#include "runtime/variants_testing.h"
+#include "simd/kernels_testing.h"
 
 namespace nf {
 namespace {
@@ -53,6 +55,17 @@ bool on_another_thread(const Product& /*product*/) {
   return false;
 }
 bool for_one_token(const Product& product) { return product.tokens == 1; }
+
+TEST_CASE("every form of state attention, experts and latent attention passes in every mode") {
+  std::map<std::string, Recipe> recipes = graph_variants();
+  recipes["V2-Lite in Q2_K"] = in_q2_k(kDeepSeekV2Lite);
+  for (const auto& named : recipes) {
+    for (const Mode mode : kAllModes) {
+      INFO(named.first, ", ", std::string(kModeNames[static_cast<size_t>(mode)]));
+      CHECK(gate(testing::runnable_kernel_sets(), mode, named.second).verdict.outcome == Verdict::kPass);
+    }
+  }
+}
 
 TEST_CASE("sound kernels pass on every axis in every mode, and each mode has a hash of its own") {
   std::vector<const Kernels*> kernels;

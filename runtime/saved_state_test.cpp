@@ -8,6 +8,7 @@
 #include "host/files_testing.h"
 #include "runtime/checksum.h"
 #include "runtime/model_testing.h"
+#include "runtime/variants_testing.h"
 
 namespace nf {
 namespace {
@@ -78,10 +79,13 @@ TEST_CASE("a state's bytes depend on no kernel, batch, capacity or history") {
 }
 
 TEST_CASE("a restored context goes on as a cold one does, from any prefix") {
-  for (const Recipe& recipe : {Recipe{.architecture = "qwen2", .outliers = Outliers::kMassive},
-                               Recipe{.architecture = "gemma3", .head_size = 10, .window = 8},
-                               Recipe{.architecture = "gpt2", .width = 60, .head_size = 15}}) {
-    const TestModel model(recipe);
+  std::map<std::string, Recipe> recipes = graph_variants();
+  recipes["qwen2"] = {.architecture = "qwen2", .outliers = Outliers::kMassive};
+  recipes["gemma3"] = {.architecture = "gemma3", .head_size = 10, .window = 8};
+  recipes["gpt2"] = {.architecture = "gpt2", .width = 60, .head_size = 15};
+  for (const auto& named : recipes) {
+    INFO(named.first);
+    const TestModel model(named.second);
     for (const Mode mode : kAllModes) {
       const ContextOptions options{.mode = mode, .capacity = 40, .kernels = &best_kernels(detect_cpu())};
       TestContext cold(model, options);

@@ -67,7 +67,8 @@ TEST_CASE("outliers are as large as those of trained models") {
     const std::vector<double> stream = magnitudes_at(recipe, Step::kFeedForwardResidual, 0);
     CHECK(stream.back() > 1e5);
     CHECK(stream.back() > 1000 * stream[stream.size() / 2]);
-    CHECK(magnitudes_at(recipe, Step::kActivation, 1).back() > 1000);
+    const Step activation = architecture.experts == Experts::kAlways ? Step::kExpertActivation : Step::kActivation;
+    CHECK(magnitudes_at(recipe, activation, 1).back() > 1000);
   }
   CHECK(magnitudes_at({.architecture = "qwen2"}, Step::kKey, 0).back() > 200);
   CHECK(magnitudes_at({.architecture = "qwen2", .outliers = Outliers::kNone}, Step::kKey, 0).back() < 10);

@@ -65,5 +65,47 @@ TEST_CASE("gpt2 agrees with transformers") {
   check_recorded({.architecture = "gpt2"}, {-1.01896, 1.21816, 0.34900, -0.74996, 1.88610, -2.20472});
 }
 
+TEST_CASE("Mixtral and qwen3moe agree with transformers") {
+  check_recorded({.experts = 8, .experts_used = 3}, {1.83215, -0.87412, -0.42334, -1.04253, -3.45148, -1.56124});
+  check_recorded({.architecture = "qwen3moe", .head_size = 32, .experts_used = 3},
+                 {2.62371, -2.18152, 0.41178, 2.61729, 0.22776, 4.43898});
+}
+
+constexpr Recipe kDeepSeek{
+    .architecture = "deepseek2", .layers = 3, .experts_used = 3, .value_size = 32, .shared_experts = 2};
+
+TEST_CASE("DeepSeek V2 agrees with transformers, and so does V2-Lite in both layouts") {
+  Recipe recipe = kDeepSeek;
+  check_recorded(recipe, {1.27658, -3.28413, -1.35885, -0.19897, -1.20862, 0.00690});
+  recipe.query_rank = 0;
+  recipe.rope_scaling = "yarn";
+  recipe.yarn_log_multiplier = {std::llround(0.0707 * 0x1p40), -40};
+  check_recorded(recipe, {-3.19846, -0.46553, 1.86653, -4.13139, 5.04110, 0.17322});
+  recipe.joined_kv = true;
+  check_recorded(recipe, {1.99412, 2.94298, 1.27471, 3.53653, 3.24776, -0.17404});
+}
+
+TEST_CASE("DeepSeek V2 agrees with transformers with no log multiplier, dense layer or shared expert") {
+  Recipe recipe = kDeepSeek;
+  recipe.layers = 2;
+  recipe.rope_scaling = "yarn";
+  recipe.dense_layers = recipe.shared_experts = 0;
+  check_recorded(recipe, {-3.44889, 2.27427, 0.32091, -1.69265, -3.24751, 2.84831});
+}
+
+TEST_CASE("DeepSeek V3 agrees with transformers, also in the older layout with fused experts and a nextn layer") {
+  Recipe recipe = kDeepSeek;
+  recipe.tied_head = false;
+  recipe.rope_scaling = "yarn";
+  recipe.yarn_log_multiplier = {std::llround(0.1 * 0x1p40), -40};
+  recipe.expert_groups = 4;
+  recipe.groups_used = 2;
+  recipe.sigmoid_routing = true;
+  check_recorded(recipe, {2.88991, -0.71221, -1.37454, -0.60650, 1.95552, -3.49040});
+  recipe.joined_kv = recipe.fused_experts = true;
+  recipe.nextn_layers = 1;
+  check_recorded(recipe, {1.05404, 6.01401, 0.21666, 3.15441, 1.74210, 1.93232});
+}
+
 }  // namespace
 }  // namespace nf
