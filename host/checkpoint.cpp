@@ -11,11 +11,21 @@
 namespace nf {
 namespace {
 
-std::string without_prefixes(std::string_view name) {
+using Shape = std::vector<uint64_t>;
+
+std::string replaced(std::string_view text, std::string_view word, std::string_view with) {
+  std::string result(text);
+  if (const size_t at = result.find(word); at != std::string::npos) result.replace(at, word.size(), with);
+  return result;
+}
+
+std::string as_in_tables(std::string_view name) {
   for (const std::string_view prefix : kStoredPrefixes) {
     if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
   }
-  return std::string(name);
+  std::string usual(name);
+  for (const auto& [word, synonym] : kStoredSynonyms) usual = replaced(usual, word, synonym);
+  return usual;
 }
 
 bool is_ignored(std::string_view name) {
@@ -25,13 +35,13 @@ bool is_ignored(std::string_view name) {
          std::any_of(std::begin(kIgnoredStarts), std::end(kIgnoredStarts), starts);
 }
 
-std::string in_layer(std::string_view pattern, uint32_t layer, std::string_view ending) {
-  std::string name(pattern);
-  if (const size_t at = name.find('#'); at != std::string::npos) name.replace(at, 1, std::to_string(layer));
-  return name.append(ending);
+std::string in_layer(std::string_view pattern, uint32_t layer, std::string_view ending = "") {
+  return replaced(pattern, "#", std::to_string(layer)).append(ending);
 }
 
-std::string shape_text(const std::vector<uint64_t>& shape) {
+std::string in_stack(std::string_view pattern, uint64_t index) { return replaced(pattern, "*", std::to_string(index)); }
+
+std::string shape_text(const Shape& shape) {
   std::string text;
   for (const uint64_t length : shape) text += (text.empty() ? "" : ", ") + std::to_string(length);
   return '[' + printable(text) + ']';
@@ -41,8 +51,8 @@ class TensorMatcher {
  public:
   TensorMatcher(const CheckpointConfig& config, const Safetensors& files) : config_(config) {
     for (const auto& [full_name, tensor] : files.tensors) {
-      const std::string name = without_prefixes(full_name);
-      if (!is_ignored(name) && !left_.emplace(name, tensor).second) fail(name, "appears twice");
+      const std::string name = as_in_tables(full_name);
+      if (!is_ignored(name)) add(name, tensor);
     }
   }
 
@@ -50,11 +60,19 @@ class TensorMatcher {
   std::vector<SourceTensor> match() {
     take_embedding_and_head();
     for (uint32_t layer = 0; layer < config_.layers(); ++layer) {
+      for (const JoinedRule& rule : joined_rules()) take_apart(rule, layer);
       for (const Span<const ModuleRule> rules : config_.family().modules) {
         for (const ModuleRule& rule : rules) {
-          if (layer == 0 || rule.stored.find('#') != std::string_view::npos) take_module(rule, layer);
+          const bool repeats = rule.stored.find('#') != std::string_view::npos;
+          if ((layer == 0 || repeats) && config_.has(rule.where, layer)) take_module(rule, layer);
         }
       }
+    }
+    // transformers stores shared experts of size 0 where there are none.
+    std::erase_if(left_, [](const auto& entry) { return entry.second.data.empty(); });
+    for (uint32_t extra = 0; extra < config_.extra_layers(); ++extra) {
+      const std::string prefix = in_layer("layers.#.", config_.layers() + extra);
+      std::erase_if(left_, [&prefix](const auto& entry) { return entry.first.starts_with(prefix); });
     }
     if (!left_.empty()) fail(left_.begin()->first, "has no place in the model that config.json describes");
     return std::move(matched_);
@@ -79,42 +97,84 @@ class TensorMatcher {
       take_module({"lm_head", "output", Side::kVocabulary, Side::kWidth}, 0);
   }
 
+  // Puts the matrices that a joined tensor holds in its place. Experts may be stored apart already; heads never are.
+  void take_apart(const JoinedRule& rule, uint32_t layer) {
+    const std::string name = in_layer(rule.stored, layer);
+    const uint64_t count = config_.length_of(rule.stack);
+    const uint64_t inputs = config_.length_of(rule.inputs);
+    const bool by_head = rule.stack == Side::kHeads;
+    if (count == 0 || inputs == 0 || (!by_head && !left_.contains(name))) return;
+    const uint64_t rows = config_.length_of(rule.parts[0].outputs) + config_.length_of(rule.parts[1].outputs);
+    const StoredTensor joined = extract(name, by_head ? Shape{count * rows, inputs} : Shape{count, rows, inputs});
+    const TypeInfo type = type_info(joined.float_type(name));
+    Bytes rest = joined.data;
+    for (uint64_t index = 0; index < count; ++index) {
+      for (const auto& [module, side] : rule.parts) {
+        if (module.empty()) continue;
+        const uint64_t outputs = config_.length_of(side);
+        const auto bytes = static_cast<size_t>(type.bytes(outputs * inputs));
+        add(in_layer(in_stack(module, index), layer, ".weight"),
+            {joined.dtype, {outputs, inputs}, rest.first(bytes), joined.file});
+        rest = rest.from(bytes);
+      }
+    }
+  }
+
   void take_module(const ModuleRule& rule, uint32_t layer) {
     const uint64_t outputs = rule.outputs == Side::kVocabulary ? vocabulary_ : config_.length_of(rule.outputs);
-    if (rule.inputs == Side::kNone) {
-      take(rule, layer, ".weight", {outputs}).lacks_one = config_.family().norms_lack_one;
+    const std::string_view ending = (rule.traits & ModuleRule::kBare) != 0 ? "" : ".weight";
+    if (rule.stack != Side::kNone) {
+      matched_.push_back(take_stack(rule, layer, {config_.length_of(rule.inputs), outputs}));
+    } else if (rule.inputs == Side::kNone) {
+      matched_.emplace_back(take(rule, layer, ending, {outputs})).lacks_one = config_.family().norms_lack_one;
     } else {
-      take(rule, layer, ".weight", {config_.length_of(rule.inputs), outputs});
+      matched_.push_back(take(rule, layer, ending, {config_.length_of(rule.inputs), outputs}));
     }
     const bool may_have_bias = (rule.traits & ModuleRule::kOptionalBias) != 0;
     if ((rule.traits & ModuleRule::kBias) != 0 ||
         (may_have_bias && left_.contains(in_layer(rule.stored, layer, ".bias")))) {
-      take(rule, layer, ".bias", {outputs});
+      matched_.push_back(take(rule, layer, ".bias", {outputs}));
     }
   }
 
-  SourceTensor& take(const ModuleRule& rule, uint32_t layer, std::string_view ending,
-                     const std::vector<uint64_t>& shape) {
-    const std::string name = in_layer(rule.stored, layer, ending);
-    const auto node = left_.extract(name);
-    if (node.empty()) fail(name, "is missing");
-    const StoredTensor& stored = node.mapped();
-    const TensorType type = stored.float_type(name);
-    const bool transposed = (rule.traits & ModuleRule::kTransposed) != 0 && shape.size() == 2;
-    const std::vector<uint64_t> expected = transposed ? shape : std::vector(shape.rbegin(), shape.rend());
-    if (stored.shape != expected) {
-      fail(name, "has the shape " + shape_text(stored.shape) + ", but config.json implies " + shape_text(expected));
+  SourceTensor take_stack(const ModuleRule& rule, uint32_t layer, const Shape& each) {
+    const uint64_t count = config_.length_of(rule.stack);
+    SourceTensor stack{.name = in_layer(rule.gguf, layer, ".weight"), .shape = {each[0], each[1], count}};
+    for (uint64_t index = 0; index < count; ++index) {
+      const std::string stored = in_stack(rule.stored, index);
+      ModuleRule one = rule;
+      one.stored = stored;
+      stack.type = stack.matrices.emplace_back(take(one, layer, ".weight", each)).type;
     }
+    return stack;
+  }
+
+  SourceTensor take(const ModuleRule& rule, uint32_t layer, std::string_view ending, const Shape& shape) {
+    const std::string name = in_layer(rule.stored, layer, ending);
+    const bool transposed = (rule.traits & ModuleRule::kTransposed) != 0 && shape.size() == 2;
+    const StoredTensor stored = extract(name, transposed ? shape : Shape(shape.rbegin(), shape.rend()));
     const bool reordered =
         (rule.traits & ModuleRule::kRotated) != 0 && config_.architecture().positions == Positions::kAdjacentPairs;
-    return matched_.emplace_back(
-        SourceTensor{.name = in_layer(rule.gguf, layer, ending),
-                     .type = type,
-                     .shape = shape,
-                     .data = stored.data,
-                     .file = stored.file,
-                     .transposed = transposed,
-                     .split_head_size = reordered ? static_cast<uint32_t>(config_.length_of(Side::kHead)) : 0});
+    return {.name = in_layer(rule.gguf, layer, ending),
+            .type = stored.float_type(name),
+            .shape = shape,
+            .data = stored.data,
+            .file = stored.file,
+            .transposed = transposed,
+            .split_head_size = reordered ? static_cast<uint32_t>(config_.length_of(Side::kHead)) : 0};
+  }
+
+  void add(const std::string& name, const StoredTensor& tensor) {
+    if (!left_.emplace(name, tensor).second) fail(name, "appears twice");
+  }
+
+  StoredTensor extract(const std::string& name, const Shape& expected) {
+    const auto node = left_.extract(name);
+    if (node.empty()) fail(name, "is missing");
+    if (const Shape& shape = node.mapped().shape; shape != expected) {
+      fail(name, "has the shape " + shape_text(shape) + ", but config.json implies " + shape_text(expected));
+    }
+    return node.mapped();
   }
 
   const CheckpointConfig& config_;

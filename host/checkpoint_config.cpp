@@ -13,9 +13,10 @@ struct Switch {
   std::string_view key;
   bool usual;
 };
-constexpr Switch kSwitches[] = {{"scale_attn_weights", true},           {"scale_attn_by_inverse_layer_idx", false},
-                                {"add_cross_attention", false},         {"rope_interleaved", false},
-                                {"use_bidirectional_attention", false}, {"is_causal", true}};
+constexpr Switch kSwitches[] = {
+    {"scale_attn_weights", true}, {"scale_attn_by_inverse_layer_idx", false}, {"add_cross_attention", false},
+    {"rope_interleaved", false},  {"use_bidirectional_attention", false},     {"is_causal", true},
+    {"rope_interleave", true}};
 
 const Family& family_of(const Json& root) {
   const Json model_type = root["model_type"];
@@ -64,8 +65,10 @@ CheckpointConfig::CheckpointConfig(const std::string& path)
   hidden_ = size_or(spelling.hidden, 4 * width_);
   heads_ = size_in(config[spelling.heads]);
   kv_heads_ = size_or("num_key_value_heads", heads_);
-  head_size_ = size_or("head_dim", width_ / heads_);
+  head_size_ = rotated_size_ = value_size_ = size_or("head_dim", width_ / heads_);
   context_ = size_in(config[spelling.context]);
+  if (architecture_->latent_attention) read_latent();
+  if (!spelling.experts.empty()) read_experts();
   check_graph();
   gguf::Writer trial;
   put_keys(trial);
@@ -87,6 +90,8 @@ uint64_t CheckpointConfig::length_of(Side side) const {
       return hidden_;
     case Side::kHead:
       return head_size_;
+    case Side::kHeads:
+      return heads_;
     case Side::kQueries:
       return uint64_t{heads_} * head_size_;
     case Side::kKeys:
@@ -95,8 +100,44 @@ uint64_t CheckpointConfig::length_of(Side side) const {
       return length_of(Side::kQueries) + 2 * length_of(Side::kKeys);
     case Side::kContext:
       return context_;
+    case Side::kExperts:
+      return experts_;
+    case Side::kExpertHidden:
+      return expert_hidden_;
+    case Side::kSharedHidden:
+      return uint64_t{shared_experts_} * expert_hidden_;
+    case Side::kQueryRank:
+      return query_rank_;
+    case Side::kLatent:
+      return latent_;
+    case Side::kLatentAndRotated:
+      return latent_ + rotated_size_;
+    case Side::kPlainKey:
+      return head_size_ - rotated_size_;
+    case Side::kValue:
+      return value_size_;
+    case Side::kValues:
+      return uint64_t{heads_} * value_size_;
     default:
       return 0;
+  }
+}
+
+bool CheckpointConfig::has(Where where, uint32_t layer) const {
+  const bool routed = experts_ != 0 && layer >= dense_layers_;
+  switch (where) {
+    case Where::kDense:
+      return !routed;
+    case Where::kRouted:
+      return routed;
+    case Where::kShared:
+      return routed && shared_experts_ != 0;
+    case Where::kWholeQuery:
+      return query_rank_ == 0;
+    case Where::kCompressedQuery:
+      return query_rank_ != 0;
+    default:
+      return true;
   }
 }
 
@@ -105,7 +146,8 @@ void CheckpointConfig::check_graph() const {
   const Spelling& spelling = family_->spelling;
   if (layers_ > Config::kMaxLayers) config[spelling.layers].fail("is over " + std::to_string(Config::kMaxLayers));
   if (heads_ % kv_heads_ != 0) config[spelling.heads].fail("is not a multiple of the number of key-value heads");
-  if (!config["head_dim"].found() && width_ % heads_ != 0) config[spelling.heads].fail("does not divide the width");
+  if (latent_ == 0 && !config["head_dim"].found() && width_ % heads_ != 0)
+    config[spelling.heads].fail("does not divide the width");
   if (config["quantization_config"].found()) {
     config["quantization_config"].fail("marks a checkpoint that is already quantised: convert the original");
   }
@@ -129,7 +171,8 @@ uint32_t CheckpointConfig::usable_context() const {
   const CheckpointConfig& config = *this;
   const uint32_t context = scaled_context();
   if (architecture_->window_period != 0 || !config["sliding_window"].found()) return context;
-  bool slides = !config["layer_types"].found() && config["max_window_layers"].count(0) < layers_;
+  // In the families with experts, every layer slides or none does.
+  bool slides = experts_ != 0 || (!config["layer_types"].found() && config["max_window_layers"].count(0) < layers_);
   for (const Json& type : config["layer_types"]) slides = slides || type.string() != "full_attention";
   const bool enabled = config["use_sliding_window"].boolean(false);
   return slides && enabled ? min(context, size_in(config["sliding_window"])) : context;
@@ -161,9 +204,12 @@ void CheckpointConfig::put_keys(gguf::Writer& writer) const {
   writer.put_count(key("embedding_length"), width_);
   writer.put_count(key("feed_forward_length"), hidden_);
   writer.put_count(key("attention.head_count"), heads_);
-  writer.put_count(key("attention.head_count_kv"), kv_heads_);
-  writer.put_count(key("attention.key_length"), head_size_);
-  writer.put_count(key("attention.value_length"), head_size_);
+  // GGUF describes a latent cache as the one key-value head.
+  writer.put_count(key("attention.head_count_kv"), latent_ != 0 ? 1 : kv_heads_);
+  writer.put_count(key("attention.key_length"), latent_ != 0 ? latent_ + rotated_size_ : head_size_);
+  writer.put_count(key("attention.value_length"), latent_ != 0 ? latent_ : head_size_);
+  if (latent_ != 0) put_latent(writer);
+  if (experts_ != 0) put_experts(writer);
   writer.put_real(key(family_->spelling.gguf_epsilon), positive_in(config[family_->spelling.epsilon]));
   if (architecture_->positions != Positions::kLearned) put_rotation(writer);
   if (architecture_->window_period == 0) return;

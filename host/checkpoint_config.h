@@ -18,7 +18,10 @@ class CheckpointConfig {
   const Family& family() const { return *family_; }
   const Architecture& architecture() const { return *architecture_; }
   uint32_t layers() const { return layers_; }
-  uint64_t length_of(Side side) const;
+  // After those, and predicting further tokens. They are left out.
+  uint32_t extra_layers() const { return extra_layers_; }
+  uint64_t length_of(Side side) const;  // 0 for one that the model lacks
+  bool has(Where where, uint32_t layer) const;
   // The language model's setting; else the whole model's; else the family's default.
   Json operator[](std::string_view key) const;
 
@@ -37,6 +40,17 @@ class CheckpointConfig {
   uint32_t original_context() const;
   uint32_t scaled_context() const;
   void put_rotation(gguf::Writer& writer) const;
+  void put_latent_yarn(gguf::Writer& writer) const;
+
+  // In checkpoint_experts.cpp.
+  void read_experts();
+  void put_experts(gguf::Writer& writer) const;
+  void put_routing(gguf::Writer& writer) const;
+  void put_groups(gguf::Writer& writer) const;
+
+  // In checkpoint_latent.cpp.
+  void read_latent();
+  void put_latent(gguf::Writer& writer) const;
 
   gguf::Name key(Text name) const { return {family_->architecture, name}; }
   static uint32_t size_in(const Json& value);
@@ -52,7 +66,17 @@ class CheckpointConfig {
   uint32_t heads_;
   uint32_t kv_heads_;
   uint32_t head_size_;
+  uint32_t rotated_size_;
+  uint32_t value_size_;
   uint32_t context_;
+  uint32_t extra_layers_ = 0;
+  uint32_t latent_ = 0;
+  uint32_t query_rank_ = 0;
+  uint32_t experts_ = 0;
+  uint32_t experts_used_ = 0;
+  uint32_t expert_hidden_ = 0;
+  uint32_t shared_experts_ = 0;
+  uint32_t dense_layers_ = 0;  // the leading ones, in a model with experts
 };
 
 }  // namespace nf

@@ -8,17 +8,57 @@
 namespace nf {
 
 // The length of one side of a tensor, in terms of the configuration.
-enum class Side : uint8_t { kNone, kWidth, kHidden, kHead, kQueries, kKeys, kFused, kVocabulary, kContext };
+enum class Side : uint8_t {
+  kNone,
+  kWidth,
+  kHidden,
+  kHead,
+  kHeads,
+  kQueries,
+  kKeys,
+  kFused,
+  kVocabulary,
+  kContext,
+  kExperts,
+  kExpertHidden,
+  kSharedHidden,
+  kQueryRank,
+  kLatent,
+  kLatentAndRotated,
+  kPlainKey,  // one head's, without the rotated values
+  kValue,     // one head's
+  kValues,
+};
 
-// A module's ".weight", and perhaps its ".bias". A '#' in a name stands for each layer's number.
+// The layers that have a module.
+enum class Where : uint8_t { kAll, kDense, kRouted, kShared, kWholeQuery, kCompressedQuery };
+
+// A module's ".weight", and perhaps its ".bias". A '#' in a name stands for each layer's number, and a '*' for
+// that of each matrix in a stack.
 struct ModuleRule {
-  enum Trait : uint8_t { kBias = 1, kOptionalBias = 2, kTransposed = 4, kRotated = 8 };
+  // With kBare, the names are those of one tensor, and take no ending.
+  enum Trait : uint8_t { kBias = 1, kOptionalBias = 2, kTransposed = 4, kRotated = 8, kBare = 16 };
 
   std::string_view stored;  // after the family's prefix
   std::string_view gguf;
   Side outputs;
   Side inputs = Side::kNone;  // none for a norm
   int traits = 0;
+  Where where = Where::kAll;
+  Side stack = Side::kNone;
+};
+
+// A stored tensor that holds one or two matrices for each expert or head, and the modules that they stand for.
+struct JoinedRule {
+  struct Part {
+    std::string_view module;
+    Side outputs = Side::kNone;
+  };
+
+  std::string_view stored;
+  Side stack;
+  Side inputs;
+  Part parts[2];
 };
 
 // What config.json calls each setting.
@@ -31,25 +71,38 @@ struct Spelling {
   std::string_view epsilon = "rms_norm_eps";
   std::string_view activation = "hidden_act";
   std::string_view gguf_epsilon = "attention.layer_norm_rms_epsilon";
+  std::string_view experts{};  // empty for a family that has none
+  std::string_view expert_hidden = "moe_intermediate_size";
+};
+
+enum class Routing : uint8_t {
+  kNormalisedSoftmax,  // the only kind that GGUF has outside deepseek2
+  kSoftmax,
+  kBiasedSigmoid,
 };
 
 struct Family {
   std::string_view model_type;
   std::string_view architecture;  // its name in GGUF, and in runtime/architecture.h
   std::string_view embedding = "embed_tokens";
-  Span<const ModuleRule> modules[3];
+  Span<const ModuleRule> modules[4];
   // What transformers assumes for a key that config.json leaves out, as JSON.
   std::string_view defaults;
   Spelling spelling{};
   bool norms_lack_one = false;
+  Routing routing = Routing::kNormalisedSoftmax;
 };
 
 // Removed from the front of a stored name, in this order.
 inline constexpr std::string_view kStoredPrefixes[] = {"transformer.", "model.", "language_model.", "model."};
+// Mixtral's words inside a stored name, and the other families' for the same thing.
+inline constexpr std::string_view kStoredSynonyms[][2] = {
+    {".block_sparse_moe.", ".mlp."}, {".w1.", ".gate_proj."}, {".w2.", ".down_proj."}, {".w3.", ".up_proj."}};
 // Not part of the language model: old buffers by the ends of their names, and image encoders by the starts.
 inline constexpr std::string_view kIgnoredEndings[] = {"rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias"};
 inline constexpr std::string_view kIgnoredStarts[] = {"vision_tower.", "multi_modal_projector."};
 
 Span<const Family> families();
+Span<const JoinedRule> joined_rules();
 
 }  // namespace nf

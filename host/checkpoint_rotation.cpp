@@ -25,6 +25,12 @@ int64_t ratio(int64_t a, int64_t b) {
   return static_cast<int64_t>(divide(Wide::of(a) << kBits, static_cast<uint64_t>(b)).low);
 }
 
+// 1 + weight * ln(factor) / 10, by which YaRN sharpens attention.
+int64_t yarn_gain(int64_t factor, int64_t weight = kWhole) {
+  const int64_t tenth_of_log = round_shift(max<int64_t>(ln({factor, -kBits}), 0) / 10, kLogBits - kBits);
+  return kWhole + multiply_saturating(weight, tenth_of_log, kBits);
+}
+
 void require(const Json& value, int64_t usual) {
   if (value.found() && factor_in(value) != usual * kWhole) value.fail("must be " + std::to_string(usual));
 }
@@ -65,10 +71,10 @@ uint32_t CheckpointConfig::scaled_context() const {
 
 void CheckpointConfig::put_rotation(gguf::Writer& writer) const {
   const Json settings = rotation();
-  if (head_size_ % 2 != 0) (*this)[family_->spelling.heads].fail("leaves heads of an odd size, which cannot rotate");
+  if (rotated_size_ % 2 != 0) (*this)[family_->spelling.heads].fail("leaves heads of an odd size, which cannot rotate");
   require((*this)["partial_rotary_factor"], 1);
   require(settings["partial_rotary_factor"], 1);
-  writer.put_count(key("rope.dimension_count"), head_size_);
+  writer.put_count(key("rope.dimension_count"), rotated_size_);
   writer.put_real(key("rope.freq_base"), rotation_base());
   if (architecture_->window_period != 0) {
     const Json local = rotation("sliding_attention");
@@ -83,6 +89,9 @@ void CheckpointConfig::put_rotation(gguf::Writer& writer) const {
     settings.fail("has the type " + printable(type) + ", and only linear, yarn and Llama's llama3 convert");
   }
   const int64_t factor = factor_in(settings["factor"]);
+  if (latent_ != 0 && (type != "yarn" || factor <= kWhole)) {
+    settings.fail("must be yarn, with a factor above 1, under latent attention");
+  }
   writer.put_text(key("rope.scaling.type"), type);
   writer.put_real(key("rope.scaling.factor"), settings["factor"].real());
   if (type == "linear") return;
@@ -91,12 +100,42 @@ void CheckpointConfig::put_rotation(gguf::Writer& writer) const {
   require(settings["beta_fast"], 32);
   require(settings["beta_slow"], 1);
   if (!settings["truncate"].boolean(true)) settings["truncate"].fail("must be true");
+  if (latent_ != 0) {
+    put_latent_yarn(writer);
+    return;
+  }
   if (settings["mscale_all_dim"].found()) settings["mscale_all_dim"].fail("is not supported");
   if (const Json amplitude = settings["attention_factor"]; amplitude.found()) {
     // It replaces YaRN's own amplitude, which GGUF's key multiplies.
-    const int64_t own = kWhole + round_shift(max<int64_t>(ln({factor, -kBits}), 0) / 10, kLogBits - kBits);
-    writer.put_real(key("rope.scaling.attn_factor"), {ratio(factor_in(amplitude), own), -kBits});
+    writer.put_real(key("rope.scaling.attn_factor"), {ratio(factor_in(amplitude), yarn_gain(factor)), -kBits});
   }
+}
+
+// transformers multiplies the rotated values by an amplitude, and the scores by the square of a sharpness. In GGUF
+// those are a and a (1 + L ln s), with the log multiplier L; without it, both are a times YaRN's own gain.
+void CheckpointConfig::put_latent_yarn(gguf::Writer& writer) const {
+  const Json settings = rotation();
+  const int64_t factor = factor_in(settings["factor"]);
+  const auto weight = [&](std::string_view name) {
+    return settings[name].found() && settings[name].real().mantissa != 0 ? factor_in(settings[name]) : 0;
+  };
+  const int64_t sharpness = yarn_gain(factor, weight("mscale_all_dim"));
+  int64_t amplitude = yarn_gain(factor);
+  if (weight("mscale") != 0 && weight("mscale_all_dim") != 0)
+    amplitude = ratio(yarn_gain(factor, weight("mscale")), sharpness);
+  if (settings["attention_factor"].found()) amplitude = factor_in(settings["attention_factor"]);
+  if (amplitude > sharpness) {
+    settings["mscale_all_dim"].fail(
+        "must scale the scores at least as much as the rotation is scaled, for GGUF to express it");
+  }
+  if (amplitude == sharpness) {
+    amplitude = ratio(amplitude, yarn_gain(factor));
+  } else {
+    const int64_t log_factor = round_shift(ln({factor, -kBits}), kLogBits - kBits);
+    writer.put_real(key("rope.scaling.yarn_log_multiplier"),
+                    {ratio(ratio(sharpness, amplitude) - kWhole, max<int64_t>(log_factor, 1)), -kBits});
+  }
+  if (amplitude != kWhole) writer.put_real(key("rope.scaling.attn_factor"), {amplitude, -kBits});
 }
 
 // Llama 3 leaves alone the pairs that turn often in the original context, slows by the whole factor those that turn

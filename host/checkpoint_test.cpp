@@ -5,6 +5,8 @@
 #include <numbers>
 
 #include "host/checkpoint_testing.h"
+#include "host/convert.h"
+#include "runtime/model_testing.h"
 
 namespace nf {
 namespace {
@@ -106,6 +108,9 @@ TEST_CASE("a window that GGUF cannot express limits the context") {
   CHECK(with("qwen2", qwen).keys["qwen2.context_length"] == "512");
   qwen["use_sliding_window"] = "true";
   CHECK(with("qwen2", qwen).keys["qwen2.context_length"] == "64");
+  qwen["max_window_layers"] = "48";
+  CHECK(with("qwen3_moe", qwen).keys["qwen3moe.context_length"] == "64");
+  CHECK(with("mixtral", {}).keys["llama.context_length"] == "512");
 }
 
 TEST_CASE("a configuration that cannot be expressed is refused with the reason") {
@@ -120,6 +125,87 @@ TEST_CASE("a configuration that cannot be expressed is refused with the reason")
   CHECK_ERROR("already quantised", with("llama", {{"quantization_config", "{}"}}));
   CHECK_ERROR("\"query_pre_attn_scalar\" must be 16", with("gemma3_text", {{"query_pre_attn_scalar", "8"}}));
   CHECK_ERROR("\"num_attention_heads\" should be from 1", with("llama", {{"num_attention_heads", "0"}}));
+}
+
+TEST_CASE("experts are stacked in order, from either way of storing them, and routers stay F32") {
+  constexpr int kEach = 40 * 32;
+  for (const std::string model_type : {"mixtral", "qwen3_moe", "deepseek_v2", "deepseek_v3"}) {
+    TinyCheckpoint checkpoint(model_type);
+    const Unpacked apart = converted(checkpoint);
+    const std::string last_up = model_type == "mixtral" ? "block_sparse_moe.experts.3.w3" : "mlp.experts.3.up_proj";
+    CHECK(apart.tensors.at("blk.0.ffn_down_exps.weight").shape == std::vector<uint64_t>{40, 32, 4});
+    CHECK(apart.tensors.at("blk.0.ffn_up_exps.weight").values[3 * kEach + 7] ==
+          stored(checkpoint, kLayer + last_up + ".weight", 7));
+    CHECK_NOTHROW(TestModel(FileBytes(apart.bytes.begin(), apart.bytes.end())));
+
+    std::erase_if(checkpoint.tensors,
+                  [](const auto& entry) { return entry.first.find(".experts.") != std::string::npos; });
+    checkpoint.tensors[kLayer + "mlp.experts.gate_up_proj"] = {{4, 80, 32}, 100};
+    checkpoint.tensors[kLayer + "mlp.experts.down_proj"] = {{4, 32, 40}, 200};
+    const Unpacked stacked = converted(checkpoint);
+    const auto value = [&](const std::string& stem) {
+      return stacked.tensors.at("blk.0." + stem + ".weight").values[2 * kEach + 7];
+    };
+    CHECK(value("ffn_gate_exps") == stored(checkpoint, kLayer + "mlp.experts.gate_up_proj", 4 * kEach + 7));
+    CHECK(value("ffn_up_exps") == stored(checkpoint, kLayer + "mlp.experts.gate_up_proj", 5 * kEach + 7));
+    CHECK(value("ffn_down_exps") == stored(checkpoint, kLayer + "mlp.experts.down_proj", 2 * kEach + 7));
+
+    const Unpacked packed = converted(checkpoint, TensorType::kQ4_0);
+    CHECK(packed.tensors.at("blk.0.ffn_up_exps.weight").type == TensorType::kQ4_0);
+    CHECK(packed.tensors.at("blk.0.ffn_gate_inp.weight").type == TensorType::kF32);
+    const ScratchFolder folder;
+    convert(folder.write("f32.gguf", stacked.bytes), folder / "out.gguf", {.type = TensorType::kQ4_0});
+    CHECK((read_file(folder / "out.gguf") == packed.bytes));
+
+    checkpoint.tensors[kLayer + "mlp.experts.gate_up_proj"].shape = {4, 32, 80};
+    CHECK_ERROR("gate_up_proj has the shape [4, 32, 80]", converted(checkpoint));
+  }
+}
+
+TEST_CASE("DeepSeek's kv_b_proj is split by head, with the keys transposed, and its nextn layer is left out") {
+  TinyCheckpoint checkpoint("deepseek_v3");
+  const Unpacked file = converted(checkpoint);
+  const std::string joined = kLayer + "self_attn.kv_b_proj.weight";
+  CHECK(file.tensors.at("blk.0.attn_k_b.weight").shape == std::vector<uint64_t>{6, 32, 2});
+  CHECK(file.tensors.at("blk.0.attn_k_b.weight").values[(32 + 9) * 6 + 5] ==
+        stored(checkpoint, joined, (22 + 5) * 32 + 9));
+  CHECK(file.tensors.at("blk.0.attn_v_b.weight").values[(16 + 5) * 32 + 9] ==
+        stored(checkpoint, joined, (22 + 6 + 5) * 32 + 9));
+  CHECK(file.keys.at("deepseek2.expert_gating_func") == "2");
+  CHECK(file.keys.at("deepseek2.expert_group_count") == "2");
+  checkpoint.tensors["model.layers.1.eh_proj.weight"] = {{32, 64}};
+  CHECK((converted(checkpoint).bytes == file.bytes));
+  checkpoint.config["num_nextn_predict_layers"] = "0";
+  CHECK_ERROR("eh_proj.weight has no place", converted(checkpoint));
+  checkpoint.tensors.erase(joined);
+  CHECK_ERROR("kv_b_proj.weight is missing", converted(checkpoint));
+}
+
+TEST_CASE("DeepSeek V2-Lite's settings give the log multiplier, and no groups") {
+  const Unpacked file =
+      with("deepseek_v2", {{"topk_method", "\"greedy\""}, {"rope_scaling", R"({"type": "yarn", "factor": 40,
+      "beta_fast": 32, "beta_slow": 1, "mscale": 0.707, "mscale_all_dim": 0.707, "original_max_position_embeddings": 4096})"}});
+  CHECK(file.keys.at("deepseek2.rope.scaling.yarn_log_multiplier") == "0.0707");
+  CHECK(!file.keys.contains("deepseek2.rope.scaling.attn_factor"));
+  CHECK(!file.keys.contains("deepseek2.expert_group_count"));
+}
+
+TEST_CASE("routing and latent attention that GGUF cannot express are refused with the reason") {
+  CHECK_ERROR("by its best expert", with("deepseek_v2", {{"topk_method", "\"group_limited_greedy\""}}));
+  CHECK_ERROR("\"norm_topk_prob\" must be false", with("deepseek_v2", {{"norm_topk_prob", "true"}}));
+  CHECK_ERROR("\"norm_topk_prob\" must be true", with("qwen3_moe", {{"norm_topk_prob", "false"}}));
+  CHECK_ERROR("\"scoring_func\" must be sigmoid", with("deepseek_v3", {{"scoring_func", "\"softmax\""}}));
+  CHECK_ERROR("\"n_group\" must make equal groups", with("deepseek_v3", {{"n_group", "3"}}));
+  CHECK_ERROR("keeps fewer experts", with("deepseek_v3", {{"num_experts_per_tok", "3"}}));
+  CHECK_ERROR("\"rope_interleave\" must be true", with("deepseek_v3", {{"rope_interleave", "false"}}));
+  CHECK_ERROR("\"rms_norm_eps\" must be 1e-6", with("deepseek_v3", {{"rms_norm_eps", "1e-5"}}));
+  CHECK_ERROR("\"q_lora_rank\" must be null", with("deepseek_v3", {{"num_hidden_layers", "27"}}));
+  CHECK_ERROR("\"mscale_all_dim\" must", with("deepseek_v3", {{"rope_scaling", R"({"type": "yarn", "factor": 4})"}}));
+  CHECK_ERROR("must be yarn", with("deepseek_v3", {{"rope_scaling", R"({"type": "linear", "factor": 4})"}}));
+  CHECK_ERROR("\"decoder_sparse_step\" must be 1", with("qwen3_moe", {{"decoder_sparse_step", "2"}}));
+  CHECK_ERROR("\"mlp_only_layers\" must be empty", with("qwen3_moe", {{"mlp_only_layers", "[0]"}}));
+  CHECK_ERROR("is over the number of experts", with("mixtral", {{"num_experts_per_tok", "5"}}));
+  CHECK_ERROR("[4, 32], but config.json implies [5, 32]", with("mixtral", {{"num_local_experts", "5"}}));
 }
 
 TEST_CASE("a missing, misshapen, unknown or damaged tensor is named") {

@@ -31,6 +31,43 @@ std::string safetensors_of(const std::map<std::string, TinyCheckpoint::Tensor>& 
   return std::string(view(Bytes(size))) + header.text() + data;
 }
 
+using Shapes = std::map<std::string, std::vector<uint64_t>>;
+
+void use_latent_attention(Members& config, Shapes& modules) {
+  config.insert({{"kv_lora_rank", "32"},
+                 {"q_lora_rank", "12"},
+                 {"qk_nope_head_dim", "6"},
+                 {"qk_rope_head_dim", "4"},
+                 {"v_head_dim", "16"}});
+  for (const char* name : {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"}) modules.erase(name);
+  modules.insert({{"self_attn.q_a_proj", {12, 32}},
+                  {"self_attn.q_a_layernorm", {12}},
+                  {"self_attn.q_b_proj", {20, 12}},
+                  {"self_attn.kv_a_proj_with_mqa", {36, 32}},
+                  {"self_attn.kv_a_layernorm", {32}},
+                  {"self_attn.kv_b_proj", {44, 32}}});
+}
+
+// Four of them, each stored apart, as on the hub.
+void use_experts(const std::string& model_type, Members& config, Shapes& modules) {
+  const bool mixtral = model_type == "mixtral";
+  const bool deepseek = model_type.starts_with("deepseek");
+  config[mixtral ? "num_local_experts" : deepseek ? "n_routed_experts" : "num_experts"] = "4";
+  config.insert({{"num_experts_per_tok", "2"}, {"moe_intermediate_size", "40"}});
+  if (model_type == "qwen3_moe") config["norm_topk_prob"] = "true";
+  if (deepseek)
+    config.insert({{"first_k_dense_replace", "0"}, {"n_shared_experts", "1"}, {"n_group", "2"}, {"topk_group", "1"}});
+  const std::string mlp = mixtral ? "block_sparse_moe." : "mlp.";
+  modules[mlp + "gate"] = {4, 32};
+  for (const auto& [usual, own] : Members{{"gate_proj", "w1"}, {"down_proj", "w2"}, {"up_proj", "w3"}}) {
+    const std::vector<uint64_t> shape = modules.extract("mlp." + usual).mapped();
+    if (deepseek) modules["mlp.shared_experts." + usual] = shape;
+    for (const char* expert : {"experts.0.", "experts.1.", "experts.2.", "experts.3."}) {
+      modules[mlp + expert + (mixtral ? own : usual)] = shape;
+    }
+  }
+}
+
 }  // namespace
 
 std::string object_of(const Members& members) {
@@ -56,13 +93,13 @@ TinyCheckpoint::TinyCheckpoint(const std::string& model_type) {
     add("wte.weight", {8, 32});
     add("wpe.weight", {4, 32});
     add("h.0.attn.bias", {1, 1, 4, 4});
-    const std::map<std::string, std::vector<uint64_t>> modules = {{"ln_f", {32}},
-                                                                  {"h.0.ln_1", {32}},
-                                                                  {"h.0.ln_2", {32}},
-                                                                  {"h.0.attn.c_attn", {32, 96}},
-                                                                  {"h.0.attn.c_proj", {32, 32}},
-                                                                  {"h.0.mlp.c_fc", {32, 40}},
-                                                                  {"h.0.mlp.c_proj", {40, 32}}};
+    const Shapes modules = {{"ln_f", {32}},
+                            {"h.0.ln_1", {32}},
+                            {"h.0.ln_2", {32}},
+                            {"h.0.attn.c_attn", {32, 96}},
+                            {"h.0.attn.c_proj", {32, 32}},
+                            {"h.0.mlp.c_fc", {32, 40}},
+                            {"h.0.mlp.c_proj", {40, 32}}};
     for (const auto& [name, shape] : modules) {
       add(name + ".weight", shape);
       add(name + ".bias", {shape.back()});
@@ -79,17 +116,21 @@ TinyCheckpoint::TinyCheckpoint(const std::string& model_type) {
                  {"tie_word_embeddings", "true"}});
   add("model.embed_tokens.weight", {8, 32});
   add("model.norm.weight", {32});
-  std::map<std::string, std::vector<uint64_t>> modules = {
-      {"input_layernorm", {32}},      {"post_attention_layernorm", {32}}, {"self_attn.q_proj", {32, 32}},
-      {"self_attn.k_proj", {16, 32}}, {"self_attn.v_proj", {16, 32}},     {"self_attn.o_proj", {32, 32}},
-      {"mlp.gate_proj", {40, 32}},    {"mlp.up_proj", {40, 32}},          {"mlp.down_proj", {32, 40}}};
-  if (model_type == "qwen3" || model_type == "gemma3_text") {
+  Shapes modules = {{"input_layernorm", {32}},      {"post_attention_layernorm", {32}}, {"self_attn.q_proj", {32, 32}},
+                    {"self_attn.k_proj", {16, 32}}, {"self_attn.v_proj", {16, 32}},     {"self_attn.o_proj", {32, 32}},
+                    {"mlp.gate_proj", {40, 32}},    {"mlp.up_proj", {40, 32}},          {"mlp.down_proj", {32, 40}}};
+  if (model_type.starts_with("qwen3") || model_type == "gemma3_text") {
     modules.insert({{"self_attn.q_norm", {16}}, {"self_attn.k_norm", {16}}});
   }
   if (model_type == "gemma3_text") {
     config["query_pre_attn_scalar"] = "16";
     modules.insert({{"pre_feedforward_layernorm", {32}}, {"post_feedforward_layernorm", {32}}});
   }
+  if (model_type.starts_with("deepseek")) use_latent_attention(config, modules);
+  if (model_type.starts_with("deepseek") || model_type == "mixtral" || model_type == "qwen3_moe") {
+    use_experts(model_type, config, modules);
+  }
+  if (model_type == "deepseek_v3") add("model.layers.0.mlp.gate.e_score_correction_bias", {4});
   for (const auto& [name, shape] : modules) add("model.layers.0." + name + ".weight", shape);
 }
 

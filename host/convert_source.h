@@ -15,7 +15,7 @@ struct SourceTensor {
   std::string name;
   TensorType type{};
   std::vector<uint64_t> shape;  // in GGUF's order, with the row length first, after any transposition
-  Bytes data;
+  Bytes data{};
   MappedFile file{};  // one of these two holds `data`
   std::shared_ptr<const void> memory{};
 
@@ -23,6 +23,9 @@ struct SourceTensor {
   bool transposed = false;
   bool lacks_one = false;        // a norm's weight, stored less 1
   uint32_t split_head_size = 0;  // each head has its pairs' first rows and then their second ones; GGUF alternates them
+
+  // Instead of `data`: the matrices of a stack, one for each expert or head, which are stored apart.
+  std::vector<SourceTensor> matrices{};
 
   uint64_t values() const { return std::accumulate(shape.begin(), shape.end(), uint64_t{1}, std::multiplies<>()); }
 };

@@ -128,7 +128,8 @@ class TensorConverter {
 
 void convert_tensor(const SourceTensor& tensor, TensorType type, const Executor& executor,
                     const std::function<void(Bytes)>& emit) {
-  if (tensor.values() != 0) TensorConverter(tensor, type).run(executor, emit);
+  for (const SourceTensor& matrix : tensor.matrices) TensorConverter(matrix, type).run(executor, emit);
+  if (tensor.matrices.empty() && tensor.values() != 0) TensorConverter(tensor, type).run(executor, emit);
 }
 
 }  // namespace nf
