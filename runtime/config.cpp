@@ -152,6 +152,7 @@ void read_states(Settings& keys, Config& config) {
 void read_latent(Settings& keys, Config& config) {
   LatentConfig& latent = config.latent;
   latent.size = keys.size("attention.kv_lora_rank", largest_head(config));
+  config.layers -= keys.size_or_zero("nextn_predict_layers", config.layers - 1);
   // No key marks the models that have no query latent, so other engines know them by these sizes and ignore the rank.
   const bool lite = config.layers == 26 || config.layers == 27 || (config.layers == 48 && config.vocabulary == 128256);
   latent.query_size = lite ? 0 : keys.size_or_zero("attention.q_lora_rank", kMaxColumns);
@@ -162,7 +163,6 @@ void read_latent(Settings& keys, Config& config) {
   config.value_size =
       keys.size(latent.expanding ? "attention.value_length" : "attention.value_length_mla", largest_head(config));
   config.rotated_size = keys.size("rope.dimension_count", config.key_size - 1);
-  config.layers -= keys.size_or_zero("nextn_predict_layers", config.layers - 1);
 }
 
 void read_routing(Settings& keys, Config& config) {
@@ -172,8 +172,7 @@ void read_routing(Settings& keys, Config& config) {
   experts.normalised = keys.flag("expert_weights_norm", false);
   experts.scale = keys.positive_or_zero("expert_weights_scale", experts.scale, -16, 6);
   const uint32_t gating = keys.size_or_zero("expert_gating_func", 2);
-  const bool unmarked_sigmoid =
-      (config.stored_layers == 47 || config.stored_layers == 48) && config.vocabulary == 154880;
+  const bool unmarked_sigmoid = (config.layers == 47 || config.layers == 48) && config.vocabulary == 154880;
   experts.sigmoid = gating == 2 || (gating == 0 && unmarked_sigmoid);
   experts.groups = max<uint32_t>(keys.size_or_zero("expert_group_count", experts.count), 1);
   if (experts.groups == 1) return;
