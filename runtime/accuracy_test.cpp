@@ -76,6 +76,36 @@ TEST_CASE("a sliding window meets the lossless bar on both sides of its edge") {
   check_lossless({.architecture = "gemma3", .window = 64, .window_period = 2, .logit_cap = 5}, 150);
 }
 
+// As in Gemma 3 270M, whose feed-forward branch falls to 1e-4 before a norm with weights in the hundreds.
+FileBytes gemma_with_faint_branch() {
+  const Recipe recipe{.architecture = "gemma3", .types = kOnlyF32, .outliers = Outliers::kNone};
+  EditedFile file(recipe);
+  file.set_floats("blk.0.ffn_norm.weight", std::vector<float>(recipe.width, 1.0F / 1024));
+  file.set_floats("blk.0.post_ffw_norm.weight", std::vector<float>(recipe.width, 256));
+  return file.bytes();
+}
+
+TEST_CASE("a faint branch that ends in a norm meets the lossless bar") {
+  check_lossless(TestModel(gemma_with_faint_branch()));
+}
+
+TEST_CASE("an observer sees a faint branch in Q24, and changes its bits only by writing to it") {
+  const TestModel model(gemma_with_faint_branch());
+  const std::vector<Token> tokens = random_tokens(3);
+  const std::vector<double> gate = observe(model, tokens, Step::kGate, 0)[2];
+  const std::vector<double> up = observe(model, tokens, Step::kUp, 0)[2];
+  const std::vector<double> hidden = observe(model, tokens, Step::kActivation, 0)[2];
+  for (size_t i = 0; i < hidden.size(); ++i) CHECK(std::abs(hidden[i] - gate[i] / 2 * up[i]) < 1e-7);
+
+  const auto logits_with = [&](void (*callback)(void*, const Observation&)) {
+    return TestContext(model, {.observer = {callback}}).all_logits(tokens);
+  };
+  CHECK(logits_with([](void*, const Observation&) {}) == logits_with(nullptr));
+  CHECK(logits_with([](void*, const Observation& seen) {
+          if (seen.step == Step::kDown && seen.layer == 0) fill(seen.values.data(), seen.values.size(), 0);
+        }) != logits_with(nullptr));
+}
+
 TEST_CASE("a Gemma of 62 layers scales its scores by the width over the heads") {
   check_lossless(
       {.architecture = "gemma3", .layers = 62, .width = 32, .hidden = 32, .heads = 2, .kv_heads = 1, .head_size = 8},

@@ -145,15 +145,34 @@ void Forward::feed_forward(const Weights& gate, const Weights& up, const Weights
   const Vectors hidden = (architecture.gated ? branch.gate : branch.up).part(0, up.weight.rows);
   const Projection widen[] = {{gate, hidden, branch.gate_step, choices},
                               {up, branch.up.part(0, hidden.width), branch.up_step, choices}};
+  const bool lifted = architecture.output_norms && pass_.precision() == Precision::kLossless && !down.bias;
   pass_.project_then(Stage::kWidening, normed_, Span(widen).from(architecture.gated ? 0 : 1),
                      [&](uint32_t result, RowRange rows, Worker& worker) {
                        int64_t* x = hidden[result] + rows.first;
                        kernels.activate(tail, x, rows.count);
+                       if (lifted) return;
                        if (architecture.gated)
                          kernels.multiply_each(x, branch.up[result] + rows.first, kFractionBits, rows.count);
                        pass_.check(worker, branch.activation_step, hidden, result, rows);
                      });
+  if (lifted) multiply_lifted(hidden, branch.up);
   pass_.project(Stage::kNarrowing, hidden, {down, branch.down, branch.down_step, choices});
+}
+
+// A branch can be as faint as 1e-4, and a norm at its end would magnify its rounding. So as far as that norm it takes
+// more bits, if there is room for them in a product's quick form.
+void Forward::multiply_lifted(Vectors gate, Vectors up) {
+  constexpr int kQuickBits = 30;
+  constexpr int kMostLift = 8;
+  const Kernels& kernels = pass_.kernels();
+  pass_.for_tokens([&](uint32_t token, Worker& worker) {
+    const int bits = bit_width(kernels.magnitudes(gate[token], gate.width)) +
+                     bit_width(kernels.magnitudes(up[token], gate.width)) - kFractionBits;
+    const int lift = min(max(kQuickBits - bits, 0), kMostLift);
+    kernels.multiply_each(gate[token], up[token], kFractionBits - lift, gate.width);
+    pass_.set_lift(token, lift);
+    pass_.check(worker, Step::kActivation, gate, token);
+  });
 }
 
 // The weighted sum of each token's chosen experts, added to that of the shared ones.
@@ -196,7 +215,8 @@ void Forward::add_branch(const Weights& output_norm, Step norm_step, Step step) 
   const Norm norm = pass_.decode_norm(output_norm);
   pass_.for_tokens([&](uint32_t token, Worker& worker) {
     if (norm.weight != nullptr) {
-      pass_.normalise(norm, branch_[token], branch_[token]);
+      pass_.normalise(norm, branch_[token], branch_[token], pass_.row(token).lift);
+      pass_.set_lift(token, 0);
       if (!pass_.check(worker, norm_step, branch_, token)) return;
     }
     pass_.kernels().add(residual_[token], branch_[token], residual_.width);

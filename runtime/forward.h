@@ -86,6 +86,7 @@ class Forward {
   void blend_state_attention(uint32_t index);
   void feed_forward(const Weights& gate, const Weights& up, const Weights& down, const Branch& branch,
                     const uint32_t* choices = nullptr);
+  void multiply_lifted(Vectors gate, Vectors up);
   void mixture_of_experts(const Layer& layer);
   void add_branch(const Weights& output_norm, Step norm_step, Step step);
 

@@ -54,12 +54,30 @@ bool Pass::check(Worker& worker, Step step, const Vectors& vectors, uint32_t ind
 
 bool Pass::check(Worker& worker, Step step, uint32_t token, int64_t* values, RowRange range) const {
   const int bits = step == Step::kLogits ? 31 : kActivationBits;
-  if (kernels_->magnitudes(values, range.count) >> bits == 0) {
+  bool in_range = kernels_->magnitudes(values, range.count) >> bits == 0;
+  if (in_range && observed() && rows_[token].lift != 0) {
+    observe_lifted(step, token, values, range);
+    in_range = kernels_->magnitudes(values, range.count) >> bits == 0;
+  } else if (in_range) {
     observe(step, token, values, range);
-    return true;
   }
-  worker.fail(token, step);
-  return false;
+  if (!in_range) worker.fail(token, step);
+  return in_range;
+}
+
+// An observer sees Q24 all the same. The values that it leaves alone keep their further bits.
+void Pass::observe_lifted(Step step, uint32_t token, int64_t* values, RowRange range) const {
+  constexpr uint32_t kPiece = 16;
+  const int lift = rows_[token].lift;
+  for (uint32_t done = 0; done < range.count; done += kPiece) {
+    const uint32_t count = min(kPiece, range.count - done);
+    int64_t piece[kPiece]{};
+    for (uint32_t i = 0; i < count; ++i) piece[i] = round_shift(values[done + i], lift);
+    observe(step, token, piece, {range.first + done, count});
+    for (uint32_t i = 0; i < count; ++i) {
+      if (piece[i] != round_shift(values[done + i], lift)) values[done + i] = piece[i] << lift;
+    }
+  }
 }
 
 void Pass::observe(Step step, uint32_t token, int64_t* values, RowRange range) const {
@@ -107,8 +125,9 @@ Norm Pass::decode_norm(const Weights& weights, uint32_t slot) const {
   return {weight, weights.bias ? weight + size : nullptr, size};
 }
 
-void Pass::normalise(const Norm& norm, const int64_t* x, int64_t* out) const {
-  kernels_->normalise(x, norm.weight, config_->epsilon, config_->architecture->centred_norms, out, norm.size);
+void Pass::normalise(const Norm& norm, const int64_t* x, int64_t* out, int lift) const {
+  const Dyadic epsilon{config_->epsilon.mantissa, config_->epsilon.exponent + 2 * lift};
+  kernels_->normalise(x, norm.weight, epsilon, config_->architecture->centred_norms, out, norm.size);
   if (norm.bias != nullptr) kernels_->add(out, norm.bias, norm.size);
 }
 

@@ -49,6 +49,7 @@ class Pass {
     bool is_output;
     const KvCache* cache;
     int32_t* logits;
+    int lift = 0;  // for now, its results have this many bits beyond Q24
   };
 
   struct Setup {
@@ -83,7 +84,9 @@ class Pass {
     tokens_ = kept;
   }
   const Row& row(uint32_t token) const { return rows_[token]; }
+  void set_lift(uint32_t token, int lift) { rows_[token].lift = lift; }
   uint32_t tokens() const { return tokens_; }
+  Precision precision() const { return precision_; }
   bool observed() const { return observer_.callback != nullptr; }
   const Status& status() const { return status_; }
   const Kernels& kernels() const { return *kernels_; }
@@ -111,7 +114,7 @@ class Pass {
   void decode(const Matrix& matrix, RowRange rows, int64_t* out) const;
   // Two norms may be in use at once, in slots 0 and 1.
   Norm decode_norm(const Weights& weights, uint32_t slot = 0) const;
-  void normalise(const Norm& norm, const int64_t* x, int64_t* out) const;
+  void normalise(const Norm& norm, const int64_t* x, int64_t* out, int lift = 0) const;
 
   // out = weight x + bias, for each projection of the same input.
   void project(Stage stage, Vectors x, Span<const Projection> projections);
@@ -144,6 +147,7 @@ class Pass {
  private:
   uint32_t group_count() const { return static_cast<uint32_t>(groups_.size()); }
   bool check(Worker& worker, Step step, uint32_t token, int64_t* values, RowRange range) const;
+  void observe_lifted(Step step, uint32_t token, int64_t* values, RowRange range) const;
   void multiply_head(const Weights& head, RowRange rows, Worker& worker) const;
   void settle(const Status& executed);
   void prepare(Stage then, Vectors x, Span<const Projection> projections, Precision precision);

@@ -6,16 +6,16 @@
 namespace nf {
 
 inline constexpr uint64_t kSelftestDigests[] = {
-    0x1f772a5f44fbd810,  // llama
-    0x9a4c7d15e4078e2b,  // qwen2
-    0x50cb218ca7ede003,  // qwen3
-    0x5ae9ce53c8ad9929,  // gemma3
-    0xc31659eab30b3d38,  // gpt2
-    0xc6e6a222f007fd7f,  // cosmos
-    0x45bad4abee38d2e3,  // qwen3moe
-    0x5c8978dd99a443d6,  // deepseek2
-    0xa4265f563a1bc690,  // llama-experts
-    0x96d6137034050a5a,  // deepseek2-lite
+    0xc002172e29f2bf20,  // llama
+    0xd04f8329e7c69c87,  // qwen2
+    0x29bd47a7a069cec4,  // qwen3
+    0x6f3742a71009b974,  // gemma3
+    0xe874ebef9652ba8f,  // gpt2
+    0x0d38e45c3cf322fd,  // cosmos
+    0xe75f7eab767d18ab,  // qwen3moe
+    0x10631151a01e04c2,  // deepseek2
+    0xd32697e52aabad7d,  // llama-experts
+    0xd5c24e8567741228,  // deepseek2-lite
     0xbfe7a888b86842e7,  // F32
     0x86ad4fa4f0c12153,  // F16
     0x1f624568a8a1efe5,  // BF16

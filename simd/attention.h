@@ -2,7 +2,8 @@
 //
 // Scores are exact dot products of codes. Their distances from the row's maximum give the exponentials. Each value's
 // shift is folded into its exponential, which is rounded once to a weight; the weighted sum is exact, and is divided
-// last. Nothing depends on the order of a sum.
+// last. Nothing depends on the order of a sum. Weights of 15 bits have a shift for each aligned chunk of positions, or
+// a long, faint tail would round away beside one heavy position.
 #pragma once
 
 #include "simd/elementwise.h"
@@ -27,8 +28,12 @@ struct Codes16 {
   NF_INLINE static auto exponential() {
     return [cubic = kCoarseExp2](V distance) { return coarse_exp2_negative(cubic, distance); };
   }
-  NF_INLINE static int weight_shift(uint64_t weights_or, int64_t /*total*/) {
-    return max(bit_width(weights_or) - 15, 0);
+  // How much more than the `least` a chunk must be shifted, to become weights.
+  NF_INLINE static int extra_shift(const Sum* chunk, int least) {
+    V any{};
+    NF_UNROLL
+    for (uint32_t i = 0; i < KvHead::kPadding; i += kLanes<V>) any |= load<V>(chunk + i);
+    return max(bit_width(as<uint32_t>(reduce(any, Or{})) | 1) - 15 - least, 0);
   }
   // Adds up the lanes, which are not negative, in pairs.
   NF_INLINE static typename Isa::U64 widen_sum(V x) {
@@ -39,7 +44,7 @@ struct Codes16 {
     }
   }
   NF_INLINE static V limit_weight(V weight) { return min(weight, broadcast<V>(INT16_MAX)); }
-  NF_INLINE static void add_to(int64_t* totals, V sum) {
+  NF_INLINE static void add_to(int64_t* totals, V sum, Sum extra) {
     using I64 = typename Isa::I64;
     int32_t lanes[kLanes<V>];
     store(lanes, sum);
@@ -47,7 +52,7 @@ struct Codes16 {
     for (uint32_t i = 0; i < kLanes<V>; i += kLanes<I64>) {
       I64 wide;
       Isa::widen(lanes + i, wide);
-      store(totals + i, load<I64>(totals + i) + wide);
+      store(totals + i, load<I64>(totals + i) + (wide << broadcast<I64>(extra)));
     }
   }
 };
@@ -75,12 +80,10 @@ struct Codes32 {
   NF_INLINE static auto exponential() {
     return [](V distance) { return exp2_negative<Isa>(distance); };
   }
-  NF_INLINE static int weight_shift(uint64_t /*weights_or*/, int64_t total) {
-    return max(bit_width(static_cast<uint64_t>(total)) - 32, 0);
-  }
+  NF_INLINE static int extra_shift(const Sum* /*chunk*/, int /*least*/) { return 0; }
   NF_INLINE static typename Isa::U64 widen_sum(V x) { return as<typename Isa::U64>(x); }
   NF_INLINE static V limit_weight(V weight) { return weight; }
-  NF_INLINE static void add_to(int64_t* totals, V sum) { store(totals, load<V>(totals) + sum); }
+  NF_INLINE static void add_to(int64_t* totals, V sum, Sum /*extra*/) { store(totals, load<V>(totals) + sum); }
 };
 
 template <class Isa, class Codes>
@@ -242,6 +245,9 @@ class Attend {
   template <uint32_t Count>
   [[gnu::noinline]] void mix(const Code* chunk, uint32_t q, uint32_t first) const {
     const uint32_t steps = divide_up(min(end_ - first, kChunk), kCell);
+    Sum extras[Count];
+    NF_UNROLL
+    for (uint32_t i = 0; i < Count; ++i) extras[i] = extra_shifts(q + i)[(first - begin_) / kChunk];
     for (uint32_t dimension = 0; dimension < head_.value_size; dimension += kDepth * kStep) {
       const Code* values = chunk + size_t{dimension} * kCell;
       V sums[Count][kDepth]{};
@@ -251,7 +257,8 @@ class Attend {
       const size_t size = size_;
       NF_UNROLL
       for (size_t i = 0; i < Count * kDepth; ++i)
-        Codes::add_to(totals + i / kDepth * size + i % kDepth * kStep, sums[i / kDepth][i % kDepth]);
+        Codes::add_to(totals + i / kDepth * size + i % kDepth * kStep, sums[i / kDepth][i % kDepth],
+                      extras[i / kDepth]);
     }
   }
 
@@ -318,33 +325,56 @@ class Attend {
     const int down = min(max(-exponent, 0), 2 * Codes::kLengthBits + 1);
     const Sum reach = INT32_MAX >> up;
     typename Isa::U64 total{};
-    V folded_or{};
     const auto exponential_of = Codes::exponential();
     for_vectors(n, [&](uint32_t i, auto keep) {
       const V distance = shift_in_zeros<Isa>(top - load<V>(scores + i), down);
       const V exponential = keep(exponential_of(distance > reach ? broadcast<V>(INT32_MAX) : distance << up), V{});
       total += Codes::widen_sum(exponential);
-      const V folded = shift_in_zeros<Isa>(exponential, shifts_below(value_shift, value_shifts + i));
-      folded_or |= folded;
-      store(scores + i, folded);
+      // With one more bit, and no sign, so that the rounding to a weight is the only one.
+      store(scores + i, shift_in_zeros<Isa>(exponential << 1, shifts_below(value_shift, value_shifts + i)));
     });
     const auto sum = static_cast<int64_t>(reduce(total, Add{}));
 
-    const int shift = Codes::weight_shift(static_cast<uint64_t>(reduce(folded_or, Or{})), sum);
-    Code* weights = weights_ + q * span_;
-    fill(weights, skipped, Code{0});
-    for (uint32_t i = 0; i < n; i += kStep) {
-      const V rounded = shift_in_zeros<Isa>(load<V>(scores + i) + (Sum{1} << shift >> 1), shift);
-      Isa::narrow(Codes::limit_weight(rounded), weights + skipped + i);
+    const int least = max(bit_width(static_cast<uint64_t>(sum)) - 32, 0) + 1;
+    round_weights(q, least);
+    Dyadic factor = reciprocal(sum);
+    factor.exponent += least - 1 + value_shift;
+    if (query.weights != nullptr) report_weights(q, factor);
+    return factor;
+  }
+
+  // Of a query's chunks. Each overwrites a score that is no longer needed.
+  NF_INLINE Sum* extra_shifts(uint32_t q) const { return scores_ + q * span_; }
+
+  // From the folded exponentials, which have replaced the scores. A position that the query does not see weighs 0.
+  void round_weights(uint32_t q, int least) const {
+    using Unsigned = typename LanesFor<Isa, Sum>::Unsigned;
+    const Query& query = attention_.queries[q];
+    const uint32_t count = round_up(end_ - begin_, kChunk);
+    Sum* const folded = scores_ + q * span_;
+    Code* const weights = weights_ + q * span_;
+    fill(folded, query.begin - begin_, Sum{0});
+    fill(folded + (query.end - begin_), count - (query.end - begin_), Sum{0});
+    for (uint32_t first = 0; first < count; first += kChunk) {
+      const int extra = Codes::extra_shift(folded + first, least);
+      const auto shift = broadcast<Unsigned>(static_cast<Lane<Unsigned>>(least + extra - 1));
+      NF_UNROLL
+      for (uint32_t i = 0; i < kChunk; i += kStep) {
+        const Unsigned doubled = as<Unsigned>(load<V>(folded + first + i)) >> shift;
+        Isa::narrow(Codes::limit_weight(as<V>((doubled + 1) >> 1)), weights + first + i);
+      }
+      extra_shifts(q)[first / kChunk] = extra;
     }
-    fill(weights + skipped + n, round_up(end_, kCell) - query.end, Code{0});
-    const Dyadic inverse = reciprocal(sum);
-    for (uint32_t i = 0; query.weights != nullptr && i < query.end; ++i) {
-      const int bits = i < query.begin ? 0 : inverse.exponent + shift + value_shift - head_.value_shifts[i];
-      query.weights[i] =
-          i < query.begin ? 0 : Dyadic{weights[i - begin_] * inverse.mantissa, bits}.to_fixed(kFractionBits);
+  }
+
+  void report_weights(uint32_t q, Dyadic factor) const {
+    const Query& query = attention_.queries[q];
+    fill(query.weights, query.begin, int64_t{0});
+    for (uint32_t i = query.begin; i < query.end; ++i) {
+      const int shift = static_cast<int>(extra_shifts(q)[(i - begin_) / kChunk]) - head_.value_shifts[i];
+      const Dyadic weight{weights_[q * span_ + (i - begin_)] * factor.mantissa, factor.exponent + shift};
+      query.weights[i] = weight.to_fixed(kFractionBits);
     }
-    return {inverse.mantissa, inverse.exponent + shift + value_shift};
   }
 
   const Attention& attention_;

@@ -99,6 +99,20 @@ TEST_CASE("attention is within 2^-24 of the largest value with 32-bit codes, and
   }
 }
 
+TEST_CASE("a faint tail of 32K positions does not round away beside a sink") {
+  std::mt19937_64 random(3);
+  Problem problem{1, 4, 1 << 15, UINT32_MAX, {}, {}, {}};
+  for (uint32_t i = 0; i < problem.positions; ++i) {
+    problem.keys.push_back(random_values(random, 1, 20));
+    problem.values.push_back(random_values(random, problem.value_size, kFractionBits));
+    problem.values[i][0] = i == 0 ? -kOne : kOne;  // what the tail has in common does not average out
+  }
+  problem.keys[0] = {8 * kOne};
+  for (const int64_t nats : {8, 10, 11, 12, 14}) problem.queries.push_back({nats * kOne});
+  CHECK(problem.worst_error(agreed(problem, CacheCodes::k32Bit)) <= std::ldexp(1, -19));  // exponentials are Q30
+  CHECK(problem.worst_error(agreed(problem, CacheCodes::k16Bit)) <= std::ldexp(1, -10));
+}
+
 TEST_CASE("every set agrees on vectors of any magnitude") {
   std::mt19937_64 random(2);
   for (const int key_bits : {0, 9, 30, kActivationBits}) {

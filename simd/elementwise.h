@@ -71,8 +71,9 @@ struct Elementwise {
   static void normalise(const int64_t* x, const int64_t* weight, Dyadic epsilon, bool centre, int64_t* out, size_t n) {
     constexpr int kNormalBits = 28;  // a weight may be large, so keep more bits than the result has
     if (centre) {
-      const int64_t sum = reduce_terms<Isa>(x, n, int64_t{0}, Add{}, [](auto, auto v) { return v; });
-      const int64_t mean = sum / static_cast<int64_t>(n);
+      const auto count = static_cast<int64_t>(n);
+      const int64_t raised = reduce_terms<Isa>(x, n, int64_t{0}, Add{}, [](auto, auto v) { return v; }) + count / 2;
+      const int64_t mean = raised / count - (raised % count < 0 ? 1 : 0);  // by the shared rounding rule
       for_lanes<Isa>(n, [=]<class L>(L, size_t i) { store(out + i, get<L>(x + i) - mean); });
       x = out;
     }

@@ -50,7 +50,7 @@ TEST_CASE("norms are within a unit and 2^-26 of the weight, whatever the size of
       for (const int64_t value : x) variance += std::pow(from_q24(value) - mean, 2) / n;
       for (size_t i = 0; i < x.size(); ++i) {
         const double w = from_q24(weight[i]);
-        const double from_mean = centre ? std::abs(w) / kOne / std::sqrt(variance) : 0;  // which is kept in Q24
+        const double from_mean = centre ? std::abs(w) / kOne / 2 / std::sqrt(variance) : 0;  // rounded to Q24
         REQUIRE(std::abs(from_q24(got[i]) - w * (from_q24(x[i]) - mean) / std::sqrt(variance)) <=
                 1.0 / kOne + std::ldexp(std::abs(w), -26) + from_mean);
       }
@@ -64,7 +64,7 @@ TEST_CASE("the longest vector of the largest values has a norm of 1") {
   CHECK(agreed(x, [&](const Kernels& k, int64_t* v) { k.normalise(v, ones.data(), {}, false, v, x.size()); }) == ones);
 }
 
-TEST_CASE("element-wise products and sums are exact, and scaling is within 0.6 of a unit") {
+TEST_CASE("element-wise products, sums and scalings are exact until one rounding") {
   for_vectors([](std::mt19937_64& random, const Values& x) {
     const size_t n = x.size();
     const Values other = random_values(random, n, static_cast<int>(random() % 47));
@@ -75,7 +75,7 @@ TEST_CASE("element-wise products and sums are exact, and scaling is within 0.6 o
     for (size_t i = 0; i < n; ++i) {
       REQUIRE(products[i] == multiply_saturating(x[i], other[i], 24));
       REQUIRE(sums[i] == x[i] + other[i]);
-      REQUIRE(abs(scaled[i] * 64 - multiply_saturating(x[i], factor.mantissa, -factor.exponent - 6)) <= 38);
+      REQUIRE(scaled[i] == multiply_saturating(x[i], factor.mantissa, -factor.exponent));
     }
   });
 }

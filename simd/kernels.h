@@ -49,7 +49,7 @@ struct Kernels {
   void (*add)(int64_t* x, const int64_t* addend, size_t n);
   // x = x * factor / 2^shift, rounded once and held within ±2^62.
   void (*multiply_each)(int64_t* x, const int64_t* factor, int shift, size_t n);
-  // x *= factor, whose mantissa is from 0 to 2^31 - 1, within 0.6 of a unit. The results must be below 2^56.
+  // x *= factor, whose mantissa is from 0 to 2^31 - 1, rounded once. The results must be below 2^56.
   void (*scale)(int64_t* x, Dyadic factor, size_t n);
   // out = weight * x / sqrt(mean(x^2) + epsilon), after taking the mean out of x if `centre`. `out` may be x.
   void (*normalise)(const int64_t* x, const int64_t* weight, Dyadic epsilon, bool centre, int64_t* out, size_t n);
