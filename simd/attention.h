@@ -119,6 +119,12 @@ class Attend {
   static constexpr uint32_t kRun = kIsVector<V> ? 4 : 1;  // queries in a tile
   static constexpr uint32_t kChunk = KvHead::kPadding;
   static constexpr uint32_t kMostQueries = Attention::kMostQueries;
+  static constexpr uint32_t kLatentBand = 96;  // so that every query's totals stay in the first cache
+  // Some dimensions of the values.
+  struct Band {
+    uint32_t first;
+    uint32_t size;
+  };
   using Exponents = int[2];  // the power of two that a code stands for, in each part of a query
 
   explicit Attend(const Attention& attention)
@@ -129,6 +135,7 @@ class Attend {
     }
     span_ = (round_up(end_ - begin_, kChunk) + kChunk) | kChunk;  // an odd number of chunks, to spread over the cache
     size_ = round_up(max(max(head_.key_size, head_.value_size), in_two_parts() ? second_->key_size : 0), kChunk);
+    if (head_.is_latent()) size_ |= kChunk;
     totals_ = static_cast<int64_t*>(attention.scratch);
     scores_ = reinterpret_cast<Sum*>(totals_ + attention.count * size_);
     weights_ = reinterpret_cast<Code*>(scores_ + attention.count * span_);
@@ -155,9 +162,13 @@ class Attend {
     }
     for (uint32_t q = 0; q < count; ++q) factors[q] = weigh(q, exponents[q]);
     fill(totals_, count * size_, int64_t{0});
-    for (uint32_t position = begin_; position < end_; position += kChunk) {
-      const Code* values = chunk_of_values(position);
-      for_runs<kRun>(count, [&]<class Count>(Count, uint32_t q) { mix<Count::kValue>(values, q, position); });
+    const uint32_t most = head_.is_latent() ? kLatentBand : head_.value_size;
+    for (uint32_t dimension = 0; dimension < head_.value_size; dimension += most) {
+      const Band band{dimension, min(most, head_.value_size - dimension)};
+      for (uint32_t position = begin_; position < end_; position += kChunk) {
+        const Code* values = chunk_of_values(band, position);
+        for_runs<kRun>(count, [&]<class Count>(Count, uint32_t q) { mix<Count::kValue>(values, band, q, position); });
+      }
     }
     for (uint32_t q = 0; q < count; ++q) {
       const int64_t* totals = totals_ + q * size_;
@@ -166,10 +177,13 @@ class Attend {
     }
   }
 
-  NF_INLINE const Code* chunk_of_values(uint32_t first) const {
+  NF_INLINE const Code* chunk_of_values(Band band, uint32_t first) const {
     if (head_.is_latent()) {
       auto* turned = reinterpret_cast<Code*>(second_scores_ + attention_.count * span_);
-      latent_values<Isa>(head_, first, turned);
+      KvHead part = head_;
+      part.keys = static_cast<Code*>(head_.keys) + head_.key_at<Code>(0, band.first);
+      part.value_size = band.size;
+      latent_values<Isa>(part, first, turned);
       return turned;
     }
     const Code* values = static_cast<const Code*>(head_.values) + head_.value_at<Code>(first, 0);
@@ -243,17 +257,17 @@ class Attend {
   }
 
   template <uint32_t Count>
-  [[gnu::noinline]] void mix(const Code* chunk, uint32_t q, uint32_t first) const {
+  [[gnu::noinline]] void mix(const Code* chunk, Band band, uint32_t q, uint32_t first) const {
     const uint32_t steps = divide_up(min(end_ - first, kChunk), kCell);
     Sum extras[Count];
     NF_UNROLL
     for (uint32_t i = 0; i < Count; ++i) extras[i] = extra_shifts(q + i)[(first - begin_) / kChunk];
-    for (uint32_t dimension = 0; dimension < head_.value_size; dimension += kDepth * kStep) {
+    for (uint32_t dimension = 0; dimension < band.size; dimension += kDepth * kStep) {
       const Code* values = chunk + size_t{dimension} * kCell;
       V sums[Count][kDepth]{};
-      tile<Count>(values, kStep * kCell, size_t{head_.value_size} * kCell, weights_ + q * span_ + (first - begin_),
+      tile<Count>(values, kStep * kCell, size_t{band.size} * kCell, weights_ + q * span_ + (first - begin_),
                   span_, steps, sums);
-      int64_t* const totals = totals_ + q * size_ + dimension;
+      int64_t* const totals = totals_ + q * size_ + band.first + dimension;
       const size_t size = size_;
       NF_UNROLL
       for (size_t i = 0; i < Count * kDepth; ++i)

@@ -97,11 +97,9 @@ struct Attention {
     const uint64_t padded = round_up<uint64_t>(positions, KvHead::kPadding) + 2 * uint64_t{KvHead::kPadding};
     return padded * 3 * code + round_up<uint64_t>(size, KvHead::kPadding) * (8 + code);
   }
-  // More, for each query's second scores and for a latent head's values.
+  // More, for each query's second scores and wider rows, and for a latent head's values.
   NF_INLINE static constexpr uint64_t second_scratch_bytes(uint32_t queries, uint32_t positions, uint32_t size) {
-    return (queries * (uint64_t{positions} + 3 * uint64_t{KvHead::kPadding}) * 2 +
-            uint64_t{size + 1} * KvHead::kPadding) *
-           4;
+    return queries * (uint64_t{positions} + 5 * uint64_t{KvHead::kPadding}) * 8 + uint64_t{size + 1} * KvHead::kPadding * 4;
   }
 };
 
