@@ -265,8 +265,8 @@ class Attend {
     for (uint32_t dimension = 0; dimension < band.size; dimension += kDepth * kStep) {
       const Code* values = chunk + size_t{dimension} * kCell;
       V sums[Count][kDepth]{};
-      tile<Count>(values, kStep * kCell, size_t{band.size} * kCell, weights_ + q * span_ + (first - begin_),
-                  span_, steps, sums);
+      tile<Count>(values, kStep * kCell, size_t{band.size} * kCell, weights_ + q * span_ + (first - begin_), span_,
+                  steps, sums);
       int64_t* const totals = totals_ + q * size_ + band.first + dimension;
       const size_t size = size_;
       NF_UNROLL

@@ -99,7 +99,8 @@ struct Attention {
   }
   // More, for each query's second scores and wider rows, and for a latent head's values.
   NF_INLINE static constexpr uint64_t second_scratch_bytes(uint32_t queries, uint32_t positions, uint32_t size) {
-    return queries * (uint64_t{positions} + 5 * uint64_t{KvHead::kPadding}) * 8 + uint64_t{size + 1} * KvHead::kPadding * 4;
+    return queries * (uint64_t{positions} + 5 * uint64_t{KvHead::kPadding}) * 8 +
+           uint64_t{size + 1} * KvHead::kPadding * 4;
   }
 };
 
