@@ -91,8 +91,9 @@ TEST_CASE("an output that is an input is refused, by whatever name") {
   for (const auto& [words, input] : cases) {
     shell.done(("rm -f soft hard; ln -s " + input).append(" soft && ln " + input).append(" hard"));
     for (const std::string& output : {"\"$PWD\"/hf/../" + input, std::string("soft"), std::string("hard")}) {
-      const Outcome outcome = shell(("nofloat " + words).append(" " + output));
-      CHECK_MESSAGE((outcome.status == 2 && holds(outcome.err, "is also an input")), words, " ", output);
+      const std::string line = ("nofloat " + words).append(" " + output);
+      const Outcome outcome = shell(line);
+      CHECK_MESSAGE((outcome.status == 2 && holds(outcome.err, "is also an input")), line);
     }
   }
   CHECK(shell.done(list).out == before);
