@@ -1,0 +1,65 @@
+"""Compares a nofloat program's ids and digests with this implementation's, on tiny seeded models."""
+
+import argparse
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from .cases import CASES, END_TOKENS, Case
+from .check_values import missing_from_page
+from .container import File
+from .edits import edited
+from .generate import Refusal, generate
+from .model import Model
+from .program import Program
+
+
+def write_model(program: Program, path: Path, case: Case) -> Model:
+    program.seed(path, case.seed_flags())
+    if case.edits:
+        path.write_bytes(edited(path.read_bytes(), case.edits))
+    return Model(File(path.read_bytes()))
+
+
+def differences(program: Program, path: Path, case: Case, model: Model, version: int) -> list[str]:
+    found = []
+    for job in case.jobs:
+        expected, actual = generate(model, job, END_TOKENS, version), program.run(path, job)
+        if expected != actual or isinstance(actual, Refusal) != case.refused:
+            found.append(f"{case.name}, {job.mode.name}, {job.options}\n  page:    {expected}\n  program: {actual}")
+    return found
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python3 -m gates.second", description=__doc__)
+    parser.add_argument("program", type=Path, help="the path of nofloat")
+    parser.add_argument("names", nargs="*", help="only the cases whose names hold one of these")
+    arguments = parser.parse_args()
+    program = Program(arguments.program.resolve())
+    cases = [case for case in CASES if any(name in case.name for name in arguments.names or [""])]
+    if not cases:
+        parser.error("no case has such a name")
+
+    failures = [f"the page does not say: {phrase}" for phrase in missing_from_page()]
+    with TemporaryDirectory() as folder:
+        path = Path(folder) / "model.gguf"
+
+        # The canary: with the last bit of a norm's weights wrong, the digests must differ.
+        model = write_model(program, path, CASES[0])
+        version = program.arithmetic_version(path)
+        model.tensors["output_norm.weight"] = [weight ^ 1 for weight in model.tensors["output_norm.weight"]]
+        if len(differences(program, path, CASES[0], model, version)) < len(CASES[0].jobs):
+            failures.append("the canary went unnoticed")
+
+        for case in cases:
+            failures += differences(program, path, case, write_model(program, path, case), version)
+
+    for failure in failures:
+        print(f"FAILED: {failure}")
+    runs = sum(len(case.jobs) for case in cases)
+    print(f"arithmetic version {version}: {runs} runs of {len(cases)} models, {len(failures)} failures")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

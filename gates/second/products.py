@@ -1,0 +1,55 @@
+"""Products of a matrix and a vector, and the 8-bit rule."""
+
+from dataclasses import dataclass
+from operator import mul
+
+from .notation import R, Vector, activation, pieces, width
+
+
+@dataclass(frozen=True)
+class Matrix:
+    rows: list[Vector]
+    bias: Vector  # zeros if the file has none
+    quantised: bool
+
+    def part(self, start: int, count: int) -> "Matrix":
+        return Matrix(self.rows[start : start + count], self.bias[start : start + count], self.quantised)
+
+
+def dot(x: Vector, y: Vector) -> int:
+    assert len(x) == len(y)
+    return sum(map(mul, x, y))
+
+
+def linear(matrix: Matrix, x: Vector, fast: bool) -> Vector:
+    if fast and matrix.quantised:
+        x = eight_bit(x)
+    return activation([R(dot(row, x), 24) + bias for row, bias in zip(matrix.rows, matrix.bias, strict=True)])
+
+
+def multiplier(z: Vector) -> int:
+    top = max(
+        *map(abs, z),
+        *(abs(z[i] + z[i + 1]) for i in range(0, 32, 2)),
+        *(R(abs(z[i]) + abs(z[i + 1]) + abs(z[i + 16]) + abs(z[i + 17]), 1) for i in range(0, 16, 2)),
+    )
+    return max((top + 126) // 127, 1)
+
+
+def eight_bit(x: Vector) -> Vector:
+    d = 0 if min(x) >= -(2**30) and max(x) < 2**30 else width(x) - 30
+    y = [value >> d for value in x]
+
+    order = sorted(range(len(y)), key=lambda i: (-(abs(y[i]) >> 5), i % 32, i))
+    exact = [i for i in order[: 8 if len(x) >= 1024 else 4] if abs(y[i]) >= 32]
+
+    rest = [0 if i in exact else value for i, value in enumerate(y)]
+    s = max(width(rest) - 17, 0)
+
+    result: Vector = []
+    for z in pieces([R(value, s) for value in rest], 32):
+        m = multiplier(z)
+        result += [R(value * (2**24 // m), 24) * m << d + s for value in z]
+    for i in exact:
+        result[i] = R(y[i], s) << d + s
+    return result
