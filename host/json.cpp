@@ -29,6 +29,7 @@ struct JsonTree {
   };
 
   std::string name;
+  uint64_t first_line = 1;
   std::string source;
   std::string unescaped;
   std::vector<Node> nodes;
@@ -38,7 +39,7 @@ struct JsonTree {
   }
 
   [[noreturn]] void fail(size_t at, std::string_view complaint) const {
-    throw Error(place_in(source, at, name) + ": " + std::string(complaint));
+    throw Error(place_in(source, at, name, first_line) + ": " + std::string(complaint));
   }
 };
 
@@ -217,8 +218,9 @@ class Parser {
 
 }  // namespace
 
-JsonDocument::JsonDocument(std::string text, std::string_view name) {
+JsonDocument::JsonDocument(std::string text, std::string_view name, uint64_t first_line) {
   auto tree = std::make_shared<JsonTree>();
+  tree->first_line = first_line;
   tree->name = printable(name);
   if (text.size() > kMaxBytes) throw Error(tree->name + ": over " + std::to_string(kMaxBytes) + " bytes of JSON");
   text.erase(0, text.size() - utf8_text(text, name).size());

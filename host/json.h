@@ -86,7 +86,7 @@ class JsonDocument {
   static constexpr int kMaxDepth = 128;
 
   // `name` is for messages, which start "<name>:<line>:<column>: ".
-  JsonDocument(std::string text, std::string_view name);
+  JsonDocument(std::string text, std::string_view name, uint64_t first_line = 1);
   static JsonDocument read(const std::string& path);
 
   Json root() const { return {tree_.get(), 0}; }

@@ -19,8 +19,8 @@ std::string_view utf8_text(std::string_view text, std::string_view name) {
   return text;
 }
 
-std::string place_in(std::string_view text, size_t offset, std::string_view name) {
-  size_t line = 1;
+std::string place_in(std::string_view text, size_t offset, std::string_view name, uint64_t first_line) {
+  uint64_t line = first_line;
   size_t column = 1;
   for (size_t at = 0; at < offset; ++at) {
     if (text[at] == '\n' || (text[at] == '\r' && text.compare(at, 2, "\r\n") != 0)) {

@@ -1,6 +1,7 @@
 // host/saved_text.h: what editors and shells do to a text file that has a syntax. Prompts are data, and skip this.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,6 @@ bool is_wide_text(std::string_view text);
 std::string_view utf8_text(std::string_view text, std::string_view name);
 
 // "<name>:<line>:<column>", from 1 and in characters. A line ends at LF, CRLF or CR.
-std::string place_in(std::string_view text, size_t offset, std::string_view name);
+std::string place_in(std::string_view text, size_t offset, std::string_view name, uint64_t first_line = 1);
 
 }  // namespace nf

@@ -7,7 +7,8 @@
 namespace nf {
 
 ApiError::ApiError(const nf_error& error, std::string_view subject)
-    : Error((subject.empty() ? "" : printable(subject) + ": ") + error.message), error_(error) {}
+    : Error((subject.empty() ? "" : printable(subject) + ": ") + error.message, static_cast<Code>(error.code)),
+      error_(error) {}
 
 Memory allocate(uint64_t bytes) {
   Memory memory(bytes <= uint64_t{PTRDIFF_MAX} ? new (std::nothrow) uint8_t[static_cast<size_t>(bytes)] : nullptr);
