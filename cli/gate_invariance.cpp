@@ -41,7 +41,7 @@ std::string record_of(const InvarianceReport& report, const InvarianceOptions& o
   json.member("batch", options.batch).member("context", options.capacity).end_object().key("trials").begin_array();
   for (const TrialReport& trial : report.trials) {
     json.begin_object().member("axis", trial.axis).member("name", trial.name).member("rows", trial.rows);
-    json.member("verdict", trial.verdict.name()).key("first_difference");
+    json.member("verdict", trial.verdict.name()).key("reasons").array(trial.verdict.reasons).key("first_difference");
     trial.first_difference ? json.value(*trial.first_difference) : json.null();
     json.end_object();
   }
@@ -63,7 +63,8 @@ std::string lines_of(const Json& record, uint32_t tokens) {
     if (trial["first_difference"].found()) {
       text += styled(" (differs at position " + to_text(trial["first_difference"]) + ")", Style::kRed);
     } else if (trial["verdict"].string() != "pass") {
-      text += styled(" (" + printable(trial["verdict"].string()) + ")", Style::kYellow);
+      const std::string reason = printable(trial["reasons"].at(0).string(""));
+      text += styled(" (" + printable(trial["verdict"].string()) + ": " + reason + ")", Style::kYellow);
     } else if (trial["rows"].count() < tokens) {
       text += " (" + to_text(trial["rows"]) + " of the rows)";
     }

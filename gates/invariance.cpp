@@ -1,172 +1,13 @@
 // gates/invariance.cpp: the table of axes, and the trials that each of them makes.
 #include "gates/invariance.h"
 
-#include <deque>
-
-#include "host/hashing.h"
-#include "host/session.h"
+#include "gates/invariance_trial.h"
 #include "runtime/saved_state.h"
 
 namespace nf {
 namespace {
 
-// The tokens, and what the baseline made of them.
-struct Script {
-  Span<const Token> tokens;
-  std::vector<Origin> origins{};
-  std::vector<Digest> rows{};     // the hash of the logits after each token
-  std::vector<Digest> digests{};  // the sequence's, after each token
-
-  explicit Script(Span<const Token> all) : tokens(all) {
-    for (size_t i = 0; i < all.size(); ++i) {
-      const bool reply = i < 4 ? i >= 2 : i >= all.size() - all.size() / 4;
-      origins.push_back(reply ? Origin::kGenerated : Origin::kPrompt);
-    }
-  }
-};
-
-class Trial;
-
-struct Variant {
-  std::string name;
-  ContextOptions options;
-  uint32_t threads;
-  uint32_t tokens;  // how much of the script it plays
-  void (*play)(Trial& trial);
-};
-
-// Lends a variant its contexts, and checks each row and digest that they give. The first to play a position records it.
-class Trial {
- public:
-  Trial(const Model& model, Script& script, const Variant& variant, TrialReport& report)
-      : model_(model), script_(script), variant_(variant), report_(report), pool_(variant.threads) {}
-
-  uint32_t size() const { return variant_.tokens; }
-  Span<const Token> tokens() const { return script_.tokens; }
-  Origin origin(uint32_t position) const { return script_.origins[position]; }
-
-  // An empty context, which lasts as long as the trial.
-  Context& open() { return open(variant_.options); }
-  Context& open(ContextOptions options) {
-    options.executor = {variant_.threads > 1 ? parallel_for : nullptr, this, variant_.threads};
-    auto& [context, memory] = contexts_.emplace_back();
-    Arena measured;
-    check(context.plan(model_, options, measured));
-    memory = allocate(measured.needed());
-    Arena arena(memory.get(), static_cast<size_t>(measured.needed()));
-    check(context.plan(model_, options, arena));
-    return context;
-  }
-
-  // Each of these three takes the context on to `end` tokens. In whole batches, with a row for every position:
-  void prefill(Context& context, uint32_t end) {
-    const size_t width = model_.config.vocabulary;
-    const Memory memory = allocate(uint64_t{min(context.options().batch, end)} * width * sizeof(int32_t));
-    while (context.size() < end) {
-      const uint32_t at = context.size();
-      const Span<const Token> tokens = next_tokens(at, min(end, at + context.options().batch));
-      const Span<int32_t> rows{reinterpret_cast<int32_t*>(memory.get()), tokens.size() * width};
-      check(context.evaluate(tokens, script_.origins[at], rows));
-      for (uint32_t i = 0; i < tokens.size(); ++i) compare(context, at + i, rows.slice(i * width, width));
-    }
-  }
-  // As a prompt runs, with no row until its end, which lets the last layer leave out work:
-  void skim(Context& context, uint32_t end) {
-    while (context.size() < end) {
-      check(context.evaluate(next_tokens(context.size(), end), script_.origins[context.size()]));
-      compare_last(context);
-    }
-  }
-  // As generation runs:
-  void step(Context& context, uint32_t end) {
-    while (context.size() < end) {
-      check(context.append(script_.tokens[context.size()], script_.origins[context.size()]));
-      compare_last(context);
-    }
-  }
-
-  // Runs other tokens than the script's, up to `end`, and so fills the cache with what must not be seen again.
-  void stray(Context& context, uint32_t end) const {
-    std::vector<Token> others;
-    for (size_t i = context.size(); i < end; ++i) {
-      others.push_back(static_cast<Token>((static_cast<uint32_t>(script_.tokens[i]) + 1) % model_.config.vocabulary));
-    }
-    check(context.evaluate(others, Origin::kPrompt));
-  }
-
-  void compare_last(Context& context) {
-    Span<const int32_t> row;
-    check(context.logits(row));
-    compare(context, context.size() - 1, row);
-  }
-
-  // Empty if the path under test ran.
-  std::string why_idle() const {
-    uint64_t products = 0;
-    for (const auto& owned : contexts_) products += owned.first.eight_bit_products();
-    if (report_.rows == 0) return "no row was compared";
-    if (variant_.threads > 1 && shared_loops_ == 0) return "no loop was shared between threads";
-    if (variant_.options.mode == Mode::kLossless || products != 0) return "";
-    return model_.quantised_matrices != 0 ? "no 8-bit product ran"
-                                          : "no 8-bit product ran: the file has no quantised matrix; make one with "
-                                            "`nofloat convert MODEL -o q8_0.gguf --type q8_0`";
-  }
-
- private:
-  static void parallel_for(void* self, uint32_t count, Executor::Task task, void* argument) {
-    auto& trial = *static_cast<Trial*>(self);
-    ++trial.shared_loops_;
-    const Executor executor = trial.pool_.executor();
-    executor.parallel_for(executor.user, count, task, argument);
-  }
-
-  // Those of one origin.
-  Span<const Token> next_tokens(uint32_t at, uint32_t end) const {
-    uint32_t stop = at;
-    while (stop < end && script_.origins[stop] == script_.origins[at]) ++stop;
-    return script_.tokens.slice(at, stop - at);
-  }
-
-  void compare(const Context& context, uint32_t position, Span<const int32_t> row) {
-    const Digest hash = hash_row(row);
-    const Digest& digest = context.digest(position + 1);
-    if (position == script_.rows.size()) {
-      script_.rows.push_back(hash);
-      script_.digests.push_back(digest);
-      return;
-    }
-    ++report_.rows;
-    const bool same_row = hash == script_.rows[position];
-    if ((same_row && digest == script_.digests[position]) || position >= report_.first_difference.value_or(SIZE_MAX))
-      return;
-    report_.first_difference = position;
-    report_.verdict = {
-        Verdict::kFail,
-        {(same_row ? "the digest differs at position " : "the logits differ at position ") + std::to_string(position)}};
-  }
-
-  const Model& model_;
-  Script& script_;
-  const Variant& variant_;
-  TrialReport& report_;
-  ThreadPool pool_;
-  uint64_t shared_loops_ = 0;
-  std::deque<std::pair<Context, Memory>> contexts_;
-};
-
-// Gathers an axis's variants, each of which starts as a copy of the baseline.
-struct Variants {
-  const Model& model;
-  const InvarianceOptions& options;
-  const Variant& baseline;
-  std::vector<Variant> list{};
-
-  Variant& add(std::string name) {
-    list.push_back(baseline);
-    list.back().name = std::move(name);
-    return list.back();
-  }
-};
+using namespace invariance;  // NOLINT(google-build-using-namespace): this file is that namespace's face
 
 void vary_kernels(Variants& variants) {
   for (const Kernels* kernels : variants.options.kernels) {
@@ -249,8 +90,7 @@ void vary_restoring(Variants& variants) {
   variants.add("whole and in part, over other tokens").play = [](Trial& trial) {
     Context& source = trial.open();
     trial.skim(source, trial.size() - 1);
-    std::vector<uint8_t> state(static_cast<size_t>(SavedState::size(source)));
-    check(SavedState(source, 0).save(state));
+    const std::vector<uint8_t> state = state_of(source);
 
     ContextOptions other = source.options();
     other.batch = other.batch / 2 + 1;
@@ -270,9 +110,9 @@ constexpr struct Axis {
   const char* name;
   void (*vary)(Variants& variants);
 } kAxes[] = {
-    {"kernels", vary_kernels}, {"threads", vary_threads},   {"batch", vary_batch},
-    {"context", vary_context}, {"stepping", vary_stepping}, {"rewinding", vary_rewinding},
-    {"chat", vary_chat},       {"replay", vary_replay},     {"restore", vary_restoring},
+    {"kernels", vary_kernels},   {"threads", vary_threads},     {"batch", vary_batch},      {"context", vary_context},
+    {"stepping", vary_stepping}, {"rewinding", vary_rewinding}, {"chat", vary_chat},        {"replay", vary_replay},
+    {"restore", vary_restoring}, {"drafts", vary_drafts},       {"together", vary_company}, {"head", vary_head},
 };
 
 void attempt(const Model& model, Script& script, const Variant& variant, TrialReport& report) {
@@ -292,7 +132,7 @@ void attempt(const Model& model, Script& script, const Variant& variant, TrialRe
 Verdict judge(const std::vector<TrialReport>& trials) {
   for (const Verdict::Outcome outcome : {Verdict::kFail, Verdict::kSkip}) {
     for (const TrialReport& trial : trials) {
-      if (trial.verdict.outcome != outcome) continue;
+      if (trial.verdict.outcome != outcome || (outcome == Verdict::kSkip && trial.excused)) continue;
       return {outcome, {trial.axis + " " + trial.name + ": " + trial.verdict.reasons[0]}};
     }
   }
@@ -321,7 +161,9 @@ InvarianceReport gate_invariance(const Model& model, Span<const Token> tokens, c
   {
     TrialReport unused;
     Trial recording(model, script, baseline, unused);
-    baseline.play(recording);
+    Context& context = recording.open();
+    recording.prefill(context, size);
+    script.state = hash_state(context);
   }
   Sha256 all;
   for (const Digest& row : script.rows) all.add(row.bytes);
@@ -330,7 +172,7 @@ InvarianceReport gate_invariance(const Model& model, Span<const Token> tokens, c
 
   for (const Axis& axis : kAxes) {
     if (options.progress) options.progress(static_cast<size_t>(&axis - kAxes), std::size(kAxes));
-    Variants variants{model, options, baseline};
+    Variants variants{model, options, script, baseline};
     axis.vary(variants);
     for (const Variant& variant : variants.list) {
       report.trials.push_back({axis.name, variant.name});

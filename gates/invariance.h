@@ -28,6 +28,7 @@ struct TrialReport {
   uint64_t rows = 0;  // of logits, each compared whole
   Verdict verdict{};
   std::optional<size_t> first_difference{};  // a position
+  bool excused = false;                      // it was skipped because this model and these kernels do not take its path
 };
 
 struct InvarianceReport {

@@ -34,13 +34,31 @@ Axes failed_axes(const InvarianceReport& report) {
   return axes;
 }
 
-// Kernels whose products are one unit too large when `Wrong` says so.
-template <bool (*Wrong)(const Product&)>
-Kernels off_by_one() {
+// "<axis> <name>" of each trial with that outcome.
+Axes trials_that(Verdict::Outcome outcome, const InvarianceReport& report) {
+  Axes names;
+  for (const TrialReport& trial : report.trials) {
+    if (trial.verdict.outcome == outcome) names.insert(trial.axis + " " + trial.name);
+  }
+  return names;
+}
+
+// Large enough for the rough head.
+constexpr Recipe kManyTokens{.layers = 1, .vocabulary = 4099};
+
+bool has_vectors() {
+  if (&sound() == &kPortableKernels) MESSAGE("skipped: the portable kernels neither draft nor have a rough head");
+  return &sound() != &kPortableKernels;
+}
+
+// Kernels whose products are one unit too large, or more, when `Wrong` says so.
+template <bool (*Wrong)(const Product&), int64_t kUnits = 1>
+Kernels too_large() {
   Kernels kernels = sound();
   kernels.multiply = [](const Product& product) {
     sound().multiply(product);
-    for (size_t token = 0; token < product.tokens && Wrong(product); ++token) ++product.out[token * product.stride];
+    for (size_t token = 0; token < product.tokens && Wrong(product); ++token)
+      product.out[token * product.stride] += kUnits;
   };
   return kernels;
 }
@@ -54,6 +72,7 @@ bool on_another_thread(const Product& /*product*/) {
   if (!shared) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   return false;
 }
+bool for_eight_guesses(const Product& product) { return product.tokens == 9; }
 bool for_one_token(const Product& product) { return product.tokens == 1; }
 
 TEST_CASE("every form of state attention, experts and latent attention passes in every mode") {
@@ -78,7 +97,8 @@ TEST_CASE("sound kernels pass on every axis in every mode, and each mode has a h
     CHECK(report.verdict.outcome == Verdict::kPass);
     Axes axes;
     for (const TrialReport& trial : report.trials) axes.insert(trial.axis);
-    for (const char* axis : {"threads", "batch", "context", "stepping", "rewinding", "chat", "replay", "restore"})
+    for (const char* axis : {"threads", "batch", "context", "stepping", "rewinding", "chat", "replay", "restore",
+                             "drafts", "together", "head"})
       CHECK(axes.contains(axis));
     CHECK(axes.contains("kernels") == (kernels.size() > 1));
     CHECK_FALSE(report.logits == std::exchange(previous, report.logits));
@@ -87,22 +107,22 @@ TEST_CASE("sound kernels pass on every axis in every mode, and each mode has a h
 }
 
 TEST_CASE("the invariance gate catches a kernel set that is off by one unit") {
-  const Kernels defective = off_by_one<always>();
+  const Kernels defective = too_large<always>();
   const InvarianceReport report = gate({&sound(), &defective});
   CHECK(failed_axes(report) == Axes{"kernels"});
   CHECK(report.trials[0].first_difference == 0U);
 }
 
 TEST_CASE("the invariance gate catches a product that depends on the batch, or on stepping") {
-  const Kernels ragged = off_by_one<in_ragged_batches>();
+  const Kernels ragged = too_large<in_ragged_batches>();
   CHECK(failed_axes(gate({&ragged})).contains("batch"));
-  const Kernels single = off_by_one<for_one_token>();
+  const Kernels single = too_large<for_one_token>();
   const Axes failed = failed_axes(gate({&single}));
   for (const char* axis : {"stepping", "chat", "replay"}) CHECK(failed.contains(axis));
 }
 
 TEST_CASE("the invariance gate catches state that only the calling thread has set up") {
-  const Kernels defective = off_by_one<on_another_thread>();
+  const Kernels defective = too_large<on_another_thread>();
   CHECK(failed_axes(gate({&defective})) == Axes{"threads"});
 }
 
@@ -128,7 +148,11 @@ TEST_CASE("the invariance gate catches a cache that keeps what was rewound") {
     if (&head == watched) next = position + 1;
     sound().store[1](head, position, key, value);
   };
-  CHECK(failed_axes(gate({&defective}, Mode::kLossless, {.layers = 1, .kv_heads = 1})).contains("rewinding"));
+  const Axes failed = trials_that(Verdict::kFail, gate({&defective}, Mode::kLossless, {.layers = 1, .kv_heads = 1}));
+  CHECK(failed.contains("rewinding from other tokens"));
+  CHECK(failed.contains("drafts 1 to 8 wrong"));
+  CHECK(failed.contains("drafts 1 to 8 mixed"));
+  CHECK_FALSE(failed.contains("drafts 1 to 8 right"));
 }
 
 TEST_CASE("the invariance gate catches kernels that keep something where a saved state does not look") {
@@ -143,6 +167,73 @@ TEST_CASE("the invariance gate catches kernels that keep something where a saved
     sound().attend[1](changed);
   };
   CHECK(failed_axes(gate({&defective})) == Axes{"restore"});
+}
+
+TEST_CASE("the invariance gate catches a product that is wrong only in the longest draft, in every mode") {
+  const Kernels defective = too_large<for_eight_guesses>();
+  for (const Mode mode : kAllModes) {
+    const Axes failed = trials_that(Verdict::kFail, gate({&defective}, mode));
+    for (const char* kind : {"right", "wrong", "mixed"}) CHECK(failed.contains(std::string("drafts 1 to 8 ") + kind));
+  }
+}
+
+TEST_CASE("the invariance gate catches a drafter whose passes differ from those of single tokens") {
+  if (!has_vectors()) return;
+  const Kernels defective = too_large<for_one_token, 1 << 16>();  // one unit can vanish in a single pass's last norm
+  for (const Mode mode : kAllModes) {
+    const Axes failed = trials_that(Verdict::kFail, gate({&defective}, mode));
+    CHECK(failed.contains("drafts greedy"));
+    CHECK(failed.contains("drafts sampled"));
+  }
+}
+
+std::mutex first_head_mutex;
+std::optional<KvHead> first_head;  // since the last product
+
+template <size_t kCodes>
+void attend_to_first(const Attention& attention) {
+  const std::lock_guard lock(first_head_mutex);
+  if (!first_head) first_head = *attention.head;
+  Attention changed = attention;
+  changed.head = &*first_head;
+  sound().attend[kCodes](changed);
+}
+
+TEST_CASE("the invariance gate catches a sequence that reads its neighbour's cache, in every mode") {
+  Kernels defective = sound();
+  defective.multiply = [](const Product& product) {
+    sound().multiply(product);
+    const std::lock_guard lock(first_head_mutex);
+    first_head.reset();
+  };
+  defective.attend[0] = attend_to_first<0>;
+  defective.attend[1] = attend_to_first<1>;
+  for (const Mode mode : kAllModes) {
+    const Axes failed = trials_that(Verdict::kFail, gate({&defective}, mode, {.layers = 1, .kv_heads = 1}));
+    for (const char* trial : {"together 2", "together 3", "together 8"}) CHECK(failed.contains(trial));
+  }
+}
+
+TEST_CASE("the invariance gate catches a rough head that passes its bound, in every mode") {
+  if (!has_vectors()) return;
+  Kernels defective = sound();
+  defective.multiply = [](const Product& product) {
+    sound().multiply(product);
+    if (product.inputs->form != Form::kWords) return;
+    for (size_t token = 0; token < product.tokens; ++token) {
+      for (size_t row = 0; row < product.matrix.rows; row += 2) product.out[token * product.stride + row] -= 1 << 27;
+    }
+  };
+  for (const Mode mode : kAllModes) {
+    CHECK(trials_that(Verdict::kSkip, gate({&sound()}, mode, kManyTokens)).empty());
+    CHECK(trials_that(Verdict::kFail, gate({&defective}, mode, kManyTokens)).contains("head top logits"));
+  }
+}
+
+TEST_CASE("a shortcut that the kernels never take is skipped, and the other trials decide") {
+  const InvarianceReport report = gate({&kPortableKernels});
+  CHECK(trials_that(Verdict::kSkip, report) == Axes{"drafts greedy", "drafts sampled", "head top logits"});
+  CHECK(report.verdict.outcome == Verdict::kPass);
 }
 
 TEST_CASE("the invariance gate passes on one thread with a state of several checksum pieces") {
