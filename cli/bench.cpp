@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "cli/commands.h"
-#include "cli/engine.h"
+#include "cli/request.h"
 #include "cli/terminal.h"
 #include "gates/machine_limits.h"
 #include "host/progress.h"
@@ -15,6 +15,8 @@ namespace {
 constexpr Flag kPromptTokens{"-p", "--n-prompt", "N", "tokens of the prefill test; 0 leaves it out (default 512)"};
 constexpr Flag kGeneratedTokens{"-n", "--n-gen", "N", "tokens of the decode test; 0 leaves it out (default 128)"};
 constexpr Flag kDepth{"-d", "--n-depth", "N", "tokens in the cache before each test (default 0)"};
+constexpr Flag kSequences{"-np", "--parallel", "N",
+                          "sequences that decode together; the rate is their total (default 1)"};
 constexpr Flag kRepetitions{"-r", "--repetitions", "N", "timed runs of each test (default 5)"};
 constexpr Flag kStages{"", "--stages", "", "show each stage's share of the time"};
 constexpr Flag kLimits{"", "--limits", "", "also measure how fast this machine can read the file, and multiply"};
@@ -65,17 +67,20 @@ int run(const Arguments& arguments) {
   options.generated = arguments.integer(kGeneratedTokens, options.generated, 0U, Config::kMaxContext);
   options.depth = arguments.integer(kDepth, options.depth, 0U, Config::kMaxContext);
   options.repetitions = arguments.integer(kRepetitions, options.repetitions, 1U, 100000U);
+  const uint32_t sequences = read_parallel(arguments, 1);
   options.by_stage = arguments.has(kStages);
   if (options.prompt == 0 && options.generated == 0) throw Error("-p 0 and -n 0 leave nothing to time");
 
   Engine engine(arguments);
-  const nf_context_options context =
-      engine.context_options(engine.model(), options.capacity(), max(options.prompt, options.depth));
+  nf_context_options context = engine.context_options(engine.model(), max(options.capacity(), sequences),
+                                                      max(max(options.prompt, options.depth), sequences));
   if (context.capacity < options.capacity()) {
     throw Error("the tests need a context of " + std::to_string(options.capacity()) + " tokens, and it holds " +
                 std::to_string(context.capacity) + ": lower -d, -p or -n");
   }
-  const Session session(engine.model(), context);
+  std::vector<Session> sessions;
+  for (; sessions.size() < sequences; context.batch = 1) sessions.emplace_back(engine.model(), context);
+  const Session& session = sessions[0];
   engine.note_caveats();
   std::optional<MachineLimits> limits;
   if (arguments.has(kLimits)) {
@@ -86,11 +91,12 @@ int run(const Arguments& arguments) {
   {
     ProgressLine progress("bench");
     options.progress = [&](uint64_t done, uint64_t total) { progress.update(done, total); };
-    result = bench(session, options);
+    result = bench(sessions, options);
   }
 
   if (!arguments.has(kJson)) {
-    print(engine.label(session) + ", depth " + std::to_string(options.depth) + "\n" +
+    print(engine.label(session) + ", depth " + std::to_string(options.depth) +
+          (sequences != 1 ? ", " + std::to_string(sequences) + " sequences decoding" : "") + "\n" +
           row("prefill", options.prompt, result.prefill) + row("decode", options.generated, result.decode));
     if (limits) {
       print(padded("limits", 16) + limits->bytes_read.places(1) + " GB/s read; " + limits->byte_multiplies.places(0) +
@@ -103,7 +109,8 @@ int run(const Arguments& arguments) {
   add_speeds(json, "decode", result.decode);
   json.member("prompt_tokens", options.prompt)
       .member("generated_tokens", options.generated)
-      .member("depth", options.depth);
+      .member("depth", options.depth)
+      .member("sequences", sequences);
   json.member("threads", engine.threads()).member("batch", session.sequence().options().batch);
   if (limits) add_limits(json, *limits, workload_of(session.sequence().model()));
   Engine::describe(session, json);
@@ -118,9 +125,10 @@ Command bench_command() {
           "Time prompts and generation, as llama-bench does",
           "(-m FILE | -hf OWNER/NAME) [flags]",
           {model_flags(),
-           {"Tests", {kPromptTokens, kGeneratedTokens, kDepth, kRepetitions, kStages, kLimits, kJson}},
+           {"Tests", {kPromptTokens, kGeneratedTokens, kDepth, kSequences, kRepetitions, kStages, kLimits, kJson}},
            engine_flags()},
-          {"nofloat bench -m model.gguf --mode w8a8", "nofloat bench -m model.gguf -p 0 -n 64 -d 4096 -t 1 --json"},
+          {"nofloat bench -m model.gguf --mode w8a8", "nofloat bench -m model.gguf -p 0 -n 64 -d 4096 -t 1 --json",
+           "nofloat bench -m model.gguf --mode w8a8 -p 0 -np 8"},
           run};
 }
 

@@ -29,10 +29,12 @@ nf_generation read_generation(const Arguments& arguments) {
   return generation;
 }
 
-Session open_session(Engine& engine) {
+Session open_session(Engine& engine, uint32_t draft) {
   nf_context_options options = engine.context_options(engine.model(), kDefaultCapacity, kDefaultCapacity);
   options.platform.poll = Interruption::poll;
-  return {engine.model(), options};
+  Session session(engine.model(), options);
+  call_api(nf_limit_draft, session.handle(), draft);
+  return session;
 }
 
 class Conversation {
@@ -43,7 +45,7 @@ class Conversation {
         streamed_(!arguments.has(kChatJson)),
         engine_(arguments),
         chat_(ChatChoice(arguments).open(engine_.model())),
-        session_(open_session(engine_)) {
+        session_(open_session(engine_, read_draft(arguments))) {
     chat_.tokens(messages_for(""));  // a system message that the format refuses is refused before anything is typed
     engine_.note_caveats();
   }
@@ -111,6 +113,7 @@ class Conversation {
     json.begin_object().key("replies").array(replies_).key("ids").array(sequence.tokens()).key("marks").begin_array();
     for (const Origin origin : sequence.origins()) json.value(static_cast<int>(origin));
     json.end_array().member("digest", to_hex(sequence.digest().bytes));
+    Drafts::of(session_).describe(json);
     Engine::describe(session_, json);
     print(json.end_object());
   }
@@ -137,7 +140,7 @@ Command chat_command() {
           "Hold a conversation; from a pipe, each line is a message",
           "(-m FILE | -hf OWNER/NAME) [flags]",
           {model_flags(),
-           {"Conversation", {kSystem, kChatFormat, kNoThinking, kCount, kIgnoreEos, kChatJson}},
+           {"Conversation", {kSystem, kChatFormat, kNoThinking, kCount, kIgnoreEos, kDraft, kChatJson}},
            sampling_flags(kChatTemperature),
            engine_flags(kMode, kChatContext)},
           {"nofloat chat -hf HuggingFaceTB/SmolLM2-135M-Instruct",

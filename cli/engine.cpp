@@ -69,17 +69,18 @@ Engine::Engine(const Arguments& arguments, Mode default_mode)
   check(model().weights_status, files().paths()[0]);
 }
 
-Session Engine::open(uint64_t input, uint64_t more, std::optional<Mode> other_mode) {
-  nf_context_options options = context_options(model(), input + more, input);
-  options.mode = static_cast<int32_t>(other_mode.value_or(mode()));
-  if (input > options.capacity) {
-    const uint32_t limit = model().weights.config.context_length;
-    throw Error("the input has " + std::to_string(input) + " tokens, and " +
-                (input > limit
-                     ? "the model's context holds " + std::to_string(limit)
-                     : "the context holds " + std::to_string(options.capacity) + ": raise -c, or leave it out"));
-  }
-  return {model(), options};
+void Engine::check_fits(uint64_t input) {
+  const uint32_t capacity = context_options(model(), input, input).capacity;
+  if (input <= capacity) return;
+  const uint32_t limit = model().weights.config.context_length;
+  throw Error("the input has " + std::to_string(input) + " tokens, and " +
+              (input > limit ? "the model's context holds " + std::to_string(limit)
+                             : "the context holds " + std::to_string(capacity) + ": raise -c, or leave it out"));
+}
+
+Session Engine::open(uint64_t input, uint64_t more) {
+  check_fits(input);
+  return {model(), context_options(model(), input + more, input)};
 }
 
 void Engine::note_caveats() const {

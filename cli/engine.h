@@ -59,8 +59,10 @@ class Engine : public Settings {
 
   const nf_model& model() const { return model_.handle(); }
   const ModelFiles& files() const { return model_.files(); }
-  // A context for `input` tokens and up to `more` after them. An input that does not fit is an Error.
-  Session open(uint64_t input, uint64_t more, std::optional<Mode> other_mode = {});
+  // An input of more tokens than a context may hold is an Error.
+  void check_fits(uint64_t input);
+  // A context for `input` tokens, which must fit, and up to `more` after them.
+  Session open(uint64_t input, uint64_t more);
   // Says so on standard error if the mode can make no difference with this file, or -c passes the model's limit.
   void note_caveats() const;
 

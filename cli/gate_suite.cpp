@@ -4,7 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/engine.h"
-#include "cli/suite_file.h"
+#include "cli/golden_runs.h"
 #include "cli/terminal.h"
 #include "gates/suite_report.h"
 #include "gates/timing.h"
@@ -58,9 +58,7 @@ struct WrongModel : Error {
 
 // As against what a case finds out: that its model has changed, or that the arithmetic leaves its range.
 bool is_bad_input(const Error& error) {
-  const auto* const api = dynamic_cast<const ApiError*>(&error);
-  return dynamic_cast<const WrongModel*>(&error) == nullptr && error.code() != Code::kOutOfRange &&
-         (api == nullptr || api->error().code != NF_OUT_OF_RANGE);
+  return dynamic_cast<const WrongModel*>(&error) == nullptr && error.code() != Code::kOutOfRange;
 }
 
 std::string first_bad_input(const std::vector<Json>& records) {
@@ -80,6 +78,11 @@ class Runner {
     std::string name = entry.name.substr(0, 60);
     for (char& c : name) c = (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z') ? c : '-';
     return out_path(arguments_, std::to_string(&entry - suite_.cases().data() + 1) + "-" + name);
+  }
+
+  // Golden runs that are announced may run together.
+  void announce(const SuiteCase& entry) {
+    if (entry.command->gate == nullptr) golden_runs_.add(entry, flags_of(entry));
   }
 
   std::string record_of(const SuiteCase& entry) {
@@ -137,14 +140,16 @@ class Runner {
     return hashes_[model.name] = hash;
   }
 
-  GateResult run(const SuiteCase& entry) {
+  std::vector<std::string> flags_of(const SuiteCase& entry) const {
     std::vector<std::string> flags = entry.flags;
     if (arguments_.has(kThreads)) flags.push_back("--threads=" + std::to_string(thread_count(arguments_)));
-    if (entry.command->gate != nullptr) {
-      if (arguments_.has(kOut)) flags.push_back("--out=" + folder_of(entry));
-      return evaluate_gate(Arguments(*entry.command, flags));
-    }
-    GateResult result = run_golden(Arguments(*entry.command, flags), entry.expected);
+    if (entry.command->gate != nullptr && arguments_.has(kOut)) flags.push_back("--out=" + folder_of(entry));
+    return flags;
+  }
+
+  GateResult run(const SuiteCase& entry) {
+    if (entry.command->gate != nullptr) return evaluate_gate(Arguments(*entry.command, flags_of(entry)));
+    GateResult result = golden_runs_.result_of(entry);
     const JsonDocument gave(result.json, entry.name);
     if (!arguments_.has(kRecord) || gave.root()["ids"].size() == 0) return result;
     const std::string& model = entry.models[0].name;
@@ -159,6 +164,7 @@ class Runner {
   SuiteFile& suite_;
   const Arguments& arguments_;
   std::map<std::string, std::string> hashes_;
+  GoldenRuns golden_runs_;
 };
 
 GateResult merge(const Arguments& arguments, const Json& job, const std::vector<Json>& records) {
@@ -197,6 +203,7 @@ GateResult gate(const Arguments& arguments) {
   job.key("cases").begin_array();
   for (size_t i = 0; i < cases.size(); ++i) {
     job.value(cases[i]->name);
+    if (shard.owns(i)) runner.announce(*cases[i]);
     if (!shard.owns(i) || !arguments.has(kOut) || !fs::exists(runner.folder_of(*cases[i]))) continue;
     throw Error(printable(runner.folder_of(*cases[i])) +
                 " exists, and a report is never overwritten: choose a new --out");

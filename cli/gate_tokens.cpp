@@ -1,8 +1,11 @@
 // cli/gate_tokens.cpp: nofloat gate tokens.
+#include <algorithm>
+
 #include "cli/commands.h"
 #include "cli/engine.h"
 #include "cli/gate.h"
 #include "cli/input.h"
+#include "cli/request.h"
 #include "fixedpoint/elementary.h"
 #include "gates/page.h"
 #include "gates/token_gate.h"
@@ -14,19 +17,17 @@ namespace {
 
 constexpr Flag kTestedMode{"", "--mode", "MODE", "the mode under test: hybrid (the default) or w8a8"};
 constexpr Flag kCount{"-n", "--n-predict", "N", "tokens to generate for each prompt (default 64)"};
-constexpr Flag kIgnoreEos{"", "--ignore-eos", "", "never pick a token that ends generation"};
 constexpr Flag kMinAgreement{"", "--min-top1", "X", "fail below this share of equal picks (default 0.9)"};
 constexpr Flag kMaxKl{"", "--max-kl", "X", "fail above this mean KL (default 0.003)"};
 constexpr Flag kMaxMargin{"", "--max-margin", "X", "fail if a flip overturns a wider gap in logits (default 0.5)"};
 
-// From a report of that prompt alone.
-std::string prompt_record(const nf_model& model, const TokenReport& report) {
-  const PromptReport& result = report.prompts[0];
+std::string prompt_record(const nf_model& model, const PromptReport& result) {
   JsonWriter json;
   json.begin_object().key("prompt_ids").array(result.prompt).member("prompt", text_of(model, result.prompt));
   json.key("reference_ids").array(result.reference).member("reference_text", text_of(model, result.reference));
   json.key("candidate_ids").array(result.candidate).member("candidate_text", text_of(model, result.candidate));
-  json.member("mean_kl", report.mean_kl.digits(12)).member("eight_bit_products", report.eight_bit_products);
+  json.member("mean_kl", (result.kl_sum / result.reference.size()).digits(12));
+  json.member("eight_bit_products", result.eight_bit_products);
   json.key("first_divergence");
   result.first_divergence ? json.value(*result.first_divergence) : json.null();
   json.key("flips").begin_array();
@@ -112,12 +113,24 @@ GateResult merge(const Arguments& /*arguments*/, const Json& job, const std::vec
   return result;
 }
 
+std::vector<SessionPair> open_pairs(Engine& engine, size_t count, uint64_t longest, uint32_t more) {
+  engine.check_fits(longest);
+  const nf_context_options tested =
+      engine.context_options(engine.model(), longest + more, max<uint64_t>(longest, count));
+  nf_context_options lossless = tested;
+  lossless.mode = NF_LOSSLESS;
+  std::vector<SessionPair> pairs;
+  while (pairs.size() < count) pairs.push_back({{engine.model(), lossless}, {engine.model(), tested}});
+  return pairs;
+}
+
 GateResult gate(const Arguments& arguments) {
   TokenGateOptions options{.ignore_eos = arguments.has(kIgnoreEos)};
   options.tokens = arguments.integer(kCount, options.tokens, 0U, Config::kMaxContext);
   TokenLimits& limits = options.limits;
   limits = {arguments.real(kMinAgreement, limits.min_agreement, 1), arguments.real(kMaxKl, limits.max_kl, UINT32_MAX),
             arguments.real(kMaxMargin, limits.max_margin, UINT32_MAX)};
+  const uint32_t parallel = read_parallel(arguments);
   std::vector<Input> inputs = read_inputs(arguments);
   if (inputs.empty()) {
     for (const char* text : kGatePrompts) inputs.push_back({text, {}, 0});
@@ -127,8 +140,12 @@ GateResult gate(const Arguments& arguments) {
   std::vector<std::vector<Token>> prompts;
   size_t longest = 0;
   for (const Input& input : inputs) longest = max(longest, prompts.emplace_back(input.prompt(engine.model())).size());
-  const Session reference = engine.open(longest, options.tokens, Mode::kLossless);
-  const Session candidate = engine.open(longest, options.tokens);
+  const Shard shard = shard_of(arguments);
+  std::vector<std::vector<Token>> owned;
+  for (size_t i = shard.index - 1; i < prompts.size(); i += shard.count) owned.push_back(prompts[i]);
+  const std::vector<SessionPair> pairs =
+      open_pairs(engine, std::clamp<size_t>(owned.size(), 1, parallel), longest, options.tokens);
+  const Session& candidate = pairs[0].candidate;
   JsonWriter job;
   job.begin_object().member("mode", kModeNames[static_cast<size_t>(engine.mode())]);
   if (arguments.has(kShard)) job.member("model_sha256", to_hex(model_hash(engine.files()).bytes));
@@ -140,21 +157,15 @@ GateResult gate(const Arguments& arguments) {
   job.key("prompts").begin_array();
   for (const std::vector<Token>& prompt : prompts) job.array(prompt);
 
-  const Shard shard = shard_of(arguments);
-  std::vector<std::string> records;
-  Timing decode[2];
   ProgressLine progress("gate tokens");
-  for (size_t i = shard.index - 1; i < prompts.size(); i += shard.count) {
-    const TokenReport report = gate_tokens(reference, candidate, {prompts[i]}, options);
-    records.push_back(prompt_record(engine.model(), report));
-    decode[0] += report.reference_decode;
-    decode[1] += report.candidate_decode;
-    progress.update(i + 1, prompts.size());
-  }
+  options.progress = [&progress](uint64_t done, uint64_t total) { progress.update(done, total); };
+  const TokenReport report = gate_tokens(pairs, owned, options);
+  std::vector<std::string> records;
+  for (const PromptReport& prompt : report.prompts) records.push_back(prompt_record(engine.model(), prompt));
   GateResult result = finish_gate(arguments, job.end_array().end_object().text(), prompts.size(), records);
   JsonWriter timings;
-  timings.begin_object().member("reference_tps", decode[0].tokens_per_second().places(2));
-  timings.member("candidate_tps", decode[1].tokens_per_second().places(2));
+  timings.begin_object().member("reference_tps", report.reference_decode.tokens_per_second().places(2));
+  timings.member("candidate_tps", report.candidate_decode.tokens_per_second().places(2));
   timings.member("kernel", candidate.sequence().options().kernels->name).member("threads", engine.threads());
   result.timings = timings.end_object().text();
   return result;
@@ -168,7 +179,7 @@ Command gate_tokens_command() {
           "(-m FILE | -hf OWNER/NAME) [-p TEXT]... [flags]",
           {model_flags(),
            {"Prompts (any number; by default four built-in ones)", input_flags().flags},
-           {"Gate", {kCount, kIgnoreEos, kMinAgreement, kMaxKl, kMaxMargin, kOut, kShard, kJson}},
+           {"Gate", {kCount, kIgnoreEos, kMinAgreement, kMaxKl, kMaxMargin, kParallel, kOut, kShard, kJson}},
            engine_flags(kTestedMode)},
           {"nofloat gate tokens -hf HuggingFaceTB/SmolLM2-135M-Instruct",
            R"(nofloat gate tokens -m model.gguf --mode w8a8 -p "Dear Sir," -f prompt.txt --max-kl 1e-3 --json)"},

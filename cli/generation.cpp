@@ -32,6 +32,19 @@ nf_sampling read_sampling(const Arguments& arguments, uint32_t default_temperatu
   return sampling;
 }
 
+uint32_t read_draft(const Arguments& arguments) {
+  return min(arguments.integer(kDraft, Context::kMostGuesses, 0U, UINT32_MAX), Context::kMostGuesses);
+}
+
+Drafts Drafts::of(const Session& session) {
+  const Generator& generator = session.handle()->generator;
+  return {generator.drafted, generator.accepted};
+}
+
+std::string Drafts::clause() const {
+  return ", " + std::to_string(drafted) + " drafted and " + std::to_string(accepted) + " accepted";
+}
+
 int32_t Reply::generate(const Session& session, nf_generation generation) {
   generation.user = this;
   if (session.handle()->model->tokenizer_status.ok()) {

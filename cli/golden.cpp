@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "cli/run.h"
+#include "cli/input.h"
 #include "gates/receipt.h"
 #include "gates/row_statistics.h"
 #include "host/hashing.h"
@@ -29,17 +29,17 @@ size_t token_at(const nf_model& model, const std::vector<Token>& ids, size_t byt
 }
 
 // The margin is the run's token's over the expected one or, if only text was expected, the best token's over the next.
-std::string explain(const Session& session, size_t prompt_size, size_t index, std::optional<Token> wanted,
-                    const std::string& expected, JsonWriter& json) {
-  const nf_model& model = *session.handle()->model;
-  Context& sequence = session.sequence();
+std::string explain(const Completion& run, size_t index, std::optional<Token> wanted, const std::string& expected,
+                    JsonWriter& json) {
+  const nf_model& model = *run.session.handle()->model;
+  Context& sequence = run.session.sequence();
   const std::string start = "generated token " + std::to_string(index) + " differs: expected " + expected;
   json.member("first_difference", index);
-  if (prompt_size + index == sequence.size()) return start + ", but the run had ended";
+  if (index == run.ids().size()) return start + ", but the run had ended";
 
-  const Token got = sequence.tokens()[prompt_size + index];
+  const Token got = run.ids()[index];
   Span<const int32_t> row;
-  check(sequence.rewind(static_cast<uint32_t>(prompt_size + index)));
+  check(sequence.rewind(static_cast<uint32_t>(run.prompt_size + index)));
   check(sequence.logits(row));
   const bool comparable = wanted && static_cast<size_t>(*wanted) < row.size();
   const Numeral margin = comparable ? margin_between(row, got, *wanted) : Distribution(row).margin().places(6);
@@ -58,47 +58,42 @@ Golden Golden::read(const Json& ids, const Json& text, const Json& digest, const
   return golden;
 }
 
-GateResult run_golden(const Arguments& arguments, const Golden& expected) {
+GateResult judge_golden(const Completion& run, const Golden& expected) {
   GateResult result;
-  run_text(arguments, [&](const Session& session, size_t prompt_size, const std::string& reply) {
-    const nf_model& model = *session.handle()->model;
-    const Context& sequence = session.sequence();
-    const std::vector<Token> ids(sequence.tokens().begin() + prompt_size, sequence.tokens().end());
-    const std::string text(JsonDocument(json_string(reply), "text").root().string());  // as a suite would hold it
-    const std::string digest = to_hex(sequence.digest().bytes);
-    JsonWriter json;
-    json.begin_object().key("ids").array(ids).member("text", text).member("digest", digest);
-    json.member("arithmetic_version", kArithmeticVersion);
-    result.summary = std::to_string(ids.size()) + " tokens";
+  const nf_model& model = *run.session.handle()->model;
+  const std::vector<Token> ids(run.ids().begin(), run.ids().end());
+  const std::string reply = model.tokenizer_status.ok() ? std::string(run.text) : format_ids(ids);
+  const std::string text(JsonDocument(json_string(reply), "text").root().string());  // as a suite would hold it
+  const std::string digest = to_hex(run.session.sequence().digest().bytes);
+  JsonWriter json;
+  json.begin_object().key("ids").array(ids).member("text", text).member("digest", digest);
+  json.member("arithmetic_version", kArithmeticVersion);
+  result.summary = std::to_string(ids.size()) + " tokens";
 
-    if (expected.arithmetic_version != kArithmeticVersion) {
-      result.verdict.reasons = {other_arithmetic("the golden run", expected.arithmetic_version) +
-                                ": --record renews it"};
-    } else if (expected.ids && ids != *expected.ids) {
-      const size_t index = shared_length(ids, *expected.ids);
-      const auto wanted = index < expected.ids->size() ? std::optional((*expected.ids)[index]) : std::nullopt;
-      result.verdict = {
-          Verdict::kFail,
-          {explain(session, prompt_size, index, wanted, wanted ? name_token(model, *wanted) : "the end", json)}};
-    } else if (expected.text && text != *expected.text) {
-      const size_t byte = shared_length(text, *expected.text);
-      const std::string rest = byte < expected.text->size() ? json_string(expected.text->substr(byte, 24)) : "the end";
-      result.verdict = {Verdict::kFail,
-                        {explain(session, prompt_size, token_at(model, ids, byte), {},
-                                 rest + " at byte " + std::to_string(byte), json)}};
-    } else if (expected.digest && digest != *expected.digest) {
-      result.verdict = {Verdict::kFail,
-                        {"the digest is " + digest +
-                         ", not the expected one: the prompt, mode, model or arithmetic version has changed"}};
-    } else if (ids.empty()) {
-      result.verdict.reasons = {"no token was generated"};
-    } else if (!expected.ids && !expected.text && !expected.digest) {
-      result.verdict.reasons = {"nothing is expected yet: run with --record"};
-    } else {
-      result.verdict.outcome = Verdict::kPass;
-    }
-    result.json = json.end_object().text();
-  });
+  if (expected.arithmetic_version != kArithmeticVersion) {
+    result.verdict.reasons = {other_arithmetic("the golden run", expected.arithmetic_version) + ": --record renews it"};
+  } else if (expected.ids && ids != *expected.ids) {
+    const size_t index = shared_length(ids, *expected.ids);
+    const auto wanted = index < expected.ids->size() ? std::optional((*expected.ids)[index]) : std::nullopt;
+    result.verdict = {Verdict::kFail,
+                      {explain(run, index, wanted, wanted ? name_token(model, *wanted) : "the end", json)}};
+  } else if (expected.text && text != *expected.text) {
+    const size_t byte = shared_length(text, *expected.text);
+    const std::string rest = byte < expected.text->size() ? json_string(expected.text->substr(byte, 24)) : "the end";
+    result.verdict = {Verdict::kFail,
+                      {explain(run, token_at(model, ids, byte), {}, rest + " at byte " + std::to_string(byte), json)}};
+  } else if (expected.digest && digest != *expected.digest) {
+    result.verdict = {Verdict::kFail,
+                      {"the digest is " + digest +
+                       ", not the expected one: the prompt, mode, model or arithmetic version has changed"}};
+  } else if (ids.empty()) {
+    result.verdict.reasons = {"no token was generated"};
+  } else if (!expected.ids && !expected.text && !expected.digest) {
+    result.verdict.reasons = {"nothing is expected yet: run with --record"};
+  } else {
+    result.verdict.outcome = Verdict::kPass;
+  }
+  result.json = json.end_object().text();
   return result;
 }
 

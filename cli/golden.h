@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/gate.h"
-#include "runtime/context.h"
+#include "host/scheduler.h"
 
 namespace nf::cli {
 
@@ -19,6 +19,6 @@ struct Golden {
 
 // The result's JSON has the run's own "ids", "text" and "digest". It is skipped if nothing is expected, or
 // only what another arithmetic version gave.
-GateResult run_golden(const Arguments& arguments, const Golden& expected);
+GateResult judge_golden(const Completion& run, const Golden& expected);
 
 }  // namespace nf::cli

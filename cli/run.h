@@ -1,18 +1,17 @@
-// cli/run.h: nofloat run, for another command to call.
+// cli/run.h: the flags of nofloat run that a suite must know, and its part for a file of prompts.
 #pragma once
 
-#include <functional>
-
 #include "cli/arguments.h"
-#include "host/session.h"
 
 namespace nf::cli {
 
 inline constexpr Flag kReceipt{"", "--receipt", "FILE", "write a receipt for nofloat verify; never overwrites"};
+inline constexpr Flag kPromptCache{"", "--prompt-cache", "FILE",
+                                   "keep the prompt's state here, and reuse what later ones share"};
+inline constexpr Flag kPrompts{"", "--prompts", "FILE",
+                               "a JSON line for each prompt, and one out for each result; - is standard input"};
 
-using RunReader = std::function<void(const Session& session, size_t prompt_size, const std::string& text)>;
-
-// Prints the reply; or, if there is a reader, shows it to that instead. Returns the exit status.
-int run_text(const Arguments& arguments, const RunReader& reader);
+// Returns the exit status.
+int run_prompts(const Arguments& arguments);
 
 }  // namespace nf::cli

@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/engine.h"
 #include "cli/input.h"
+#include "cli/json_keys.h"
 #include "cli/run.h"
 #include "gates/receipt.h"
 #include "host/files.h"
@@ -17,50 +18,12 @@ namespace nf::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using Names = std::vector<std::string_view>;
 
 constexpr uint32_t kFormat = 1;
 constexpr const char* kExpected[] = {"ids", "text", "digest"};
 const Names kCaseKeys = {"name", "note", "gate", "optional"};
 // A case that gives one of a group's keys takes none of them from the defaults.
 const Names kRivals[] = {{"model", "hf-repo", "hf-file"}, {"prompt", "file", "ids", "messages"}};
-
-// "max_KL" and "--max-kl" are both "max-kl".
-std::string plain_key(std::string_view key) {
-  std::string plain = lower_case(key.substr(min(key.find_first_not_of('-'), key.size())));
-  std::replace(plain.begin(), plain.end(), '_', '-');
-  return plain;
-}
-
-bool among(const Names& names, std::string_view name) {
-  return std::find(names.begin(), names.end(), name) != names.end();
-}
-
-// An object's members by their plain keys, all of which are known.
-std::map<std::string, Json> members_of(const Json& object, const Names& known, const std::string& place) {
-  if (object.found() && !object.is_object()) object.fail("should be an object");
-  std::map<std::string, Json> members;
-  for (const Json member : object) {
-    const std::string key = plain_key(member.key());
-    if (!among(known, key)) {
-      std::string hint = suggestion(key, known);
-      for (size_t i = 0, count = hint.empty() ? known.size() : 0; i < count; ++i)
-        hint.append(i == 0 ? "; its keys are " : ", ").append(known[i]);
-      member.fail(("is not a key of " + place).append(hint));
-    }
-    if (!members.emplace(key, member).second) member.fail("appears twice");
-  }
-  return members;
-}
-
-Json member_of(const Json& object, std::string_view key) {
-  if (object.is_object()) {
-    for (Json member : object) {
-      if (plain_key(member.key()) == key) return member;
-    }
-  }
-  return object[key];
-}
 
 // Each kind of case, with the command that runs it.
 std::map<std::string_view, const Command*> kinds_of_case() {
@@ -79,7 +42,7 @@ std::map<std::string_view, Flag> flags_of(const Command& command) {
   for (const FlagGroup& group : command.groups) {
     for (const Flag& flag : group.flags) flags.emplace(flag.long_name.substr(2), flag);
   }
-  for (const Flag& flag : {kJson, kOut, kShard, kReceipt}) flags.erase(flag.long_name.substr(2));
+  for (const Flag& flag : {kJson, kOut, kShard, kReceipt, kPrompts}) flags.erase(flag.long_name.substr(2));
   if (command.name == "verify") flags.emplace("receipt", kReceipt);
   return flags;
 }
@@ -89,22 +52,6 @@ Names keys_of(const Command& command) {
   if (command.gate == nullptr) keys.emplace_back("expect");
   for (const auto& [key, flag] : flags_of(command)) keys.push_back(key);
   return keys;
-}
-
-// A list repeats the flag, but a list of ids is one value.
-std::vector<std::string> values_of(const Json& value) {
-  if (value.is_string()) return {std::string(value.string())};
-  if (value.kind() == Json::Kind::kNumber) {
-    const std::string_view number = value.number();
-    return {std::string(number.substr(0, number.size() - (number.ends_with(".0") ? 2 : 0)))};
-  }
-  if (!value.is_array()) value.fail("should be text, a number or a list");
-  if (value.at(0).kind() == Json::Kind::kNumber) return {format_ids(read_ids(value))};
-  std::vector<std::string> values;
-  for (const Json element : value) {
-    for (std::string& text : values_of(element)) values.push_back(std::move(text));
-  }
-  return values;
 }
 
 std::string model_name(std::string_view path) { return fs::path(path).lexically_normal().generic_string(); }

@@ -10,3 +10,6 @@ target_link_libraries(static_arena PRIVATE nofloat::nofloat)
 
 add_executable(desktop desktop.cpp)
 target_link_libraries(desktop PRIVATE nofloat::shared)
+
+add_executable(many_prompts many_prompts.c)
+target_link_libraries(many_prompts PRIVATE nofloat::shared)

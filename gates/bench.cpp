@@ -9,45 +9,65 @@
 namespace nf {
 namespace {
 
-// Prompt tokens from the end of the sequence on. They depend on their positions alone.
-std::vector<Token> filler(const Session& session, uint32_t count) {
+using Sessions = Span<const Session>;
+
+// Prompt tokens from the end of the sequence on. They depend on the seed and their positions alone.
+std::vector<Token> filler(const Session& session, uint32_t count, uint64_t seed) {
   const nf_model& model = *session.handle()->model;
   std::vector<Token> tokens;
   for (uint32_t position = session.sequence().size(); tokens.size() < count; ++position) {
     const bool bos = position == 0 && model.tokenizer_status.ok() && model.tokenizer.adds_bos();
-    tokens.push_back(bos ? model.tokenizer.bos() : static_cast<Token>(draw(0, position) % model.vocabulary()));
+    tokens.push_back(bos ? model.tokenizer.bos() : static_cast<Token>(draw(seed, position) % model.vocabulary()));
   }
   return tokens;
 }
 
-void evaluate(const Session& session, const std::vector<Token>& tokens) {
-  call_api(nf_evaluate, session.handle(), tokens.data(), tokens.size(), NF_PROMPT, nullptr, size_t{0});
+// Leaves other tokens waiting in each session, and returns their handles.
+std::vector<nf_context*> append_filler(Sessions sessions, uint32_t count) {
+  std::vector<nf_context*> contexts;
+  for (const Session& session : sessions) {
+    for (const Token token : filler(session, count, contexts.size()))
+      call_api(nf_append, session.handle(), token, NF_PROMPT);
+    contexts.push_back(session.handle());
+  }
+  return contexts;
 }
 
-Timing prefill(const Session& session, uint32_t count) {
-  const std::vector<Token> prompt = filler(session, count);
+Timing prefill(Sessions sessions, uint32_t count) {
+  nf_context* const context = sessions[0].handle();
+  const std::vector<Token> prompt = filler(sessions[0], count, 0);
   Timing timing;
   timing.add(count, [&] {
-    evaluate(session, prompt);
+    call_api(nf_evaluate, context, prompt.data(), prompt.size(), NF_PROMPT, nullptr, size_t{0});
     Token next = kNoToken;
-    call_api(nf_sample, session.handle(), nullptr, &next);
+    call_api(nf_sample, context, nullptr, &next);
   });
   return timing;
 }
 
 // The first token is appended but not yet run, so `count` picks take `count` steps.
-Timing decode(const Session& session, uint32_t count) {
-  call_api(nf_append, session.handle(), filler(session, 1)[0], NF_PROMPT);
+Timing decode(Sessions sessions, uint32_t count) {
+  const std::vector<nf_context*> contexts = append_filler(sessions, 1);
   nf_generation generation{};
   generation.max_tokens = count;
   generation.sampling.ignore_eos = 1;
-  if (session.handle()->model->tokenizer_status.ok()) {
+  if (contexts[0]->model->tokenizer_status.ok()) {
     generation.on_text = [](void* /*user*/, const char* /*text*/, size_t /*size*/) { return 0; };
   }
-  const uint32_t before = session.sequence().size();
+  for (nf_context* context : contexts) {
+    call_api(nf_limit_draft, context, 0U);
+    call_api(nf_start, context, &generation);
+  }
+  const uint32_t before = sessions[0].sequence().size();
   Timing timing;
-  timing.add(0, [&] { call_api(nf_generate, session.handle(), &generation, nullptr); });
-  timing.tokens = session.sequence().size() - before;
+  timing.add(0, [&] {
+    for (uint32_t step = 0; step < count; ++step) call_api(nf_step, contexts.data(), contexts.size());
+  });
+  for (const Session& session : sessions) {
+    int32_t reason = NF_GOING;
+    call_api(nf_outcome, session.handle(), &reason);
+    timing.tokens += session.sequence().size() - before;
+  }
   return timing;
 }
 
@@ -73,18 +93,22 @@ Statistic Speeds::standard_deviation() const {
   return Statistic::of(exp2(log2({static_cast<int64_t>((variance >> excess).low), excess - 3 * kBits}) / 2));
 }
 
-BenchResult bench(const Session& session, const BenchOptions& options) {
-  call_api(nf_rewind, session.handle(), 0U);
-  if (options.depth != 0) evaluate(session, filler(session, options.depth));
+BenchResult bench(Sessions sessions, const BenchOptions& options) {
+  const auto rewind = [sessions](uint32_t size) {
+    for (const Session& session : sessions) call_api(nf_rewind, session.handle(), size);
+  };
+  rewind(0);
+  const std::vector<nf_context*> contexts = append_filler(sessions, options.depth);
+  call_api(nf_evaluate_together, contexts.data(), contexts.size());
 
   uint64_t done = 0;
-  const auto repeat = [&](Timing (*test)(const Session&, uint32_t), uint32_t count, uint32_t warm_up) {
+  const auto repeat = [&](Timing (*test)(Sessions, uint32_t), uint32_t count, uint32_t warm_up) {
     Speeds speeds;
     for (uint32_t run = 0; count != 0 && run <= options.repetitions; ++run) {
-      call_api(nf_rewind, session.handle(), options.depth);
+      rewind(options.depth);
       std::optional<StageClock> clock;
-      if (options.by_stage && run != 0) clock.emplace(session.sequence(), speeds.stages);
-      const Timing timing = test(session, run == 0 ? warm_up : count);
+      if (options.by_stage && run != 0) clock.emplace(sessions[0].sequence(), speeds.stages);
+      const Timing timing = test(sessions, run == 0 ? warm_up : count);
       if (run == 0) continue;
       speeds.samples.push_back(timing.tokens_per_second());
       done += count;

@@ -1,4 +1,4 @@
-// gates/bench.h: prompt and generation speed, as llama-bench defines them.
+// gates/bench.h: prompt and generation speed, as llama-bench and llama-batched-bench define them.
 #pragma once
 
 #include <vector>
@@ -36,8 +36,9 @@ struct BenchResult {
   Speeds decode;
 };
 
-// Each test runs once, untimed, to warm up. Prefill ends with the head and a greedy pick. Decoding is the loop of
-// nf_generate, which for each token runs the layers and the head, picks, extends the digest and decodes the text.
-BenchResult bench(const Session& session, const BenchOptions& options);
+// Each test runs once, untimed, to warm up. Prefill is the first session's, and ends with the head and a greedy pick.
+// Decoding steps all the sessions together, with no drafts, and counts the tokens of them all. For each token it runs
+// the layers and the head, picks, extends the digest and decodes the text. The first session needs the largest batch.
+BenchResult bench(Span<const Session> sessions, const BenchOptions& options);
 
 }  // namespace nf

@@ -8,20 +8,26 @@
 namespace nf {
 namespace {
 
-TEST_CASE("each decoded token costs one step, taken at the depth asked for") {
+TEST_CASE("each decoded token of each sequence costs one step, taken at the depth asked for") {
   const ModelOnDisk disk;
   const LoadedModel model(disk.path());
   const Session one_step(model.handle(), context_options(NF_W8A8));
   check(one_step.sequence().evaluate(std::vector{1}, Origin::kPrompt));
 
-  const BenchOptions options{.prompt = 0, .generated = 6, .depth = 1, .repetitions = 3};
-  const Session session(model.handle(), context_options(NF_W8A8, options.capacity()));
-  const BenchResult result = bench(session, options);
-  CHECK(result.prefill.samples.empty());
-  CHECK(result.decode.samples.size() == 3);
-  CHECK(session.sequence().size() == 1 + 1 + 6);
-  const uint64_t steps = 1 + 1 + 3 * 6;  // the depth, the warm-up and the timed runs
-  CHECK(session.sequence().eight_bit_products() == steps * one_step.sequence().eight_bit_products());
+  const BenchOptions options{.prompt = 0, .generated = 30, .depth = 1, .repetitions = 3};
+  for (const size_t count : {1U, 3U}) {
+    std::vector<Session> sessions;
+    while (sessions.size() < count) sessions.emplace_back(model.handle(), context_options(NF_W8A8, options.capacity()));
+    const BenchResult result = bench(sessions, options);
+    CHECK(result.prefill.samples.empty());
+    CHECK(result.decode.samples.size() == 3);
+    for (const Session& session : sessions) {
+      CHECK(session.sequence().size() == 1 + 1 + 30);
+      CHECK(session.handle()->generator.drafted == 0);
+      const uint64_t steps = 1 + 1 + 3 * 30;  // the depth, the warm-up and the timed runs
+      CHECK(session.sequence().eight_bit_products() == steps * one_step.sequence().eight_bit_products());
+    }
+  }
 }
 
 TEST_CASE("speeds have the mean and the sample deviation") {

@@ -147,6 +147,33 @@ def compare_starts(options: argparse.Namespace, model: Path) -> None:
     print_row(model.stem, *cells)
 
 
+def time_peer_batch(options: argparse.Namespace, model: Path) -> Speeds:
+    context = options.parallel * max(256, 2 * (options.depth + options.generated))  # it skips a test that does not fit
+    flags = ["-c", context, "-npp", options.depth, "-ntg", options.generated, "-npl", options.parallel]
+    program = options.llama_bench.with_name("llama-batched-bench")
+    text = output_of([program, "-m", model, "-t", options.threads, *flags, "--output-format", "jsonl"])
+    return {"decode": json.loads(text[text.index("{") : text.index("}") + 1])["speed_tg"]}
+
+
+def time_batch(mode: str, sequences: int, options: argparse.Namespace, model: Path) -> Speeds:
+    flags = [*engine_flags(options, model), *test_flags(options, 0), "-np", sequences, "--mode", mode, "--json"]
+    return {"decode": json.loads(output_of([options.nofloat, "bench", *flags]))["decode_tps"]}
+
+
+def compare_batches(options: argparse.Namespace, model: Path) -> None:
+    """Times sequences that decode together, against one alone and against the peer's batch."""
+    contestants: dict[str, Callable[[], Speeds]] = {PEERS[0]: partial(time_peer_batch, options, model)}
+    for mode in options.modes:
+        contestants[mode] = partial(time_batch, mode, options.parallel, options, model)
+        contestants[f"{mode} alone"] = partial(time_batch, mode, 1, options, model)
+    rounds = alternate(contestants, options.rounds)
+    for mode in options.modes:
+        cells = [f"{median(rounds, mode, 'decode'):.0f}"]
+        for other in (f"{mode} alone", PEERS[0]):
+            cells += [f"{median(rounds, other, 'decode'):.0f}", ratio(rounds, mode, other, "decode")]
+        print_row(model.stem, f"`{mode}`", *cells)
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("llama_bench", type=Path, help="llama.cpp's llama-bench")
@@ -156,6 +183,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--kernel", help="such as avx2, to match a peer that was built for it")
     parser.add_argument("--modes", type=lambda text: text.split(","), default=["w8a8", "lossless", "hybrid"])
     parser.add_argument("--start", action="store_true", help="compare start-up and memory, with llama-completion")
+    parser.add_argument("--parallel", type=int, help="decode so many sequences together, with llama-batched-bench")
     for flag, default in (
         ("threads", 2),
         ("prompt", 512),
@@ -174,6 +202,11 @@ def main() -> None:
         print_heading("File", "First token, ms", PEERS[0], "Ratio", "Peak memory, MiB", PEERS[0], "Ratio")
         for model in options.models:
             compare_starts(options, model)
+        return
+    if options.parallel:
+        print_heading("File", "Mode", f"Tokens/s of {options.parallel}", "Of one", "Ratio", PEERS[0], "Ratio")
+        for model in options.models:
+            compare_batches(options, model)
         return
     largest = max(options.models, key=lambda model: model.stat().st_size)  # the least of it fits in the caches
     tries = [limits_for(options, largest)]

@@ -1,4 +1,4 @@
-// gates/token_gate.cpp: steps the two contexts together, and then lets the candidate run free.
+// gates/token_gate.cpp: feeds each prompt's candidate the reference's tokens, and then lets it run free.
 #include "gates/token_gate.h"
 
 #include <algorithm>
@@ -19,6 +19,8 @@ class Runner {
   }
 
   void restart() const { check(session_.sequence().rewind(prompt_size_)); }
+  nf_context* handle() const { return session_.handle(); }
+  uint64_t eight_bit_products() const { return session_.sequence().eight_bit_products(); }
   void append(Token token) const { check(session_.sequence().append(token, Origin::kGenerated)); }
   Span<const Token> generated() const { return session_.sequence().tokens().from(prompt_size_); }
 
@@ -34,9 +36,7 @@ class Runner {
     return row;
   }
 
-  // The first pick belongs to the prompt, and is not timed.
-  Token pick(Timing& timing) const {
-    if (!generated().empty()) timing.add(1, [this] { logits(); });
+  Token pick() const {
     Token token = kNoToken;
     call_api(nf_sample, session_.handle(), &sampling_, &token);
     return token;
@@ -49,31 +49,104 @@ class Runner {
   nf_sampling sampling_{};
 };
 
-void step_together(const Runner& reference, const Runner& candidate, PromptReport& result, TokenReport& report) {
-  while (!reference.finished()) {
-    const Token wanted = reference.pick(report.reference_decode);
-    const Token picked = candidate.pick(report.candidate_decode);
-    const Span<const int32_t> row = reference.logits();
-    result.kl_sum += compare(Distribution(row), Distribution(candidate.logits())).kl;
+// The runners whose next rows come from one pass.
+class Crew {
+ public:
+  // The first row belongs to the prompt, and is not timed.
+  void add(const Runner& runner) {
+    if (!runner.generated().empty()) contexts_.push_back(runner.handle());
+  }
+  void run(Timing& timing) const {
+    timing.add(contexts_.size(), [this] { call_api(nf_evaluate_together, contexts_.data(), contexts_.size()); });
+  }
+
+ private:
+  std::vector<nf_context*> contexts_;
+};
+
+// One prompt, under way.
+class Lane {
+ public:
+  Lane(const SessionPair& pair, PromptReport& result, const TokenGateOptions& options)
+      : result_(result),
+        products_before_(pair.candidate.sequence().eight_bit_products()),
+        candidate_(pair.candidate, result.prompt, options),
+        reference_(pair.reference, result.prompt, options) {
+    if (reference_.finished()) set_free();
+  }
+
+  bool finished() const { return free_ && candidate_.finished(); }
+
+  void join(Crew& references, Crew& candidates) const {
+    if (finished()) return;
+    if (!free_) references.add(reference_);
+    candidates.add(candidate_);
+  }
+
+  void advance() {
+    if (finished()) return;
+    free_ ? run_free() : compare_picks();
+  }
+
+ private:
+  void compare_picks() {
+    const Span<const int32_t> row = reference_.logits();
+    result_.kl_sum += compare(Distribution(row), Distribution(candidate_.logits())).kl;
+    const Token wanted = reference_.pick();
+    const Token picked = candidate_.pick();
     if (picked != wanted) {
       const int64_t margin = int64_t{row[static_cast<size_t>(wanted)]} - row[static_cast<size_t>(picked)];
-      result.flips.push_back({result.reference.size(), wanted, picked, Statistic::of_logits(margin)});
+      result_.flips.push_back({result_.reference.size(), wanted, picked, Statistic::of_logits(margin)});
     }
-    result.reference.push_back(wanted);
-    reference.append(wanted);
-    candidate.append(wanted);
+    result_.reference.push_back(wanted);
+    reference_.append(wanted);
+    candidate_.append(wanted);
+    if (reference_.finished()) set_free();
   }
-}
 
-void run_free(const Runner& candidate, PromptReport& result, TokenReport& report) {
-  candidate.restart();
-  while (!candidate.finished()) candidate.append(candidate.pick(report.candidate_decode));
-  result.candidate.assign(candidate.generated().begin(), candidate.generated().end());
-  if (result.candidate == result.reference) return;
-  result.first_divergence =
-      std::mismatch(result.reference.begin(), result.reference.end(), result.candidate.begin(), result.candidate.end())
-          .first -
-      result.reference.begin();
+  void set_free() {
+    result_.eight_bit_products = candidate_.eight_bit_products() - products_before_;
+    candidate_.restart();
+    free_ = true;
+  }
+
+  void run_free() {
+    candidate_.append(result_.candidate.emplace_back(candidate_.pick()));
+    const std::vector<Token>& own = result_.candidate;
+    const std::vector<Token>& wanted = result_.reference;
+    if (!finished() || own == wanted) return;
+    result_.first_divergence = std::mismatch(own.begin(), own.end(), wanted.begin(), wanted.end()).first - own.begin();
+  }
+
+  PromptReport& result_;
+  uint64_t products_before_;
+  Runner candidate_;
+  Runner reference_;
+  bool free_ = false;
+};
+
+// A new prompt takes a finished one's place at once.
+void run_prompts(Span<const SessionPair> pairs, const TokenGateOptions& options, TokenReport& report) {
+  std::vector<std::optional<Lane>> lanes(pairs.size());
+  for (size_t started = 0, done = 0; done < report.prompts.size();) {
+    Crew references;
+    Crew candidates;
+    for (size_t i = 0; i < lanes.size(); ++i) {
+      std::optional<Lane>& lane = lanes[i];
+      if (!lane && started < report.prompts.size()) lane.emplace(pairs[i], report.prompts[started++], options);
+      if (lane) lane->join(references, candidates);
+    }
+    references.run(report.reference_decode);
+    candidates.run(report.candidate_decode);
+    for (std::optional<Lane>& lane : lanes) {
+      if (!lane) continue;
+      lane->advance();
+      if (!lane->finished()) continue;
+      lane.reset();
+      ++done;
+      if (options.progress) options.progress(done, report.prompts.size());
+    }
+  }
 }
 
 }  // namespace
@@ -88,28 +161,26 @@ Verdict judge(const TokenReport& report, const TokenLimits& limits, const std::s
   return verdict;
 }
 
-TokenReport gate_tokens(const Session& reference, const Session& candidate,
-                        const std::vector<std::vector<Token>>& prompts, const TokenGateOptions& options) {
-  if (reference.sequence().options().mode != Mode::kLossless) throw Error("the reference of a gate must be lossless");
+TokenReport gate_tokens(Span<const SessionPair> pairs, const std::vector<std::vector<Token>>& prompts,
+                        const TokenGateOptions& options) {
+  for (const SessionPair& pair : pairs) {
+    if (pair.reference.sequence().options().mode != Mode::kLossless)
+      throw Error("the reference of a gate must be lossless");
+  }
   TokenReport report;
-  Statistic kl_sum;
-  for (const std::vector<Token>& prompt : prompts) {
-    PromptReport& result = report.prompts.emplace_back();
-    result.prompt = prompt;
-    const uint64_t products_before = candidate.sequence().eight_bit_products();
-    const Runner tested(candidate, prompt, options);
-    step_together(Runner(reference, prompt, options), tested, result, report);
-    report.eight_bit_products += candidate.sequence().eight_bit_products() - products_before;
-    run_free(tested, result, report);
+  for (const std::vector<Token>& prompt : prompts) report.prompts.emplace_back().prompt = prompt;
+  run_prompts(pairs, options, report);
 
+  Statistic kl_sum;
+  for (const PromptReport& result : report.prompts) {
     report.positions += result.reference.size();
     report.flips += result.flips.size();
+    report.eight_bit_products += result.eight_bit_products;
     kl_sum += result.kl_sum;
     for (const Flip& flip : result.flips) report.widest_margin = max(report.widest_margin, flip.margin);
-    if (options.progress) options.progress(report.prompts.size(), prompts.size());
   }
   report.mean_kl = kl_sum / report.positions;
-  report.verdict = judge(report, options.limits, why_no_products(candidate.sequence()));
+  report.verdict = judge(report, options.limits, why_no_products(pairs[0].candidate.sequence()));
   return report;
 }
 

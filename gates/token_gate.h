@@ -48,6 +48,7 @@ struct PromptReport {
   std::vector<Flip> flips;
   std::optional<size_t> first_divergence;
   Statistic kl_sum;
+  uint64_t eight_bit_products = 0;  // in its own rows that were compared
 };
 
 struct TokenReport {
@@ -67,9 +68,15 @@ struct TokenReport {
 // From the report's totals.
 Verdict judge(const TokenReport& report, const TokenLimits& limits, const std::string& idle_reason);
 
-// `reference` is a lossless context, and `candidate` one of the same model. Each is stepped one token at a time, as
-// generation steps it, and has room for any of the prompts and more.
-TokenReport gate_tokens(const Session& reference, const Session& candidate,
-                        const std::vector<std::vector<Token>>& prompts, const TokenGateOptions& options);
+// A lossless context, and one of the same model in the mode under test. Each has room for any of the prompts and more.
+struct SessionPair {
+  Session reference;
+  Session candidate;
+};
+
+// Each of the pairs, of which there is at least one, takes a prompt at a time. They all step together, and their number
+// changes only the timings.
+TokenReport gate_tokens(Span<const SessionPair> pairs, const std::vector<std::vector<Token>>& prompts,
+                        const TokenGateOptions& options);
 
 }  // namespace nf

@@ -37,27 +37,26 @@ struct Trial {
   int32_t mode = NF_HYBRID;
   decltype(Kernels::prepare) defect = nullptr;
   TokenGateOptions options{.tokens = 24, .ignore_eos = true};
+  size_t parallel = 3;
 };
 
 TokenReport gate(const std::string& path, const Trial& trial) {
   const LoadedModel model(path);
-  const Session reference(model.handle(), context_options(NF_LOSSLESS));
-  const Session candidate(model.handle(), context_options(trial.mode));
   Kernels defective = sound_kernels();
   defective.prepare = trial.defect;
-  ContextOptions options = candidate.sequence().options();
-  options.kernels = &defective;
-  std::vector<uint8_t> memory;
-  if (trial.defect != nullptr) {
-    Arena measured;
-    check(candidate.sequence().plan(model.handle().weights, options, measured));
-    memory.resize(static_cast<size_t>(measured.needed()));
-    Arena arena(memory.data(), memory.size());
-    check(candidate.sequence().plan(model.handle().weights, options, arena));
+  std::vector<SessionPair> pairs;
+  std::vector<std::vector<uint8_t>> memories(trial.parallel);
+  for (std::vector<uint8_t>& memory : memories) {
+    pairs.push_back({{model.handle(), context_options(NF_LOSSLESS)}, {model.handle(), context_options(trial.mode)}});
+    if (trial.defect == nullptr) continue;
+    Context& candidate = pairs.back().candidate.sequence();
+    ContextOptions options = candidate.options();
+    options.kernels = &defective;
+    plan_in(memory, [&](Arena& arena) { return candidate.plan(model.handle().weights, options, arena); });
   }
   std::vector<std::vector<Token>> prompts;
   for (const char* text : kGatePrompts) prompts.push_back(tokenize(model.handle(), text));
-  return gate_tokens(reference, candidate, prompts, trial.options);
+  return gate_tokens(pairs, prompts, trial.options);
 }
 
 TEST_CASE("the default limits pass the 8-bit path, and fail one that loses an exact value") {
@@ -67,6 +66,25 @@ TEST_CASE("the default limits pass the 8-bit path, and fail one that loses an ex
     CHECK(sound.verdict.outcome == Verdict::kPass);
     CHECK(sound.eight_bit_products != 0);
     CHECK(gate(disk.path(), {.mode = mode, .defect = prepare_with<lost_spill>}).verdict.outcome == Verdict::kFail);
+  }
+}
+
+TEST_CASE("each prompt has the same report, with its own count of 8-bit products, alone and in company") {
+  const FileBytes file = seeded_file({.tied_head = false});
+  const Token end = gate(ModelOnDisk(file).path(), {}).prompts[1].reference[5];
+  const ModelOnDisk disk(with_eos(file, end));
+  for (const int32_t mode : {NF_HYBRID, NF_W8A8}) {
+    const TokenReport alone = gate(disk.path(), {.mode = mode, .options = {.tokens = 24}, .parallel = 1});
+    const TokenReport together = gate(disk.path(), {.mode = mode, .options = {.tokens = 24}});
+    REQUIRE(alone.prompts[0].reference.size() != alone.prompts[1].reference.size());
+    for (size_t i = 0; i < alone.prompts.size(); ++i) {
+      const auto fields = [i](const TokenReport& report) {
+        const PromptReport& own = report.prompts[i];
+        return std::tuple(own.reference, own.candidate, own.flips.size(), own.first_divergence, own.kl_sum,
+                          own.eight_bit_products);
+      };
+      CHECK((fields(together) == fields(alone)));
+    }
   }
 }
 

@@ -1,0 +1,45 @@
+// cli/request.cpp: reads a request from flags, and writes its completion as JSON.
+#include "cli/request.h"
+
+#include "cli/input.h"
+
+namespace nf::cli {
+
+std::vector<Flag> request_flags() {
+  std::vector<Flag> flags = sampling_flags().flags;
+  flags.insert(flags.begin(), {kRunCount, kIgnoreEos, kStop, kStopIds, kDraft});
+  return flags;
+}
+
+Request read_request(const Arguments& arguments) {
+  std::string stop_list;
+  for (const std::string& list : arguments.all(kStopIds)) stop_list.append(list).append(",");
+  return {.count = arguments.integer(kRunCount, 256, Request::kNoLimit, INT32_MAX),
+          .sampling = read_sampling(arguments),
+          .stop_strings = arguments.all(kStop),
+          .stop_tokens = parse_ids(stop_list),
+          .draft = read_draft(arguments)};
+}
+
+uint32_t read_parallel(const Arguments& arguments, uint32_t fallback) {
+  constexpr uint32_t kMost = 1024;
+  return arguments.integer(kParallel, fallback, 1U, kMost);
+}
+
+Scheduler make_scheduler(Engine& engine, uint32_t parallel) {
+  return {engine.model(), engine.context_options(engine.model(), UINT64_MAX, UINT64_MAX), parallel};
+}
+
+void describe(const Completion& completion, JsonWriter& json) {
+  constexpr const char* kStopReasons[] = {"eos", "length", "stop", "context_full"};
+  const Session& session = completion.session;
+  const Context& sequence = session.sequence();
+  json.key("prompt_ids").array(sequence.tokens().first(completion.prompt_size));
+  json.key("ids").array(completion.ids()).key("text");
+  session.handle()->model->tokenizer_status.ok() ? json.value(completion.text) : json.null();
+  json.member("stop_reason", kStopReasons[completion.stop_reason]).member("digest", to_hex(sequence.digest().bytes));
+  Drafts::of(session).describe(json);
+  Engine::describe(session, json);
+}
+
+}  // namespace nf::cli

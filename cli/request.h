@@ -1,0 +1,26 @@
+// cli/request.h: the flags that say how to continue a prompt, and the words and JSON for what came of it.
+#pragma once
+
+#include "cli/engine.h"
+#include "cli/generation.h"
+#include "host/scheduler.h"
+
+namespace nf::cli {
+
+inline constexpr Flag kRunCount{"-n", "--n-predict", "N", "the most tokens to generate; -1 for no limit (default 256)"};
+inline constexpr Flag kStop{"", "--stop", "TEXT", "end before this text; may be repeated"};
+inline constexpr Flag kStopIds{"", "--stop-ids", "1,2,3", "end at any of these tokens too"};
+inline constexpr Flag kParallel{"-np", "--parallel", "N", "how many prompts run at once (default 8)"};
+
+// Every flag that read_request reads.
+std::vector<Flag> request_flags();
+// All but the prompt.
+Request read_request(const Arguments& arguments);
+
+uint32_t read_parallel(const Arguments& arguments, uint32_t fallback = Scheduler::kDefaultParallel);
+Scheduler make_scheduler(Engine& engine, uint32_t parallel);
+
+// The members of `run --json`.
+void describe(const Completion& completion, JsonWriter& json);
+
+}  // namespace nf::cli
