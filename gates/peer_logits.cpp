@@ -20,11 +20,22 @@ PeerLogits::PeerLogits(const std::string& path) : name_(printable(path)), file_(
   if (view(bytes()).starts_with(kBaseMagic)) {
     open_base_file();
   } else if (view(bytes()).starts_with(kNpyMagic)) {
-    matrix_ = read_npy(bytes(), name_);
+    open_npy_file();
   } else {
     throw Error(name_ + " is neither a .npy file nor a base file of llama-perplexity");
   }
   if (rows() == 0 || width() == 0) throw Error(name_ + " holds no logits");
+}
+
+void PeerLogits::open_npy_file() {
+  matrix_ = read_npy(bytes(), name_);
+  if (matrix_.type[0] != '<' || (!matrix_.is_float() && matrix_.type != "<i4")) {
+    throw Error(name_ + " holds \"" + matrix_.type + "\", not little-endian float16, float32, float64 or int32");
+  }
+  if (matrix_.fortran_order) throw Error(name_ + " is in Fortran order: save numpy.ascontiguousarray of it");
+  Shape& shape = matrix_.shape;
+  while (shape.size() > 2 && shape[0] == 1) shape.erase(shape.begin());
+  if (shape.size() != 2) throw Error(name_ + " has the shape " + shape_text(shape) + ", not (tokens, vocabulary)");
 }
 
 void PeerLogits::open_base_file() {
@@ -32,12 +43,11 @@ void PeerLogits::open_base_file() {
   const auto word = [this](size_t index) { return load_le<uint32_t>(&bytes()[kBaseMagic.size() + 4 * index]); };
   if (bytes().size() < kBaseHeaderBytes) throw Error(cut_short);
   chunk_ = word(0);
-  matrix_.columns = word(1);
   const uint64_t count = uint64_t{chunk_} * word(2);
   if (chunk_ < 3 || count > (bytes().size() - kBaseHeaderBytes) / 4) throw Error(cut_short);
   for (size_t i = 0; i < count; ++i) tokens_.push_back(static_cast<Token>(word(3 + i)));
 
-  matrix_.rows = uint64_t{chunk_ - 1 - chunk_ / 2} * word(2);
+  matrix_.shape = {uint64_t{chunk_ - 1 - chunk_ / 2} * word(2), word(1)};
   matrix_.values = bytes().from(kBaseHeaderBytes + 4 * tokens_.size());
   const uint64_t record = kCodesAt + 4 * divide_up<uint64_t>(width(), 2);
   if (multiply_unsigned(rows(), record) != Wide{matrix_.values.size(), 0}) throw Error(cut_short);

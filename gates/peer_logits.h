@@ -16,8 +16,8 @@ class PeerLogits {
   explicit PeerLogits(const std::string& path);
 
   Digest hash() const;
-  uint64_t rows() const { return matrix_.rows; }
-  uint64_t width() const { return matrix_.columns; }
+  uint64_t rows() const { return matrix_.shape[0]; }
+  uint64_t width() const { return matrix_.shape[1]; }
   // A base file holds its text, and was cut into chunks of this many tokens. For a .npy file, 0 and nothing.
   uint32_t chunk() const { return chunk_; }
   const std::vector<Token>& tokens() const { return tokens_; }
@@ -30,13 +30,14 @@ class PeerLogits {
 
  private:
   Bytes bytes() const { return file_.bytes(); }
+  void open_npy_file();
   void open_base_file();
   int64_t fixed(FloatFormat format, uint64_t bits, int fraction_bits, uint64_t row) const;
   void read_base_row(Bytes record, uint64_t row, const Distribution& oracle, Span<int32_t> logits) const;
 
   std::string name_;
   MappedFile file_;
-  NpyMatrix matrix_;
+  NpyArray matrix_;
   uint32_t chunk_ = 0;
   std::vector<Token> tokens_;
 };
