@@ -26,6 +26,9 @@ Command gate_invariance_command();
 Command gate_suite_command();
 Command verify_command();
 Command gate_merge_command();
+Command trace_command();
+Command diff_command();
+Command probe_command();
 
 // In the order of the help.
 const std::vector<Command>& all_commands();

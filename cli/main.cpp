@@ -84,6 +84,9 @@ const std::vector<Command>& all_commands() {
       gate_suite_command(),
       gate_merge_command(),
       verify_command(),
+      trace_command(),
+      diff_command(),
+      probe_command(),
   };
   // clang-format on
   return kCommands;

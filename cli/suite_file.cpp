@@ -134,7 +134,8 @@ SuiteCase SuiteFile::read_case(const Json& source) const {
       result.models.push_back({model_name(value.string()), {"-m", (folder / value.string()).string()}});
     }
     for (const std::string& text : values_of(value)) {
-      const std::string given = flag.value == "FILE" && key != "hf-file" ? (folder / text).string() : text;
+      const bool is_path = (flag.value == "FILE" || flag.value == "DIR") && key != "hf-file";
+      const std::string given = is_path ? (folder / text).string() : text;
       result.flags.push_back(key == "receipt" ? given : std::string(flag.long_name) + "=" + given);
     }
   }

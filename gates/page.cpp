@@ -157,12 +157,20 @@ Page& Page::table(const Table& rows) {
 Page& Page::plot(const Plot& lines) {
   std::vector<Statistic> all;
   for (const Plot::Series& series : lines.series) all.insert(all.end(), series.values.begin(), series.values.end());
-  const LogScale scale(all);
+  const bool cosines = lines.scale == Plot::kCosines;
+  const LogScale scale(cosines ? std::vector<Statistic>{} : all);
+  const auto height_of = [&](Statistic value) {
+    return cosines ? (round_shift_saturating(value.raw, Statistic::kBits - 16) + (1 << 16)) * kHeight >> 17
+                   : scale.along(kHeight, value);
+  };
   const auto x_of = [&lines](size_t place) {
     return static_cast<int64_t>(2 * place + 1) * kWidth / (2 * std::ssize(lines.places));
   };
   std::string svg;
-  for (int64_t i = 0; i <= scale.decades(); ++i) svg += grid_line(i * kHeight / scale.decades(), scale.label(i));
+  const int64_t gaps = cosines ? 4 : scale.decades();
+  for (int64_t i = 0; i <= gaps; ++i) {
+    svg += grid_line(i * kHeight / gaps, cosines ? to_digits(i - 2, 1, 1).c_str() : scale.label(i));
+  }
   for (size_t i = 0; i < lines.places.size(); i += divide_up<size_t>(lines.places.size(), 12)) {
     svg += tick(x_of(i), lines.places[i]);
   }
@@ -172,7 +180,7 @@ Page& Page::plot(const Plot& lines) {
     std::string points;
     for (size_t i = 0; i < values.size(); ++i) {
       const int64_t x = kLeft + x_of(i);
-      const int64_t y = kTop + kHeight - scale.along(kHeight, values[i]);
+      const int64_t y = kTop + kHeight - height_of(values[i]);
       points.append(to_string(x)).append(",").append(to_string(y)).append(" ");
       if (values.size() <= 100) svg += box(x - 2, y - 2, 4, 4, colour, lines.places[i] + ": " + values[i].digits(3));
     }

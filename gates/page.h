@@ -14,8 +14,12 @@ using Table = std::vector<std::vector<std::string>>;  // its first row is the he
 // In aligned columns, for a terminal. Only the last column may hold more than ASCII.
 std::string plain_text(const Table& table);
 
-// Lines over named places, such as positions or layers. Values are on a logarithmic scale, whose floor stands for 0.
+// Lines over named places, such as positions or layers.
 struct Plot {
+  enum Scale : uint8_t {
+    kLogarithmic,  // its floor stands for 0
+    kCosines,      // linear, from -1 to 1
+  };
   struct Series {
     std::string name;
     std::vector<Statistic> values;  // one for each place
@@ -24,6 +28,7 @@ struct Plot {
   std::string axis;
   std::vector<std::string> places;  // as many are labelled as fit
   std::vector<Series> series;       // up to four
+  Scale scale = kLogarithmic;
 };
 
 // A piece of text, the deeper in colour the larger its value, from 1e-4 to 1.
