@@ -31,6 +31,7 @@ struct OneLane {
   using U32 = uint32_t;
   using I64 = int64_t;
   using U64 = uint64_t;
+  using WordSums = I32;
 
   // The low halves, with their signs.
   static I64 multiply32(I64 a, I64 b) { return int64_t{static_cast<int32_t>(a)} * static_cast<int32_t>(b); }

@@ -18,13 +18,14 @@ struct Codes16 {
   using Code = int16_t;
   using Sum = int32_t;
   using V = typename Isa::I32;
+  using Open = typename Isa::WordSums;
   static constexpr CacheCodes kCodes = CacheCodes::k16Bit;
   static constexpr int kLengthBits = 15;
   static constexpr int kValueBits = 11;  // with weights below 2^15, the sum over KvHead::kPadding positions fits
 
   NF_INLINE static V cells(const Code* at) { return load<V>(at); }
   NF_INLINE static V cell(const Code* at) { return broadcast<V>(load<int32_t>(at)); }
-  NF_INLINE static V multiply_add(V sum, V a, V b) { return Isa::dot_words(sum, a, b); }
+  NF_INLINE static Open multiply_add(Open sum, V a, V b) { return Isa::dot_words(sum, a, b); }
   NF_INLINE static auto exponential() {
     return [cubic = kCoarseExp2](V distance) { return coarse_exp2_negative(cubic, distance); };
   }
@@ -62,6 +63,7 @@ struct Codes32 {
   using Code = int32_t;
   using Sum = int64_t;
   using V = typename Isa::I64;
+  using Open = V;
   static constexpr CacheCodes kCodes = CacheCodes::k32Bit;
   static constexpr int kLengthBits = 31;
   static constexpr int kValueBits = 29;  // with weights that add up to about 2^32 at most, the whole sum fits
@@ -225,6 +227,7 @@ class Attend {
   template <uint32_t Count>
   NF_INLINE static void tile(const Code* cached, size_t second, size_t stride, const Code* own, size_t own_stride,
                              uint32_t steps, V (&sums)[Count][kDepth]) {
+    typename Codes::Open open[Count][kDepth]{};
     const Code* owns[Count];
     NF_UNROLL
     for (uint32_t q = 0; q < Count; ++q) owns[q] = displaced(own, q * own_stride * sizeof(Code));
@@ -233,10 +236,12 @@ class Attend {
       const V cells[] = {Codes::cells(cached), Codes::cells(cached + second)};
       NF_UNROLL
       for (uint32_t i = 0; i < Count * kDepth; ++i) {
-        V& sum = sums[i / kDepth][i % kDepth];
+        auto& sum = open[i / kDepth][i % kDepth];
         sum = Codes::multiply_add(sum, cells[i % kDepth], Codes::cell(owns[i / kDepth] + at));
       }
     }
+    NF_UNROLL
+    for (uint32_t i = 0; i < Count * kDepth; ++i) sums[i / kDepth][i % kDepth] = closed(open[i / kDepth][i % kDepth]);
   }
 
   // Both of these take a chunk of positions.

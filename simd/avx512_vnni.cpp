@@ -11,11 +11,12 @@
 #pragma GCC diagnostic pop
 
 #include "simd/vector_set.h"
+#include "simd/wide_chains.h"
 
 namespace nf::simd {
 namespace {
 
-struct Avx512 : Vectors<Avx512, 64> {
+struct Avx512 : Vectors<Avx512, 64>, WideChains {
   static constexpr uint32_t kTileColumns = 4;
   static constexpr uint32_t kStreamColumns = 8;
 
@@ -36,14 +37,9 @@ struct Avx512 : Vectors<Avx512, 64> {
   NF_INLINE static I32 dot_words(I32 sum, I32 a, I32 b) {
     return as<I32>(_mm512_dpwssd_epi32(raw(sum), raw(a), raw(b)));
   }
-  static constexpr int32_t kMultiplierCopies = 1;
-  static constexpr uint32_t byte_chain(int /*code_bits*/) { return kBlockValues / 4; }
-  static constexpr bool centres_chains(int /*code_bits*/) { return false; }
   NF_INLINE static I32 dot_bytes(I32 chain, I32 codes, I32 inputs) {
     return as<I32>(_mm512_dpbusd_epi32(raw(chain), raw(codes), raw(inputs)));
   }
-  NF_INLINE static I32 add_chains(I32 a, I32 b) { return a + b; }
-  NF_INLINE static I32 widen_chain(I32 chain, I32 multiplier) { return chain * multiplier; }
 
   NF_INLINE static I64 multiply32(I64 a, I64 b) { return as<I64>(_mm512_mul_epi32(raw(a), raw(b))); }
   NF_INLINE static I64 broadcast_low(int32_t x) { return as<I64>(broadcast<I32>(x)); }

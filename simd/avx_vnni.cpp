@@ -1,24 +1,20 @@
 // simd/avx_vnni.cpp: the AVX-VNNI kernels, which are AVX2 with one instruction for each multiply and add.
 #if defined(__x86_64__)
 #include "simd/vector_set.h"
+#include "simd/wide_chains.h"
 #include "simd/x86_256.h"
 
 namespace nf::simd {
 namespace {
 
-struct AvxVnni : X86Vectors256<AvxVnni> {
+struct AvxVnni : X86Vectors256<AvxVnni>, WideChains {
   NF_INLINE static I32 dot_words(I32 sum, I32 a, I32 b) {
     return as<I32>(_mm256_dpwssd_avx_epi32(raw(sum), raw(a), raw(b)));
   }
 
-  static constexpr int32_t kMultiplierCopies = 1;
-  static constexpr uint32_t byte_chain(int /*code_bits*/) { return kBlockValues / 4; }
-  static constexpr bool centres_chains(int /*code_bits*/) { return false; }
   NF_INLINE static I32 dot_bytes(I32 chain, I32 codes, I32 inputs) {
     return as<I32>(_mm256_dpbusd_avx_epi32(raw(chain), raw(codes), raw(inputs)));
   }
-  NF_INLINE static I32 add_chains(I32 a, I32 b) { return a + b; }
-  NF_INLINE static I32 widen_chain(I32 chain, I32 multiplier) { return chain * multiplier; }
 };
 
 }  // namespace

@@ -46,6 +46,39 @@ CpuFeatures detect_cpu() {
   }
   return features;
 }
+#elif defined(NF_NEON) && defined(__ARM_FEATURE_DOTPROD)
+CpuFeatures detect_cpu() { return kCpuNeon | kCpuNeonDot; }
+#elif defined(NF_NEON) && defined(NF_LINUX_PROCESS)
+namespace {
+
+// Reading an ID register from a process traps. From version 4.11, Linux answers with what it supports on every core.
+bool linux_answers_id_registers() {
+  struct {
+    char system[65], node[65], release[65], rest[3][65];
+  } names{};
+  register auto result asm("x0") = reinterpret_cast<uint64_t>(&names);
+  register uint64_t call asm("x8") = 160;  // uname
+  asm volatile("svc 0" : "+r"(result) : "r"(call) : "memory");
+  uint32_t version[2]{};  // 0.0 if the call failed
+  const char* text = names.release;
+  for (uint32_t& number : version) {
+    for (; *text >= '0' && *text <= '9'; ++text) number = 10 * number + static_cast<uint32_t>(*text - '0');
+    if (*text == '.') ++text;
+  }
+  return version[0] > 4 || (version[0] == 4 && version[1] >= 11);
+}
+
+}  // namespace
+
+CpuFeatures detect_cpu() {
+  constexpr int kDotProductField = 44;
+  uint64_t attributes = 0;
+  if (linux_answers_id_registers()) asm volatile("mrs %0, ID_AA64ISAR0_EL1" : "=r"(attributes));
+  return (attributes >> kDotProductField & 15) != 0 ? kCpuNeon | kCpuNeonDot : kCpuNeon;
+}
+#elif defined(NF_NEON)
+// Code cannot even ask whether it may read the ID registers without the risk of a trap.
+CpuFeatures detect_cpu() { return kCpuNeon; }
 #else
 CpuFeatures detect_cpu() { return 0; }
 #endif

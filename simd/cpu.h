@@ -3,12 +3,19 @@
 
 #include <stdint.h>
 
+// A compiler that may use NEON anywhere has been told that the CPU has it, and that its registers are saved.
+#if defined(__aarch64__) && defined(__ARM_NEON) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+#define NF_NEON
+#endif
+
 namespace nf {
 
 using CpuFeatures = uint32_t;
 inline constexpr CpuFeatures kCpuAvx2 = 1;  // with BMI2
 inline constexpr CpuFeatures kCpuAvxVnni = 2;
 inline constexpr CpuFeatures kCpuAvx512Vnni = 4;  // with F, BW, DQ and VL
+inline constexpr CpuFeatures kCpuNeon = 8;
+inline constexpr CpuFeatures kCpuNeonDot = 16;
 
 // What both the CPU and the operating system support. It needs no library.
 CpuFeatures detect_cpu();

@@ -38,7 +38,7 @@ struct FloatStream {
     }
     NF_UNROLL
     for (uint32_t row = 0; row < kRows; ++row)
-      sums[row] = as<int64_t>(reduce(totals[row].even + totals[row].odd, Add{}));
+      sums[row] = as<int64_t>(reduce(totals[row].first + totals[row].second, Add{}));
   }
 };
 

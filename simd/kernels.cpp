@@ -1,12 +1,16 @@
 // simd/kernels.cpp: the list of kernel sets, and the choice among them.
 #include "simd/kernels.h"
 
+#include "simd/kernel_check.h"
+
 namespace nf {
 namespace simd {
 
 extern const Kernels kAvx2Kernels;
 extern const Kernels kAvxVnniKernels;
 extern const Kernels kAvx512VnniKernels;
+extern const Kernels kNeonKernels;
+extern const Kernels kNeonDotKernels;
 
 }  // namespace simd
 namespace {
@@ -14,6 +18,8 @@ namespace {
 constexpr const Kernels* kSets[] = {
 #if defined(__x86_64__)
     &simd::kAvx512VnniKernels, &simd::kAvxVnniKernels, &simd::kAvx2Kernels,
+#elif defined(NF_NEON)
+    &simd::kNeonDotKernels, &simd::kNeonKernels,
 #endif
     &kPortableKernels};
 
@@ -31,10 +37,8 @@ bool is_named(const Kernels& kernels, Text name) {
 Span<const Kernels* const> all_kernels() { return kSets; }
 
 const Kernels& best_kernels(CpuFeatures cpu) {
-  for (const Kernels* kernels : kSets) {
-    if (runs_on(*kernels, cpu)) return *kernels;
-  }
-  return kPortableKernels;
+  if constexpr (Span(kSets).size() == 1) return kPortableKernels;  // so that the check is not even linked
+  return first_sound_kernels(kSets, cpu);
 }
 
 Status find_kernels(Text name, CpuFeatures cpu, const Kernels*& found) {

@@ -34,7 +34,7 @@ inline constexpr int kLimbBits = 16;
 // A rough vector is 16-bit codes times 2^exponent. `magnitudes` is the OR of those of its values.
 NF_INLINE constexpr int rough_exponent(uint64_t magnitudes) { return max(bit_width(magnitudes) - (kLimbBits - 1), 0); }
 NF_INLINE constexpr int64_t rough_code(int64_t x, int exponent) {
-  return min(round_shift(x, exponent), int64_t{INT16_MAX});
+  return min(round_shift(x, exponent), int64_t{0x7F7F});  // the most that two signed bytes hold
 }
 
 // `sums` are those of the first 16 values, the last 16 and all 32. They pay for the weights' zero points and offsets.
@@ -47,7 +47,8 @@ struct ByteBlock {
 };
 struct WordBlock {
   static constexpr uint32_t kValues = kBlockValues;
-  int16_t values[2][kValues / 2];  // the even ones and the odd ones, to meet those bytes of the weights
+  static constexpr int32_t kBias = 0x8000;  // a value plus this is from 0 to 2^16 - 1
+  int16_t values[2][kValues / 2];           // the even ones and the odd ones, to meet those bytes of the weights
   int32_t sums[3];
 };
 // A last block that would be short holds the last 8 values instead, with zeros for those that the one before has.

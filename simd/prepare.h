@@ -3,6 +3,7 @@
 
 #include "simd/eight_bit.h"
 #include "simd/kernels.h"
+#include "simd/split_limbs.h"
 
 namespace nf::simd {
 
@@ -16,14 +17,14 @@ class Prepare {
     }
     Operand& operand = inputs.tokens[token];
     Spill* spills = inputs.spills + size_t{token} * Operands::most_spills(inputs.form, inputs.width);
-    operand = {.weight = uint64_t{inputs.width} << (kLimbBits - 1), .spills = spills, .exponent = 0};
+    operand = {.weight = uint64_t{inputs.width} * kLimbBias, .spills = spills, .exponent = 0};
     Spill* end = spills;
     if (inputs.form == Form::kBytes) {
       end = bytes(x, inputs.width, scratch, inputs.column<ByteBlock>(token), operand);
     } else if (inputs.form == Form::kWords) {
-      words(x, inputs.width, inputs.column<WordBlock>(token), operand);
+      words(x, inputs.width, inputs.column<Block>(token), operand);
     } else if (inputs.form == Form::kWordLimbs) {
-      end = word_limbs(x, inputs.width, inputs.column<WordBlock>(2 * token), spills);
+      end = word_limbs(x, inputs.width, inputs.column<Block>(2 * token), spills);
     } else {
       longs(inputs, token, x, operand);
     }
@@ -36,7 +37,9 @@ class Prepare {
  private:
   using I32 = typename Isa::I32;
   using I64 = typename Isa::I64;
+  using Block = decltype(limb_block<Isa>());
   static constexpr uint32_t kStep = kLanes<I32>;
+  static constexpr int32_t kLimbBias = Block::kBias;
 
   static Spill* bytes(const int64_t* x, uint32_t width, int32_t* scratch, ByteBlock* column, Operand& operand) {
     const EightBitVector<Isa> vector(x, width, scratch);
@@ -75,7 +78,7 @@ class Prepare {
     return operand.spills + vector.spill_count;
   }
 
-  static void words(const int64_t* x, uint32_t width, WordBlock* column, Operand& operand) {
+  static void words(const int64_t* x, uint32_t width, Block* column, Operand& operand) {
     const int exponent = operand.exponent = rough_exponent(Elementwise<Isa>::magnitudes(x, width));
     if (exponent > kFractionBits) operand.weight = kUnfit;
     for (uint32_t index = 0; index < width / kBlockValues; ++index, x += kBlockValues) {
@@ -85,14 +88,14 @@ class Prepare {
     }
   }
 
-  // x = low + high * 2^16, with the low limb within ±2^15. The high one is the low half of the result.
+  // x = low + high * 2^16, with low + kLimbBias from 0 to 2^16 - 1. The high limb is the low half of the result.
   template <class L, class V>
   NF_INLINE static V high_limb(V x) {
-    return shift_in_zeros<L>(x + (1 << (kLimbBits - 1)), kLimbBits);
+    return shift_in_zeros<L>(x + kLimbBias, kLimbBits);
   }
 
-  static Spill* word_limbs(const int64_t* x, uint32_t width, WordBlock* low_column, Spill* spills) {
-    WordBlock* high_column = low_column + width / kBlockValues;
+  static Spill* word_limbs(const int64_t* x, uint32_t width, Block* low_column, Spill* spills) {
+    Block* high_column = low_column + width / kBlockValues;
     for (uint32_t index = 0; index < width / kBlockValues; ++index, x += kBlockValues) {
       int32_t low[kBlockValues];
       int32_t high[kBlockValues];
@@ -103,11 +106,11 @@ class Prepare {
         const I32 limbs = load_narrowed<Isa>(x + i, [](I64 value) { return high_limb<Isa>(value); });
         store(low + i, load_narrowed<Isa>(x + i, [](I64 value) { return value; }));
         store(high + i, limbs);
-        beyond |= limbs - INT16_MIN;
+        beyond |= limbs + kLimbBias;
       }
       if (Isa::any(beyond & ~int32_t{UINT16_MAX})) [[unlikely]] {
         for (uint32_t i = 0; i < kBlockValues; ++i) {
-          if (high[i] == static_cast<int16_t>(high[i])) continue;
+          if ((high[i] + kLimbBias) >> kLimbBits == 0) continue;
           *spills++ = {index * kBlockValues + i, high[i]};
           high[i] = 0;
         }
@@ -129,9 +132,29 @@ class Prepare {
       Isa::narrow(Isa::narrow(as<I64>(first), as<I64>(second)), block.values[0] + i / 2);
       Isa::narrow(Isa::narrow(Isa::odd_lanes(first), Isa::odd_lanes(second)), block.values[1] + i / 2);
     }
-    block.sums[0] = reduce(sums[0], Add{});
-    block.sums[1] = reduce(sums[1], Add{});
-    block.sums[2] = block.sums[0] + block.sums[1];
+    write_sums(sums[0], sums[1], block.sums);
+  }
+
+  NF_INLINE static void write_low_halves(const int32_t* values, SplitBlock& block) {
+    I32 sums[2]{};
+    int16_t pairs[kBlockValues];
+    NF_UNROLL
+    for (uint32_t i = 0; i < kBlockValues; i += kStep) {
+      const I32 biased = as<I32>(load<typename Isa::U32>(values + i) + kLimbBias) & UINT16_MAX;
+      sums[i / 16] += biased;
+      Isa::narrow((biased ^ kLimbBias) << 16 >> 16, pairs + i);
+    }
+    for (uint32_t i = 0; i < kBlockValues; ++i) {
+      block.bytes[0][i] = static_cast<uint8_t>(pairs[i] >> 8);
+      block.bytes[1][i] = static_cast<uint8_t>(pairs[i]);
+    }
+    write_sums(sums[0] - 16 / kStep * kLimbBias, sums[1] - 16 / kStep * kLimbBias, block.sums);
+  }
+
+  NF_INLINE static void write_sums(I32 first_half, I32 second_half, int32_t (&sums)[3]) {
+    sums[0] = reduce(first_half, Add{});
+    sums[1] = reduce(second_half, Add{});
+    sums[2] = sums[0] + sums[1];
   }
 
   static void longs(const Operands& inputs, uint32_t token, const int64_t* x, Operand& operand) {

@@ -20,24 +20,29 @@ struct Probes {
     Isa::keep(seen);
   }
 
-  template <uint32_t PerLane>
+  template <class Sums, uint32_t PerLane>
   static uint64_t multiply(uint32_t rounds) {
     constexpr uint32_t kSums = 12;  // enough that none waits for another
-    I32 sums[kSums]{};
+    Sums sums[kSums]{};
     I32 factor = lane_indexes<I32>();
     for (uint32_t round = 0; round < rounds; ++round) {
       NF_UNROLL
-      for (I32& sum : sums) {
+      for (Sums& sum : sums) {
         Isa::keep(factor);
-        sum = PerLane == 4 ? Isa::dot_bytes(sum, factor, factor) : Isa::dot_words(sum, factor, factor);
+        if constexpr (PerLane == 4) {
+          sum = Isa::dot_bytes(sum, factor, factor);
+        } else {
+          sum = Isa::dot_words(sum, factor, factor);
+        }
       }
     }
     NF_UNROLL
-    for (I32& sum : sums) Isa::keep(sum);
+    for (const Sums& sum : sums) Isa::keep(factor = closed(sum));
     return uint64_t{rounds} * kSums * kLanes<I32> * PerLane;
   }
 
-  static constexpr Kernels::Probes kTable{read, multiply<4>, multiply<2>};
+  static constexpr Kernels::Probes kTable{read, multiply<typename Isa::ByteSums, 4>,
+                                          multiply<typename Isa::WordSums, 2>};
 };
 
 }  // namespace nf::simd

@@ -6,6 +6,7 @@
 
 #include "simd/float_stream.h"
 #include "simd/kernels.h"
+#include "simd/split_limbs.h"
 #include "simd/streams.h"
 
 namespace nf::simd {
@@ -52,13 +53,18 @@ class Products {
         : form == Form::kLongs ? run<Type, FloatSlice<Isa>, 1>(product)
                                : run<Type, FloatSlice<Isa>, 2>(product);
       } else if (form != Form::kBytes) {
-        using Streamed = WordStream<Isa, Type::kGroup, correction<Type>(Type::kZero == 128)>;
-        run<Type, WordSlice<Isa, Type::kGroup, correction<Type>(true)>, 2, Streamed>(product);
+        if constexpr (Isa::kSplitsLimbs) {
+          run<Type, SplitSlice<Isa, Type::kGroup, correction<Type>(true)>, 2>(product);
+        } else {
+          using Streamed = WordStream<Isa, Type::kGroup, correction<Type>(Type::kZero == 128)>;
+          run<Type, WordSlice<Isa, Type::kGroup, correction<Type>(true)>, 2, Streamed>(product);
+        }
       } else {
         constexpr uint32_t kChain = min<uint32_t>(Isa::byte_chain(Type::kCodeBits), Type::kGroup / 4);
-        constexpr Correction kCorrects = correction<Type>(Isa::centres_chains(Type::kCodeBits));
-        run<Type, ByteSlice<Isa, Type::kGroup, kCorrects, kChain>, 1, ByteStream<Isa, Type::kGroup, kCorrects, kChain>>(
-            product);
+        // Signed codes are centred where they must be, or where a panel pays for it once.
+        constexpr bool kCentred = Isa::kSignedCodes ? Type::kCodeBits == 8 : Isa::centres_chains(Type::kCodeBits);
+        using Tiled = ByteSlice<Isa, Type::kGroup, correction<Type>(kCentred || Isa::kSignedCodes), kChain>;
+        run<Type, Tiled, 1, ByteStream<Isa, Type::kGroup, correction<Type>(kCentred), kChain>>(product);
       }
     });
   }
@@ -179,7 +185,8 @@ class Products {
     for (uint32_t t = 0; t < Tokens; ++t) {
       const Totals<Isa>& top = totals[t * Limbs + Limbs - 1][0];
       if (t < turns(product))
-        write<Limbs>(product, t, row, totals[t * Limbs][0], {top.even + spilled[t].even, top.odd + spilled[t].odd});
+        write<Limbs>(product, t, row, totals[t * Limbs][0],
+                     {top.first + spilled[t].first, top.second + spilled[t].second});
     }
   }
 
@@ -246,13 +253,13 @@ class Products {
   // Rounding down the low limb's total drops only bits that cannot reach the result, so this still rounds once.
   template <uint32_t Limbs>
   NF_INLINE static void write(const Product& product, uint32_t token, uint32_t row, Totals<Isa> low, Totals<Isa> high) {
-    const auto put = [&](uint32_t which, int exponent, I64 even, I64 odd) {
+    const auto put = [&](uint32_t which, int exponent, I64 first, I64 second) {
       int64_t* out = product.out + product.result(which) * product.stride + row;
-      store(out, round_shift(even, product.shift - exponent));
-      store(out + kRows / 2, round_shift(odd, product.shift - exponent));
+      store(out, round_shift(first, product.shift - exponent));
+      store(out + kRows / 2, round_shift(second, product.shift - exponent));
     };
     const auto put_column = [&](uint32_t which, const Totals<Isa>& total) {
-      put(which, product.inputs->tokens[product.input(which)].exponent, as<I64>(total.even), as<I64>(total.odd));
+      put(which, product.inputs->tokens[product.input(which)].exponent, as<I64>(total.first), as<I64>(total.second));
     };
     if constexpr (Limbs == 1) {
       put_column(token, high);
@@ -260,8 +267,8 @@ class Products {
       put_column(2 * token, low);
       if (2 * token + 1 < product.tokens) put_column(2 * token + 1, high);
     } else {
-      put(token, kLimbBits, as<I64>(high.even) + (as<I64>(low.even) >> kLimbBits),
-          as<I64>(high.odd) + (as<I64>(low.odd) >> kLimbBits));
+      put(token, kLimbBits, as<I64>(high.first) + (as<I64>(low.first) >> kLimbBits),
+          as<I64>(high.second) + (as<I64>(low.second) >> kLimbBits));
     }
   }
 };

@@ -1,8 +1,8 @@
 // simd/quads.h: moves between four vectors that hold 16 bytes of a row in each 128 bits, and four that hold a row in
 // each lane.
 //
-// Part p of vector k is the row of lane 4 p + k. The even lanes hold the first half of the rows and the odd lanes the
-// second, so that 64-bit sums of the two come out in order.
+// Part p of vector k is the row of lane 4 p + k. Where multiplies widen the even lanes, those hold the first half of
+// the rows and the odd lanes the second, so that 64-bit sums of the two come out in order.
 #pragma once
 
 #include "gguf/blocks.h"
@@ -12,7 +12,7 @@ namespace nf::simd {
 
 template <class Isa>
 NF_INLINE constexpr size_t row_of_lane(size_t lane) {
-  return lane / 2 + lane % 2 * (kLanes<typename Isa::I32> / 2);
+  return WidensHalves<Isa> ? lane : lane / 2 + lane % 2 * (kLanes<typename Isa::I32> / 2);
 }
 
 // Sixteen bytes from each row.
@@ -37,8 +37,12 @@ NF_INLINE blocks::Quad<V> transpose(const blocks::Quad<V>& q) {
 // Adds each row's four 32-bit values, into its lane.
 template <class Isa, class V, class Join>
 NF_INLINE V sum_rows(const blocks::Quad<V>& q, Join add) {
-  const auto both = [add](Zipped<V> zipped) { return add(zipped.low, zipped.high); };
-  return both(Isa::zip64(both(Isa::zip32(q.words[0], q.words[1])), both(Isa::zip32(q.words[2], q.words[3]))));
+  if constexpr (WidensHalves<Isa>) {
+    return Isa::add_pairs(Isa::add_pairs(q.words[0], q.words[1]), Isa::add_pairs(q.words[2], q.words[3]));
+  } else {
+    const auto both = [add](Zipped<V> zipped) { return add(zipped.low, zipped.high); };
+    return both(Isa::zip64(both(Isa::zip32(q.words[0], q.words[1])), both(Isa::zip32(q.words[2], q.words[3]))));
+  }
 }
 
 // Writes the four values of lane i as 16 bytes at first + i * stride.

@@ -17,7 +17,7 @@ struct Stream : CodeSlice<Isa, Values, 4, Corrects> {
   NF_INLINE I32 weight(uint32_t index, int zero_bits) const {
     const I32* quad = this->codes + index / 16 * 4;
     const blocks::Quad<I32> turned = transpose<Isa>(blocks::Quad<I32>{{quad[0], quad[1], quad[2], quad[3]}});
-    return this->weight_of(turned.words[index / 4 % 4] >> (index % 4 * 8) & 255, zero_bits);
+    return this->weight_in(turned.words[index / 4 % 4], index % 4, zero_bits);
   }
 };
 
@@ -34,13 +34,14 @@ struct ByteStream : Stream<Isa, Values, Corrects> {
     blocks::Quad<I32> sums;
     NF_UNROLL
     for (uint32_t k = 0; k < 4; ++k) {
-      I32 chain = Corrects == Correction::kNone ? Isa::repeat(block->starts) : I32{};
+      typename Isa::ByteSums chain{};
+      if constexpr (ByteStream::kCentresChains) chain = Isa::repeat(block->starts);
       NF_UNROLL
       for (uint32_t quad = 0; quad < ByteStream::kQuads; ++quad) {
         chain = Isa::dot_bytes(chain, slice->codes[4 * quad + k],
                                Isa::repeat(block->cells + 4 * (ByteStream::half(at) + quad)));
       }
-      sums.words[k] = kOneChain ? chain : Isa::widen_chain(chain, multiplier);
+      sums.words[k] = kOneChain ? closed(chain) : Isa::widen_chain(closed(chain), multiplier);
     }
     const I32 sum = kOneChain ? Isa::widen_chain(
                                     sum_rows<Isa>(sums, [](I32 a, I32 b) { return Isa::add_chains(a, b); }), multiplier)
@@ -62,24 +63,26 @@ struct WordStream : Stream<Isa, Values, Corrects> {
     NF_UNROLL
     for (uint32_t limb = 0; limb < Limbs; ++limb)
       blocks[limb] = displaced(limbs[limb], at / kBlockValues * sizeof(Block));
-    blocks::Quad<I32> sums[Limbs]{};
+    typename Isa::WordSums sums[Limbs][4]{};
     NF_UNROLL
     for (uint32_t i = 0; i < Values / 2; ++i) {
       const uint32_t quad = i / 8;
       const uint32_t odd = i / 4 % 2;
       const I32 bytes = slice->codes[4 * quad + i % 4];
       const I32 codes = Corrects == Correction::kNone
-                            ? Isa::signed_words(bytes ^ as<int32_t>(128 * blocks::kEachByte), odd)
+                            ? Isa::signed_words(WordStream::kCentred ? bytes : WordStream::bytes_less(bytes, 128), odd)
                             : WordStream::words(bytes, odd);
       NF_UNROLL
       for (uint32_t limb = 0; limb < Limbs; ++limb) {
-        I32& sum = sums[limb].words[i % 4];
+        auto& sum = sums[limb][i % 4];
         sum = Isa::dot_words(sum, codes, Isa::repeat(blocks[limb]->values[odd] + 8 * (WordStream::half(at) + quad)));
       }
     }
     NF_UNROLL
     for (uint32_t limb = 0; limb < Limbs; ++limb) {
-      slice->fold(sum_rows<Isa>(sums[limb], Add{}), blocks[limb]->sums[WordStream::sum_index(at)], zero_bits,
+      const auto& own = sums[limb];
+      const blocks::Quad<I32> rows{{closed(own[0]), closed(own[1]), closed(own[2]), closed(own[3])}};
+      slice->fold(sum_rows<Isa>(rows, Add{}), blocks[limb]->sums[WordStream::sum_index(at)], zero_bits,
                   totals[limb][0]);
     }
   }

@@ -14,15 +14,20 @@ struct Totals {
   using I64 = typename Isa::I64;
   using U64 = typename Isa::U64;
 
-  U64 even{};
-  U64 odd{};
+  U64 first{};  // half of the rows
+  U64 second{};
 
-  NF_INLINE static I64 odd_lanes(I32 x) { return Isa::odd_lanes(x); }
-  NF_INLINE void add(I32 a, I32 b) { add(a, as<I64>(b), odd_lanes(b)); }
-  NF_INLINE void add_each(I32 a, int32_t b) { add(a, as<I64>(broadcast<I32>(b)), as<I64>(broadcast<I32>(b))); }
-  NF_INLINE void add(I32 a, I64 for_even, I64 for_odd) {
-    even += as<U64>(Isa::multiply32(as<I64>(a), for_even));
-    odd += as<U64>(Isa::multiply32(odd_lanes(a), for_odd));
+  NF_INLINE void add(I32 a, I32 b) { add<false>(a, b); }
+  NF_INLINE void add_each(I32 a, int32_t b) { add<true>(a, broadcast<I32>(b)); }
+
+  template <bool SameInEachLane>
+  NF_INLINE void add(I32 a, I32 b) {
+    if constexpr (WidensHalves<Isa>) {
+      Isa::add_products(first, second, a, b);
+    } else {
+      first += as<U64>(Isa::multiply32(as<I64>(a), as<I64>(b)));
+      second += as<U64>(Isa::multiply32(Isa::odd_lanes(a), SameInEachLane ? as<I64>(b) : Isa::odd_lanes(b)));
+    }
   }
 };
 
@@ -42,23 +47,33 @@ struct CodeSlice {
   static constexpr uint32_t kRowVectors = 2;
   static constexpr uint32_t kMostColumns = Isa::kTileColumns;
   static constexpr bool kHasSpills = true;
+  // Without a correction, codes are centred as they are taken. Bytes that must stay unsigned leave that to their
+  // chains.
+  static constexpr bool kCentred = Corrects == Correction::kNone && (PerVector == 2 || Isa::kSignedCodes);
+  static constexpr bool kCentresChains = Corrects == Correction::kNone && !kCentred;
 
   I32 codes[Values / PerVector];
   I32 scale;
   I32 offset;
 
-  // Two codes to a vector are 16-bit words, which are centred here unless a correction follows.
+  // Two codes to a vector are 16-bit words.
   template <class Group>
   NF_INLINE void take(const Group& group, int zero) {
     using I16 = typename VectorOf<int16_t, sizeof(I32)>::Type;
-    const auto centre = static_cast<int16_t>(Corrects == Correction::kNone ? zero : 0);
+    const auto centre = static_cast<int16_t>(kCentred ? zero : 0);
     NF_UNROLL
     for (uint32_t i = 0; i < Values / PerVector; ++i) {
       const I32 four = as<I32>(group.codes[i * PerVector / 4]);
-      codes[i] = PerVector == 4 ? four : as<I32>(as<I16>(words(four, i % 2)) - centre);
+      codes[i] = PerVector == 4 ? bytes_less(four, centre) : as<I32>(as<I16>(words(four, i % 2)) - centre);
     }
     scale = group.scale;
     if constexpr (Corrects == Correction::kOffset) offset = group.offset;
+  }
+
+  NF_INLINE static I32 bytes_less(I32 bytes, int centre) {
+    using U8 = typename VectorOf<uint8_t, sizeof(I32)>::Type;
+    if (centre == 128) return bytes ^ as<int32_t>(128 * blocks::kEachByte);  // which undoes Q8_0's own
+    return as<I32>(as<U8>(bytes) - static_cast<uint8_t>(centre));
   }
 
   // The even or the odd bytes.
@@ -74,10 +89,26 @@ struct CodeSlice {
     if constexpr (Corrects == Correction::kOffset) total.add_each(offset, input_sum);
   }
 
-  // In Q24.
+  template <class Slice, class Sums, class Block, uint32_t R, uint32_t C>
+  NF_INLINE static void fold_all(const Slice* slices, const Sums (&sums)[C][R], const Block* const (&blocks)[C],
+                                 uint32_t at, int zero_bits, Totals<Isa> (&totals)[C][R]) {
+    NF_UNROLL
+    for (uint32_t i = 0; i < C * R; ++i) {
+      slices[i % R].fold(closed(sums[i / R][i % R]), blocks[i / R]->sums[sum_index(at)], zero_bits,
+                         totals[i / R][i % R]);
+    }
+  }
+
+  // These are in Q24. The first is for codes that are bytes, with a row in each lane.
+  NF_INLINE I32 weight(uint32_t index, int zero_bits) const {
+    return weight_in(codes[index / 4], index % 4, zero_bits);
+  }
+  NF_INLINE I32 weight_in(I32 four, uint32_t byte, int zero_bits) const {
+    return weight_of(kCentred ? four << (24 - 8 * byte) >> 24 : four >> (8 * byte) & 255, zero_bits);
+  }
   NF_INLINE I32 weight_of(I32 code, int zero_bits) const {
     if constexpr (Corrects == Correction::kOffset) return code * scale + offset;
-    return (PerVector == 2 ? code : code - broadcast<I32>(1 << zero_bits)) * scale;
+    return (kCentred ? code : code - broadcast<I32>(1 << zero_bits)) * scale;
   }
 };
 
@@ -86,10 +117,6 @@ template <class Isa, uint32_t Values, Correction Corrects, uint32_t Chain>
 struct ByteSlice : CodeSlice<Isa, Values, 4, Corrects> {
   using I32 = typename Isa::I32;
   using Block = ByteBlock;
-
-  NF_INLINE I32 weight(uint32_t index, int zero_bits) const {
-    return this->weight_of(this->codes[index / 4] >> (index % 4 * 8) & 255, zero_bits);
-  }
 
   // `at` is the slices' place in the row.
   template <uint32_t R, uint32_t C>
@@ -103,14 +130,15 @@ struct ByteSlice : CodeSlice<Isa, Values, 4, Corrects> {
     NF_UNROLL
     for (uint32_t c = 0; c < C; ++c) blocks[c] = displaced(columns[c], at / kBlockValues * sizeof(Block));
     I32 sums[C][R]{};
-    I32 chains[C][R];
+    typename Isa::ByteSums chains[C][R];
     NF_UNROLL
     for (uint32_t i = 0; i < kSteps * C; ++i) {
       const uint32_t step = i / (kRun * C) * kRun + i % kRun;
       const uint32_t c = i / kRun % C;
-      const uint32_t cell = Corrects == Correction::kNone ? step / 2 + step % 2 * 4 : step;
-      const I32 start = Corrects == Correction::kNone ? broadcast<I32>(blocks[c]->starts[step / 2]) : I32{};
-      const I32 inputs = broadcast<I32>(blocks[c]->cells[first_cell + cell]);
+      const uint32_t cell = Chain == 2 ? step / 2 + step % 2 * 4 : step;
+      typename Isa::ByteSums start{};
+      if constexpr (ByteSlice::kCentresChains) start = broadcast<I32>(blocks[c]->starts[step / 2]);
+      const auto inputs = Isa::cell(blocks[c]->cells + first_cell, cell);
       NF_UNROLL
       for (uint32_t r = 0; r < R; ++r) {
         chains[c][r] = Isa::dot_bytes(step % Chain == 0 ? start : chains[c][r], slices[r].codes[cell], inputs);
@@ -118,15 +146,11 @@ struct ByteSlice : CodeSlice<Isa, Values, 4, Corrects> {
       if (step % Chain != Chain - 1) continue;
       NF_UNROLL
       for (uint32_t r = 0; r < R; ++r) {
-        sums[c][r] += Isa::widen_chain(chains[c][r], broadcast<I32>(blocks[c]->multiplier));
+        sums[c][r] += Isa::widen_chain(closed(chains[c][r]), broadcast<I32>(blocks[c]->multiplier));
         Isa::pin(sums[c][r]);
       }
     }
-    NF_UNROLL
-    for (uint32_t i = 0; i < C * R; ++i) {
-      slices[i % R].fold(sums[i / R][i % R], blocks[i / R]->sums[ByteSlice::sum_index(at)], zero_bits,
-                         totals[i / R][i % R]);
-    }
+    ByteSlice::fold_all(slices, sums, blocks, at, zero_bits, totals);
   }
 };
 
@@ -146,20 +170,15 @@ struct WordSlice : CodeSlice<Isa, Values, 2, Corrects> {
     const Block* blocks[C];
     NF_UNROLL
     for (uint32_t c = 0; c < C; ++c) blocks[c] = displaced(columns[c], at / kBlockValues * sizeof(Block));
-    I32 sums[C][R]{};
+    typename Isa::WordSums sums[C][R]{};
     NF_UNROLL
     for (uint32_t i = 0; i < Values / 2 * C * R; ++i) {
       const uint32_t step = i / (C * R);
       const uint32_t c = i / R % C;
-      const I32 inputs =
-          broadcast<I32>(load<int32_t>(blocks[c]->values[step % 2] + WordSlice::half(at) * 8 + step / 2 * 2));
+      const I32 inputs = Isa::cell(blocks[c]->values[step % 2] + WordSlice::half(at) * 8, step / 2);
       sums[c][i % R] = Isa::dot_words(sums[c][i % R], slices[i % R].codes[step], inputs);
     }
-    NF_UNROLL
-    for (uint32_t i = 0; i < C * R; ++i) {
-      slices[i % R].fold(sums[i / R][i % R], blocks[i / R]->sums[WordSlice::sum_index(at)], zero_bits,
-                         totals[i / R][i % R]);
-    }
+    WordSlice::fold_all(slices, sums, blocks, at, zero_bits, totals);
   }
 };
 
@@ -170,7 +189,7 @@ struct FloatSlice {
   using I32 = typename Isa::I32;
   static constexpr uint32_t kValues = Block::kValues;
   static constexpr bool kHasSpills = false;
-  static constexpr uint32_t kRowVectors = sizeof(I32) == 64 ? 2 : 1;  // the totals must stay in registers
+  static constexpr uint32_t kRowVectors = sizeof(I32) == 32 ? 1 : 2;  // the totals must stay in registers
   static constexpr uint32_t kMostColumns = 4;
 
   I32 steps[kValues];
@@ -185,8 +204,8 @@ struct FloatSlice {
         Totals<Isa>& total = totals[i / R][i % R];
         total.add_each(slices[i % R].steps[step],
                        displaced(columns[i / R], at / kValues * sizeof(Block))->values[step]);
-        Isa::pin(total.even);
-        Isa::pin(total.odd);
+        Isa::pin(total.first);
+        Isa::pin(total.second);
       }
     }
   }
