@@ -25,6 +25,9 @@ if(helpers)
   target_precompile_headers(nofloat_testing REUSE_FROM nofloat_test_headers)
 endif()
 
+# The stand-ins hold all the shared loops twice, which any optimisation would take minutes over.
+set_source_files_properties(simd/stand_ins_testing.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-O0;-Wno-psabi")
+
 foreach(folder ${test_folders})
   file(GLOB tests CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   if(tests)
@@ -34,6 +37,14 @@ foreach(folder ${test_folders})
     add_test(NAME ${folder} COMMAND ${folder}_test)
   endif()
 endforeach()
+
+# Only the tests that depend on the instruction set, for a target whose emulator is too slow for the rest.
+file(GLOB kernel_tests CONFIGURE_DEPENDS simd/*_test*.cpp runtime/multiplier_test.cpp runtime/logit_range_test.cpp
+  runtime/edited_file_testing.cpp runtime/model_testing.cpp)
+add_executable(kernel_test EXCLUDE_FROM_ALL ${test_main} ${kernel_tests})
+target_link_libraries(kernel_test PRIVATE nofloat_test_headers nofloat_hosted)
+target_precompile_headers(kernel_test REUSE_FROM nofloat_test_headers)
+set_target_properties(kernel_test PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 if(TARGET cli_test)
   add_subdirectory(examples)

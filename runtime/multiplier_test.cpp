@@ -13,6 +13,9 @@
 namespace nf::testing {
 namespace {
 
+constexpr uint8_t kExtremeBytes[] = {0x00, 0x7F, 0x80, 0xFF};
+constexpr int kExtremePairs = 256;  // in place of a byte: 16 rows alternate each pair of the extreme ones
+
 // Random codes, or all of one byte, under scales that keep every weight below 2^bits in Q24.
 struct TestMatrix {
   std::vector<uint8_t> bytes;
@@ -23,6 +26,10 @@ struct TestMatrix {
     bytes.resize(1 + static_cast<size_t>(info.bytes(uint64_t{rows} * columns)));
     for (uint8_t& byte : bytes)
       byte = static_cast<uint8_t>(fixed_byte < 0 ? random() : static_cast<uint64_t>(fixed_byte));
+    for (size_t i = 0; fixed_byte == kExtremePairs && i + 1 < bytes.size(); ++i) {
+      const size_t row = i / static_cast<size_t>(info.bytes(columns));
+      bytes[1 + i] = kExtremeBytes[(i % 2 == 0 ? row : row / 4) % 4];
+    }
     const auto pattern = [&](FloatFormat format, int64_t limit) {
       const int64_t value =
           fixed_byte >= 0 ? limit : static_cast<int64_t>(random() % static_cast<uint64_t>(2 * limit + 1)) - limit;
@@ -110,13 +117,20 @@ void check_every_set(const Matrix& matrix, const Values& x) {
   const Values logits = exact_product(matrix, x, 28);
   const Values fast =
       type_info(matrix.type).quantised() ? exact_product(matrix, rounded_to_eight_bits(x, matrix.columns)) : lossless;
-  for (const Kernels* kernels : runnable_kernel_sets()) {
-    INFO(std::string(kernels->name), " ", std::string(type_info(matrix.type).name), " ", matrix.rows, " x ",
-         matrix.columns, ", ", x.size() / matrix.columns, " tokens");
-    REQUIRE(product(*kernels, matrix, x, Precision::kLossless) == lossless);
-    REQUIRE(product(*kernels, matrix, x, Precision::kLossless, 28) == logits);
-    REQUIRE(product(*kernels, matrix, x, Precision::kEightBit) == fast);
-  }
+  for_each_kernel_set([&](const Kernels& kernels) {
+    INFO(std::string(type_info(matrix.type).name), " ", matrix.rows, " x ", matrix.columns, ", ",
+         x.size() / matrix.columns, " tokens");
+    REQUIRE(product(kernels, matrix, x, Precision::kLossless) == lossless);
+    REQUIRE(product(kernels, matrix, x, Precision::kLossless, 28) == logits);
+    REQUIRE(product(kernels, matrix, x, Precision::kEightBit) == fast);
+  });
+}
+
+// One token takes another path than a batch.
+void check_alone_and_with_opposite(const Matrix& matrix, Values x) {
+  check_every_set(matrix, x);
+  for (size_t i = 0; i < matrix.columns; ++i) x.push_back(-x[i]);
+  check_every_set(matrix, x);
 }
 
 TEST_CASE("products are exact for every type, with ragged shapes, any batch and a few huge inputs") {
@@ -140,7 +154,7 @@ TEST_CASE("products are exact at the edges of each limb, code and accumulator") 
   std::mt19937_64 random(2);
   const int64_t limb = 1 << 15;
   for (const TensorType type : blocks::Types::kIds) {
-    for (const int byte : {0x00, 0x7F, 0x80, 0xFF}) {
+    for (const int byte : kExtremeBytes) {
       for (const int bits : {30, 31, 32, kWeightBits}) {
         const TestMatrix weights(type, 32, 256, bits, random, byte);
         for (const int64_t edge : {int64_t{0}, int64_t{127}, limb - 1, limb, int64_t{127 * 255}, limb * 65535 - 1,
@@ -152,6 +166,56 @@ TEST_CASE("products are exact at the edges of each limb, code and accumulator") 
       }
     }
   }
+}
+
+TEST_CASE("chains of 16-bit sums are exact when codes at their limits meet extreme weights of either sign") {
+  // Codes 2j, 2j + 1, 2j + 16 and 2j + 17 of a block. The first block is there to lose its largest values.
+  constexpr int64_t kFours[][4] = {{127, 0, 127, 0}, {0, 127, 0, 127},  {127, 1, 127, 1},  {127, 0, 127, 0},
+                                   {64, 64, 64, 64}, {127, -127, 0, 0}, {0, 0, -127, 127}, {64, -64, 64, -64}};
+  std::mt19937_64 random(6);
+  for (const TensorType type : blocks::Types::kIds) {
+    const TestMatrix weights(type, 32, 256, 30, random, kExtremePairs);
+    for (const int64_t multiplier : {1, 2, 1000, 1032}) {  // the last takes a code of 127 to just under 2^17
+      Values x(256);
+      for (size_t i = 0; i < x.size(); ++i) x[i] = kFours[i / 32][i % 32 / 16 * 2 + i % 2] * multiplier;
+      check_alone_and_with_opposite(weights.matrix, x);
+    }
+  }
+}
+
+TEST_CASE("both limbs are exact at the ends of their ranges, as 16-bit values and as pairs of bytes") {
+  constexpr int64_t kEnds[] = {-0x8081, -0x8080, -0x8001, -0x8000, 0x7F7F, 0x7F80, 0x7FFF, 0x8000};
+  std::mt19937_64 random(7);
+  for (const TensorType type : blocks::Types::kIds) {
+    Values x(size_t{64} * kBlockValues);
+    for (size_t i = 0; i < x.size(); ++i) x[i] = kEnds[i / 256] * 65536 + kEnds[i / 32 % 8];
+    check_alone_and_with_opposite(TestMatrix(type, 32, 2048, 30, random, kExtremePairs).matrix, x);
+  }
+}
+
+TEST_CASE("64-bit totals are exact as inputs double until every form has had to give way to 128 bits") {
+  std::mt19937_64 random(8);
+  for (const TensorType type : {TensorType::kQ8_0, TensorType::kQ4_1, TensorType::kQ6_K, TensorType::kF16}) {
+    const int weight_bits = type_info(type).quantised() ? 31 : 30;
+    const TestMatrix weights(type, 32, 256, weight_bits, random, kExtremePairs);
+    REQUIRE(bit_width(weights.matrix.bound) == weight_bits);
+    for (int bits = 22; bits <= kActivationBits; ++bits) {
+      INFO(bits, " bits");
+      check_alone_and_with_opposite(weights.matrix, Values(256, (int64_t{1} << bits) - 1));
+      Values few(256, 1);  // these spill in both modes, and from the first and the last place
+      for (const size_t i : {0U, 31U, 32U, 255U}) few[i] = (int64_t{1} << bits) - 1;
+      check_alone_and_with_opposite(weights.matrix, few);
+    }
+  }
+}
+
+TEST_CASE("operands fit a matrix only while their weight times its bound is below 2^62") {
+  Operand tokens[] = {{1, nullptr, 0}, {uint64_t{1} << 32, nullptr, 0}, {kUnfit, nullptr, 0}};
+  const Operands inputs{.form = Form::kWordLimbs, .tokens = tokens};
+  CHECK(inputs.fit({.bound = (1 << 30) - 1}, 2));
+  CHECK(!inputs.fit({.bound = 1 << 30}, 2));
+  CHECK(!inputs.fit({.bound = uint64_t{1} << 32}, 2));  // the product is 0 in 64 bits
+  CHECK(!inputs.fit({.bound = 0}, 3));
 }
 
 TEST_CASE("the longest row is exact on both sides of the bound for 64-bit sums") {

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <string>
 
 #include "fixedpoint/elementary.h"
 #include "simd/kernels_testing.h"
@@ -16,12 +15,11 @@ template <class Change>
 Values agreed(const Values& x, Change change) {
   Values wanted = x;
   change(kPortableKernels, wanted.data());
-  for (const Kernels* kernels : runnable_kernel_sets()) {
-    INFO(std::string(kernels->name));
+  for_each_kernel_set([&](const Kernels& kernels) {
     Values got = x;
-    change(*kernels, got.data());
+    change(kernels, got.data());
     REQUIRE(got == wanted);
-  }
+  });
   return wanted;
 }
 
@@ -62,6 +60,36 @@ TEST_CASE("the longest vector of the largest values has a norm of 1") {
   const Values ones(kMaxColumns, kOne);
   const Values x(kMaxColumns, kLargestActivation);
   CHECK(agreed(x, [&](const Kernels& k, int64_t* v) { k.normalise(v, ones.data(), {}, false, v, x.size()); }) == ones);
+}
+
+TEST_CASE("the longest norm does not wrap in its mean, in a value's distance from that, or under the largest weight") {
+  constexpr int64_t kWeight = (int64_t{1} << kWeightBits) - 1;
+  const Values weight(kMaxColumns, kWeight);
+  for (const int64_t edge : {kLargestActivation, -kLargestActivation}) {
+    Values x(kMaxColumns, edge);
+    x[9] = -edge;
+    const Values got =
+        agreed(x, [&](const Kernels& k, int64_t* v) { k.normalise(v, weight.data(), {}, true, v, x.size()); });
+    const double unit = from_q24(edge < 0 ? -kWeight : kWeight);
+    const double lone = std::sqrt(kMaxColumns - 1.0);
+    CHECK(std::abs(from_q24(got[9]) / unit + lone) <= 1e-6);
+    CHECK(std::abs(from_q24(got[0]) / unit - 1 / lone) <= 1e-8);
+  }
+}
+
+TEST_CASE("element-wise products are exact on both sides of 32 bits, and are held at 2^62") {
+  Values edges;
+  for (const int64_t edge :
+       {int64_t{INT32_MAX}, int64_t{1} << 31, (int64_t{1} << 31) + 1, int64_t{1} << 43, kLargestActivation}) {
+    edges.insert(edges.end(), {edge, -edge});
+  }
+  for (const int64_t a : edges) {
+    for (const int64_t b : edges) {
+      const Values factor(9, b);
+      CHECK(agreed(Values(9, a), [&](const Kernels& k, int64_t* v) { k.multiply_each(v, factor.data(), 24, 9); }) ==
+            Values(9, round_shift_saturating(multiply(a, b), 24)));
+    }
+  }
 }
 
 TEST_CASE("element-wise products, sums and scalings are exact until one rounding") {
@@ -116,29 +144,19 @@ TEST_CASE("floats of every exponent decode as they do one at a time") {
 }
 
 TEST_CASE("the largest logit is found at its first place, and the largest magnitude at any") {
-  for (const Kernels* kernels : runnable_kernel_sets()) {
+  for_each_kernel_set([](const Kernels& kernels) {
     for (size_t at = 0; at < 70; ++at) {
       Values wide(71, INT32_MIN + 1);
       wide[at] = wide[70] = -5;
       std::vector<int32_t> logits(wide.size());
-      kernels->narrow(wide.data(), logits.data(), wide.size());
-      REQUIRE(kernels->largest(logits.data(), logits.size()) == -5);
-      REQUIRE(kernels->find(logits.data(), -5, logits.size()) == at);
-      REQUIRE(kernels->find(logits.data(), -4, logits.size()) == logits.size());
+      kernels.narrow(wide.data(), logits.data(), wide.size());
+      REQUIRE(kernels.largest(logits.data(), logits.size()) == -5);
+      REQUIRE(kernels.find(logits.data(), -5, logits.size()) == at);
+      REQUIRE(kernels.find(logits.data(), -4, logits.size()) == logits.size());
       wide[at] = -kLargestActivation - 1;
-      REQUIRE(bit_width(kernels->magnitudes(wide.data(), wide.size())) == kActivationBits + 1);
+      REQUIRE(bit_width(kernels.magnitudes(wide.data(), wide.size())) == kActivationBits + 1);
     }
-  }
-}
-
-TEST_CASE("a set is chosen only if the CPU has it") {
-  CHECK(&best_kernels(0) == &kPortableKernels);
-  const Kernels* found = nullptr;
-  CHECK(find_kernels("Portable", 0, found).ok());
-  CHECK(found == &kPortableKernels);
-  CHECK(find_kernels("fastest", 0, found).code == Code::kBadArgument);
-  for (const Kernels* kernels : all_kernels())
-    CHECK(find_kernels(kernels->name, 0, found).ok() == (kernels->needs == 0));
+  });
 }
 
 }  // namespace

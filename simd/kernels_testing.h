@@ -1,8 +1,11 @@
 // simd/kernels_testing.h: what the tests of the kernels share.
 #pragma once
 
+#include <doctest/doctest.h>
+
 #include <cmath>
 #include <random>
+#include <string>
 #include <vector>
 
 #include "simd/kernels.h"
@@ -20,6 +23,20 @@ inline std::vector<const Kernels*> runnable_kernel_sets() {
     if (runs_on(*kernels, detect_cpu())) sets.push_back(kernels);
   }
   return sets;
+}
+
+// Sets in plain C++ that configure the shared loops as the VNNI sets do. They are slow.
+Span<const Kernels* const> stand_in_kernels();
+
+// Calls check(kernels) for each runnable set and each stand-in.
+template <class Check>
+void for_each_kernel_set(Check check) {
+  std::vector<const Kernels*> sets = runnable_kernel_sets();
+  sets.insert(sets.end(), stand_in_kernels().begin(), stand_in_kernels().end());
+  for (const Kernels* kernels : sets) {
+    INFO(std::string(kernels->name));
+    check(*kernels);
+  }
 }
 
 // Evenly spread below 2^bits in magnitude.

@@ -1,0 +1,99 @@
+// simd/kernel_check_test.cpp: which kernel set is chosen.
+#include "simd/kernel_check.h"
+
+#include <doctest/doctest.h>
+
+#include <tuple>
+
+#include "simd/kernels_testing.h"
+
+namespace nf::testing {
+namespace {
+
+constexpr CpuFeatures kEveryFeature = UINT32_MAX;
+
+// The fastest that this CPU runs.
+const Kernels& sound() { return *runnable_kernel_sets().front(); }
+
+bool is_passed_over(const Kernels& faulty, const Kernels& next) {
+  const Kernels* sets[] = {&faulty, &next};
+  return &first_sound_kernels(sets, kEveryFeature) == &next;
+}
+
+TEST_CASE("a set is chosen only if the CPU has it") {
+  CHECK(&best_kernels(0) == &kPortableKernels);
+  const Kernels* found = nullptr;
+  CHECK(find_kernels("Portable", 0, found).ok());
+  CHECK(found == &kPortableKernels);
+  CHECK(find_kernels("fastest", 0, found).code == Code::kBadArgument);
+  for (const Kernels* kernels : all_kernels())
+    CHECK(find_kernels(kernels->name, 0, found).ok() == (kernels->needs == 0));
+}
+
+TEST_CASE("every set passes its check, and the fastest is chosen") {
+  for_each_kernel_set([](const Kernels& kernels) { CHECK(!is_passed_over(Kernels(kernels), kPortableKernels)); });
+  CHECK(&best_kernels(detect_cpu()) == runnable_kernel_sets().front());
+}
+
+template <Form Spoiled, uint32_t Tokens>
+void multiply_wrongly(const Product& product) {
+  sound().multiply(product);
+  if (product.inputs->form == Spoiled && product.tokens == Tokens) ++product.out[Tokens * product.stride - 1];
+}
+
+template <size_t Codes>
+void attend_wrongly(const Attention& attention) {
+  sound().attend[Codes](attention);
+  ++attention.queries[attention.count - 1].out[0];
+}
+
+// Calls the sound kernel, and then flips the lowest bit of its result, or of the first value of argument `Output`.
+template <auto Member, size_t Output = 0>
+bool flip_is_caught() {
+  Kernels faulty = sound();
+  faulty.*Member = [](auto... arguments) {
+    if constexpr (std::is_void_v<decltype((sound().*Member)(arguments...))>) {
+      (sound().*Member)(arguments...);
+      *std::get<Output>(std::tuple(arguments...)) ^= 1;
+    } else {
+      return (sound().*Member)(arguments...) ^ 1;
+    }
+  };
+  return is_passed_over(faulty, sound());
+}
+
+TEST_CASE("a set with one wrong bit in any kernel is passed over") {
+  if (&sound() == &kPortableKernels) {
+    MESSAGE("skipped: this CPU has only the portable kernels");
+    return;
+  }
+  REQUIRE(!is_passed_over(Kernels(sound()), sound()));
+  for (const auto multiply :
+       {multiply_wrongly<Form::kBytes, 1>, multiply_wrongly<Form::kBytes, 2>, multiply_wrongly<Form::kWords, 1>,
+        multiply_wrongly<Form::kWords, 2>, multiply_wrongly<Form::kWordLimbs, 1>, multiply_wrongly<Form::kWordLimbs, 2>,
+        multiply_wrongly<Form::kLongs, 1>, multiply_wrongly<Form::kLongs, 2>, multiply_wrongly<Form::kLongLimbs, 1>,
+        multiply_wrongly<Form::kLongLimbs, 2>}) {
+    Kernels faulty = sound();
+    faulty.multiply = multiply;
+    CHECK(is_passed_over(faulty, sound()));
+  }
+  for (size_t codes = 0; codes < 2; ++codes) {
+    Kernels faulty = sound();
+    faulty.attend[codes] = codes == 0 ? attend_wrongly<0> : attend_wrongly<1>;
+    CHECK(is_passed_over(faulty, sound()));
+  }
+  CHECK(flip_is_caught<&Kernels::magnitudes>());
+  CHECK(flip_is_caught<&Kernels::add>());
+  CHECK(flip_is_caught<&Kernels::multiply_each>());
+  CHECK(flip_is_caught<&Kernels::scale>());
+  CHECK(flip_is_caught<&Kernels::normalise, 4>());
+  CHECK(flip_is_caught<&Kernels::rotate>());
+  CHECK(flip_is_caught<&Kernels::activate, 1>());
+  CHECK(flip_is_caught<&Kernels::decode_floats, 1>());
+  CHECK(flip_is_caught<&Kernels::narrow, 1>());
+  CHECK(flip_is_caught<&Kernels::largest>());
+  CHECK(flip_is_caught<&Kernels::find>());
+}
+
+}  // namespace
+}  // namespace nf::testing
