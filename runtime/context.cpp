@@ -10,9 +10,7 @@ constexpr uint32_t kMaxWorkers = 1024;
 }  // namespace
 
 Status Context::plan(const Model& model, const ContextOptions& options, Arena& arena) {
-  tokens_ = {};
-  size_ = 0;
-  forget_from(0);
+  *this = {};
   const Config& config = model.config;
   if (config.architecture == nullptr) return {Code::kBadArgument, "the model was not planned"};
   if (options.mode > Mode::kHybrid) return {Code::kBadArgument, "there is no such mode"};

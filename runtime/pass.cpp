@@ -14,8 +14,6 @@ void Pass::plan(const Setup& setup, Arena& arena) {
   kernels_ = &setup.kernels;
   executor_ = setup.executor;
   observer_ = setup.observer;
-  listener_ = {};
-  eight_bit_products_ = 0;
   if (observed() || executor_.parallel_for == nullptr || executor_.workers <= 1) executor_ = {.poll = executor_.poll};
 
   rows_ = arena.take<Row>(setup.batch);
