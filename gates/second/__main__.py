@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .cases import CASES, END_TOKENS, Case
+from .cases import CASES, Case
 from .check_values import missing_from_page
 from .container import File
 from .edits import edited
@@ -21,10 +21,17 @@ def write_model(program: Program, path: Path, case: Case) -> Model:
     return Model(File(path.read_bytes()))
 
 
+def end_tokens(model: Model) -> set[int]:
+    """Those of a seeded vocabulary, which has one at most."""
+    texts = model.file.metadata["tokenizer.ggml.tokens"]
+    assert isinstance(texts, list)
+    return {token for token, text in enumerate(texts) if text == "</s>"}
+
+
 def differences(program: Program, path: Path, case: Case, model: Model, version: int) -> list[str]:
     found = []
     for job in case.jobs:
-        expected, actual = generate(model, job, END_TOKENS, version), program.run(path, job)
+        expected, actual = generate(model, job, end_tokens(model), version), program.run(path, job)
         if expected != actual or isinstance(actual, Refusal) != case.refused:
             found.append(f"{case.name}, {job.mode.name}, {job.options}\n  page:    {expected}\n  program: {actual}")
     return found

@@ -1,14 +1,14 @@
 """The models and runs to compare. Between them they reach every formula of the page."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 
-from .edits import Edit, noise
+from .edits import Double, Edit, copy, fused_qkv, noise, settings, zeros
 from .generate import Job
 from .graph import HYBRID, LOSSLESS, W8A8
 from .sampling import Options
 from .weights import TYPES
 
-END_TOKENS = {2}  # of a seeded vocabulary
 TINY = "--layers 2 --width 32 --hidden 64 --heads 2 --kv-heads 1 --head-size 16 --vocabulary 48 --context 128"
 
 
@@ -21,6 +21,7 @@ def in_each_mode(length: int, count: int) -> tuple[Job, ...]:
 
 
 SHORT = in_each_mode(3, 4)
+ONCE = in_each_mode(2, 1)[:1]
 LONG = in_each_mode(30, 8)  # past one chunk
 
 
@@ -40,6 +41,20 @@ class Case:
 LLAMA = "--arch llama"
 GEMMA = "--arch gemma3"
 GPT2 = "--arch gpt2 --kv-heads 2"
+COSMOS = "--arch cosmos --kv-heads 2 --state-size 6"
+EXPERTS = "--experts 6 --experts-used 2"
+DEEPSEEK = (
+    f"--arch deepseek2 {EXPERTS} --expert-hidden 32 --shared-experts 1 --dense-layers 1 --kv-heads 2"
+    " --latent 32 --query-rank 32 --rotated-size 8"
+)
+GROUPS = "--sigmoid-routing --experts 12 --experts-used 3 --groups 4 --groups-used 2"
+NARROW = "--width 8 --hidden 8 --heads 2 --head-size 2"  # for models of many layers
+NARROW_DEEPSEEK = f"{DEEPSEEK} {NARROW} --expert-hidden 2 --latent 4 --rotated-size 2 --query-rank 0"
+SHORTER_VALUES = (
+    settings({"attention.value_length": 8}),
+    noise("blk.0.attn_v.weight", [32, 8], -6, 0),
+    noise("blk.0.attn_output.weight", [16, 32], -6, 0),
+)
 
 FAMILIES = [
     Case("llama", LLAMA, jobs=LONG),
@@ -47,11 +62,127 @@ FAMILIES = [
         "llama with biases and its own head", f"{LLAMA} --biases --separate-head --heads 4 --kv-heads 2 --head-size 8"
     ),
     Case("qwen2 with a bias on the head", "--arch qwen2 --separate-head", (noise("output.bias", [48], -8, 1),)),
+    Case("llama with a fused attn_qkv", LLAMA, (fused_qkv,)),
+    Case("llama with shorter values than keys", f"{LLAMA} --layers 1", SHORTER_VALUES),
     Case("qwen3", "--arch qwen3 --head-size 32"),
     Case("gemma3 with a window and a cap", f"{GEMMA} --layers 6 --window 3 --soft-cap 3 --width 96 --hidden 32"),
     Case("gemma3 with a window across chunks", f"{GEMMA} --layers 1 --window 20", jobs=LONG),
     Case("gemma3 with biases", f"{GEMMA} --biases"),
+    Case("gemma3 of 62 layers", f"{GEMMA} {NARROW} --layers 62", jobs=ONCE),
     Case("gpt2", GPT2),
+    Case("cosmos", COSMOS, jobs=LONG),
+    Case(
+        "cosmos with a quantised state",
+        f"{COSMOS} --blend 0.7",
+        (copy("blk.0.attn_output.weight", "blk.0.attn_54.weight", 6),),
+    ),
+    Case("qwen3moe", f"--arch qwen3moe {EXPERTS} --expert-hidden 32"),
+    Case("Mixtral", f"{LLAMA} {EXPERTS} --hidden 32"),
+    Case(
+        "Mixtral with a quantised router",
+        f"{LLAMA} {EXPERTS}",
+        (copy("blk.0.attn_q.weight", "blk.0.ffn_gate_inp.weight", 6),),
+    ),
+    Case("deepseek2", DEEPSEEK, jobs=LONG),
+    Case("deepseek2 with a quantised K", f"{DEEPSEEK} --head-size 32 --value-size 16"),
+    Case("deepseek2 in the older layout", f"{DEEPSEEK} --joined-kv --head-size 32 --value-size 16"),
+    Case("deepseek2 with groups", f"{DEEPSEEK} {GROUPS} --fused-experts --shared-experts 0"),
+    Case("deepseek2 with a block that does not run", f"{DEEPSEEK} --query-rank 0 --nextn-layers 1"),
+    Case("deepseek2 of 27 layers", f"{NARROW_DEEPSEEK} --layers 27", (settings({"attention.q_lora_rank": 4}),), ONCE),
+    Case(
+        "deepseek2 of 48 layers and 128,256 tokens",
+        f"{NARROW_DEEPSEEK} --width 2 --layers 48 --vocabulary 128256",
+        (settings({"attention.q_lora_rank": 4}),),
+        ONCE,
+    ),
+    Case(
+        "deepseek2 of 47 layers and 154,880 tokens",
+        f"{NARROW_DEEPSEEK} --width 2 --layers 48 --nextn-layers 1 --vocabulary 154880",
+        (settings({"expert_gating_func": 0}),),
+        ONCE,
+    ),
+]
+
+YARN = "--rope-scaling yarn"
+THIRD = Fraction(1, 3)
+ATTN_FACTOR = settings({"rope.scaling.attn_factor": 4 * THIRD})
+DIVISORS = noise("rope_freqs.weight", [8], 0, 5, signed=False)
+
+SETTINGS = [
+    Case("linear scaling", f"{LLAMA} --rope-scaling linear", (ATTN_FACTOR,)),
+    Case("the older scaling key", LLAMA, (settings({"rope.scale_linear": 10 * THIRD, "rope.freq_base": None}),)),
+    Case("no scaling", f"{LLAMA} --rope-scaling linear", (settings({"rope.scaling.type": "none"}),)),
+    Case("a scaling factor of 0", LLAMA, (settings({"rope.scaling.factor": Fraction(0), "rope.scale_linear": THIRD}),)),
+    Case("more than a turn a position", LLAMA, (settings({"rope.scaling.factor": Fraction(1, 100)}),)),
+    Case("divisors", LLAMA, (DIVISORS,)),
+    Case("part of a head rotates, in adjacent pairs", LLAMA, (settings({"rope.dimension_count": 6}),)),
+    Case("part of a head rotates, in halves", "--arch qwen2", (settings({"rope.dimension_count": 6}),)),
+    Case("YaRN", f"--arch qwen2 {YARN}"),
+    Case(
+        "YaRN with every key",
+        f"{LLAMA} {YARN}",
+        (
+            ATTN_FACTOR,
+            DIVISORS,
+            settings({"rope.freq_base": Double(1000 * THIRD), "rope.scaling.original_context_length": 4096}),
+            settings({"rope.scaling.yarn_beta_fast": 200 * THIRD, "rope.scaling.yarn_beta_slow": THIRD}),
+        ),
+    ),
+    Case(
+        "YaRN below 1",
+        f"{LLAMA} {YARN} --context 32768",
+        (settings({"rope.scaling.factor": THIRD, "rope.scaling.original_context_length": None}),),
+    ),
+    Case(
+        "YaRN beside a window",
+        f"{GEMMA} {YARN} --window 4",
+        (ATTN_FACTOR, DIVISORS, settings({"attention.sliding_window_pattern": 2, "rope.freq_base_swa": 500 * THIRD})),
+    ),
+    Case("a window in every layer", f"{GEMMA} --window 1", (settings({"attention.sliding_window_pattern": 0}),)),
+    Case("a cap outside gemma3", LLAMA, (settings({"final_logit_softcapping": 7 * THIRD}),)),
+    Case("an epsilon in F64", LLAMA, (settings({"attention.layer_norm_rms_epsilon": Double(Fraction(1, 10**5))}),)),
+    Case("deepseek2 with YaRN", f"{DEEPSEEK} {YARN}", (ATTN_FACTOR,)),
+    Case("deepseek2 with a YaRN multiplier", f"{DEEPSEEK} {YARN} --yarn-multiplier 0.0707", (ATTN_FACTOR,)),
+    Case("deepseek2 with divisors", f"{DEEPSEEK} --rotated-size 16", (DIVISORS,)),
+    Case("deepseek2 with a scale", DEEPSEEK, (settings({"expert_weights_scale": 7 * THIRD, "expert_gating_func": 2}),)),
+]
+
+
+def norm_of(name: str, low: int, high: int) -> Edit:
+    return noise(f"blk.0.{name}.weight", [32], low, high)
+
+
+EXTREMES = [
+    *(
+        Case(f"massive outliers in {flags.split()[1]}", f"{flags} --outliers massive")
+        for flags in (LLAMA, GEMMA, GPT2, COSMOS, DEEPSEEK)
+    ),
+    Case("a row of 1024", f"{LLAMA} --layers 1 --hidden 1024"),
+    Case("weights finer than Q24", LLAMA, (noise("blk.0.attn_v.weight", [32, 16], -30, 0),)),
+    Case("large heads", LLAMA, (norm_of("attn_norm", 0, 12),), LONG),
+    Case("small heads", LLAMA, (norm_of("attn_norm", -26, -18),)),
+    Case("a large hidden vector", LLAMA, (norm_of("ffn_norm", 2, 5),)),
+    Case("a faint branch", GEMMA, (norm_of("ffn_norm", -9, -6),)),
+    Case("a strong branch", GEMMA, (norm_of("ffn_norm", 2, 4),)),
+    Case("a large state", COSMOS, (norm_of("attn_norm", 2, 7),)),
+    Case("a large latent", DEEPSEEK, (norm_of("attn_kv_a_norm", 0, 12),)),
+    Case("a sharp softmax router", f"{LLAMA} {EXPERTS}", (noise("blk.0.ffn_gate_inp.weight", [32, 6], 1, 4),)),
+    Case(
+        "a sharp sigmoid router",
+        f"{DEEPSEEK} {GROUPS}",
+        (noise("blk.1.ffn_gate_inp.weight", [32, 12], 1, 4), noise("blk.1.exp_probs_b.bias", [12], 1, 4)),
+    ),
+    Case("tied experts", f"{DEEPSEEK} {GROUPS}", (zeros("blk.1.ffn_gate_inp.weight"), zeros("blk.1.exp_probs_b.bias"))),
+    Case("all zeros", LLAMA, (zeros("token_embd.weight"), settings({"attention.layer_norm_rms_epsilon": Fraction(0)}))),
+    Case("zeros in a layer norm", GPT2, (zeros("token_embd.weight"), zeros("position_embd.weight"))),
+    Case("huge logits under a cap", f"{GEMMA} --soft-cap 30", (noise("output_norm.weight", [32], 8, 19),)),
+    Case("a norm out of range", LLAMA, (norm_of("attn_norm", 19, 21),), refused=True),
+    Case("a hidden vector out of range", LLAMA, (norm_of("ffn_norm", 9, 11),), refused=True),
+    Case("a state out of range", COSMOS, (noise("blk.1.attn_54.weight", [32, 6], 9, 12),), refused=True),
+    Case("the last query out of range", LLAMA, (noise("blk.1.attn_q.weight", [32, 32], 18, 21),), refused=True),
+    Case("the last branch out of range", LLAMA, (noise("blk.1.ffn_down.weight", [64, 32], 18, 21),), refused=True),
+    Case("the last K out of range", DEEPSEEK, (noise("blk.1.attn_k_b.weight", [16, 32, 2], 19, 22),), refused=True),
+    Case("a logit out of range", LLAMA, (noise("output_norm.weight", [32], 10, 14),), refused=True),
 ]
 
 TENSOR_TYPES = [
@@ -73,8 +204,18 @@ SAMPLING = [
             Job(HYBRID, prompt(2), 12, Options(1700001, 20, 950000, 20000, 1100000, seed=4)),
             Job(W8A8, [*range(3, 19), *[1] * 48], 16, Options(temperature=2000000, repeat_penalty=200000)),
             Job(LOSSLESS, prompt(2), 60, Options(temperature=50000000, seed=1, ignore_eos=False)),
+            Job(LOSSLESS, prompt(2), 8, Options(temperature=1, repeat_penalty=1)),
+        ),
+    ),
+    Case(
+        "sampling among ties",
+        f"{LLAMA} --layers 1 --heads 1",
+        (zeros("output_norm.weight"),),
+        (
+            Job(LOSSLESS, prompt(2), 2, Options()),
+            Job(LOSSLESS, prompt(2), 12, Options(temperature=1000000, top_k=10, top_p=500000, min_p=1000000)),
         ),
     ),
 ]
 
-CASES = FAMILIES + TENSOR_TYPES + SAMPLING
+CASES = FAMILIES + SETTINGS + EXTREMES + TENSOR_TYPES + SAMPLING

@@ -73,6 +73,24 @@ def noise(name: str, shape: list[int], low: int, high: int, signed: bool = True)
     return edit
 
 
+def copy(source: str, target: str, rows: int) -> Edit:
+    """Makes the target a matrix of the source's first rows, in the source's type."""
+
+    def edit(file: File) -> None:
+        tensor = file.tensors[source]
+        size = len(tensor.data) // tensor.shape[1] * rows
+        file.tensors[target] = Tensor([tensor.shape[0], rows], tensor.type_id, tensor.data[:size])
+
+    return edit
+
+
+def fused_qkv(file: File) -> None:
+    """Joins the first layer's three matrices."""
+    q, k, v = (file.tensors.pop(f"blk.0.attn_{part}.weight") for part in "qkv")
+    shape = [q.shape[0], q.shape[1] + k.shape[1] + v.shape[1]]
+    file.tensors["blk.0.attn_qkv.weight"] = Tensor(shape, q.type_id, q.data + k.data + v.data)
+
+
 def zeros(name: str) -> Edit:
     def edit(file: File) -> None:
         file.tensors[name].data = bytes(len(file.tensors[name].data))

@@ -37,7 +37,7 @@ def generate(model: Model, job: Job, end_tokens: set[int], version: int) -> Resu
     for _ in range(job.count):
         try:
             for position in range(context.position, len(tokens)):
-                head_input = context.feed(tokens[position], generated=position >= len(job.prompt))
+                head_input = context.feed(tokens[position], position >= len(job.prompt), position == len(tokens) - 1)
             logits = head(model, head_input)
         except OutOfRange:
             return Refusal(position)

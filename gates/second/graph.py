@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from .attention import CACHE_16, CACHE_32, Cache, Entry
 from .curves import tanh
 from .elementary import exp2, factor, log2, reciprocal
+from .feed_forward import dense_branch, expert_branch
+from .heads import latent_heads, ordinary_heads
 from .layer import Layer, named_norm
 from .model import Model
-from .notation import R, Vector, activation, scaled, within
+from .notation import R, Vector, activation, add, scaled, within
 from .products import dot
 
 
@@ -31,15 +33,26 @@ class Context:
         self.position = 0
         self.entries: list[dict[str, list[Entry]]] = [{} for _ in range(model.layers)]
 
-    def feed(self, token: int, generated: bool) -> Vector:
-        """Runs the next position, and returns its head_input."""
-        fast = self.mode.fast_generated if generated else self.mode.fast_prompt
-        x = embedding(self.model, token, self.position)
-        for index, entries in enumerate(self.entries):
-            x = Layer(self.model, index, self.mode.cache, entries, self.position, fast).run(x)
-        head_input = named_norm(self.model, "output_norm", x)
+    def feed(self, token: int, generated: bool, want_logits: bool) -> Vector:
+        """Runs the next position, and returns its head_input if its logits are wanted."""
+        model, position = self.model, self.position
         self.position += 1
-        return head_input
+        fast = self.mode.fast_generated if generated else self.mode.fast_prompt
+        x = embedding(model, token, position)
+        for index, entries in enumerate(self.entries):
+            layer = Layer(model, index, self.mode.cache, entries, position, fast)
+            h = layer.norm("attn_norm", x)
+            heads = latent_heads(layer, h) if model.family == "deepseek2" else ordinary_heads(layer, h)
+            if index == model.layers - 1 and not want_logits:
+                return []
+            branch = layer.linear("attn_output", [value for head in heads for value in head])
+            if model.family == "gemma3":
+                branch = layer.norm("post_attention_norm", branch)
+            x = add(x, branch)
+
+            h = layer.norm("ffn_norm", x)
+            x = add(x, expert_branch(layer, h) if model.has_experts(index) else dense_branch(layer, h))
+        return named_norm(model, "output_norm", x)
 
 
 def embedding(model: Model, token: int, position: int) -> Vector:

@@ -1,16 +1,15 @@
 """What a file means: its settings with their defaults, and its tensors as integers."""
 
-from dataclasses import replace
 from fractions import Fraction
 
 from .attention import score_scale
 from .container import File
 from .curves import ERF, GELU, SILU
 from .elementary import ln, times
-from .experts import Routing
 from .notation import Real, Vector, pieces, rounded
 from .products import Matrix
 from .rotation import Rotation, Yarn, speeds, yarn_amplitude
+from .routing import Routing
 from .weights import TYPES
 
 FAMILIES = ("llama", "qwen2", "qwen3", "qwen3moe", "gemma3", "gpt2", "cosmos", "deepseek2")
@@ -117,16 +116,13 @@ class Model:
         return self.family in ("llama", "qwen3moe", "deepseek2") and self.count("expert_count", 0) > 0
 
     def routing(self) -> Routing:
-        routing = Routing(
-            self.count("expert_used_count"),
-            self.count("expert_group_count", 1),
-            self.count("expert_group_used_count", 1),
-        )
         if self.family != "deepseek2":
-            return routing
+            return Routing(self.count("expert_used_count"))
         default = 2 if self.layers in (47, 48) and self.vocabulary == 154880 else 1
-        return replace(
-            routing,
+        return Routing(
+            used=self.count("expert_used_count"),
+            groups=self.count("expert_group_count", 1),
+            groups_used=self.count("expert_group_used_count", 1),
             sigmoid=(self.count("expert_gating_func", 0) or default) == 2,
             normalised=self.count("expert_weights_norm", 0) != 0,
             scale=self.real("expert_weights_scale", 0) or 1,
