@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from fractions import Fraction
 
-from .edits import Double, Edit, copy, fused_qkv, noise, settings, zeros
+from .edits import Double, Edit, copy, fused_qkv, noise, overwrite, settings, zeros
 from .generate import Job
 from .graph import HYBRID, LOSSLESS, W8A8
 from .sampling import Options
@@ -97,7 +97,7 @@ FAMILIES = [
     ),
     Case(
         "deepseek2 of 47 layers and 154,880 tokens",
-        f"{NARROW_DEEPSEEK} --width 2 --layers 48 --nextn-layers 1 --vocabulary 154880",
+        f"{NARROW_DEEPSEEK} --width 2 --layers 47 --nextn-layers 2 --vocabulary 154880",
         (settings({"expert_gating_func": 0}),),
         ONCE,
     ),
@@ -152,6 +152,8 @@ def norm_of(name: str, low: int, high: int) -> Edit:
     return noise(f"blk.0.{name}.weight", [32], low, high)
 
 
+HUGE_VALUES = (noise("blk.0.attn_v.weight", [32, 16], 15, 18), noise("blk.0.attn_output.weight", [32, 32], -12, -8))
+
 EXTREMES = [
     *(
         Case(f"massive outliers in {flags.split()[1]}", f"{flags} --outliers massive")
@@ -159,6 +161,38 @@ EXTREMES = [
     ),
     Case("a row of 1024", f"{LLAMA} --layers 1 --hidden 1024"),
     Case("weights finer than Q24", LLAMA, (noise("blk.0.attn_v.weight", [32, 16], -30, 0),)),
+    Case(
+        "MXFP4 finer than Q24", f"{LLAMA} --type mxfp4", (overwrite("blk.0.ffn_down.weight", slice(0, None, 17), 102),)
+    ),
+    Case(
+        "ties in the 8-bit rule",
+        f"{GPT2} --layers 1",
+        (zeros("blk.0.ffn_up.weight"), overwrite("blk.0.ffn_up.bias", slice(None), 0x3F)),
+    ),
+    Case(
+        "a faint chunk of huge values",
+        f"{LLAMA} --layers 1",
+        (*HUGE_VALUES, noise("blk.0.attn_q.weight", [32, 32], -2, 2)),
+        LONG,
+    ),
+    Case(
+        "a tiny value in the chunk after a huge one",
+        f"{GEMMA} --layers 1 --biases --window 2",
+        (
+            *HUGE_VALUES,
+            overwrite("blk.0.attn_v.weight", slice(32 * 4, None), 0),  # only a head's first value stays huge,
+            overwrite("blk.0.attn_output.weight", slice(3, None, 16 * 4), 0),  # and nothing reads it
+            overwrite("token_embd.weight", slice(34), 0),  # token 0, whose value is then the bias
+            noise("blk.0.attn_v.bias", [16], -16, -14),
+            zeros("blk.0.attn_q_norm.weight"),
+        ),
+        tuple(Job(W8A8, [*prompt(31), token, 0], 1, Options()) for token in (3, 4, 5)),
+    ),
+    Case(
+        "a long latent",
+        f"{DEEPSEEK} --layers 1 --latent 512 --outliers none",
+        (noise("blk.0.attn_kv_a_norm.weight", [512], 6, 7),),
+    ),
     Case("large heads", LLAMA, (norm_of("attn_norm", 0, 12),), LONG),
     Case("small heads", LLAMA, (norm_of("attn_norm", -26, -18),)),
     Case("a large hidden vector", LLAMA, (norm_of("ffn_norm", 2, 5),)),
@@ -202,9 +236,9 @@ SAMPLING = [
             Job(LOSSLESS, prompt(2), 12, Options(temperature=5000000, top_p=700000, seed=2)),
             Job(LOSSLESS, prompt(2), 12, Options(temperature=5000000, min_p=100000, seed=3)),
             Job(HYBRID, prompt(2), 12, Options(1700001, 20, 950000, 20000, 1100000, seed=4)),
-            Job(W8A8, [*range(3, 19), *[1] * 48], 16, Options(temperature=2000000, repeat_penalty=200000)),
+            Job(W8A8, [*range(48), *[1] * 16], 16, Options(repeat_penalty=100000000)),
             Job(LOSSLESS, prompt(2), 60, Options(temperature=50000000, seed=1, ignore_eos=False)),
-            Job(LOSSLESS, prompt(2), 8, Options(temperature=1, repeat_penalty=1)),
+            Job(LOSSLESS, prompt(20), 8, Options(temperature=1, repeat_penalty=1)),
         ),
     ),
     Case(

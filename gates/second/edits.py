@@ -91,11 +91,17 @@ def fused_qkv(file: File) -> None:
     file.tensors["blk.0.attn_qkv.weight"] = Tensor(shape, q.type_id, q.data + k.data + v.data)
 
 
-def zeros(name: str) -> Edit:
+def overwrite(name: str, where: slice, byte: int) -> Edit:
     def edit(file: File) -> None:
-        file.tensors[name].data = bytes(len(file.tensors[name].data))
+        data = bytearray(file.tensors[name].data)
+        data[where] = [byte] * len(data[where])
+        file.tensors[name].data = bytes(data)
 
     return edit
+
+
+def zeros(name: str) -> Edit:
+    return overwrite(name, slice(None), 0)
 
 
 def padded(data: bytes) -> bytes:

@@ -41,7 +41,7 @@ def eight_bit(x: Vector) -> Vector:
     y = [value >> d for value in x]
 
     order = sorted(range(len(y)), key=lambda i: (-(abs(y[i]) >> 5), i % 32, i))
-    exact = [i for i in order[: 8 if len(x) >= 1024 else 4] if abs(y[i]) >= 32]
+    exact = order[: 8 if len(x) >= 1024 else 4]
 
     rest = [0 if i in exact else value for i, value in enumerate(y)]
     s = max(width(rest) - 17, 0)
