@@ -165,7 +165,7 @@ TEST_CASE("what a file leaves out follows from its sizes") {
   Recipe with_nextn = lite;
   with_nextn.nextn_layers = 1;
   CHECK(logits_of(EditedFile(with_nextn).set_count("deepseek2.attention.q_lora_rank", 1536)) ==
-        logits_of(EditedFile(lite)));
+        logits_of(EditedFile(with_nextn)));
   const Recipe qwen{.architecture = "qwen3moe", .hidden = 64};
   CHECK(logits_of(EditedFile(qwen).erase("qwen3moe.expert_feed_forward_length")) == logits_of(EditedFile(qwen)));
 
