@@ -8,6 +8,7 @@ whose speed drifts favours neither. Run it with nothing else running.
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -152,7 +153,7 @@ def time_peer_batch(options: argparse.Namespace, model: Path) -> Speeds:
     flags = ["-c", context, "-npp", options.depth, "-ntg", options.generated, "-npl", options.parallel]
     program = options.llama_bench.with_name("llama-batched-bench")
     text = output_of([program, "-m", model, "-t", options.threads, *flags, "--output-format", "jsonl"])
-    return {"decode": json.loads(text[text.index("{") : text.index("}") + 1])["speed_tg"]}
+    return {"decode": float(re.findall(r'"speed_tg": ([0-9.]+)', text)[0])}  # with no prompt, its line is not JSON
 
 
 def time_batch(mode: str, sequences: int, options: argparse.Namespace, model: Path) -> Speeds:
