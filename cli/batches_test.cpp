@@ -195,7 +195,8 @@ TEST_CASE("the example for many prompts prints what the program does for each") 
   const Shell shell;
   std::string expected;
   for (const std::string prompt : {"one", "a-longer-second"}) {
-    expected += prompt + shell.done((kRun + "-n 32 -p ").append(prompt)).out;
+    expected += prompt;
+    expected += shell.done((kRun + "-n 32 -p ").append(prompt)).out;
   }
   CHECK(shell.done("'" NOFLOAT_MANY_PROMPTS "' m.gguf one a-longer-second").out == expected);
 }

@@ -44,7 +44,7 @@ nf_context_options Scheduler::options_for(const Request& request, bool runs_alon
   return options;
 }
 
-void Scheduler::add(Request request, Callbacks callbacks) {
+void Scheduler::add(Request request, const Callbacks& callbacks) {
   while (full()) step();
   std::list<Job> added;  // the core keeps pointers into a job, so it never moves
   try {

@@ -54,7 +54,7 @@ class Scheduler {
   bool idle() const { return jobs_.empty(); }
   bool full() const { return jobs_.size() >= parallel_; }
   // Steps until there is room, and then starts the request.
-  void add(Request request, Callbacks callbacks);
+  void add(Request request, const Callbacks& callbacks);
   // Gives each request that is running at least one token.
   void step();
   void finish();

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "host/session_testing.h"
+#include "runtime/fragile_model_testing.h"
 
 namespace nf {
 namespace {
@@ -48,6 +49,7 @@ TEST_CASE("each request ends as it would alone, in every mode and any company") 
   for (const int32_t mode : {NF_LOSSLESS, NF_W8A8, NF_HYBRID}) {
     const nf_context_options limits = context_options(mode, 300, 64);
     std::vector<Result> expected;
+    expected.reserve(requests.size());
     for (const Request& request : requests) expected.push_back(alone(model.handle(), limits, request));
     for (const uint32_t parallel : {1U, 3U, 20U}) {
       Scheduler scheduler(model.handle(), limits, parallel);
@@ -98,6 +100,27 @@ TEST_CASE("a request that cannot start or go on fails alone") {
   }
   scheduler.finish();
   for (const auto& named : outcomes) CHECK_MESSAGE(named.second.find(named.first) != std::string::npos, named.second);
+}
+
+TEST_CASE("a request that leaves the range fails with that code, and its neighbours end as they would alone") {
+  const ModelOnDisk disk(fragile_model());
+  const LoadedModel model(disk.path());
+  const nf_context_options limits = context_options(NF_LOSSLESS, 32, 32);
+  Scheduler scheduler(model.handle(), limits, 8);
+  const Request sound{.prompt = {1, 5, 9}, .count = 1};
+  const Digest expected = alone(model.handle(), limits, sound).digest;
+  int same = 0;
+  int out_of_range = 0;
+  const Scheduler::Callbacks count{
+      [&](const Completion& done) { same += done.session.sequence().digest() == expected ? 1 : 0; },
+      [&](const Error& error) { out_of_range += error.code() == Code::kOutOfRange ? 1 : 0; }};
+  for (const Token fragile : {kFailsInEmbedding, kFailsInLayer1, kFailsInHead}) {
+    scheduler.add(sound, count);
+    scheduler.add({.prompt = {1, fragile}, .count = 1}, count);
+  }
+  scheduler.finish();
+  CHECK(same == 3);
+  CHECK(out_of_range == 3);
 }
 
 }  // namespace
