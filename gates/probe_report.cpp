@@ -55,7 +55,7 @@ void plot_kind(Page& page, const Probe& probe, std::string_view kind) {
 }  // namespace
 
 std::string ProbeReport::summary() const {
-  const std::string counted = std::to_string(probe.positions.size()) + " positions";
+  std::string counted = std::to_string(probe.positions.size()) + " positions";
   const Probed* highest = nullptr;
   for (const Probed& probed : probe.vectors) {
     if (probed.site.step == Step::kFeedForwardResidual) continue;
