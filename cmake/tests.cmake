@@ -56,5 +56,7 @@ if(TARGET cli_test)
     NOFLOAT_MANY_PROMPTS="$<TARGET_FILE:many_prompts>")
   set_property(SOURCE cli/suite_test.cpp PROPERTY COMPILE_DEFINITIONS
     NOFLOAT_SUITE_EXAMPLE="${PROJECT_SOURCE_DIR}/examples/suite")
+  set_property(SOURCE cli/fixtures_test.cpp PROPERTY COMPILE_DEFINITIONS
+    NOFLOAT_FIXTURES="${PROJECT_SOURCE_DIR}/cli/fixtures")
   target_compile_definitions(cli_test PRIVATE NOFLOAT_PROGRAM="$<TARGET_FILE:nofloat_cli>")
 endif()

@@ -6,7 +6,8 @@
 
 namespace nf {
 
-inline constexpr uint32_t kArithmeticVersion = 0;
+// docs/arithmetic.md defines it, and it is frozen: stored receipts, golden runs and states depend on every bit.
+inline constexpr uint32_t kArithmeticVersion = 1;
 
 enum class Mode : uint8_t { kLossless, kW8a8, kHybrid };
 inline constexpr const char* kModeNames[] = {"lossless", "w8a8", "hybrid"};
