@@ -5,8 +5,9 @@
 Each case is a seeded checkpoint, with GPT-2's tokenizer because convert_hf_to_gguf.py takes only those it knows.
 llama-quantize makes Q8_0 and Q2_K files of it, and `nofloat gate peer` judges what llama-perplexity computes.
 
-On a quantised file llama.cpp rounds its activations to 8 bits, which now and then changes a token's experts. So it also
-runs its own F32 unpacking of that file, where the agreement must be close. Needs torch, transformers and gguf.
+On a quantised file llama.cpp rounds its activations to 8 bits, which now and then changes a token's experts. That error
+is its own, so it is printed in brackets and not judged. What is judged is llama.cpp on its own exact unpacking of the
+file to F32, against nofloat on the packed file. Needs torch, transformers and gguf.
 """
 
 import argparse
@@ -27,12 +28,14 @@ from seeded_checkpoints import (
     V3_FLAGS,
     Case,
     call,
-    joined_tensors,
+    fuse_experts,
+    join_keys_and_values,
+    read_tensors,
     seeded_model,
 )
 
 CHUNKS = 4
-MAX_KL_IN_FLOATS, MAX_KL_QUANTISED = 1e-6, 1e-2
+MAX_KL = 1e-7  # the 16-bit codes of a base file alone cost about 2e-9
 OLDER, FUSED = "in the older layout", "with fused experts"
 CASES = [
     Case("Mixtral", "mixtral"),
@@ -45,8 +48,8 @@ CASES = [
 ]
 
 
-def rewrite(source: Path, target: Path, older: bool) -> None:
-    """Copies an F32 deepseek2 file, perhaps into the layout that the converter used to write.
+def rewrite(source: Path, target: Path, case: Case) -> None:
+    """Copies an F32 deepseek2 file, into a layout that llama.cpp runs but its converter does not write.
 
     It also states a lite model's query rank of 0, which llama.cpp assumes only with 26 or 27 layers.
     """
@@ -54,9 +57,11 @@ def rewrite(source: Path, target: Path, older: bool) -> None:
     keys = {name: (field.contents(), field.types) for name, field in reader.fields.items() if "GGUF." not in name}
     count = [gguf.GGUFValueType.UINT32]
     keys.setdefault("deepseek2.attention.q_lora_rank", (0, count))
-    tensors = {tensor.name: tensor.data for tensor in reader.tensors}
-    if older:
-        tensors = {name: values.numpy() for name, values in joined_tensors(source).items()}
+    tensors = read_tensors(source)
+    if FUSED in case.name:
+        fuse_experts(tensors)
+    if OLDER in case.name:
+        join_keys_and_values(tensors)
         keys["deepseek2.attention.head_count_kv"] = (HEADS, count)
         for length in ("deepseek2.attention.key_length", "deepseek2.attention.value_length"):
             keys[length] = keys.pop(length + "_mla")
@@ -64,7 +69,7 @@ def rewrite(source: Path, target: Path, older: bool) -> None:
     for name, (value, types) in keys.items():
         writer.add_key_value(name, value, *types)
     for name, values in tensors.items():
-        writer.add_tensor(name, values)
+        writer.add_tensor(name, values.numpy())
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -75,11 +80,11 @@ def convert(arguments: argparse.Namespace, case: Case, folder: Path) -> Path:
     checkpoint, converted = folder / "checkpoint", folder / "converted.gguf"
     seeded_model(arguments.nofloat, case, folder / "seeded.gguf").float().save_pretrained(checkpoint)
     transformers.AutoTokenizer.from_pretrained(arguments.gpt2).save_pretrained(checkpoint)
-    flags = ["--outtype", "f32"] + (["--fuse-gate-up-exps"] if FUSED in case.name else [])
-    call(sys.executable, arguments.source / "convert_hf_to_gguf.py", checkpoint, "--outfile", converted, *flags)
-    if case.architecture != "deepseek2" or (case.model_type == "deepseek_v3" and OLDER not in case.name):
+    flags = ["--outfile", converted, "--outtype", "f32"]
+    call(sys.executable, arguments.source / "convert_hf_to_gguf.py", checkpoint, *flags)
+    if case.architecture != "deepseek2" or case.name == "DeepSeek V3":
         return converted
-    rewrite(converted, folder / "rewritten.gguf", OLDER in case.name)
+    rewrite(converted, folder / "rewritten.gguf", case)
     return folder / "rewritten.gguf"
 
 
@@ -96,14 +101,14 @@ def mean_kl(arguments: argparse.Namespace, ours: Path, theirs: Path) -> float:
 
 def compare(arguments: argparse.Namespace, case: Case, folder: Path) -> bool:
     floats, packed, unpacked = convert(arguments, case, folder), folder / "packed.gguf", folder / "unpacked.gguf"
-    figures = [("F32", mean_kl(arguments, floats, floats), MAX_KL_IN_FLOATS)]
+    judged = [mean_kl(arguments, floats, floats)]
+    listed = f"F32 {judged[0]:.1e}"
     for kind in ("Q8_0", "Q2_K"):
         call(arguments.programs / "llama-quantize", floats, packed, kind, 1)
         call(arguments.programs / "llama-quantize", "--allow-requantize", packed, unpacked, "F32", 1)
-        figures.append((kind, mean_kl(arguments, packed, packed), MAX_KL_QUANTISED))
-        figures.append((f"{kind} unpacked", mean_kl(arguments, packed, unpacked), MAX_KL_IN_FLOATS))
-    passed = all(kl <= bar for _, kl, bar in figures)
-    listed = ", ".join(f"{name} {kl:.1e}" for name, kl, _ in figures)
+        judged.append(mean_kl(arguments, packed, unpacked))
+        listed += f", {kind} {judged[-1]:.1e} ({mean_kl(arguments, packed, packed):.1e})"
+    passed = max(judged) <= MAX_KL
     print(f"{'pass' if passed else 'FAIL'}  {case.name}: {listed}", flush=True)
     return passed
 
@@ -119,8 +124,9 @@ def main() -> int:
     transformers.logging.disable_progress_bar()
     passed = True
     for case in CASES:
-        # K-quants need rows of 256.
+        # K-quants need rows of 256. Seeded outliers would only add to llama.cpp's rounding.
         wide = replace(case, layers=3, head_size=64, vocabulary=50257, width=256, hidden=256, narrow=256)
+        wide.flags += " --outliers none"
         with tempfile.TemporaryDirectory() as folder:
             passed = compare(arguments, wide, Path(folder)) and passed
     return 0 if passed else 1

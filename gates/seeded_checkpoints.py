@@ -177,22 +177,29 @@ def configuration(case: Case) -> transformers.PreTrainedConfig:
     return transformers.AutoConfig.for_model(case.model_type, **(settings | case.config), **common)
 
 
-def joined_tensors(file: Path) -> dict[str, torch.Tensor]:
-    """The tensors of an F32 file, with attn_k_b and attn_v_b as the one matrix that they were made from."""
-    tensors = {tensor.name: torch.tensor(np.array(tensor.data)) for tensor in gguf.GGUFReader(file).tensors}
+def read_tensors(file: Path) -> dict[str, torch.Tensor]:
+    return {tensor.name: torch.tensor(np.array(tensor.data)) for tensor in gguf.GGUFReader(file).tensors}
+
+
+def join_keys_and_values(tensors: dict[str, torch.Tensor]) -> None:
+    """Makes attn_k_b and attn_v_b the one matrix that they came from."""
     for name in [name for name in tensors if "attn_k_b" in name]:
         keys, values = tensors.pop(name), tensors.pop(name.replace("k_b", "v_b"))
         tensors[name.replace("k_b", "kv_b")] = torch.cat([keys.transpose(1, 2), values], dim=1).flatten(0, 1)
-    return tensors
+
+
+def fuse_experts(tensors: dict[str, torch.Tensor]) -> None:
+    for name in [name for name in tensors if "ffn_gate_exps" in name]:
+        gates, ups = tensors.pop(name), tensors.pop(name.replace("gate", "up"))
+        tensors[name.replace("gate", "gate_up")] = torch.cat([gates, ups], dim=1)
 
 
 def checkpoint_weights(case: Case, file: Path) -> dict[str, torch.Tensor]:
     """The file's tensors, with what a converter does to them undone."""
     modules = MODULES | OWN_MODULES.get(case.architecture, {})
-    tensors = joined_tensors(file)
-    for name in [name for name in tensors if "ffn_gate_exps" in name]:
-        gates, ups = tensors.pop(name), tensors.pop(name.replace("gate", "up"))
-        tensors[name.replace("gate", "gate_up")] = torch.cat([gates, ups], dim=1)
+    tensors = read_tensors(file)
+    join_keys_and_values(tensors)
+    fuse_experts(tensors)
     weights = {}
     for name, stored in tensors.items():
         *block, stem, kind = name.split(".")
