@@ -16,6 +16,9 @@ Status check(const Recipe& recipe) {
     return {Code::kBadArgument, "there is no architecture called {name}", recipe.architecture};
   }
   const SeededShape shape(recipe);
+  if (!is_built(shape.architecture) || (!kExpertsBuilt && shape.experts != 0)) {
+    return {Code::kUnsupported, "this build cannot seed such a {name} model", recipe.architecture};
+  }
   const uint64_t sizes[] = {recipe.layers,
                             recipe.width,
                             recipe.hidden,
@@ -106,7 +109,7 @@ Status write_to(const Recipe& recipe, Destination destination) {
 }  // namespace
 
 SeededShape::SeededShape(const Recipe& recipe) : architecture(*architecture_of(recipe)) {
-  const bool latent = architecture.latent_attention;
+  const bool latent = has_latent();
   const bool made_for_experts = latent || architecture.experts == Experts::kAlways;
   experts = recipe.experts == 0 && made_for_experts ? kDefaultExperts : recipe.experts;
   expert_hidden = experts == 0 ? 0 : made_for_experts ? recipe.expert_hidden : recipe.hidden;
@@ -117,10 +120,10 @@ SeededShape::SeededShape(const Recipe& recipe) : architecture(*architecture_of(r
 void put_seeded_keys(Writer& writer, const Recipe& recipe) {
   const SeededShape shape(recipe);
   const Architecture& architecture = shape.architecture;
-  const bool latent = architecture.latent_attention;
+  const bool latent = shape.has_latent();
   const bool rotates = architecture.positions != Positions::kLearned;
   const bool scaled = !recipe.rope_scaling.empty();
-  const uint32_t state_size = architecture.state_attention ? recipe.state_size : 0;
+  const uint32_t state_size = shape.has_states() ? recipe.state_size : 0;
   const bool states_head_size = !latent && (state_size != 0 || recipe.heads * recipe.head_size != recipe.width);
   const Text prefix = recipe.architecture;
   writer.put_text("general.architecture", prefix);

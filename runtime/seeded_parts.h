@@ -18,6 +18,10 @@ inline const Architecture* architecture_of(const Recipe& recipe) {
 struct SeededShape {
   explicit SeededShape(const Recipe& recipe);
 
+  // Firmware that leaves these out of the runtime loses their code here too.
+  bool has_latent() const { return kLatentBuilt && architecture.latent_attention; }
+  bool has_states() const { return kStatesBuilt && architecture.state_attention; }
+
   const Architecture& architecture;
   uint32_t experts;  // 0 for none, and then so is the next
   uint32_t expert_hidden;

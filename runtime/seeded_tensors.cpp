@@ -33,9 +33,9 @@ class Tensors {
                      false);
       put_stream_norm("ffn_norm");
       planted_ = has_outliers();
-      const bool dense = shape_.experts == 0 || (latent() && layer_ < recipe_.dense_layers);
+      const bool dense = !kExpertsBuilt || shape_.experts == 0 || (latent() && layer_ < recipe_.dense_layers);
       dense ? put_feed_forward({"ffn_gate", "ffn_up", "ffn_down"}, recipe_.hidden) : put_experts();
-      if (layer_ >= recipe_.layers) put_next_token_inputs();
+      if (latent() && layer_ >= recipe_.layers) put_next_token_inputs();
     }
     layer_ = -1;
     put_stream_norm("output_norm");
@@ -60,7 +60,7 @@ class Tensors {
   static int rms_bits(uint32_t channels) { return kOutlierBits + rsqrt({period_of(channels), -1}).integer_bits(); }
 
   bool has_outliers() const { return recipe_.outliers != Outliers::kNone; }
-  bool latent() const { return architecture_.latent_attention; }
+  bool latent() const { return shape_.has_latent(); }
   bool all_biased() const { return (recipe_.biases && !latent()) || architecture_.centred_norms; }
 
   // log2 of what a branch adds to the stream's ordinary channels. The later branches together add a fraction of its
@@ -99,7 +99,7 @@ class Tensors {
       put_vector("attn_q_norm", ".weight", recipe_.head_size, kPlainGains);
       put_vector("attn_k_norm", ".weight", recipe_.head_size, kPlainGains);
     }
-    if (architecture_.state_attention) {
+    if (shape_.has_states()) {
       // States of about unit length are near enough for their pattern to weigh other tokens than the latest.
       put_floats("attn_54", {width, recipe_.state_size}, {.size = rsqrt({int64_t{width} * recipe_.state_size, 0})});
       put_vector("attn_gate", ".weight", 1, {Spread::kExact, recipe_.blend});

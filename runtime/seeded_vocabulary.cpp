@@ -69,7 +69,7 @@ void put_seeded_vocabulary(gguf::Writer& writer, const Recipe& recipe) {
     return;
   }
   constexpr uint32_t kNormal = 1, kUnknown = 2, kControl = 3, kByte = 6;
-  const bool characters = architecture_of(recipe)->state_attention;
+  const bool characters = SeededShape(recipe).has_states();
   writer.put_text("tokenizer.ggml.model", characters ? "rwkv" : "llama");
   writer.begin_array("tokenizer.ggml.tokens", ValueType::kString, recipe.vocabulary);
   Speller speller;
