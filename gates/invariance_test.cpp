@@ -87,10 +87,7 @@ TEST_CASE("every form of state attention, experts and latent attention passes in
 }
 
 TEST_CASE("sound kernels pass on every axis in every mode, and each mode has a hash of its own") {
-  std::vector<const Kernels*> kernels;
-  for (const Kernels* set : all_kernels()) {
-    if (runs_on(*set, detect_cpu())) kernels.push_back(set);
-  }
+  const std::vector<const Kernels*> kernels = testing::runnable_kernel_sets();
   Digest previous{};
   for (const Mode mode : kAllModes) {
     const InvarianceReport report = gate(kernels, mode);

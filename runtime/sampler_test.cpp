@@ -10,6 +10,8 @@
 #include <set>
 #include <vector>
 
+#include "simd/kernels_testing.h"
+
 namespace nf {
 namespace {
 
@@ -92,8 +94,8 @@ TEST_CASE("a sampled token is the one that a plain sampler draws, on every kerne
     CHECK(chances[static_cast<size_t>(token)] > 0);
     CHECK(drawn >= before - 1e-6);
     CHECK(drawn <= before + chances[static_cast<size_t>(token)] + 1e-6);
-    for (const Kernels* kernels : all_kernels()) {
-      if (runs_on(*kernels, detect_cpu())) CHECK(pick(row, sampling, history, {}, *kernels) == token);
+    for (const Kernels* kernels : testing::runnable_kernel_sets()) {
+      CHECK(pick(row, sampling, history, {}, *kernels) == token);
     }
   }
 }

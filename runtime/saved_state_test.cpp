@@ -9,6 +9,7 @@
 #include "runtime/checksum.h"
 #include "runtime/model_testing.h"
 #include "runtime/variants_testing.h"
+#include "simd/kernels_testing.h"
 
 namespace nf {
 namespace {
@@ -160,8 +161,7 @@ TEST_CASE("a state at the edge of every limit gives one outcome on every kernel 
         }
       }
       std::vector<std::vector<int32_t>> outcomes;
-      for (const Kernels* kernels : all_kernels()) {
-        if (!runs_on(*kernels, detect_cpu())) continue;
+      for (const Kernels* kernels : testing::runnable_kernel_sets()) {
         TestContext context(model, {.mode = mode, .capacity = kTokens, .kernels = kernels});
         check(restore(context, resealed(state)));
         Span<const int32_t> row;
