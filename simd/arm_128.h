@@ -38,9 +38,25 @@ struct ArmVectors : Vectors<Isa, 16>, WideChains {
     return {vmlal_s16(sum.low, vget_low_s16(as<int16x8_t>(a)), vget_low_s16(as<int16x8_t>(b))),
             vmlal_high_s16(sum.high, as<int16x8_t>(a), as<int16x8_t>(b))};
   }
-  NF_INLINE static I32 cell(const void* cells, uint32_t index) {
-    return broadcast<I32>(load<I32>(static_cast<const I32*>(cells) + index / 4)[index % 4]);
+
+  // A multiply can pick its cell from a vector of four, given a lane that is constant once the loops are unrolled.
+  struct Cell {
+    I32 four;
+    uint32_t lane;
+
+    // Returns use(Constant<lane>).
+    template <class Use>
+    NF_INLINE I32 pick(Use use) const {
+      if (lane < 2) return lane == 0 ? use(Constant<0>{}) : use(Constant<1>{});
+      return lane == 2 ? use(Constant<2>{}) : use(Constant<3>{});
+    }
+  };
+  NF_INLINE static Cell cell(const void* cells, uint32_t index) {
+    I32 four = load<I32>(static_cast<const uint8_t*>(cells) + index / 4 * sizeof(I32));
+    pin(four);  // or the compiler may load each cell apart
+    return {four, index % 4};
   }
+
   // Adds the products of the first two lanes to one total, and of the last two to the other.
   NF_INLINE static void add_products(U64& first, U64& second, I32 a, I32 b) {
     first = as<U64>(vmlal_s32(as<int64x2_t>(first), vget_low_s32(a), vget_low_s32(b)));

@@ -72,6 +72,9 @@ struct Vectors {
   NF_INLINE static I32 cell(const void* cells, uint32_t index) {
     return broadcast<I32>(load<int32_t>(static_cast<const uint8_t*>(cells) + size_t{4} * index));
   }
+  // Pairs of 16-bit codes, in and out of the order in which dot_words takes them with a cell.
+  NF_INLINE static I32 to_panel(I32 words) { return words; }
+  NF_INLINE static I32 from_panel(I32 words) { return words; }
 };
 
 // NEON widens the halves of a vector, and adds adjacent lanes. x86 widens the even lanes.

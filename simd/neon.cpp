@@ -19,6 +19,26 @@ struct Neon : ArmVectors<Neon> {
     chain.high += vmull_high_s8(as<int8x16_t>(codes), as<int8x16_t>(inputs));
     return chain;
   }
+  NF_INLINE static ByteSums dot_bytes(ByteSums chain, I32 codes, Cell inputs) {
+    return dot_bytes(chain, codes, broadcast<I32>(inputs.four[inputs.lane]));
+  }
+
+  // A panel holds the first word of every lane and then the second, so that each half meets one value of a cell.
+  NF_INLINE static I32 to_panel(I32 words) {
+    return as<I32>(__builtin_shufflevector(as<int16x8_t>(words), int16x8_t{}, 0, 2, 4, 6, 1, 3, 5, 7));
+  }
+  NF_INLINE static I32 from_panel(I32 words) {
+    return as<I32>(__builtin_shufflevector(as<int16x8_t>(words), int16x8_t{}, 0, 4, 1, 5, 2, 6, 3, 7));
+  }
+  using ArmVectors::dot_words;
+  NF_INLINE static I32 dot_words(I32 sum, I32 panel, Cell inputs) {
+    return inputs.pick([&]<class Place>(Place) NF_INLINE_LAMBDA {
+      const auto codes = as<int16x8_t>(panel);
+      const auto values = as<int16x8_t>(inputs.four);
+      sum = vmlal_laneq_s16(sum, vget_low_s16(codes), values, 2 * Place::kValue);
+      return vmlal_high_laneq_s16(sum, codes, values, 2 * Place::kValue + 1);
+    });
+  }
 };
 
 }  // namespace

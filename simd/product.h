@@ -127,7 +127,8 @@ class Products {
     constexpr uint32_t kSliceBytes = divide_up(kRows * Type::kBytes * Slice::kValues, Type::kValues);
     auto ahead = reinterpret_cast<uintptr_t>(start) + kRows * row_bytes + kPrefetchLead;
     uint32_t at = 0;
-    const auto next = [&](const Slice& slice) {
+    // With `use` behind one more reference, GCC for Arm keeps all that it captures in memory.
+    const auto next = [&, use](const Slice& slice) {
       prefetch(ahead, kSliceBytes);
       ahead += kSliceBytes;
       use(slice, at);

@@ -64,7 +64,8 @@ struct CodeSlice {
     NF_UNROLL
     for (uint32_t i = 0; i < Values / PerVector; ++i) {
       const I32 four = as<I32>(group.codes[i * PerVector / 4]);
-      codes[i] = PerVector == 4 ? bytes_less(four, centre) : as<I32>(as<I16>(words(four, i % 2)) - centre);
+      codes[i] =
+          PerVector == 4 ? bytes_less(four, centre) : Isa::to_panel(as<I32>(as<I16>(words(four, i % 2)) - centre));
     }
     scale = group.scale;
     if constexpr (Corrects == Correction::kOffset) offset = group.offset;
@@ -89,13 +90,12 @@ struct CodeSlice {
     if constexpr (Corrects == Correction::kOffset) total.add_each(offset, input_sum);
   }
 
-  template <class Slice, class Sums, class Block, uint32_t R, uint32_t C>
-  NF_INLINE static void fold_all(const Slice* slices, const Sums (&sums)[C][R], const Block* const (&blocks)[C],
+  template <class Slice, class Block, uint32_t R, uint32_t C>
+  NF_INLINE static void fold_all(const Slice* slices, const I32 (&sums)[C][R], const Block* const (&blocks)[C],
                                  uint32_t at, int zero_bits, Totals<Isa> (&totals)[C][R]) {
     NF_UNROLL
     for (uint32_t i = 0; i < C * R; ++i) {
-      slices[i % R].fold(closed(sums[i / R][i % R]), blocks[i / R]->sums[sum_index(at)], zero_bits,
-                         totals[i / R][i % R]);
+      slices[i % R].fold(sums[i / R][i % R], blocks[i / R]->sums[sum_index(at)], zero_bits, totals[i / R][i % R]);
     }
   }
 
@@ -161,7 +161,8 @@ struct WordSlice : CodeSlice<Isa, Values, 2, Corrects> {
   using Block = WordBlock;
 
   NF_INLINE I32 weight(uint32_t index, int zero_bits) const {
-    return this->weight_of(this->codes[index / 4 * 2 + index % 2] << (index % 4 < 2 ? 16 : 0) >> 16, zero_bits);
+    return this->weight_of(Isa::from_panel(this->codes[index / 4 * 2 + index % 2]) << (index % 4 < 2 ? 16 : 0) >> 16,
+                           zero_bits);
   }
 
   template <uint32_t R, uint32_t C>
@@ -170,12 +171,12 @@ struct WordSlice : CodeSlice<Isa, Values, 2, Corrects> {
     const Block* blocks[C];
     NF_UNROLL
     for (uint32_t c = 0; c < C; ++c) blocks[c] = displaced(columns[c], at / kBlockValues * sizeof(Block));
-    typename Isa::WordSums sums[C][R]{};
+    I32 sums[C][R]{};
     NF_UNROLL
     for (uint32_t i = 0; i < Values / 2 * C * R; ++i) {
       const uint32_t step = i / (C * R);
       const uint32_t c = i / R % C;
-      const I32 inputs = Isa::cell(blocks[c]->values[step % 2] + WordSlice::half(at) * 8, step / 2);
+      const auto inputs = Isa::cell(blocks[c]->values[step % 2] + WordSlice::half(at) * 8, step / 2);
       sums[c][i % R] = Isa::dot_words(sums[c][i % R], slices[i % R].codes[step], inputs);
     }
     WordSlice::fold_all(slices, sums, blocks, at, zero_bits, totals);
