@@ -250,7 +250,7 @@ void read_scales(Settings& keys, Config& config) {
     if (slope.mantissa == 0) rotation.amplitude = sharpness;
     if (config.has_latent()) scale = scale * sharpness * sharpness;
   } else if (config.has_latent() && (log2(rotation.factor) != 0 || log2(rotation.amplitude) != 0)) {
-    keys.fail({Code::kUnsupported, "latent attention supports no rope scaling but YaRN with a factor above 1"});
+    keys.fail({Code::kUnsupported, "latent attention supports no rope scaling but YaRN with a factor of 1 or more"});
   }
   config.score_scale = to_factor(scale * Dyadic{kLog2E, -kUnitBits});
   config.embedding_scale = to_factor(square_root(config.width, 1));

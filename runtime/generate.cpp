@@ -57,7 +57,7 @@ uint32_t Generator::least_chance(uint32_t sequences) const {
   const bool eight_bit = sequence.options().mode != Mode::kLossless && model.quantised_matrices != 0;
   // In hundredths of a pass with one token. Plain products gain nothing from company, and experts less than others.
   const uint64_t extra = sequence.options().kernels->row_tile == 1  ? 101
-                         : eight_bit && !model.config.has_experts() ? 25
+                         : eight_bit && !model.config.has_experts() ? 33
                                                                     : 50;
   return static_cast<uint32_t>(Drafter::kCertain * extra * sequences / (100 + extra * (sequences - 1)) + 1);
 }

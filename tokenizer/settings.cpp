@@ -29,6 +29,7 @@ constexpr KnownRole kKnownRoles[] = {
      "<|fim_middle|>,<fim-middle>,<fim_middle>,<｜fim▁end｜>,<MID>,▁<MID>,<|code_middle|>,<|middle|>"},
 };
 
+// Receipts made with `ignore_eos` depend on which tokens end generation, so this is part of the arithmetic version.
 constexpr Text kEndTexts =
     "<|im_end|>,<|endoftext|>,<|eot_id|>,<|eom_id|>,<|end_of_text|>,<end_of_turn>,<eos>,</s>,<|end|>,<EOT>,_<EOT>,"
     "[EOT],[EOS],<end_of_utterance>,<｜end▁of▁sentence｜>,<|return|>,<|call|>,<|calls|>,<|flush|>,<turn|>,"
