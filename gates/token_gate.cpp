@@ -9,9 +9,9 @@ namespace nf {
 namespace {
 
 // One context, decoding greedily.
-class Runner {
+class GreedyRun {
  public:
-  Runner(const Session& session, const std::vector<Token>& prompt, const TokenGateOptions& options)
+  GreedyRun(const Session& session, const std::vector<Token>& prompt, const TokenGateOptions& options)
       : session_(session), prompt_size_(static_cast<uint32_t>(prompt.size())), options_(options) {
     sampling_.ignore_eos = options.ignore_eos ? 1 : 0;
     check(session.sequence().rewind(0));
@@ -49,12 +49,12 @@ class Runner {
   nf_sampling sampling_{};
 };
 
-// The runners whose next rows come from one pass.
+// The runs whose next rows come from one pass.
 class Crew {
  public:
   // The first row belongs to the prompt, and is not timed.
-  void add(const Runner& runner) {
-    if (!runner.generated().empty()) contexts_.push_back(runner.handle());
+  void add(const GreedyRun& member) {
+    if (!member.generated().empty()) contexts_.push_back(member.handle());
   }
   void run(Timing& timing) const {
     timing.add(contexts_.size(), [this] { call_api(nf_evaluate_together, contexts_.data(), contexts_.size()); });
@@ -120,8 +120,8 @@ class Lane {
 
   PromptReport& result_;
   uint64_t products_before_;
-  Runner candidate_;
-  Runner reference_;
+  GreedyRun candidate_;
+  GreedyRun reference_;
   bool free_ = false;
 };
 
