@@ -63,8 +63,6 @@ class Context {
   const Digest& digest() const { return digest(size_); }
   // How many times a vector rounded to 8 bits has met a matrix: the proof that the fast path ran.
   uint64_t eight_bit_products() const { return forward_.eight_bit_products() + shared_products_; }
-  // The part of the arena that the KV cache takes. A plan that only measured knows it too.
-  uint64_t cache_bytes() const { return cache_.bytes(); }
 
  private:
   friend class SavedState;

@@ -22,7 +22,6 @@ class KvCache {
   }
 
   void plan(const Config& config, CacheCodes codes, uint32_t capacity, Arena& arena) {
-    const uint64_t before = arena.needed();
     codes_ = codes;
     per_layer_ = heads_per_layer(config);
     heads_ = arena.take<KvHead>(config.layers * per_layer_);
@@ -31,20 +30,16 @@ class KvCache {
       head.plan(codes, capacity, arena);
       if (!heads_.empty()) heads_[i] = head;
     }
-    bytes_ = arena.needed() - before;
   }
 
   CacheCodes codes() const { return codes_; }
   Span<const KvHead> heads() const { return heads_; }
   const KvHead* layer(uint32_t index) const { return &heads_[size_t{index} * per_layer_]; }
-  // A plan that only measured knows this too.
-  uint64_t bytes() const { return bytes_; }
 
  private:
   CacheCodes codes_{};
   uint32_t per_layer_ = 0;
   Span<KvHead> heads_;
-  uint64_t bytes_ = 0;
 };
 
 }  // namespace nf

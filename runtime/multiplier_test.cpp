@@ -150,6 +150,15 @@ TEST_CASE("products are exact for every type, with ragged shapes, any batch and 
   }
 }
 
+TEST_CASE("one token's product with floats is exact at every width, whatever is left over from a vector") {
+  std::mt19937_64 random(9);
+  for (const TensorType type : {TensorType::kF32, TensorType::kF16, TensorType::kBF16}) {
+    for (uint32_t columns = 1; columns <= 72; ++columns) {
+      check_every_set(TestMatrix(type, 35, columns, 26, random).matrix, random_values(random, columns, 26));
+    }
+  }
+}
+
 TEST_CASE("products are exact at the edges of each limb, code and accumulator") {
   std::mt19937_64 random(2);
   const int64_t limb = 1 << 15;

@@ -13,7 +13,10 @@ struct FloatStream {
   using I32 = typename Isa::I32;
   using I64 = typename Isa::I64;
   static constexpr uint32_t kRows = 4;
-  static constexpr uint32_t kValues = sizeof(I32) / Type::kBytes;  // a row must be a multiple of this
+  static constexpr uint32_t kValues = sizeof(I32) / Type::kBytes;
+
+  // A short last block of inputs is not laid out in order.
+  NF_INLINE static bool fits(const Matrix& matrix) { return matrix.columns % max(kValues, LongBlock::kValues) == 0; }
 
   // The exact sums of kRows rows, which may wrap on the way.
   NF_INLINE static void multiply(const uint8_t* first, size_t row_bytes, const int32_t* x, int64_t (&sums)[kRows]) {

@@ -47,8 +47,8 @@ class Products {
     }
     blocks::Types::visit(product.matrix.type, [&]<class Type>(Type) {
       if constexpr (Type::kIsFloat) {
-        const bool along_rows = form == Form::kLongs && product.tokens == 1 &&
-                                product.matrix.columns % FloatStream<Isa, Type>::kValues == 0;
+        const bool along_rows =
+            form == Form::kLongs && product.tokens == 1 && FloatStream<Isa, Type>::fits(product.matrix);
         along_rows             ? stream_floats<Type>(product)
         : form == Form::kLongs ? run<Type, FloatSlice<Isa>, 1>(product)
                                : run<Type, FloatSlice<Isa>, 2>(product);

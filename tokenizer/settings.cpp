@@ -76,10 +76,10 @@ Status Vocabulary::choose_model(gguf::Keys& keys) {
   if (model_name_ == "rwkv") spelling_ = Spelling::kEscapes;
   if (is_sentencepiece() || is_longest_match()) return {};
   if (!is_bpe()) return {Code::kUnsupported, "the tokenizer model {name} is not supported", model_name_};
-  rule_name_ = keys.text("pre", {});
-  if (rule_name_.empty()) rule_name_ = "default";
-  rule_ = find_rule(rule_name_);
-  if (rule_ == nullptr) return {Code::kUnsupported, "the pre-tokenizer rule {name} is not supported", rule_name_};
+  Text rule_name = keys.text("pre", {});
+  if (rule_name.empty()) rule_name = "default";
+  rule_ = find_rule(rule_name);
+  if (rule_ == nullptr) return {Code::kUnsupported, "the pre-tokenizer rule {name} is not supported", rule_name};
   return {};
 }
 

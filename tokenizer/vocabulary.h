@@ -29,7 +29,6 @@ class Vocabulary {
   uint32_t size() const { return texts_.count; }
   bool contains(Token token) const { return static_cast<uint32_t>(token) < size(); }
   Text model_name() const { return model_name_; }  // "gpt2", "llama" or "rwkv"
-  Text rule_name() const { return rule_name_; }    // the pre-tokenizer of a "gpt2" model, or empty
   Text chat_template() const { return chat_template_; }
   Token bos() const { return bos_; }
   Token eos() const { return eos_; }
@@ -118,7 +117,6 @@ class Vocabulary {
   void assign_roles(tokenizer::Pacer& pacer);
 
   Text model_name_;
-  Text rule_name_;
   Text chat_template_;
   tokenizer::Spelling spelling_{};
   const tokenizer::Rule* rule_ = nullptr;
