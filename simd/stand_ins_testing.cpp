@@ -9,7 +9,6 @@ namespace {
 
 using simd::kLanes;
 using simd::load;
-using simd::store;
 
 template <size_t Size>
 struct StandIn : simd::Vectors<StandIn<Size>, Size>, simd::WideChains {
