@@ -153,7 +153,10 @@ Status File::open(Bytes bytes, Poll poll) {
   const auto tensors = load_le<uint64_t>(&bytes[8]);
   const auto entries = load_le<uint64_t>(&bytes[16]);
   if (tensors > kMaxTensors || entries > kMaxEntries) {
-    return {.code = Code::kMalformed, .what = "the header claims {a} tensors and {b} keys", .a = tensors, .b = entries};
+    return {.code = Code::kMalformed,
+            .what = "the header claims {a} tensors and {b} keys, past the limits of 2^20 and 2^16",
+            .a = tensors,
+            .b = entries};
   }
   tensor_count_ = static_cast<uint32_t>(tensors);
   entry_count_ = static_cast<uint32_t>(entries);
@@ -182,14 +185,18 @@ Status File::open_entries(Poll poll) {
   return general.status();
 }
 
-// The first walk finds where the data starts, and the second checks each tensor's place in it.
+// The first walk finds where the data starts, and the second checks each tensor's place in it. Tensors that shared
+// their bytes would let a small file take any time to check, and any room to convert.
 Status File::open_tensors(Poll poll) {
   for (int walk = 0; walk < 2; ++walk) {
     size_t at = tensors_at_;
+    size_t unclaimed = bytes_.size();
     for (uint32_t i = 0; i < tensor_count_; ++i) {
       Tensor tensor;
       NF_TRY(poll.check());
       NF_TRY(read(at, tensor));
+      if (tensor.data.size() > unclaimed) return {Code::kMalformed, "the tensors overlap, up to {name}", tensor.name};
+      unclaimed -= tensor.data.size();
     }
     data_at_ = round_up<uint64_t>(at, alignment_);
   }
