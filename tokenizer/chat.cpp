@@ -134,9 +134,11 @@ Text literal_system_text(Text source, Pacer& pacer) {
     const char quote = at == 0 ? '\0' : source[at - 1];
     source = source.from(at + kOpening.size());
     if ((quote != '\'' && quote != '"') || source.empty() || take_byte(Spelling::kEscapes, source) != '\n') continue;
-    for (size_t end = 0; end < source.size() && source[end] != quote; end += source[end] == '\\' ? 2U : 1U) {
+    size_t end = 0;
+    for (; end < source.size() && source[end] != quote && pacer.spend(2); end += source[end] == '\\' ? 2U : 1U) {
       if (source.from(end).starts_with("<|im_end|>")) return source.first(end);
     }
+    source = source.from(min(end, source.size()));  // so that no part of the string is searched again
   }
   return {};
 }

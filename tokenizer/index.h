@@ -44,6 +44,9 @@ NF_INLINE size_t place_of(uint32_t hash, size_t size) { return static_cast<size_
 class Index {
  public:
   static constexpr uint32_t kAbsent = UINT32_MAX;
+  // No search looks at more slots. Chance needs a few hundred at most; keys that were chosen to collide need them all.
+  static constexpr uint32_t kLongestSearch = 1024;
+  enum class Insertion : uint8_t { kAdded, kRepeated, kCrowded };
 
   // For `count` numbers below `limit`, which is below 2^31.
   void plan(uint32_t count, uint32_t limit, Arena& arena) {
@@ -54,27 +57,31 @@ class Index {
 
   template <class Matches>
   NF_INLINE uint32_t find(uint32_t hash, Matches matches) const {
-    return number_in(slots_[probe(hash, matches)]);
+    const uint32_t* slot = probe(hash, matches);
+    return slot != nullptr ? number_in(*slot) : kAbsent;
   }
-  // False if the key is there already, and keeps its first number.
+  // A key that is there already keeps its first number.
   template <class Matches>
-  NF_INLINE bool insert(uint32_t hash, uint32_t number, Matches matches) {
-    uint32_t& slot = slots_[probe(hash, matches)];
-    if (slot != 0) return false;
-    slot = hash << number_bits_ | (number + 1);
-    return true;
+  NF_INLINE Insertion insert(uint32_t hash, uint32_t number, Matches matches) {
+    uint32_t* slot = probe(hash, matches);
+    if (slot == nullptr) return Insertion::kCrowded;
+    if (*slot != 0) return Insertion::kRepeated;
+    *slot = hash << number_bits_ | (number + 1);
+    return Insertion::kAdded;
   }
 
  private:
   uint32_t number_in(uint32_t slot) const { return (slot & ((1U << number_bits_) - 1)) - 1; }
 
-  // The key's slot, or the empty one where it belongs.
+  // The key's slot, or the empty one where it belongs; null if neither is near enough.
   template <class Matches>
-  NF_INLINE size_t probe(uint32_t hash, Matches matches) const {
-    for (size_t at = place_of(hash, slots_.size());; at = at + 1 < slots_.size() ? at + 1 : 0) {
-      const uint32_t slot = slots_[at];
-      if (slot == 0 || ((slot ^ hash << number_bits_) >> number_bits_ == 0 && matches(number_in(slot)))) return at;
+  NF_INLINE uint32_t* probe(uint32_t hash, Matches matches) const {
+    size_t at = place_of(hash, slots_.size());
+    for (uint32_t left = kLongestSearch; left != 0; --left, at = at + 1 < slots_.size() ? at + 1 : 0) {
+      uint32_t& slot = slots_[at];
+      if (slot == 0 || ((slot ^ hash << number_bits_) >> number_bits_ == 0 && matches(number_in(slot)))) return &slot;
     }
+    return nullptr;
   }
 
   Span<uint32_t> slots_;

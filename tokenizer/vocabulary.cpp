@@ -9,7 +9,8 @@ using namespace tokenizer;
 
 namespace {
 
-constexpr size_t kMaxEscapedBytes = 256;  // of a longest-match token, once its escapes are undone
+// Of a special token, or of a longest-match one once its escapes are undone. Each byte of a text may cost its square.
+constexpr size_t kMaxMatchedBytes = 256;
 
 Status too_long(const char* list, uint32_t index, size_t limit) {
   return {.code = Code::kUnsupported,
@@ -17,6 +18,10 @@ Status too_long(const char* list, uint32_t index, size_t limit) {
           .name = list,
           .a = index,
           .b = limit};
+}
+
+Status crowded(const char* list) {
+  return {Code::kUnsupported, "the entries of tokenizer.ggml.{name} were chosen so that their hashes collide", list};
 }
 
 }  // namespace
@@ -39,19 +44,22 @@ Status Vocabulary::index_tokens(Pacer& pacer) {
                     .kind = (type <= static_cast<uint32_t>(TokenKind::kByte) ? type : 0) & 7,
                     .ends_generation = 0};
     Text key = gguf::next_string(at);
-    if (key.size() > kMaxTextBytes) return too_long("tokens", id, kMaxTextBytes);
+    const size_t limit = is_special(token) ? kMaxMatchedBytes : kMaxTextBytes;
+    if (key.size() > limit) return too_long("tokens", id, limit);
     if (!pacer.spend(Pacer::kLookUp + 2 * key.size())) break;
     if (key.empty()) continue;
 
-    char unescaped[kHasLongestMatch ? kMaxEscapedBytes : 1];
+    char unescaped[kHasLongestMatch ? kMaxMatchedBytes : 1];
     if (is_longest_match() && kind(token) == TokenKind::kNormal) {
       size_t length = 0;
-      while (!key.empty() && length < kMaxEscapedBytes) unescaped[length++] = take_byte(spelling_, key);
-      if (!key.empty()) return too_long("tokens", id, kMaxEscapedBytes);
+      while (!key.empty() && length < kMaxMatchedBytes) unescaped[length++] = take_byte(spelling_, key);
+      if (!key.empty()) return too_long("tokens", id, kMaxMatchedBytes);
       key = {unescaped, length};
     }
     const auto matches = [&](uint32_t other) { return has_key(static_cast<Token>(other), key); };
-    if (!token_index_.insert(hash_of(key), id, matches)) {
+    const Index::Insertion insertion = token_index_.insert(hash_of(key), id, matches);
+    if (insertion == Index::Insertion::kCrowded) return crowded("tokens");
+    if (insertion == Index::Insertion::kRepeated) {
       return {.code = Code::kMalformed, .what = "token {a} repeats the text {name}", .name = stored(token), .a = id};
     }
     add_to_filter(token, key);
@@ -66,7 +74,8 @@ Status Vocabulary::index_merges(Pacer& pacer) {
     const Text merge = gguf::next_string(at);
     if (merge.size() > kMaxTextBytes) return too_long("merges", rank, kMaxTextBytes);
     if (!pacer.spend(Pacer::kLookUp + merge.size() / 4)) break;
-    merge_index_.insert(hash_of(merge), offset, [&](uint32_t other) { return same(string_at(merges_, other), merge); });
+    const auto matches = [&](uint32_t other) { return same(string_at(merges_, other), merge); };
+    if (merge_index_.insert(hash_of(merge), offset, matches) == Index::Insertion::kCrowded) return crowded("merges");
   }
   return {};
 }
