@@ -7,6 +7,7 @@
 #include <functional>
 
 #include "host/tokenizer_pipeline.h"
+#include "tokenizer/vocabulary.h"
 
 namespace nf {
 namespace {
@@ -29,7 +30,10 @@ class PieceIndex {
  private:
   size_t slot_of(std::string_view text) const {
     size_t slot = std::hash<std::string_view>{}(text) & (slots_.size() - 1);
-    while (slots_[slot] < pieces_.size() && pieces_[slots_[slot]].text != text) slot = (slot + 1) & (slots_.size() - 1);
+    for (uint32_t seen = 1; slots_[slot] < pieces_.size() && pieces_[slots_[slot]].text != text; ++seen) {
+      if (seen == tokenizer::Index::kLongestSearch) throw Error("the tokens were chosen so that their hashes collide");
+      slot = (slot + 1) & (slots_.size() - 1);
+    }
     return slot;
   }
 
@@ -108,6 +112,8 @@ void CheckpointVocabulary::read_pieces(const Json& model) {
   for (const Json& token : model["vocab"]) {
     const uint32_t id = token.count();
     if (id >= pieces.size()) token.fail("lies past the " + std::to_string(pieces.size()) + " rows of the embedding");
+    if (token.key().size() > Vocabulary::kMaxTextBytes)
+      token.fail("is longer than " + std::to_string(Vocabulary::kMaxTextBytes) + " bytes");
     if (pieces[id].type != Piece::kUnused) token.fail("has the id of another token");
     pieces[id] = {std::string(token.key()), has_bytes && is_byte_name(token.key()) ? Piece::kByte : Piece::kNormal};
   }

@@ -48,6 +48,8 @@ namespace {
 using Kind = Json::Kind;
 using Range = JsonTree::Range;
 
+constexpr size_t kMaxValues = size_t{1} << 24;  // two bytes of text can make a node of 32
+
 void append_utf8(uint32_t code, std::string& out) {
   const int following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
   constexpr uint32_t kLeads[] = {0, 0xC0, 0xE0, 0xF0};
@@ -97,6 +99,7 @@ class Parser {
   void value(Range key, int depth) {
     skip_blanks();
     const size_t index = tree_.nodes.size();
+    if (index == kMaxValues) tree_.fail(at_, "more than " + std::to_string(kMaxValues) + " values");
     tree_.nodes.emplace_back();
     JsonTree::Node node{.key = key, .text = {at_, 0}, .at = at_};
     if (take('"')) {
@@ -225,7 +228,7 @@ JsonDocument::JsonDocument(std::string text, std::string_view name, uint64_t fir
   if (text.size() > kMaxBytes) throw Error(tree->name + ": over " + std::to_string(kMaxBytes) + " bytes of JSON");
   text.erase(0, text.size() - utf8_text(text, name).size());
   tree->source = std::move(text);
-  tree->nodes.reserve(tree->source.size() / 12);  // enough for a tokenizer, whose nodes would be slow to move
+  tree->nodes.reserve(std::min(tree->source.size() / 12, kMaxValues));  // enough that a tokenizer's never move
   Parser(*tree).document();
   tree_ = std::move(tree);
 }

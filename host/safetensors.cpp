@@ -88,6 +88,7 @@ void Safetensors::add(const std::string& path) {
   if (header_size > JsonDocument::kMaxBytes) fail("its header is too large");
   const JsonDocument header(std::string(view(bytes.slice(8, header_size))), path);
   const Bytes data = bytes.from(8 + header_size);
+  size_t unclaimed = data.size();
   for (const Json& entry : header.root()) {
     if (entry.key() == "__metadata__") continue;
     const int64_t begin = entry["data_offsets"].at(0).integer();
@@ -100,6 +101,8 @@ void Safetensors::add(const std::string& path) {
                         .shape = {},
                         .data = data.slice(static_cast<size_t>(begin), static_cast<size_t>(end - begin)),
                         .file = file};
+    if (tensor.data.size() > unclaimed) entry.fail("overlaps another tensor");
+    unclaimed -= tensor.data.size();
     for (const Json& length : entry["shape"]) tensor.shape.push_back(length.count());
     if (!tensors.emplace(entry.key(), std::move(tensor)).second) entry.fail("appears twice");
   }
