@@ -7,6 +7,7 @@
 #include "cli/terminal.h"
 #include "host/files.h"
 #include "host/saved_text.h"
+#include "tokenizer/encoder.h"
 
 namespace nf::cli {
 namespace {
@@ -65,7 +66,8 @@ std::vector<Input> read_inputs(const Arguments& arguments) {
   const uint32_t flags = arguments.has(kSpecial) ? NF_SPECIAL : 0;
   std::vector<Input> inputs;
   for (const std::string& text : arguments.all(kPrompt)) inputs.push_back({text, {}, flags});
-  for (const std::string& path : arguments.all(kFile)) inputs.push_back({read_file(path), {}, flags});
+  for (const std::string& path : arguments.all(kFile))
+    inputs.push_back({read_file(path, tokenizer::Encoder::kMaxTextBytes), {}, flags});
   for (const std::string& list : arguments.all(kIds)) inputs.push_back({{}, parse_ids(list), flags});
   for (const std::string& path : arguments.all(kMessages)) {
     inputs.push_back({{}, {}, flags, Messages(JsonDocument::read(path).root()), ChatChoice(arguments)});

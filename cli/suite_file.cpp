@@ -73,6 +73,11 @@ SuiteFile::SuiteFile(const std::string& path)
 
   const Json list = member_of(root, "cases");
   if (!list.is_array()) list.fail(list.absent() ? "is missing" : "should be a list");
+  if (const Json defaults = member_of(root, "defaults"); defaults.found()) {
+    const uint64_t copied = uint64_t{list.size()} * (defaults.range().second - defaults.range().first);
+    if (copied > JsonDocument::kMaxBytes)
+      defaults.fail("would be over 256 MiB in all the cases: name a \"file\" instead");
+  }
   std::set<std::string> names;
   std::set<std::string> models;
   for (const Json source : list) {

@@ -59,8 +59,11 @@ std::string disagreement(const Json& a, const Json& b) {
     return to_text(x[key]) != to_text(y[key]);
   };
   if (differs(a, b, "kind")) return "kind";
+  const Json other = b["job"];
+  Json::Iterator beside = other.begin();  // in step, since a search for each key would take quadratic time
   for (const Json member : a["job"]) {
-    if (differs(a["job"], b["job"], member.key())) return std::string(member.key());
+    if (beside == other.end() || to_text(member) != to_text(*beside)) return std::string(member.key());
+    ++beside;
   }
   for (const char* key : {"job", "items", "shards"}) {
     if (differs(a, b, key)) return key;
