@@ -64,34 +64,6 @@ int dispatch(std::vector<std::string> words) {
 }
 
 }  // namespace
-
-const std::vector<Command>& all_commands() {
-  // clang-format off
-  static const std::vector<Command> kCommands = {
-      run_command(),
-      chat_command(),
-      tokenize_command(),
-      logits_command(),
-      perplexity_command(),
-      info_command(),
-      convert_command(), seed_command(),
-      bench_command(),
-      selftest_command(),
-      gate_tokens_command(),
-      gate_distribution_command(),
-      gate_peer_command(),
-      gate_invariance_command(),
-      gate_suite_command(),
-      gate_merge_command(),
-      verify_command(),
-      trace_command(),
-      diff_command(),
-      probe_command(),
-  };
-  // clang-format on
-  return kCommands;
-}
-
 }  // namespace nf::cli
 
 int main(int argc, char** argv) {
