@@ -29,6 +29,7 @@ include_directories(BEFORE ${PROJECT_SOURCE_DIR})
 set(core_folders fixedpoint gguf tokenizer simd runtime)
 set(hosted_folders host gates)
 include(cmake/flags.cmake)
+include(cmake/sanitizers.cmake)
 
 # A folder's sources are its .cpp files. Those named *_test.cpp or *_testing.cpp belong to the tests.
 function(nofloat_sources result)

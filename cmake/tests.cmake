@@ -16,7 +16,7 @@ set(test_main ${PROJECT_BINARY_DIR}/test_main.cpp)
 file(CONFIGURE OUTPUT ${test_main} CONTENT "#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN\n#include <doctest/doctest.h>\n")
 set_source_files_properties(${test_main} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O0)
 
-set(test_folders ${core_folders} ${hosted_folders} cli)
+set(test_folders ${core_folders} ${hosted_folders} cli fuzz)
 list(TRANSFORM test_folders APPEND /*_testing.cpp OUTPUT_VARIABLE patterns)
 file(GLOB helpers CONFIGURE_DEPENDS ${patterns})
 add_library(nofloat_testing STATIC ${test_main} ${helpers})
@@ -59,4 +59,17 @@ if(TARGET cli_test)
   set_property(SOURCE cli/fixtures_test.cpp PROPERTY COMPILE_DEFINITIONS
     NOFLOAT_FIXTURES="${PROJECT_SOURCE_DIR}/cli/fixtures")
   target_compile_definitions(cli_test PRIVATE NOFLOAT_PROGRAM="$<TARGET_FILE:nofloat_cli>")
+endif()
+
+# Reading a suite takes the commands' tables of flags.
+add_library(nofloat_commands STATIC "$<FILTER:$<TARGET_OBJECTS:nofloat_cli>,EXCLUDE,/main[.]>")
+set_target_properties(nofloat_commands PROPERTIES LINKER_LANGUAGE CXX)
+target_link_libraries(nofloat_commands PUBLIC nofloat_hosted)
+target_link_libraries(fuzz_test PRIVATE nofloat_commands)
+
+if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
+  target_compile_definitions(cli_test PRIVATE NOFLOAT_SANITIZED)
+  add_executable(fuzzer fuzz/fuzzer.cpp)
+  # libFuzzer's `main` comes first, and so is the one that is kept.
+  target_link_libraries(fuzzer PRIVATE -fsanitize=fuzzer -Wl,--allow-multiple-definition nofloat_testing nofloat_commands)
 endif()
