@@ -196,11 +196,15 @@ TEST_CASE("the examples print what the program does") {
   const std::string lines = R"(printf 'one\ntwo\n' | )";
   CHECK(shell.done(lines + "'" NOFLOAT_DESKTOP "' m.gguf").out ==
         shell.done(lines + "nofloat chat -m m.gguf -n 256").out);
+#ifdef NOFLOAT_SANITIZED
+  MESSAGE("skipped examples/generate.py: Python cannot load a sanitized library");
+#else
   if (shell("python3 -c 'import ctypes'").status != 0) {
     MESSAGE("skipped examples/generate.py: there is no python3");
     return;
   }
   CHECK(shell.done("python3 '" NOFLOAT_PYTHON_EXAMPLE "' '" NOFLOAT_LIBRARY "' m.gguf 'il était'").out == text);
+#endif
 }
 
 }  // namespace

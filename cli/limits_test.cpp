@@ -182,6 +182,13 @@ TEST_CASE("a file that is too large is refused unread") {
   shell.refuses(kConvert, "its header is too large");
 }
 
+TEST_CASE("a line of prompts that is too long fails") {
+  const CappedShell shell;
+  const Outcome outcome = shell.with("x", "{}").padded("x", "200M")(kCaps + "nofloat run -m m.gguf --prompts x -t 1");
+  CHECK(outcome.status != 0);
+  CHECK(holds(outcome.out + outcome.err, "a line may have 67108864 bytes"));
+}
+
 TEST_CASE("JSON that is too deep or has too many values is refused") {
   const CappedShell shell;
   shell.with("x", std::string(1 << 20, '[')).refuses("gate suite x", "nested more than 128 deep");
@@ -192,7 +199,7 @@ TEST_CASE("a .npy file with a header of a million axes is refused") {
   const std::string header = "{'descr': '<f4', 'fortran_order': False, 'shape': (" + repeated("1,", 1 << 20) + ")}";
   const CappedShell shell;
   shell.with("x", "\x93NUMPY\2\0"s + u32(static_cast<uint32_t>(header.size())) + header + u32(0));
-  shell.refuses("gate peer -m m.gguf --ids 1 --logits x -t 1", "header of over 10000 bytes");
+  shell.refuses("gate peer -m m.gguf --ids 1 --logits x -t 1", "is cut short or damaged");
 }
 
 TEST_CASE("a suite cannot copy large defaults into many cases") {
@@ -214,10 +221,11 @@ TEST_CASE("a shard's job is compared in one pass, however many keys it has") {
   shell.refuses("gate merge x", "shard 2/2 is missing");
 }
 
-TEST_CASE("a context, a count of threads or of shards, or a sampler's setting past its limit is refused") {
+TEST_CASE("a context, a count of threads, sequences or shards, or a sampler's setting past its limit is refused") {
   const CappedShell shell;
   shell.refuses("run -m m.gguf --ids 1 -c 16777217", "16777216");
   shell.refuses("run -m m.gguf --ids 1 -t 1025", "1024");
+  shell.refuses("gate tokens -m m.gguf -t 1 -np 1025", "1024");
   shell.refuses("run -m m.gguf --ids 1 --temp 1001", "1000");
   shell.refuses("gate tokens -m m.gguf -t 1 --shard 1/100001", "100000");
 }

@@ -15,7 +15,7 @@ namespace {
 using namespace std::string_literals;
 
 constexpr size_t kLengthBytes = 8;
-constexpr size_t kWeightBytes = 40000;
+constexpr size_t kWeightBytes = 80000;
 
 std::string input_of(const TinyCheckpoint& checkpoint) {
   std::string input;
@@ -59,6 +59,8 @@ Inputs seeds() {
           input_of(gemma),
           input_of(sentencepiece),
           input_of(TinyCheckpoint("gpt2")),
+          input_of(TinyCheckpoint("mixtral")),
+          input_of(TinyCheckpoint("deepseek_v3")),
           "model.gguf" + std::string(kSeparator) + gguf::written_part(0, 1, 1)};
 }
 

@@ -26,16 +26,11 @@ Inputs base_file_seeds() {
 }
 
 Inputs npy_seeds() {
-  OutputFile file(scratch() / "seed.npy");
-  write_npy_header(file, 2, 3);
-  write_npy_values(file, std::vector<int32_t>{0, 1 << 20, -5, INT32_MAX, 7, INT32_MIN});
-  file.commit();
-  const auto floats = [](const std::string& type, const std::string& shape) {
-    const std::string header = "{'descr': '" + type + "', 'fortran_order': False, 'shape': (" + shape + "), }\n";
-    return std::string(kNpyMagic) + '\2' + '\0' + words({static_cast<uint32_t>(header.size())}) + header +
-           words({0x3F80C000, 0xC0203C00, 1, 0x409F4000});
-  };
-  return {read_file(scratch() / "seed.npy"), floats("<f2", "1, 2, 4"), floats("<f4", "2, 2"), floats("<f8", "1, 2")};
+  const std::string values = words({0x3F80C000, 0xC0203C00, 1, 0x409F4000});
+  std::string by_columns = npy_header(">u1", {2, 4, 2}) + values;
+  by_columns.replace(by_columns.find("False"), 5, "True ");
+  return {npy_header("<f2", {1, 2, 4}) + values, npy_header("<f4", {2, 2}) + values, npy_header("<f8", {1, 2}) + values,
+          npy_header("<i4", {2, 2}) + values,    npy_header(">i8", {2}) + values,    by_columns};
 }
 
 void read_peer(const std::string& input) {
@@ -52,6 +47,15 @@ void read_peer(const std::string& input) {
     divergence.kl.digits(6);
     ours = theirs;  // so that both sides are the file's to choose
   }
+}
+
+// As `diff` reads any array, and as `gate peer` reads a matrix of logits.
+void read_array(const std::string& input) {
+  const FileBytes exact(input.begin(), input.end());
+  const NpyArray array = read_npy(exact, "input");
+  std::vector<int64_t> values(array.size());
+  for (const int shift : {0, 24}) array.read(0, shift, 60, values);
+  error_of([&] { read_peer(input); });
 }
 
 // The model that receipts are made with, and replayed on.
@@ -91,7 +95,7 @@ void replay_receipt(const std::string& input) {
 }  // namespace
 
 const Target kBaseFile{"base-file", base_file_seeds, read_peer};
-const Target kNpy{"npy", npy_seeds, read_peer};
+const Target kNpy{"npy", npy_seeds, read_array};
 const Target kReceipt{"receipt", receipt_seeds, replay_receipt};
 
 }  // namespace nf::fuzz
