@@ -17,7 +17,7 @@ const std::vector<FileBytes>& models() {
   static const std::vector<FileBytes> files = [] {
     std::vector<FileBytes> made;
     const auto add = [&made](Recipe recipe) {
-      recipe.vocabulary = 6;
+      if (recipe.vocabulary == Recipe{}.vocabulary) recipe.vocabulary = 6;
       recipe.context_length = 16;
       made.push_back(seeded_file(recipe));
     };
@@ -45,6 +45,7 @@ const std::vector<FileBytes>& models() {
     add_tiny({.architecture = "gpt2", .fused_qkv = true});
     add_tiny({.architecture = "qwen3moe", .experts = 3});
     add_tiny({.experts = 3});
+    add_tiny({.vocabulary = 4096});  // enough for a coarse pass over the head
     const std::vector<TensorType> types = all_tensor_types();
     for (size_t first = 0; first < types.size(); first += 4) {  // four matrices have rows of 256
       const Span<const TensorType> some = Span<const TensorType>(types).from(first);
@@ -95,21 +96,24 @@ class OpenModel {
 
 void prompt(const Session& session) { check(session.sequence().evaluate(random_tokens(5, 4), Origin::kPrompt)); }
 
-size_t header_size(const FileBytes& bytes) {
+size_t header_size(Bytes bytes) {
   gguf::File file;
   check(file.open(bytes));
   return static_cast<size_t>((*file.tensors()).data.data() - bytes.data());
 }
 
-// Weights would take nearly every mutation, so an input may borrow them. Its parts are a file, or the start of one; and
-// then a byte for the mode, a byte for the model whose weights follow, and edits to those: a place and four bytes each.
+// Weights would take nearly every mutation, so an input may borrow them. Its parts are a file, its header, or nothing;
+// and then a byte for the mode, a byte for the model that lends the rest, and edits to its weights: a place and four
+// bytes each.
 Inputs gguf_seeds() {
   Inputs inputs;
   for (size_t i = 0; i < kModes * models().size(); ++i) {
-    const FileBytes& file = models()[i / kModes];
-    std::string input(view(Bytes(file).first(header_size(file))));
-    input.append(kSeparator).append({static_cast<char>(i % kModes), static_cast<char>(i / kModes)});
-    inputs.push_back(input.append(4, '\0').append(view(Bytes(file).slice(header_size(file), 4))));
+    const Bytes file = models()[i / kModes];
+    const size_t header = header_size(file);
+    std::string rest(kSeparator);
+    rest.append({static_cast<char>(i % kModes), static_cast<char>(i / kModes)}).append(4, '\0');
+    inputs.push_back(rest.append(view(file.slice(header, 4))));
+    if (header < 8192) inputs.push_back(std::string(view(file.first(header))) + rest);
   }
   return inputs;
 }
@@ -119,8 +123,9 @@ void run_gguf(const std::string& input) {
   FileBytes file(parts[0].begin(), parts[0].end());
   const Bytes choices = parts.size() > 1 ? bytes_of(parts[1]) : Bytes{};
   if (choices.size() >= 2) {
-    const FileBytes& lender = models()[choices[1] % models().size()];
-    const Bytes weights = Bytes(lender).from(header_size(lender));
+    const Bytes lender = models()[choices[1] % models().size()];
+    const Bytes weights = lender.from(header_size(lender));
+    if (file.empty()) file.assign(lender.begin(), weights.begin());
     const size_t start = round_up<size_t>(file.size(), gguf::Writer::kAlignment);
     file.resize(start + weights.size());
     std::ranges::copy(weights, &file[start]);
