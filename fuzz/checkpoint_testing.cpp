@@ -15,7 +15,7 @@ namespace {
 using namespace std::string_literals;
 
 constexpr size_t kLengthBytes = 8;
-constexpr size_t kWeightBytes = 80000;
+constexpr size_t kWeightBytes = 1 << 17;
 
 std::string input_of(const TinyCheckpoint& checkpoint) {
   std::string input;
