@@ -4,6 +4,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// The address sanitizer sees an arena as one block, so the builds that use it also check each span's bounds.
+#ifdef NF_CHECK_SPANS
+#define NF_IF_INSIDE(inside, ...) ((inside) ? void() : __builtin_trap(), __VA_ARGS__)
+#else
+#define NF_IF_INSIDE(inside, ...) __VA_ARGS__
+#endif
+
 namespace nf {
 
 template <class T>
@@ -23,11 +30,13 @@ class Span {
   constexpr bool empty() const { return size_ == 0; }
   constexpr T* begin() const { return data_; }
   constexpr T* end() const { return data_ + size_; }
-  constexpr T& operator[](size_t i) const { return data_[i]; }
-  constexpr T& back() const { return data_[size_ - 1]; }
-  constexpr Span first(size_t count) const { return {data_, count}; }
-  constexpr Span from(size_t offset) const { return {data_ + offset, size_ - offset}; }
-  constexpr Span slice(size_t offset, size_t count) const { return {data_ + offset, count}; }
+  constexpr T& operator[](size_t i) const { return data_[NF_IF_INSIDE(i < size_, i)]; }
+  constexpr T& back() const { return data_[NF_IF_INSIDE(size_ != 0, size_ - 1)]; }
+  constexpr Span first(size_t count) const { return {data_, NF_IF_INSIDE(count <= size_, count)}; }
+  constexpr Span from(size_t offset) const { return {data_ + offset, NF_IF_INSIDE(offset <= size_, size_ - offset)}; }
+  constexpr Span slice(size_t offset, size_t count) const {
+    return {data_ + offset, NF_IF_INSIDE(offset <= size_ && count <= size_ - offset, count)};
+  }
 
  private:
   T* data_ = nullptr;
