@@ -1,11 +1,11 @@
 // cli/seed.cpp: nofloat seed.
-#include <exception>
 #include <utility>
 
 #include "cli/commands.h"
 #include "cli/engine.h"
 #include "cli/terminal.h"
 #include "gguf/keys.h"
+#include "host/deferred_failure.h"
 #include "host/files.h"
 #include "host/progress.h"
 #include "host/utf8.h"
@@ -137,26 +137,24 @@ class Output {
   void write(const Recipe& recipe) {
     check(write_seeded(recipe,
                        gguf::Sink{[](void* self, Bytes bytes) { static_cast<Output*>(self)->take(bytes); }, this}));
-    if (failure_) std::rethrow_exception(failure_);
+    failure_.rethrow();
     file_.commit();
   }
 
  private:
-  // No exception may pass through the core, so a failure waits here.
-  void take(Bytes bytes) noexcept try {
-    if (failure_) return;
-    file_.write(bytes);
-    const uint64_t before = std::exchange(written_, written_ + bytes.size());
-    if (before >> 20 != written_ >> 20) progress_.update(written_, size_);
-  } catch (...) {
-    failure_ = std::current_exception();
+  void take(Bytes bytes) {
+    failure_.attempt([&] {
+      file_.write(bytes);
+      const uint64_t before = std::exchange(written_, written_ + bytes.size());
+      if (before >> 20 != written_ >> 20) progress_.update(written_, size_);
+    });
   }
 
   OutputFile file_;
   uint64_t size_;
   uint64_t written_ = 0;
   ProgressLine progress_{"seeding"};
-  std::exception_ptr failure_;
+  DeferredFailure failure_;
 };
 
 int run(const Arguments& arguments) {

@@ -62,7 +62,11 @@ Recorder::Recorder(const Runner& runner, Span<const Token> tokens, Selection kep
     : runner_(runner), tokens_(tokens), kept_(std::move(kept)), context_(runner.model, observed(runner.options)) {}
 
 ContextOptions Recorder::observed(ContextOptions options) {
-  options.observer = {[](void* self, const Observation& seen) { static_cast<Recorder*>(self)->record(seen); }, this};
+  const auto observe = [](void* user, const Observation& seen) {
+    Recorder& self = *static_cast<Recorder*>(user);
+    self.failure_.attempt([&] { self.record(seen); });
+  };
+  options.observer = {observe, this};
   return options;
 }
 
@@ -105,6 +109,7 @@ void Recorder::evaluate(uint32_t end) {
   const size_t width = kept_.has(kLogits) ? runner_.model.config.vocabulary : 0;
   logits_.resize((end - begin) * width);
   const Status status = context_.evaluate(tokens_.slice(begin, end - begin), runner_.origin(begin), logits_);
+  failure_.rethrow();
   for (uint32_t position = begin; position < end && width != 0; ++position) {
     const int32_t* logits = &logits_[(position - begin) * width];
     frame_.row(kLogits, position).assign(logits, logits + width);

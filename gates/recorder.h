@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "host/deferred_failure.h"
 #include "host/json_writer.h"
 #include "host/session.h"
 
@@ -123,6 +124,7 @@ class Recorder {
   OwnedContext context_;
   StepFrame frame_;
   const StepFrame* inputs_ = nullptr;
+  DeferredFailure failure_;
   std::vector<int32_t> logits_;
   std::optional<Overflow> overflow_;
 };

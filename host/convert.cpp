@@ -7,6 +7,7 @@
 
 #include "host/checkpoint.h"
 #include "host/convert_tensor.h"
+#include "host/deferred_failure.h"
 #include "host/files.h"
 #include "host/model_files.h"
 #include "host/utf8.h"
@@ -134,11 +135,14 @@ Converted convert(const std::string& source_path, const std::string& output, con
   describe(measured);
 
   OutputFile file(output);
-  gguf::Writer writer(measured, {[](void* to, Bytes bytes) { static_cast<OutputFile*>(to)->write(bytes); }, &file});
+  DeferredFailure failure;
+  auto write = [&](Bytes bytes) { failure.attempt([&] { file.write(bytes); }); };
+  gguf::Writer writer(measured, {[](void* to, Bytes bytes) { (*static_cast<decltype(write)*>(to))(bytes); }, &write});
   describe(writer);
   Converted result{.tensors = static_cast<uint32_t>(source.tensors.size()), .bytes = measured.size()};
   const auto emit = [&](Bytes piece) {
     writer.put_data(piece);
+    failure.rethrow();
     if (options.progress) options.progress(writer.written(), result.bytes);
   };
   for (const SourceTensor& tensor : source.tensors) {
@@ -146,6 +150,7 @@ Converted convert(const std::string& source_path, const std::string& output, con
     writer.end_tensor();
     result.weights += tensor.values();
   }
+  failure.rethrow();
   check(writer.finish());
   file.commit();
   return result;
