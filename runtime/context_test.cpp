@@ -85,8 +85,11 @@ TEST_CASE("huge weights in any tensor are a range error, never a wrapped result"
       for (size_t i = 0; i < entry.second.data.size() / 4; ++i)
         file.set_float(entry.first, i, i % 3 == 0 ? -2e8F : 2e8F);
       const TestModel model(file.bytes());
+      // The gate scales the difference between two mixes of values, and with one value they are equal.
+      const std::string position = entry.first.ends_with("attn_gate.weight") ? "1" : "0";
       for (const Kernels* kernels : testing::runnable_kernel_sets()) {
-        CHECK_ERROR("out of range at position 0", TestContext(model, {.kernels = kernels}).all_logits({1, 2, 3}));
+        CHECK_ERROR("out of range at position " + position,
+                    TestContext(model, {.kernels = kernels}).all_logits({1, 2, 3}));
       }
     }
   }
