@@ -56,6 +56,10 @@ if(NOT NOFLOAT_FREESTANDING)
   add_library(nofloat_hosted STATIC ${hosted_sources})
   target_compile_options(nofloat_hosted PRIVATE ${product_flags})
   target_link_libraries(nofloat_hosted PUBLIC nofloat_core Threads::Threads)
+  # Reading these is half the work of compiling a hosted file.
+  set(common_headers <algorithm> <charconv> <chrono> <filesystem> <functional> <map> <optional> <string> <vector>
+    host/files.h host/json.h host/json_writer.h host/session.h)
+  target_precompile_headers(nofloat_hosted PRIVATE ${common_headers})
 
   nofloat_sources(cli_sources cli)
   if(cli_sources)
@@ -63,6 +67,7 @@ if(NOT NOFLOAT_FREESTANDING)
     set_target_properties(nofloat_cli PROPERTIES OUTPUT_NAME nofloat)
     target_compile_options(nofloat_cli PRIVATE ${product_flags})
     target_link_libraries(nofloat_cli PRIVATE nofloat_hosted)
+    target_precompile_headers(nofloat_cli PRIVATE ${common_headers} cli/commands.h cli/engine.h)
   endif()
 endif()
 

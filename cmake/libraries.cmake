@@ -42,7 +42,7 @@ if(CMAKE_EXECUTABLE_FORMAT STREQUAL ELF)
     COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=nf_* --remove-section=.group
             $<TARGET_FILE:nofloat_merged> ${objects})
 else()
-  set(objects $<TARGET_OBJECTS:nofloat_core> $<TARGET_OBJECTS:nofloat_hosted>)
+  set(objects $<TARGET_OBJECTS:nofloat_core> $<FILTER:$<TARGET_OBJECTS:nofloat_hosted>,EXCLUDE,cmake_pch>)
 endif()
 
 nofloat_library(nofloat_static STATIC nofloat ${objects})

@@ -29,7 +29,7 @@ foreach(target nofloat_core nofloat_hosted nofloat_cli)
     list(APPEND products ${target})
   endif()
 endforeach()
-list(TRANSFORM products REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE product_objects)
+list(TRANSFORM products REPLACE ".+" "$<FILTER:$<TARGET_OBJECTS:\\0>,EXCLUDE,cmake_pch>" OUTPUT_VARIABLE product_objects)
 
 nofloat_binary_check(no_floating_point TARGETS ${products} FILES ${product_objects} PLANTED
   "multiply: float f(float a, float b) { return a * b; }"

@@ -391,8 +391,8 @@ class Attend {
     fill(query.weights, query.begin, int64_t{0});
     for (uint32_t i = query.begin; i < query.end; ++i) {
       const int shift = static_cast<int>(extra_shifts(q)[(i - begin_) / kChunk]) - head_.value_shifts[i];
-      const Dyadic weight{weights_[q * span_ + (i - begin_)] * factor.mantissa, factor.exponent + shift};
-      query.weights[i] = weight.to_fixed(kFractionBits);
+      const int64_t weight = weights_[q * span_ + (i - begin_)] * factor.mantissa;
+      query.weights[i] = round_scale(weight, factor.exponent + shift + kFractionBits);
     }
   }
 
