@@ -67,12 +67,14 @@ set_target_properties(nofloat_commands PROPERTIES LINKER_LANGUAGE CXX)
 target_link_libraries(nofloat_commands PUBLIC nofloat_hosted)
 target_link_libraries(fuzz_test PRIVATE nofloat_commands)
 
+add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/fuzzer.cpp)
+# libFuzzer's `main` comes first, and so is the one that is kept.
+target_link_libraries(fuzzer PRIVATE -fsanitize=fuzzer -Wl,--allow-multiple-definition nofloat_testing nofloat_commands)
+
 if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
+  set_target_properties(fuzzer PROPERTIES EXCLUDE_FROM_ALL OFF)
   target_compile_definitions(cli_test PRIVATE NOFLOAT_SANITIZED)
   set_property(SOURCE simd/stand_ins_testing.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
   # The shared library keeps its types private, so a callback's type would seem to differ from the one that it calls.
   target_compile_options(desktop PRIVATE -fno-sanitize=function)
-  add_executable(fuzzer fuzz/fuzzer.cpp)
-  # libFuzzer's `main` comes first, and so is the one that is kept.
-  target_link_libraries(fuzzer PRIVATE -fsanitize=fuzzer -Wl,--allow-multiple-definition nofloat_testing nofloat_commands)
 endif()
