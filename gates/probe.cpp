@@ -99,9 +99,9 @@ Verdict verdict_of(const std::vector<Probed>& vectors) {
 Probe probe(const Runner& runner, Span<const Token> tokens, const ProbeOptions& options) {
   Probe result{probed_positions(tokens, options.selection), {}, {}};
   if (result.positions.size() < ProbeOptions::kFewestPositions) {
-    result.verdict.reasons.push_back("it takes " + std::to_string(ProbeOptions::kFewestPositions) +
-                                     " positions with different tokens, and there are " +
-                                     std::to_string(result.positions.size()));
+    const std::string fewest = std::to_string(ProbeOptions::kFewestPositions);
+    const std::string found = std::to_string(result.positions.size());
+    result.verdict.reasons.push_back("it takes " + fewest + " positions with different tokens, and there are " + found);
     return result;
   }
   const uint32_t end = result.positions.back() + 1;

@@ -32,13 +32,13 @@ void set_permissions(int descriptor, fs::perms permissions) { fchmod(descriptor,
 int duplicate(int descriptor) { return fcntl(descriptor, F_DUPFD_CLOEXEC, 0); }
 #endif
 
-using Stream = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+using OpenFile = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
-Stream stream_of(int descriptor, const char* mode) {
+OpenFile stream_of(int descriptor, const char* mode) {
   return {descriptor < 0 ? nullptr : fdopen(descriptor, mode), std::fclose};
 }
 
-Stream open_stream(const std::string& path, int flags, const char* mode) {
+OpenFile open_stream(const std::string& path, int flags, const char* mode) {
   return stream_of(open(path.c_str(), flags | kOpenFlags, 0666), mode);
 }
 
@@ -78,7 +78,7 @@ void take_name(const std::string& finished, const std::string& path, IfExists if
   if (error) fail("write", path, error);
 }
 
-void flush_or_fail(const Stream& stream, const std::string& path) {
+void flush_or_fail(const OpenFile& stream, const std::string& path) {
   if (!stream || std::fflush(stream.get()) != 0 || flush_to_disk(fileno(stream.get())) != 0) {
     fail_on_file("write", path);
   }
@@ -91,7 +91,7 @@ void fail_on_file(std::string_view action, std::string_view path) {
 }
 
 std::string read_file(const std::string& path, size_t limit) {
-  const Stream opened = path == "-" ? Stream(nullptr, std::fclose) : open_stream(path, O_RDONLY, "rb");
+  const OpenFile opened = path == "-" ? OpenFile(nullptr, std::fclose) : open_stream(path, O_RDONLY, "rb");
   std::FILE* stream = path == "-" ? stdin : opened.get();
   if (stream == nullptr) fail_on_file("read", path);
   make_binary(stream);
