@@ -34,8 +34,7 @@ struct SplitSlice : CodeSlice<Isa, Values, 4, Corrects> {
   NF_INLINE static void multiply(const SplitSlice* slices, const Block* const (&columns)[C], uint32_t at, int zero_bits,
                                  Totals<Isa> (&totals)[C][R]) {
     const Block* blocks[C];
-    NF_UNROLL
-    for (uint32_t c = 0; c < C; ++c) blocks[c] = displaced(columns[c], at / kBlockValues * sizeof(Block));
+    find_blocks(columns, at, blocks);
     I32 sums[C][R]{};
     NF_UNROLL
     for (uint32_t part = 0; part < 2; ++part) {

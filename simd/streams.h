@@ -28,7 +28,7 @@ struct ByteStream : Stream<Isa, Values, Corrects> {
 
   NF_INLINE static void multiply(const ByteStream* slice, const Block* const (&column)[1], uint32_t at, int zero_bits,
                                  Totals<Isa> (&totals)[1][1]) {
-    const Block* block = displaced(column[0], at / kBlockValues * sizeof(Block));
+    const Block* block = block_at(column[0], at);
     const I32 multiplier = broadcast<I32>(block->multiplier);
     constexpr bool kOneChain = Chain == Values / 4;
     blocks::Quad<I32> sums;
@@ -60,9 +60,7 @@ struct WordStream : Stream<Isa, Values, Corrects> {
   NF_INLINE static void multiply(const WordStream* slice, const Block* const (&limbs)[Limbs], uint32_t at,
                                  int zero_bits, Totals<Isa> (&totals)[Limbs][1]) {
     const Block* blocks[Limbs];
-    NF_UNROLL
-    for (uint32_t limb = 0; limb < Limbs; ++limb)
-      blocks[limb] = displaced(limbs[limb], at / kBlockValues * sizeof(Block));
+    find_blocks(limbs, at, blocks);
     typename Isa::WordSums sums[Limbs][4]{};
     NF_UNROLL
     for (uint32_t i = 0; i < Values / 2; ++i) {

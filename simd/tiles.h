@@ -31,6 +31,17 @@ struct Totals {
   }
 };
 
+// The block of an input column that holds the value at `at`.
+template <class Block>
+NF_INLINE const Block* block_at(const Block* column, uint32_t at) {
+  return displaced(column, at / Block::kValues * sizeof(Block));
+}
+template <class Block, uint32_t C>
+NF_INLINE void find_blocks(const Block* const (&columns)[C], uint32_t at, const Block* (&blocks)[C]) {
+  NF_UNROLL
+  for (uint32_t c = 0; c < C; ++c) blocks[c] = block_at(columns[c], at);
+}
+
 // How a slice's sum becomes that of its weights.
 enum class Correction : uint8_t {
   kZeroPoint,  // less the inputs' sum times a power of two, which is a value so that more types share the code
@@ -127,8 +138,7 @@ struct ByteSlice : CodeSlice<Isa, Values, 4, Corrects> {
         Chain == 2 ? 2 : 1;  // steps for one column in a row: a short chain then needs few registers
     const uint32_t first_cell = ByteSlice::half(at) * kSteps;
     const Block* blocks[C];
-    NF_UNROLL
-    for (uint32_t c = 0; c < C; ++c) blocks[c] = displaced(columns[c], at / kBlockValues * sizeof(Block));
+    find_blocks(columns, at, blocks);
     I32 sums[C][R]{};
     typename Isa::ByteSums chains[C][R];
     NF_UNROLL
@@ -169,8 +179,7 @@ struct WordSlice : CodeSlice<Isa, Values, 2, Corrects> {
   NF_INLINE static void multiply(const WordSlice* slices, const Block* const (&columns)[C], uint32_t at, int zero_bits,
                                  Totals<Isa> (&totals)[C][R]) {
     const Block* blocks[C];
-    NF_UNROLL
-    for (uint32_t c = 0; c < C; ++c) blocks[c] = displaced(columns[c], at / kBlockValues * sizeof(Block));
+    find_blocks(columns, at, blocks);
     I32 sums[C][R]{};
     NF_UNROLL
     for (uint32_t i = 0; i < Values / 2 * C * R; ++i) {
@@ -203,8 +212,7 @@ struct FloatSlice {
       NF_UNROLL
       for (uint32_t i = 0; i < C * R; ++i) {
         Totals<Isa>& total = totals[i / R][i % R];
-        total.add_each(slices[i % R].steps[step],
-                       displaced(columns[i / R], at / kValues * sizeof(Block))->values[step]);
+        total.add_each(slices[i % R].steps[step], block_at(columns[i / R], at)->values[step]);
         Isa::pin(total.first);
         Isa::pin(total.second);
       }
