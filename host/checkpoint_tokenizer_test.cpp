@@ -18,11 +18,14 @@ std::string before_byte_level(const std::string& step, const std::string& use_re
          "}]}";
 }
 
+std::string split_step(const std::string& pattern) {
+  return R"({"type": "Split", "behavior": "Isolated", "pattern": {"Regex": )" + json_string(pattern) + "}}";
+}
+
 std::string split_by(const std::string& digits) {
   const std::string pattern = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|)" + digits +
                               R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-  return before_byte_level(
-      R"({"type": "Split", "behavior": "Isolated", "pattern": {"Regex": )" + json_string(pattern) + "}}", "false");
+  return before_byte_level(split_step(pattern), "false");
 }
 
 TinyCheckpoint sentencepiece_style() {
@@ -69,6 +72,24 @@ TEST_CASE("the pre-tokenizer is known by its structure") {
   CHECK(key_of(checkpoint, "pre") == "llama-bpe");
   checkpoint.tokenizer["pre_tokenizer"] = split_by(R"(\p{N}{1,2})");
   CHECK_ERROR("a rule that is not known", converted(checkpoint));
+}
+
+TEST_CASE("a rule of several steps is known only whole and in order") {
+  const auto name_of = [](const std::vector<std::string>& patterns) {
+    std::string steps;
+    for (const std::string& pattern : patterns) steps.append(split_step(pattern)).append(", ");
+    steps += R"({"type": "Digits", "individual_digits": true})";
+    TinyCheckpoint checkpoint;
+    checkpoint.tokenizer["pre_tokenizer"] = before_byte_level(steps, "false");
+    return key_of(checkpoint, "pre");
+  };
+  const std::string letters = R"(\s?\p{L}+)";
+  const std::string marks = R"(\s?\p{P}+)";
+  const std::string ideographs = "[\u4E00-\u9FA5\u0800-\u4E00\uAC00-\uD7FF]+";
+  CHECK(name_of({"[\r\n]", letters, marks, ideographs}) == "deepseek-coder");
+  CHECK_ERROR("a rule that is not known", name_of({"[\r\n]", marks, letters, ideographs}));
+  CHECK_ERROR("a rule that is not known", name_of({"[\r\n]", letters, marks}));
+  CHECK_ERROR("a rule that is not known", name_of({"[\r\n]", letters, marks, ideographs, marks, marks, marks}));
 }
 
 TEST_CASE("scores come from tokenizer.model, or else from the order of the merges") {
