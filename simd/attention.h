@@ -48,6 +48,7 @@ struct Codes16 {
   NF_INLINE static void add_to(int64_t* totals, V sum, Sum extra) {
     using I64 = typename Isa::I64;
     int32_t lanes[kLanes<V>];
+    Isa::pin(sum);  // or GCC keeps it in `lanes` throughout the loop that adds it up
     store(lanes, sum);
     NF_UNROLL
     for (uint32_t i = 0; i < kLanes<V>; i += kLanes<I64>) {
