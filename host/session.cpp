@@ -2,19 +2,12 @@
 #include "host/session.h"
 
 #include <future>
-#include <new>
 
 namespace nf {
 
 ApiError::ApiError(const nf_error& error, std::string_view subject)
     : Error((subject.empty() ? "" : printable(subject) + ": ") + error.message, static_cast<Code>(error.code)),
       error_(error) {}
-
-Memory allocate(uint64_t bytes) {
-  Memory memory(bytes <= uint64_t{PTRDIFF_MAX} ? new (std::nothrow) uint8_t[static_cast<size_t>(bytes)] : nullptr);
-  if (!memory) throw Error("cannot get " + std::to_string(divide_up<uint64_t>(bytes, 1 << 20)) + " MiB of memory");
-  return memory;
-}
 
 nf_platform platform_of(ThreadPool& pool) {
   const Executor executor = pool.executor();

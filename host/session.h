@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "host/memory.h"
 #include "host/model_files.h"
 #include "host/thread_pool.h"
 #include "runtime/handles.h"
@@ -27,10 +28,6 @@ void call_api(Function function, Arguments... arguments) {
   nf_error error;
   if (function(arguments..., &error) != NF_OK) throw ApiError(error);
 }
-
-// Not cleared, so that the pages which a job never uses cost nothing.
-using Memory = std::unique_ptr<uint8_t[]>;
-Memory allocate(uint64_t bytes);
 
 // The pool must outlive whatever is given the platform.
 nf_platform platform_of(ThreadPool& pool);
