@@ -1,8 +1,5 @@
-// host/chat.cpp: reads messages, and gives the chat formats their memory.
+// host/chat.cpp: gives the chat formats their memory.
 #include "host/chat.h"
-
-#include <algorithm>
-#include <cctype>
 
 namespace nf {
 namespace {
@@ -11,43 +8,7 @@ void check_as_api(const Status& status) {
   if (nf_error error; report(status, &error) != NF_OK) throw ApiError(error);
 }
 
-ChatRole role_of(const Json& role) {
-  std::string name(role.string());
-  std::transform(name.begin(), name.end(), name.begin(), [](unsigned char c) { return std::tolower(c); });
-  if (name == "system" || name == "developer") return ChatRole::kSystem;
-  if (name == "user") return ChatRole::kUser;
-  if (name == "assistant") return ChatRole::kAssistant;
-  role.fail("must be system, user or assistant");
-}
-
-std::string text_of(const Json& content) {
-  if (!content.is_array()) return std::string(content.string());
-  std::string text;
-  for (const Json part : content) {
-    if (part["type"].string("text") != "text") part["type"].fail("must be text");
-    text += part["text"].string();
-  }
-  return text;
-}
-
 }  // namespace
-
-Messages::Messages(const Json& json) {
-  const Json list = json.is_object() ? json["messages"] : json;
-  if (!list.is_array() || list.size() == 0) list.fail(R"(must be a list like [{"role": "user", "content": "Hello"}])");
-  for (const Json message : list) {
-    if (message["tool_calls"].size() != 0) message["tool_calls"].fail("cannot be laid out: only text can");
-    const ChatRole role = role_of(message["role"]);
-    messages_.emplace_back(role, text_of(message["content"]));
-  }
-}
-
-std::vector<ChatMessage> Messages::list() const {
-  std::vector<ChatMessage> list;
-  list.reserve(messages_.size());
-  for (const auto& [role, content] : messages_) list.push_back({role, content});
-  return list;
-}
 
 Chat::Chat(const nf_model& model, std::string_view format, bool thinking) : model_(model), thinking_(thinking) {
   check_as_api(model.tokenizer_status);

@@ -1,22 +1,11 @@
-// host/chat.h: conversations, from a JSON list of messages to the tokens in a context.
+// host/chat.h: conversations, from messages to the tokens in a context.
 #pragma once
 
-#include "host/json.h"
+#include "host/messages.h"
 #include "host/session.h"
 #include "tokenizer/chat.h"
 
 namespace nf {
-
-// [{"role": "user", "content": "Hello"}, ...], or an object whose "messages" is that. A content may also be a list of
-// text parts.
-class Messages {
- public:
-  explicit Messages(const Json& json);
-  std::vector<ChatMessage> list() const;  // their texts stay in this object
-
- private:
-  std::vector<std::pair<ChatRole, std::string>> messages_;
-};
 
 // Each failure is an ApiError. The model must outlive this.
 class Chat {

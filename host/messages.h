@@ -1,0 +1,24 @@
+// host/messages.h: the messages of a conversation, from JSON.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "host/json.h"
+#include "tokenizer/chat.h"
+
+namespace nf {
+
+// [{"role": "user", "content": "Hello"}, ...], or an object whose "messages" is that. A content may also be a list of
+// text parts.
+class Messages {
+ public:
+  explicit Messages(const Json& json);
+  std::vector<ChatMessage> list() const;  // their texts stay in this object
+
+ private:
+  std::vector<std::pair<ChatRole, std::string>> messages_;
+};
+
+}  // namespace nf
