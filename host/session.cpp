@@ -34,16 +34,37 @@ LoadedModel::LoadedModel(const std::string& path, const nf_model_options& option
   arena_bytes_ = measured.needed();
 }
 
-std::vector<Token> tokenize(const nf_model& model, std::string_view text, uint32_t flags) {
-  const size_t scratch_size = nf_tokenize_scratch(text.size());
-  const Memory scratch = allocate(scratch_size);
-  const uint64_t capacity = model.tokenizer_status.ok() ? model.tokenizer.max_tokens(text.size()) : 0;
-  const Memory room = allocate(capacity * sizeof(Token));
-  auto* const tokens = reinterpret_cast<Token*>(room.get());
+std::vector<Token> tokenize(const Tokenizer& tokenizer, std::string_view text, EncodeOptions options, uint64_t most) {
+  // The first try fits any text up to this size, and ordinary text of any size.
+  constexpr uint64_t kSmallText = 1 << 18;
+  uint64_t scratch_size = Tokenizer::scratch_bytes(min<uint64_t>(text.size(), kSmallText));
+  uint64_t capacity = min(most, tokenizer.max_tokens(min<uint64_t>(text.size(), kSmallText + text.size() / 3)));
+  for (;;) {
+    const Memory scratch = allocate(scratch_size);
+    const Memory room = allocate(capacity * sizeof(Token));
+    const Span<Token> tokens{reinterpret_cast<Token*>(room.get()), static_cast<size_t>(capacity)};
+    size_t count = 0;
+    options.stop_when_full = capacity == most;
+    const Status status =
+        tokenizer.encode(text, options, {scratch.get(), static_cast<size_t>(scratch_size)}, tokens, count);
+    if (status.ok()) return {tokens.begin(), tokens.begin() + count};
+    if (status.code == Code::kArenaTooSmall) {
+      scratch_size = max(status.a, min(2 * scratch_size, Tokenizer::scratch_bytes(text.size())));
+    } else if (status.code == Code::kContextFull) {
+      capacity = min<uint64_t>(most, count);
+    } else {
+      nf_error error;
+      report(status, &error);
+      throw ApiError(error);
+    }
+  }
+}
+
+std::vector<Token> tokenize(const nf_model& model, std::string_view text, uint32_t flags, uint64_t most) {
+  Token bos = kNoToken;
   size_t count = 0;
-  call_api(nf_tokenize, &model, text.data(), text.size(), flags, scratch.get(), scratch_size, tokens,
-           static_cast<size_t>(capacity), &count);
-  return {tokens, tokens + count};
+  call_api(nf_tokenize, &model, "", size_t{0}, flags, nullptr, size_t{0}, &bos, size_t{1}, &count);  // only checks
+  return tokenize(model.tokenizer, text, {(flags & NF_NO_BOS) == 0, (flags & NF_SPECIAL) != 0, model.poll}, most);
 }
 
 std::string detokenize(const nf_model& model, Span<const Token> tokens, uint32_t flags) {

@@ -51,7 +51,12 @@ class LoadedModel {
   nf_model handle_;
 };
 
-std::vector<Token> tokenize(const nf_model& model, std::string_view text, uint32_t flags = 0);
+// The first `most` tokens of a text. The memory that it takes follows the longest piece, and not the whole text.
+std::vector<Token> tokenize(const Tokenizer& tokenizer, std::string_view text, EncodeOptions options,
+                            uint64_t most = UINT64_MAX);
+// Likewise, with the flags and the errors of nf_tokenize.
+std::vector<Token> tokenize(const nf_model& model, std::string_view text, uint32_t flags = 0,
+                            uint64_t most = UINT64_MAX);
 std::string detokenize(const nf_model& model, Span<const Token> tokens, uint32_t flags = 0);
 
 // A context in an arena of its own.

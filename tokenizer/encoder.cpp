@@ -36,7 +36,8 @@ Encoder::Encoder(const Vocabulary& vocabulary, Text whole, Span<const Token> res
       reserved_(reserved),
       out_(out),
       pacer_(pacer),
-      scratch_size_(scratch.size()) {
+      scratch_size_(scratch.size()),
+      adds_space_(vocabulary.adds_space_prefix()) {
   if (whole.size() > kMaxTextBytes) {
     status_ = {
         .code = Code::kUnsupported, .what = "the text has {a} bytes, and the limit is 512 MiB", .a = whole.size()};
@@ -103,6 +104,7 @@ Encoder::Match Encoder::first_special(Text text, bool parse_special) {
 
 void Encoder::add_special(Token token) {
   add(token);
+  adds_space_ = vocabulary_.adds_space_prefix();
   strips_ = vocabulary_.strips_after(token);
 }
 
@@ -138,7 +140,7 @@ void Encoder::add_fragment(Text fragment) {
 
 // SentencePiece has no rule for cutting. But nothing joins across two characters that no token has side by side.
 void Encoder::add_sentence(Text fragment) {
-  bool add_space = vocabulary_.adds_space_prefix();
+  bool add_space = adds_space_;
   size_t start = 0;
   const auto cut = [&](size_t end) {
     const Text piece = fragment.slice(start, end - start);

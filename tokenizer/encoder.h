@@ -19,6 +19,8 @@ class Encoder {
 
   // Tokens past the end of the output are then no fault, and the text is left there.
   void stop_when_full() { most_ = out_.size(); }
+  // The text goes on from another, so no space is put in front of it.
+  void continue_text() { adds_space_ = false; }
 
   void add(Token token) {
     if (count_ < out_.size()) out_[count_] = token;
@@ -71,6 +73,7 @@ class Encoder {
   Span<uint32_t> words_;  // for the Merger
   size_t count_ = 0;
   size_t most_ = SIZE_MAX;
+  bool adds_space_;      // in front of the next fragment
   bool strips_ = false;  // the last special token drops the white space after it
   Status status_;
 };

@@ -141,9 +141,32 @@ TEST_CASE("the space prefix follows each special token, and BOS is never doubled
   vocabulary.flags = {{"add_eos_token", true}};
   const TestTokenizer tokenizer(vocabulary);
   CHECK(tokenizer.special_ids("u</s>u") == Tokens{spaced, eos, spaced});
-  CHECK(tokenizer.ids("", {}) == Tokens{bos, eos});
-  CHECK(tokenizer.ids("u", {}) == Tokens{bos, spaced, eos});
-  CHECK(tokenizer.ids("<s>u", {.parse_special = true}) == Tokens{bos, spaced, eos});
+  CHECK(tokenizer.ids("", {.add_eos = true}) == Tokens{bos, eos});
+  CHECK(tokenizer.ids("u", {.add_eos = true}) == Tokens{bos, spaced, eos});
+  CHECK(tokenizer.ids("<s>u", {.parse_special = true, .add_eos = true}) == Tokens{bos, spaced, eos});
+}
+
+TEST_CASE("a prompt gets no EOS, and a document gets one only if the file asks") {
+  Vocab vocabulary = Vocab::sentencepiece();
+  CHECK(TestTokenizer(vocabulary).ids("u", {.add_eos = true}) == Tokens{'u'});
+  vocabulary.flags["add_eos_token"] = true;
+  CHECK(TestTokenizer(vocabulary).ids("u", {.add_eos = true}) == Tokens{'u', 2});
+  CHECK(TestTokenizer(vocabulary).ids("u", {}) == Tokens{'u'});
+}
+
+TEST_CASE("a text that goes on gets neither BOS nor a new space, but one after a special token") {
+  Vocab vocabulary = Vocab::sentencepiece();
+  const Token end = vocabulary.add("</s>", TokenKind::kControl);
+  const Token spaced = vocabulary.add("▁u");
+  vocabulary.flags = {};
+  const TestTokenizer tokenizer(vocabulary);
+  const EncodeOptions going_on{.parse_special = true, .continues = true};
+  CHECK(tokenizer.ids(" u", going_on) == Tokens{spaced});
+  CHECK(tokenizer.ids("u</s>u", going_on) == Tokens{'u', end, spaced});
+  CHECK(tokenizer.ids("</s>u", going_on) == Tokens{end, spaced});
+  CHECK(tokenizer.ids(" u", {.add_special = false}) == Tokens{' ', spaced});
+  CHECK(tokenizer.adds_space_after(end));
+  CHECK_FALSE(tokenizer.adds_space_after(spaced));
 }
 
 TEST_CASE("Phi-3 drops the white space after most special tokens") {

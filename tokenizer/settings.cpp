@@ -46,10 +46,10 @@ bool names_phi3(Text name) {
 
 }  // namespace
 
-Status Vocabulary::plan(const gguf::File& file, Arena& arena, Poll poll) {
+Status Vocabulary::plan(const gguf::File& file, Arena& arena, Poll poll, Text rule_name) {
   *this = {};
   gguf::Keys keys(file, "tokenizer.ggml", poll);
-  NF_TRY(choose_model(keys));
+  NF_TRY(choose_model(keys, rule_name));
   texts_ = read_strings(keys, "tokens");
   if (is_bpe()) merges_ = read_strings(keys, "merges");
   if (size() == 0) keys.fail({Code::kMalformed, "the vocabulary is empty"});
@@ -68,7 +68,7 @@ Status Vocabulary::plan(const gguf::File& file, Arena& arena, Poll poll) {
   return {};
 }
 
-Status Vocabulary::choose_model(gguf::Keys& keys) {
+Status Vocabulary::choose_model(gguf::Keys& keys, Text rule_name) {
   model_name_ = keys.text("model");
   NF_TRY(keys.status());
   if (model_name_ == "gpt2") spelling_ = Spelling::kByteMap;
@@ -76,7 +76,7 @@ Status Vocabulary::choose_model(gguf::Keys& keys) {
   if (model_name_ == "rwkv") spelling_ = Spelling::kEscapes;
   if (is_sentencepiece() || is_longest_match()) return {};
   if (!is_bpe()) return {Code::kUnsupported, "the tokenizer model {name} is not supported", model_name_};
-  Text rule_name = keys.text("pre", {});
+  if (rule_name.empty()) rule_name = keys.text("pre", {});
   if (rule_name.empty()) rule_name = "default";
   rule_ = find_rule(rule_name);
   if (rule_ == nullptr) return {Code::kUnsupported, "the pre-tokenizer rule {name} is not supported", rule_name};

@@ -21,9 +21,13 @@ Status Tokenizer::encode(Text text, const EncodeOptions& options, Span<uint8_t> 
   if (options.stop_when_full) encoder.stop_when_full();
   const bool has_bos =
       options.parse_special && is_special(bos()) && !stored(bos()).empty() && text.starts_with(stored(bos()));
-  if (options.add_special && adds_bos() && !has_bos) encoder.add(bos());
+  if (options.continues) {
+    encoder.continue_text();
+  } else if (options.add_special && adds_bos() && !has_bos) {
+    encoder.add(bos());
+  }
   encoder.add_text(text, options.parse_special);
-  if (options.add_special && adds_eos()) encoder.add(eos());
+  if (options.add_eos && adds_eos()) encoder.add(eos());
   return encoder.finish(count);
 }
 

@@ -6,10 +6,12 @@
 namespace nf {
 
 struct EncodeOptions {
-  bool add_special = true;     // put BOS first (never a second one) and EOS last, where the file asks for them
+  bool add_special = true;     // put BOS first (never a second one), where the file asks for it
   bool parse_special = false;  // the text of a control token counts as that token
   Poll poll{};
   bool stop_when_full = false;  // give only as many of the whole text's tokens as fit, and spare the rest of the work
+  bool continues = false;       // the text goes on from an earlier one, so it gets neither BOS nor a space in front
+  bool add_eos = false;         // the text is a whole document and no prompt: put EOS last, where the file asks for it
 };
 
 struct DecodeOptions {

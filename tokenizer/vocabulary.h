@@ -21,7 +21,8 @@ class Vocabulary {
   static constexpr uint32_t kNoRank = UINT32_MAX;
 
   // Reads the file's settings and takes memory, without walking the vocabulary.
-  Status plan(const gguf::File& file, Arena& arena, Poll poll = {});
+  // A `rule_name` stands in for the file's tokenizer.ggml.pre.
+  Status plan(const gguf::File& file, Arena& arena, Poll poll = {}, Text rule_name = {});
   // Builds the indexes, after `plan` has carved.
   Status load(const Executor& executor);
 
@@ -41,6 +42,8 @@ class Vocabulary {
   bool is_control(Token token) const {
     return contains(token) && (kind(token) == TokenKind::kControl || kind(token) == TokenKind::kUnknown);
   }
+  // Whether text that follows this token gets a space in front, as the start of a text does.
+  bool adds_space_after(Token token) const { return adds_space_prefix_ && is_special(token); }
   bool is_special(Token token) const { return is_control(token) || has_kind(token, TokenKind::kUserDefined); }
   bool has_kind(Token token, TokenKind wanted) const { return contains(token) && kind(token) == wanted; }
 
@@ -105,7 +108,7 @@ class Vocabulary {
   static Strings read_strings(gguf::Keys& keys, Text key);
   Record& record(Token token) const { return records_[static_cast<size_t>(token)]; }
 
-  Status choose_model(gguf::Keys& keys);
+  Status choose_model(gguf::Keys& keys, Text rule_name);
   void read_settings(gguf::Keys& keys, Poll poll);
   Bytes read_numbers(gguf::Keys& keys, Text key, bool may_be_float);
   Status index_tokens(tokenizer::Pacer& pacer);
