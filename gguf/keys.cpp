@@ -3,16 +3,36 @@
 
 namespace nf::gguf {
 
+Text Keys::after_prefix(const Entry& entry) const {
+  const size_t dot = prefix_.size();
+  const bool has_prefix = entry.key.size() > dot && entry.key[dot] == '.' && entry.key.starts_with(prefix_);
+  return has_prefix ? entry.key.from(dot + 1) : Text{};
+}
+
 Entry Keys::find(Text key) {
   if (poll_.cancelled()) fail({Code::kCancelled, "cancelled"});
   Entry found;
+  uint32_t next = 0;
   for (const Entry& entry : file_.entries()) {
-    if (entry.key.size() != prefix_.size() + 1 + key.size() || entry.key[prefix_.size()] != '.') continue;
-    if (!entry.key.ends_with(key) || !entry.key.starts_with(prefix_)) continue;
+    const Text name = after_prefix(entry);
+    if (name.empty()) continue;
+    const uint32_t index = next++;
+    if (name != key) continue;
+    if (index < kMaxTracked) read_[index / 32] |= uint32_t{1} << index % 32;
     if (found.found()) fail({Code::kMalformed, "the key {name} appears twice", entry.key});
     found = entry;
   }
   return found;
+}
+
+Status Keys::check_unread(Status (*check)(const Entry& entry, Text key)) const {
+  uint32_t next = 0;
+  for (const Entry& entry : file_.entries()) {
+    const Text name = after_prefix(entry);
+    const uint32_t index = name.empty() ? kMaxTracked : next++;
+    if (index >= kMaxTracked || (read_[index / 32] >> index % 32 & 1) == 0) NF_TRY(check(entry, name));
+  }
+  return {};
 }
 
 uint32_t Keys::count(Text key, uint32_t fallback) {

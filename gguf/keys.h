@@ -23,17 +23,25 @@ class Keys {
   Text text(Text key, Text fallback);
   bool flag(Text key, bool fallback);
 
+  // Calls `check`, until it fails, with each entry of the file that no look-up has found. `key` is what follows the
+  // prefix and its dot, and is empty for an entry with another prefix.
+  Status check_unread(Status (*check)(const Entry& entry, Text key)) const;
+
   bool require(Text key);
   void fail(const Status& status);
   const Status& status() const { return status_; }
 
  private:
+  static constexpr uint32_t kMaxTracked = 256;  // any further keys with the prefix count as unread
+
+  Text after_prefix(const Entry& entry) const;
   bool expect(const Entry& entry, bool is_right, const char* kind);
 
   const File& file_;
   Text prefix_;
   Poll poll_;
   Status status_;
+  uint32_t read_[kMaxTracked / 32]{};  // a bit for each entry with the prefix, in the file's order
 };
 
 }  // namespace nf::gguf

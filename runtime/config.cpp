@@ -3,6 +3,7 @@
 
 #include "fixedpoint/elementary.h"
 #include "gguf/keys.h"
+#include "runtime/known_keys.h"
 #include "simd/kv_head.h"
 #include "simd/matrix.h"
 
@@ -20,77 +21,30 @@ static_assert(!any_name(NF_ARCHITECTURES,
               "NF_ARCHITECTURES lists a name that is not in kArchitectures");
 #endif
 
-// The keys, of the kinds that shape a graph, which are read below or which change nothing.
-constexpr const char* kUnderstoodKeys[] = {
-    "attention.causal",
-    "attention.head_count",
-    "attention.head_count_kv",
-    "attention.key_length",
-    "attention.layer_norm_epsilon",
-    "attention.layer_norm_rms_epsilon",
-    "attention.sliding_window",
-    "attention.sliding_window_pattern",
-    "attention.value_length",
-    "final_logit_softcapping",
-    "rope.dimension_count",
-    "rope.freq_base",
-    "rope.freq_base_swa",
-    "rope.scale_linear",
-    "rope.scaling.attn_factor",
-    "rope.scaling.factor",
-    "rope.scaling.finetuned",
-    "rope.scaling.original_context_length",
-    "rope.scaling.type",
-    "rope.scaling.yarn_beta_fast",
-    "rope.scaling.yarn_beta_slow",
-};
-
-constexpr const char* kExpertKeys[] = {"expert_count", "expert_feed_forward_length", "expert_used_count"};
-constexpr const char* kRoutingKeys[] = {"expert_gating_func",  "expert_group_count",  "expert_group_used_count",
-                                        "expert_shared_count", "expert_weights_norm", "expert_weights_scale"};
-constexpr const char* kLatentKeys[] = {"attention.key_length_mla", "attention.kv_lora_rank",
-                                       "attention.q_lora_rank",    "attention.value_length_mla",
-                                       "nextn_predict_layers",     "rope.scaling.yarn_log_multiplier"};
-
-bool is_understood(Text key, const Architecture& architecture) {
-  const auto is_in = [key](Span<const char* const> keys) {
-    bool found = false;
-    for (const char* each : keys) found = found || key == each;
-    return found;
-  };
-  return is_in(kUnderstoodKeys) || (kExpertsBuilt && architecture.experts != Experts::kNever && is_in(kExpertKeys)) ||
-         (kExpertsBuilt && architecture.keyed_routing && is_in(kRoutingKeys)) ||
-         (kLatentBuilt && architecture.latent_attention && is_in(kLatentKeys));
-}
-
-bool shapes_the_graph(Text key) {
-  return key.starts_with("attention.") || key.starts_with("rope.") || key.starts_with("expert") ||
-         key.starts_with("swiglu") || key.starts_with("nextn") || key.ends_with("_scale") ||
-         key.ends_with("softcapping");
-}
-
-// Such a key is harmless only when it is 0, which switches its feature off.
-Status refuse_unknown_keys(const gguf::File& file, const Architecture& architecture) {
-  const Text name = architecture.name;
-  for (const gguf::Entry& entry : file.entries()) {
-    const size_t dot = name.size();
-    if (!entry.key.starts_with(name) || !entry.key.from(dot).starts_with(".")) continue;
-    const Text key = entry.key.from(dot + 1);
-    const bool is_zero = !entry.is_array && size_of(entry.type) != 0 && entry.bits() == 0;
-    if (shapes_the_graph(key) && !is_zero && !is_understood(key, architecture))
-      return {Code::kUnsupported, "the key {name} would change the result, and is not supported", entry.key};
-  }
-  return {};
-}
-
-// Keys with their ranges.
+// Keys with their ranges. One that is never looked up is refused, unless known_keys.cpp knows it to change nothing.
 class Settings : public gguf::Keys {
  public:
   using Keys::Keys;
 
+  // Accepts keys that cannot matter, given what was read.
+  template <class... Names>
+  void ignore(const Names&... names) {
+    const char* const all[] = {names...};
+    for (const char* name : all) find(name);
+  }
+
+  // Only these sizes may be listed for each layer. Any other list, such as one of windows, has another meaning.
+  uint32_t count(Text key, uint32_t fallback) {
+    const bool by_layer =
+        key.ends_with("feed_forward_length") || key.starts_with("attention.head_count") || key == "expert_used_count";
+    if (!by_layer && find(key).is_array) fail({Code::kUnsupported, "{name} is a list, which is not supported", key});
+    return Keys::count(key, fallback);
+  }
+
   // A fallback of 0 makes the key required.
   uint32_t size(Text key, uint32_t limit, uint32_t fallback = 0) {
-    const uint32_t value = fallback == 0 ? count(key) : count(key, fallback);
+    if (fallback == 0) require(key);
+    const uint32_t value = count(key, fallback);
     if (value >= 1 && value <= limit) return value;
     fail({.code = Code::kUnsupported,
           .what = "{name} is {a}, and must be from 1 to {b}",
@@ -114,6 +68,13 @@ class Settings : public gguf::Keys {
   // The same, for a key where 0 stands for the fallback.
   Dyadic positive_or_zero(Text key, Dyadic fallback, int least_bits, int most_bits) {
     return real(key, {}).mantissa == 0 ? fallback : positive(key, fallback, least_bits, most_bits);
+  }
+
+  // For a key that may only confirm a positive value, to within a millionth.
+  void expect_near(Text key, Dyadic value) {
+    const Dyadic stated = real(key, value);
+    if (stated.mantissa > 0 && abs(log2(stated) - log2(value)) >> (kLogBits - 20) == 0) return;
+    fail({Code::kUnsupported, "{name} has a value that is not supported", key});
   }
 };
 
@@ -157,6 +118,10 @@ void read_latent(Settings& keys, Config& config) {
   const bool lite = config.layers == 26 || config.layers == 27 || (config.layers == 48 && config.vocabulary == 128256);
   latent.query_size = lite ? 0 : keys.size_or_zero("attention.q_lora_rank", kMaxColumns);
   latent.expanding = keys.count("attention.key_length_mla", 0) == 0;
+  // These repeat what the keys below and the tensors' shapes say.
+  keys.ignore("attention.q_lora_rank", "attention.head_count_kv", "attention.key_length", "attention.value_length",
+              "attention.value_length_mla");
+  keys.ignore("rope.scaling.yarn_log_multiplier");  // without YaRN
   config.kv_heads = 1;
   config.key_size =
       keys.size(latent.expanding ? "attention.key_length" : "attention.key_length_mla", largest_head(config));
@@ -175,7 +140,10 @@ void read_routing(Settings& keys, Config& config) {
   const bool unmarked_sigmoid = (config.layers == 47 || config.layers == 48) && config.vocabulary == 154880;
   experts.sigmoid = gating == 2 || (gating == 0 && unmarked_sigmoid);
   experts.groups = max<uint32_t>(keys.size_or_zero("expert_group_count", experts.count), 1);
-  if (experts.groups == 1) return;
+  if (experts.groups == 1) {
+    keys.ignore("expert_group_used_count");
+    return;
+  }
   experts.used_groups = keys.size("expert_group_used_count", experts.groups);
   const uint32_t group_size = experts.count / experts.groups;
   if (experts.count % experts.groups != 0 || group_size < 2 || experts.used > experts.used_groups * group_size) {
@@ -186,7 +154,13 @@ void read_routing(Settings& keys, Config& config) {
 
 void read_experts(Settings& keys, Config& config) {
   const Architecture& architecture = *config.architecture;
-  if (architecture.experts == Experts::kOptional && keys.count("expert_count", 0) == 0) return;
+  if (architecture.experts == Experts::kOptional && keys.count("expert_count", 0) == 0) {
+    keys.ignore("expert_used_count", "expert_feed_forward_length");
+    if (!architecture.keyed_routing) return;
+    keys.ignore("leading_dense_block_count", "expert_shared_count", "expert_weights_norm", "expert_weights_scale",
+                "expert_gating_func", "expert_group_count", "expert_group_used_count");
+    return;
+  }
   ExpertConfig& experts = config.experts;
   experts.count = keys.size("expert_count", ExpertConfig::kMaxCount);
   experts.used = keys.size("expert_used_count", min(experts.count, ExpertConfig::kMaxUsed));
@@ -197,16 +171,28 @@ void read_experts(Settings& keys, Config& config) {
 
 void read_window(Settings& keys, Config& config) {
   config.window = keys.count("attention.sliding_window", 0);
-  if (keys.find("attention.sliding_window_pattern").is_array) {
-    keys.fail({Code::kUnsupported, "attention.sliding_window_pattern is a list of layers, which is not supported"});
-  }
   config.window_period = keys.count("attention.sliding_window_pattern", config.architecture->window_period);
   if (config.architecture->window_period != 0) return;
   if (config.window != 0 && config.window < config.context_length) {
     keys.fail(
         {Code::kUnsupported, "attention.sliding_window is not supported in a {name} model", config.architecture->name});
   }
+  config.unapplied_window = config.window;
   config.window = 0;
+}
+
+void read_yarn(Settings& keys, Config& config) {
+  RotationConfig& rotation = config.rotation;
+  rotation.original_context = keys.size("rope.scaling.original_context_length", UINT32_MAX, config.context_length);
+  rotation.fast_turns = keys.positive("rope.scaling.yarn_beta_fast", rotation.fast_turns, -16, 16);
+  rotation.slow_turns = keys.positive("rope.scaling.yarn_beta_slow", rotation.slow_turns, -16, 16);
+  if (log2(rotation.factor) == 0) return;
+  // Arithmetic version 1 rounds the ends of the ramp in all these families, so their files cannot turn that off.
+  rotation.truncate = keys.flag("rope.scaling.yarn_truncate", true);
+  if (!rotation.truncate) {
+    keys.fail({Code::kUnsupported, "{name} is false, which is not supported", "rope.scaling.yarn_truncate"});
+  }
+  keys.expect_near("rope.scaling.yarn_ext_factor", {1, 0});
 }
 
 void read_rotation(Settings& keys, Config& config) {
@@ -217,9 +203,14 @@ void read_rotation(Settings& keys, Config& config) {
   RotationConfig& rotation = config.rotation;
   rotation.amplitude = keys.positive("rope.scaling.attn_factor", rotation.amplitude, -4, 4);
   config.window_rotation = rotation;
-  config.window_rotation.base = keys.positive("rope.freq_base_swa", {10000, 0}, 1, 64);
-  rotation.base = keys.positive("rope.freq_base", {10000, 0}, 1, 64);
+  if (config.architecture->window_period != 0)
+    config.window_rotation.base = keys.positive("rope.freq_base_swa", config.window_rotation.base, 1, 64);
+  rotation.base = keys.positive("rope.freq_base", rotation.base, 1, 64);
 
+  // Each is read below if the type of scaling uses it.
+  keys.ignore("rope.scaling.factor", "rope.scale_linear", "rope.scaling.original_context_length",
+              "rope.scaling.yarn_beta_fast", "rope.scaling.yarn_beta_slow", "rope.scaling.yarn_truncate",
+              "rope.scaling.yarn_ext_factor");
   const Text type = keys.text("rope.scaling.type", "linear");
   if (type == "none") return;
   rotation.yarn = type == "yarn";
@@ -227,10 +218,7 @@ void read_rotation(Settings& keys, Config& config) {
     keys.fail({Code::kUnsupported, "rope scaling of type '{name}' is not supported", type});
   const Text factor = keys.has("rope.scaling.factor") ? "rope.scaling.factor" : "rope.scale_linear";
   rotation.factor = keys.positive_or_zero(factor, rotation.factor, -8, 20);
-  if (!rotation.yarn) return;
-  rotation.original_context = keys.size("rope.scaling.original_context_length", UINT32_MAX, config.context_length);
-  rotation.fast_turns = keys.positive("rope.scaling.yarn_beta_fast", rotation.fast_turns, -16, 16);
-  rotation.slow_turns = keys.positive("rope.scaling.yarn_beta_slow", rotation.slow_turns, -16, 16);
+  if (rotation.yarn) read_yarn(keys, config);
 }
 
 Dyadic square_root(uint32_t n, int sign) { return exp2(sign * log2({n, 0}) / 2); }
@@ -252,6 +240,9 @@ void read_scales(Settings& keys, Config& config) {
   } else if (config.has_latent() && (log2(rotation.factor) != 0 || log2(rotation.amplitude) != 0)) {
     keys.fail({Code::kUnsupported, "latent attention supports no rope scaling but YaRN with a factor of 1 or more"});
   }
+  // Converters fill this key from a setting that replaces the amplitude, or from one that multiplies it, and do not say
+  // which. Only where it equals the amplitude do transformers and llama.cpp agree for both.
+  keys.expect_near("rope.scaling.yarn_attn_factor", rotation.amplitude);
   config.score_scale = to_factor(scale * Dyadic{kLog2E, -kUnitBits});
   config.embedding_scale = to_factor(square_root(config.width, 1));
 }
@@ -268,7 +259,6 @@ Status Config::read(const gguf::File& file, uint32_t embedding_rows, Poll poll) 
   }
   if (architecture == nullptr) return {Code::kUnsupported, "the architecture '{name}' is not supported", name};
   if (!is_built(*architecture)) return {Code::kUnsupported, "this build leaves out the architecture '{name}'", name};
-  NF_TRY(refuse_unknown_keys(file, *architecture));
 
   Settings keys(file, name, poll);
   read_sizes(keys, *this);
@@ -279,13 +269,18 @@ Status Config::read(const gguf::File& file, uint32_t embedding_rows, Poll poll) 
   read_rotation(keys, *this);
   if (!keys.flag("attention.causal", true))
     keys.fail({Code::kUnsupported, "attention.causal is false: this model does not generate text"});
+  if (const Text layout = keys.text("tensor_data_layout", "reference");
+      layout != "reference" && layout != "Meta AI original pth") {
+    keys.fail({Code::kUnsupported, "tensor_data_layout is '{name}', which is not supported", layout});
+  }
   const Text epsilon_key =
       architecture->centred_norms ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon";
   keys.require(epsilon_key);
   epsilon = keys.positive_or_zero(epsilon_key, {}, -150, 16);
   logit_cap = keys.positive_or_zero("final_logit_softcapping", {}, -4, 11);
   read_scales(keys, *this);
-  return keys.status();
+  NF_TRY(keys.status());
+  return refuse_unknown_keys(keys);
 }
 
 }  // namespace nf

@@ -8,10 +8,11 @@ namespace nf {
 
 // Pair j turns by base^(-2j / size) radians per position, slowed by `factor`.
 struct RotationConfig {
-  Dyadic base{};
+  Dyadic base{10000, 0};
   Dyadic factor{1, 0};
   Dyadic amplitude{1, 0};  // of the rotated values
   bool yarn = false;       // slow only the pairs that turn few times in `original_context` positions
+  bool truncate = true;    // YaRN's ramp starts and ends at whole pairs
   uint32_t original_context = 0;
   Dyadic fast_turns{32, 0};
   Dyadic slow_turns{1, 0};
@@ -59,7 +60,8 @@ struct Config {
   uint32_t rotated_size = 0;  // 0 with learned positions
   uint32_t window = 0;        // 0 if every layer sees everything
   uint32_t window_period = 0;
-  uint32_t state_size = 0;  // 0 without state attention
+  uint32_t unapplied_window = 0;  // one that the family cannot apply, so that a context must be no longer; 0 for none
+  uint32_t state_size = 0;        // 0 without state attention
   LatentConfig latent{};
   ExpertConfig experts{};
   Dyadic epsilon{};

@@ -9,7 +9,7 @@ from .elementary import exp2, log2, rsqrt, sine_cosine
 from .norms import norm
 from .notation import Vector
 from .products import eight_bit
-from .rotation import speeds, turn
+from .rotation import Yarn, speeds, turn
 from .sampling import draw, mass, widest_gap
 
 PAGE = Path(__file__).parents[2] / "docs" / "arithmetic.md"
@@ -35,6 +35,7 @@ def phrases() -> list[str]:
     rounded = eight_bit([100003 * (i - 12) ** 3 for i in range(32)])
     speed = speeds(10000, [1] * 32, 1, None)[1]
     s, c = turn(speed, 1000, 1)
+    yarn_s, yarn_c = turn(speeds(150000, [1] * 32, 32, Yarn(4096, 32, 1, truncate=False))[12], 100000, 1)
     start = digest.start(1, 0)
     prompted = digest.after_prompt_token(start, 7)
     tables = (curves.SILU, curves.GELU, curves.ERF, curves.TANH, curves.FINE, curves.COARSE)
@@ -49,6 +50,7 @@ def phrases() -> list[str]:
         f"become {rounded[0]}, {rounded[1]}, ... {rounded[-1]}, which add up to {sum(rounded)}.",
         f"becomes {tuple(norm([3 * 2**24, -4 * 2**24], [2**24] * 2, [0] * 2, Fraction(8796093, 2**43)))}",
         f"`speed(1)` is {speed}. At position 1000 its `s` is {s} and its `c` is {c}.",
+        f"has an `s` of {yarn_s} and a `c` of {yarn_c}.",
         f"32-bit cache gives {small_attention(CACHE_32)}, and the 16-bit one {small_attention(CACHE_16)}",
         f"`draw(7, 5)` is 0x{draw(7, 5):X}, `mass(2^20, 800000)` is {mass(2**20, 800000)},",
         f"keeps gaps up to {widest_gap(50000)}.",

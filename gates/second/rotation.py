@@ -16,6 +16,11 @@ class Yarn:
     original_context_length: int
     beta_fast: Real
     beta_slow: Real
+    truncate: bool = True
+
+
+def slowness(j: int, pairs: int, base: Real) -> int:
+    return U(log2(base), ONE // pairs * j)
 
 
 def slowings(pairs: int, base: Real, scaling: Real, yarn: Yarn | None) -> list[Real]:
@@ -23,21 +28,30 @@ def slowings(pairs: int, base: Real, scaling: Real, yarn: Yarn | None) -> list[R
     if yarn is None:
         return [full] * pairs
 
-    def pair(beta: Real) -> int:
-        return trunc(Fraction((log2(yarn.original_context_length) - TURN - log2(beta) >> 16) * pairs, log2(base) >> 32))
+    def period(beta: Real) -> int:
+        return log2(yarn.original_context_length) - TURN - log2(beta)
 
-    first = max(floor(Fraction(pair(yarn.beta_fast), 2**16)), 0)
-    last = min(ceil(Fraction(pair(yarn.beta_slow), 2**16)), 2 * pairs - 1)
+    def pair(beta: Real) -> int:
+        return trunc(Fraction((period(beta) >> 16) * pairs, log2(base) >> 32))
+
+    if yarn.truncate:
+        places = list(range(pairs))
+        first = max(floor(Fraction(pair(yarn.beta_fast), 2**16)), 0)
+        last = min(ceil(Fraction(pair(yarn.beta_slow), 2**16)), 2 * pairs - 1)
+    else:
+        places = [slowness(j, pairs, base) >> 28 for j in range(pairs)]
+        first = max(period(yarn.beta_fast) >> 28, 0)
+        last = min(period(yarn.beta_slow), 2 * log2(base) - slowness(1, pairs, base)) >> 28
     return [
         1 if j <= first else full if j >= last else over(plus(last - j, times(j - first, full)), last - first)
-        for j in range(pairs)
+        for j in places
     ]
 
 
 def speeds(base: Real, divisors: list[Real], scaling: Real, yarn: Yarn | None) -> tuple[int, ...]:
     pairs = len(divisors)
     return tuple(
-        rounded(times(exp2(-U(log2(base), ONE // pairs * j) - log2(divisors[j]) - TURN), slowing) * 2**64)
+        rounded(times(exp2(-slowness(j, pairs, base) - log2(divisors[j]) - TURN), slowing) * 2**64)
         for j, slowing in enumerate(slowings(pairs, base, scaling, yarn))
     )
 
