@@ -2,6 +2,7 @@
 #include "host/checkpoint.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "host/checkpoint_config.h"
 #include "host/checkpoint_tokenizer.h"
@@ -130,7 +131,7 @@ class TensorMatcher {
     } else {
       matched_.push_back(take(rule, layer, ending, {config_.length_of(rule.inputs), outputs}));
     }
-    const bool may_have_bias = (rule.traits & ModuleRule::kOptionalBias) != 0;
+    const bool may_have_bias = (rule.traits & ModuleRule::kOptionalBias) != 0 && config_.has_bias(rule);
     if ((rule.traits & ModuleRule::kBias) != 0 ||
         (may_have_bias && left_.contains(in_layer(rule.stored, layer, ".bias")))) {
       matched_.push_back(take(rule, layer, ".bias", {outputs}));
@@ -189,9 +190,22 @@ SourceTensor made_vector(const std::string& name, const std::vector<uint32_t>& f
   return {.name = name, .type = TensorType::kF32, .shape = {floats.size()}, .data = *bytes, .memory = bytes};
 }
 
+// Files beside the weights that change what those mean.
+void refuse_companions(const std::string& folder) {
+  constexpr std::string_view kCompanions[][2] = {
+      {"adapter_config.json", "describes an adapter, which would be left out: merge it, or remove the file"},
+      {"hadamard_packing.json", "marks weights that are rotated, which is not supported: convert the original"}};
+  for (const auto& [name, complaint] : kCompanions) {
+    const std::string path = folder + "/" + std::string(name);
+    if (std::error_code error; std::filesystem::exists(path, error))
+      throw Error(printable(path) + " " + std::string(complaint));
+  }
+}
+
 }  // namespace
 
 ConvertSource open_checkpoint(const std::string& folder) {
+  refuse_companions(folder);
   const CheckpointConfig config(folder + "/config.json");
   const Safetensors files(folder);
   ConvertSource source;

@@ -37,6 +37,10 @@ bool is_named(Activation activation, std::string_view name) {
 
 }  // namespace
 
+void CheckpointConfig::require_switch(const Json& value, bool usual) {
+  if (!value.absent() && value.boolean(false) != usual) value.fail(usual ? "must be true" : "must be false");
+}
+
 uint32_t CheckpointConfig::size_in(const Json& value) {
   if (value.count() == 0 || value.count() > kMaxSize) value.fail("should be from 1 to " + std::to_string(kMaxSize));
   return value.count();
@@ -70,16 +74,22 @@ CheckpointConfig::CheckpointConfig(const std::string& path)
   if (architecture_->latent_attention) read_latent();
   if (!spelling.experts.empty()) read_experts();
   check_graph();
+  refuse_unknown_settings();
   gguf::Writer trial;
   put_keys(trial);
 }
 
 Json CheckpointConfig::operator[](std::string_view key) const {
   const Json root = document_.root();
-  for (const Json& settings : {root["text_config"], root, defaults_.root()}) {
-    if (!settings[key].absent()) return settings[key];
+  for (const auto& [name, alias] : family_->aliases) {
+    if (key == name && root[alias].found()) return root[alias];
   }
-  return root[key];
+  const Json own = wraps_text_model() ? root["text_config"] : root;
+  if (!own[key].absent()) return own[key];
+  const bool of_whole_model =
+      key.ends_with("_token_id") || key == "tie_word_embeddings" || key == "quantization_config";
+  if (of_whole_model && !root[key].absent()) return root[key];
+  return defaults_.root()[key].absent() ? own[key] : defaults_.root()[key];
 }
 
 uint64_t CheckpointConfig::length_of(Side side) const {
@@ -141,6 +151,13 @@ bool CheckpointConfig::has(Where where, uint32_t layer) const {
   }
 }
 
+bool CheckpointConfig::has_bias(const ModuleRule& rule) const {
+  const Biases biases = family_->biases;
+  if (rule.gguf.starts_with("blk.#.ffn")) return biases == Biases::kBySettings && (*this)["mlp_bias"].boolean(false);
+  if (biases == Biases::kQkv) return !rule.gguf.ends_with("attn_output");
+  return biases != Biases::kNone && (*this)["attention_bias"].boolean(false);
+}
+
 void CheckpointConfig::check_graph() const {
   const CheckpointConfig& config = *this;
   const Spelling& spelling = family_->spelling;
@@ -152,10 +169,8 @@ void CheckpointConfig::check_graph() const {
     config["quantization_config"].fail("marks a checkpoint that is already quantised: convert the original");
   }
   if (config["attn_logit_softcapping"].found()) config["attn_logit_softcapping"].fail("is not supported");
-  for (const Switch& setting : kSwitches) {
-    const Json value = config[setting.key];
-    if (value.boolean(setting.usual) != setting.usual) value.fail(setting.usual ? "must be true" : "must be false");
-  }
+  if (config["per_layer_config"].size() != 0) config["per_layer_config"].fail("is not supported");
+  for (const Switch& setting : kSwitches) require_switch(config[setting.key], setting.usual);
   if (const Json name = config[spelling.activation];
       name.found() && !is_named(architecture_->activation, name.string())) {
     name.fail("is " + printable(name.string()) + ", which GGUF's " + architecture_->name + " cannot express");
@@ -166,20 +181,26 @@ void CheckpointConfig::check_graph() const {
   }
 }
 
-// An architecture with no window in GGUF is still right for as many positions as the window holds.
-uint32_t CheckpointConfig::usable_context() const {
+// The window of some layer, in an architecture that has none in GGUF; otherwise 0.
+uint32_t CheckpointConfig::unapplied_window() const {
   const CheckpointConfig& config = *this;
-  const uint32_t context = scaled_context();
-  if (architecture_->window_period != 0 || !config["sliding_window"].found()) return context;
-  // In the families with experts, every layer slides or none does.
-  bool slides = experts_ != 0 || (!config["layer_types"].found() && config["max_window_layers"].count(0) < layers_);
-  for (const Json& type : config["layer_types"]) slides = slides || type.string() != "full_attention";
-  const bool enabled = config["use_sliding_window"].boolean(false);
-  return slides && enabled ? min(context, size_in(config["sliding_window"])) : context;
+  const Windows windows = family_->windows;
+  if (windows == Windows::kNone || !config["sliding_window"].found()) return 0;
+  if (family_->switches_window && !config["use_sliding_window"].boolean(false)) return 0;
+  bool slides = true;
+  if (windows != Windows::kEveryLayer && config["layer_types"].found()) {
+    slides = false;
+    for (const Json& type : config["layer_types"]) slides = slides || type.string() != "full_attention";
+  } else if (windows == Windows::kListedOrLast) {
+    slides = config["max_window_layers"].count(0) < layers_;
+  }
+  return slides ? size_in(config["sliding_window"]) : 0;
 }
 
-void CheckpointConfig::put_window(gguf::Writer& writer) const {
+// One layer in this many sees everything, so it is 1 if none slides.
+uint32_t CheckpointConfig::window_period() const {
   const CheckpointConfig& config = *this;
+  if (architecture_->window_period == 0) return 1;
   uint32_t period = config["sliding_window_pattern"].count(architecture_->window_period);
   if (const Json types = config["layer_types"]; types.found()) {
     period = 1;
@@ -191,15 +212,23 @@ void CheckpointConfig::put_window(gguf::Writer& writer) const {
     }
   }
   if (period == 0) config["sliding_window_pattern"].fail("should not be 0");
+  return period;
+}
+
+void CheckpointConfig::put_window(gguf::Writer& writer) const {
+  const uint32_t period = window_period();
   if (period == 1) return;
-  writer.put_count(key("attention.sliding_window"), size_in(config["sliding_window"]));
+  writer.put_count(key("attention.sliding_window"), size_in((*this)["sliding_window"]));
   if (period != architecture_->window_period) writer.put_count(key("attention.sliding_window_pattern"), period);
 }
 
 void CheckpointConfig::put_keys(gguf::Writer& writer) const {
   const CheckpointConfig& config = *this;
   writer.put_text("general.architecture", family_->architecture);
-  writer.put_count(key("context_length"), usable_context());
+  // A model is right without its window for as many positions as that holds, and the key keeps contexts within them.
+  const uint32_t window = unapplied_window();
+  writer.put_count(key("context_length"), window != 0 ? min(scaled_context(), window) : scaled_context());
+  if (window != 0) writer.put_count(key("attention.sliding_window"), window);
   writer.put_count(key("block_count"), layers_);
   writer.put_count(key("embedding_length"), width_);
   writer.put_count(key("feed_forward_length"), hidden_);
@@ -215,6 +244,7 @@ void CheckpointConfig::put_keys(gguf::Writer& writer) const {
   if (architecture_->window_period == 0) return;
   put_window(writer);
   if (const Json cap = config["final_logit_softcapping"]; cap.found()) {
+    if (wraps_text_model()) cap.fail("must be null: transformers applies it in gemma3_text, and not in gemma3");
     writer.put_real(key("final_logit_softcapping"), positive_in(cap));
   }
 }

@@ -22,7 +22,9 @@ class CheckpointConfig {
   uint32_t extra_layers() const { return extra_layers_; }
   uint64_t length_of(Side side) const;  // 0 for one that the model lacks
   bool has(Where where, uint32_t layer) const;
-  // The language model's setting; else the whole model's; else the family's default.
+  // Whether transformers gives this module a bias, where its rule leaves that open.
+  bool has_bias(const ModuleRule& rule) const;
+  // The setting that transformers gives the language model, which may be the family's default.
   Json operator[](std::string_view key) const;
 
   void put_keys(gguf::Writer& writer) const;
@@ -30,11 +32,17 @@ class CheckpointConfig {
   std::vector<uint32_t> rotation_divisors() const;
 
  private:
+  bool wraps_text_model() const { return document_.root()["model_type"].string() == "gemma3"; }
   void check_graph() const;
-  uint32_t usable_context() const;
+  uint32_t window_period() const;
+  uint32_t unapplied_window() const;
   void put_window(gguf::Writer& writer) const;
 
+  // In checkpoint_config_known.cpp.
+  void refuse_unknown_settings() const;
+
   // In checkpoint_rotation.cpp.
+  void check_rotation_spelling() const;
   Json rotation(std::string_view layer_type = "full_attention") const;
   Dyadic rotation_base() const;
   uint32_t original_context() const;
@@ -53,6 +61,8 @@ class CheckpointConfig {
   void put_latent(gguf::Writer& writer) const;
 
   gguf::Name key(Text name) const { return {family_->architecture, name}; }
+  // An absent switch has its usual value, and Python takes a null for false.
+  static void require_switch(const Json& value, bool usual);
   static uint32_t size_in(const Json& value);
   static Dyadic positive_in(const Json& value);
 

@@ -39,7 +39,7 @@ void CheckpointConfig::put_experts(gguf::Writer& writer) const {
   if (architecture_->keyed_routing) {
     put_routing(writer);
     put_groups(writer);
-  } else if (const Json normalised = (*this)["norm_topk_prob"]; !normalised.boolean(true)) {
+  } else if (const Json normalised = (*this)["norm_topk_prob"]; !normalised.absent() && !normalised.boolean(false)) {
     normalised.fail("must be true: GGUF's " + std::string(family_->architecture) + " always normalises");
   }
 }

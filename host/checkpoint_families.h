@@ -81,6 +81,28 @@ enum class Routing : uint8_t {
   kBiasedSigmoid,
 };
 
+// The optional biases that transformers builds. It drops any other that a checkpoint holds.
+enum class Biases : uint8_t {
+  kNone,
+  kQkv,
+  kAttentionBySetting,  // attention_bias
+  kBySettings,          // that, and mlp_bias
+};
+
+// The layers that have the sliding_window, in a family whose GGUF architecture has none.
+enum class Windows : uint8_t {
+  kNone,
+  kEveryLayer,
+  kListedOrEvery,  // by layer_types, if there are any
+  kListedOrLast,   // likewise, or else those from max_window_layers on
+};
+
+// Another name for a setting, which transformers prefers to the usual one.
+struct Alias {
+  std::string_view name;
+  std::string_view alias;
+};
+
 struct Family {
   std::string_view model_type;
   std::string_view architecture;  // its name in GGUF, and in runtime/architecture.h
@@ -89,6 +111,10 @@ struct Family {
   // What transformers assumes for a key that config.json leaves out, as JSON.
   std::string_view defaults;
   Spelling spelling{};
+  Span<const Alias> aliases{};
+  Biases biases = Biases::kNone;
+  Windows windows = Windows::kNone;
+  bool switches_window = false;  // by use_sliding_window
   bool norms_lack_one = false;
   Routing routing = Routing::kNormalisedSoftmax;
 };

@@ -42,24 +42,46 @@ void require(const Json& value, int64_t usual) {
 Json CheckpointConfig::rotation(std::string_view layer_type) const {
   const Json older = (*this)["rope_scaling"];
   const Json newer = (*this)["rope_parameters"];
-  if (layer_type != "full_attention") return newer[layer_type];
-  return older.found() ? older : newer[layer_type].found() ? newer[layer_type] : newer;
+  if (layer_type == "full_attention" && older.size() != 0) return older;
+  return architecture_->window_period != 0 ? newer[layer_type] : newer;
+}
+
+// Refuses settings that transformers would drop, because of where they are or how they are spelled.
+void CheckpointConfig::check_rotation_spelling() const {
+  const Json older = (*this)["rope_scaling"];
+  const Json newer = (*this)["rope_parameters"];
+  const bool by_layer = architecture_->window_period != 0;
+  if (const Json nested = rotation()["full_attention"]; nested.found()) nested.fail("has no meaning here");
+  if (by_layer && !newer["full_attention"].found() && (type_of(newer) != "default" || newer["rope_theta"].found())) {
+    newer.fail("must give its settings under full_attention and sliding_attention");
+  }
+  if (older.size() == 0) return;
+  if (by_layer && older["type"].string("default") != "default" && !older["rope_type"].found()) {
+    older["type"].fail("must be spelled rope_type in this type of model");
+  }
+  // Gemma merges the two, with the older on top. The others keep only the older.
+  for (const Json& value : by_layer ? newer["full_attention"] : newer) {
+    const bool is_base = value.key() == "rope_theta";
+    const bool is_plain = value.is_string() && value.string() == "default";
+    if (!value.found() || is_plain || older[value.key()].found()) continue;
+    if (is_base && kFloat32.encode(value.real()) == kFloat32.encode(rotation_base())) continue;
+    older.fail("lacks the " + printable(value.key()) + " of rope_parameters: put all the settings in one of the two");
+  }
 }
 
 Dyadic CheckpointConfig::rotation_base() const {
-  const Json newer = (*this)["rope_parameters"];
-  for (const Json& settings : {rotation(), newer["full_attention"], newer}) {
+  for (const Json& settings : {rotation(), (*this)["rope_parameters"]["full_attention"]}) {
     if (settings["rope_theta"].found()) return positive_in(settings["rope_theta"]);
   }
   return positive_in((*this)["rope_theta"]);
 }
 
 uint32_t CheckpointConfig::original_context() const {
-  for (const Json& value :
-       {(*this)["original_max_position_embeddings"], rotation()["original_max_position_embeddings"]}) {
-    if (value.found()) return size_in(value);
-  }
-  return context_;
+  const Json outer = (*this)["original_max_position_embeddings"];
+  const Json inner = rotation()["original_max_position_embeddings"];
+  // The outer one does not reach settings that are given for each type of layer.
+  if (outer.found() && architecture_->window_period == 0) return size_in(outer);
+  return inner.found() ? size_in(inner) : context_;
 }
 
 // People turn YaRN on without raising max_position_embeddings.
@@ -70,6 +92,7 @@ uint32_t CheckpointConfig::scaled_context() const {
 }
 
 void CheckpointConfig::put_rotation(gguf::Writer& writer) const {
+  check_rotation_spelling();
   const Json settings = rotation();
   if (rotated_size_ % 2 != 0) (*this)[family_->spelling.heads].fail("leaves heads of an odd size, which cannot rotate");
   require((*this)["partial_rotary_factor"], 1);
@@ -79,6 +102,7 @@ void CheckpointConfig::put_rotation(gguf::Writer& writer) const {
   if (architecture_->window_period != 0) {
     const Json local = rotation("sliding_attention");
     if (type_of(local) != "default") local.fail("scales the rotation of sliding layers, which GGUF cannot express");
+    require(local["partial_rotary_factor"], 1);
     const Json base = local["rope_theta"].found() ? local["rope_theta"] : (*this)["rope_local_base_freq"];
     writer.put_real(key("rope.freq_base_swa"), positive_in(base));
   }
@@ -99,7 +123,7 @@ void CheckpointConfig::put_rotation(gguf::Writer& writer) const {
   writer.put_count(key("rope.scaling.original_context_length"), original_context());
   require(settings["beta_fast"], 32);
   require(settings["beta_slow"], 1);
-  if (!settings["truncate"].boolean(true)) settings["truncate"].fail("must be true");
+  require_switch(settings["truncate"], true);
   if (latent_ != 0) {
     put_latent_yarn(writer);
     return;
@@ -107,7 +131,11 @@ void CheckpointConfig::put_rotation(gguf::Writer& writer) const {
   if (settings["mscale_all_dim"].found()) settings["mscale_all_dim"].fail("is not supported");
   if (const Json amplitude = settings["attention_factor"]; amplitude.found()) {
     // It replaces YaRN's own amplitude, which GGUF's key multiplies.
-    writer.put_real(key("rope.scaling.attn_factor"), {ratio(factor_in(amplitude), yarn_gain(factor)), -kBits});
+    const int64_t multiplier = ratio(factor_in(amplitude), yarn_gain(factor));
+    if (window_period() != 1 && abs(multiplier - kWhole) > kWhole >> 20) {
+      amplitude.fail("is for the full layers alone, and GGUF would apply it to the sliding ones too");
+    }
+    writer.put_real(key("rope.scaling.attn_factor"), {multiplier, -kBits});
   }
 }
 

@@ -4,8 +4,10 @@
 #include <cmath>
 #include <numbers>
 
+#include "host/checkpoint_families.h"
 #include "host/checkpoint_testing.h"
 #include "host/convert.h"
+#include "host/json.h"
 #include "runtime/model_testing.h"
 
 namespace nf {
@@ -26,7 +28,9 @@ Unpacked with(const std::string& model_type, const Members& settings) {
 TEST_CASE("llama's query and key rows are reordered into adjacent pairs, and qwen's are not") {
   for (const std::string model_type : {"llama", "mistral", "qwen2", "qwen3"}) {
     TinyCheckpoint checkpoint(model_type);
-    checkpoint.tensors[kLayer + "self_attn.k_proj.bias"] = {{16}, 100};
+    const bool has_bias = model_type != "mistral";
+    checkpoint.config["attention_bias"] = "true";
+    if (has_bias) checkpoint.tensors[kLayer + "self_attn.k_proj.bias"] = {{16}, 100};
     Unpacked file = converted(checkpoint);
     const bool reordered = !model_type.starts_with("qwen");
     CHECK(file.keys["general.architecture"] == (reordered ? "llama" : model_type));
@@ -36,7 +40,8 @@ TEST_CASE("llama's query and key rows are reordered into adjacent pairs, and qwe
     };
     CHECK(value("attn_q.weight", 19 * 32 + 5) ==
           stored(checkpoint, kLayer + "self_attn.q_proj.weight", (reordered ? 25 : 19) * 32 + 5));
-    CHECK(value("attn_k.bias", 2) == stored(checkpoint, kLayer + "self_attn.k_proj.bias", reordered ? 1 : 2));
+    if (has_bias)
+      CHECK(value("attn_k.bias", 2) == stored(checkpoint, kLayer + "self_attn.k_proj.bias", reordered ? 1 : 2));
     CHECK(value("attn_v.weight", 32) == stored(checkpoint, kLayer + "self_attn.v_proj.weight", 32));
     CHECK(value("ffn_norm.weight", 1) == stored(checkpoint, kLayer + "post_attention_layernorm.weight", 1));
   }
@@ -72,7 +77,7 @@ TEST_CASE("old and new spellings, shards, a byte-order mark and CRLF give the sa
   const Unpacked older = with("gemma3_text", {{"rope_theta", "5e5"},
                                               {"rope_local_base_freq", "200"},
                                               {"sliding_window_pattern", "2"},
-                                              {"rope_scaling", R"({"type": "linear", "factor": 8.0})"}});
+                                              {"rope_scaling", R"({"rope_type": "linear", "factor": 8.0})"}});
   TinyCheckpoint newer("gemma3_text");
   newer.sharded = true;
   newer.config["layer_types"] = "[\r\n\"sliding_attention\"\r\n]";
@@ -111,6 +116,119 @@ TEST_CASE("a window that GGUF cannot express limits the context") {
   qwen["max_window_layers"] = "48";
   CHECK(with("qwen3_moe", qwen).keys["qwen3moe.context_length"] == "64");
   CHECK(with("mixtral", {}).keys["llama.context_length"] == "512");
+}
+
+TEST_CASE("a window is in force exactly where transformers applies it, and is recorded") {
+  const auto window = [](const std::string& model_type, Members settings) {
+    settings["sliding_window"] = "64";
+    Unpacked file = with(model_type, settings);
+    const std::string prefix = file.keys["general.architecture"];
+    const std::string recorded = file.keys[prefix + ".attention.sliding_window"];
+    CHECK(file.keys[prefix + ".context_length"] == (recorded.empty() ? "512" : "64"));
+    CHECK_NOTHROW(TestModel(FileBytes(file.bytes.begin(), file.bytes.end())));
+    return recorded;
+  };
+  for (const std::string model_type : {"mistral", "mixtral"}) {
+    CHECK(window(model_type, {{"use_sliding_window", "false"}}) == "64");
+    CHECK(window(model_type, {{"max_window_layers", "28"}}) == "64");
+  }
+  CHECK(window("mistral", {{"layer_types", R"(["full_attention"])"}}).empty());
+  CHECK(window("mixtral", {{"layer_types", R"(["full_attention"])"}}) == "64");
+  CHECK(window("qwen3", {{"use_sliding_window", "true"}}).empty());
+  CHECK(window("qwen3", {{"use_sliding_window", "true"}, {"layer_types", R"(["sliding_attention"])"}}) == "64");
+  CHECK(window("qwen3_moe", {}).empty());
+  CHECK(window("llama", {{"use_sliding_window", "true"}}).empty());
+}
+
+TEST_CASE("Gemma's attention_factor converts only where it cannot change a sliding layer") {
+  const auto yarn = [](const std::string& amplitude) {
+    return R"({"rope_type": "yarn", "factor": 4, "attention_factor": )" + amplitude + "}";
+  };
+  CHECK_ERROR("\"attention_factor\" is for the full layers", with("gemma3_text", {{"rope_scaling", yarn("1")}}));
+  CHECK(with("gemma3_text", {{"rope_scaling", yarn("1.138629436")}}).keys["gemma3.rope.scaling.attn_factor"] == "1");
+  Unpacked full = with("gemma3_text", {{"rope_scaling", yarn("1")}, {"sliding_window_pattern", "1"}});
+  CHECK(std::stod(full.keys["gemma3.rope.scaling.attn_factor"]) == doctest::Approx(1 / (1 + std::log(4) / 10)));
+}
+
+TEST_CASE("a setting is taken from where transformers takes it") {
+  const std::string linear = R"({"rope_type": "linear", "factor": 8, "rope_theta": 500})";
+  CHECK(with("llama", {{"rope_scaling", "{}"}, {"rope_parameters", linear}}).keys["llama.rope.scaling.factor"] == "8");
+  CHECK(with("llama", {{"rope_scaling", linear}, {"rope_parameters", linear}}).keys["llama.rope.freq_base"] == "500");
+  CHECK((with("llama", {{"text_config", R"({"rms_norm_eps": 0.1})"}}).bytes == with("llama", {}).bytes));
+  CHECK(with("gpt2", {{"num_attention_heads", "4"}}).keys["gpt2.attention.head_count"] == "4");
+  CHECK(with("gemma3_text",
+             {{"original_max_position_embeddings", "64"}, {"rope_scaling", R"({"rope_type": "yarn", "factor": 8})"}})
+            .keys["gemma3.rope.scaling.original_context_length"] == "512");
+
+  TinyCheckpoint wrapped("gemma3_text");
+  Members text = wrapped.config;
+  wrapped.config = {{"model_type", "\"gemma3\""}, {"text_config", object_of(text)}, {"rope_theta", "5"}};
+  CHECK(converted(wrapped).keys["gemma3.rope.freq_base"] == "1000000");
+  text["final_logit_softcapping"] = "30";
+  wrapped.config["text_config"] = object_of(text);
+  CHECK_ERROR("\"final_logit_softcapping\" must be null", converted(wrapped));
+}
+
+TEST_CASE("a setting that transformers would drop, or read as another, is refused") {
+  const std::string linear = R"({"rope_type": "linear", "factor": 8})";
+  const std::string nested = R"({"full_attention": )" + linear + "}";
+  CHECK_ERROR("lacks the rope_theta",
+              with("qwen2", {{"rope_scaling", linear}, {"rope_parameters", R"({"rope_theta": 500})"}}));
+  CHECK_ERROR("lacks the rope_type",
+              with("gemma3_text", {{"rope_scaling", R"({"factor": 2})"}, {"rope_parameters", nested}}));
+  CHECK_ERROR("\"full_attention\" has no meaning", with("llama", {{"rope_parameters", nested}}));
+  CHECK_ERROR("under full_attention", with("gemma3_text", {{"rope_parameters", linear}}));
+  CHECK_ERROR("must be spelled rope_type",
+              with("gemma3_text", {{"rope_scaling", R"({"type": "linear", "factor": 8})"}}));
+  CHECK_ERROR("\"partial_rotary_factor\" must be 1",
+              with("gemma3_text", {{"rope_parameters", R"({"sliding_attention": {"partial_rotary_factor": 0.5}})"}}));
+  CHECK_ERROR("\"truncate\" must be true",
+              with("llama", {{"rope_scaling", R"({"type": "yarn", "factor": 2, "truncate": null})"}}));
+  CHECK_ERROR("\"rope_interleave\" must be true", with("deepseek_v3", {{"rope_interleave", "null"}}));
+  CHECK_ERROR("\"norm_topk_prob\" must be true", with("qwen3_moe", {{"norm_topk_prob", "null"}}));
+  CHECK_ERROR("\"per_layer_config\" is not", with("llama", {{"per_layer_config", R"({"0": {"rms_norm_eps": 0.1}})"}}));
+}
+
+TEST_CASE("a bias that transformers would drop is refused") {
+  const auto with_bias = [](const std::string& model_type, const std::string& module, const std::string& setting) {
+    TinyCheckpoint checkpoint(model_type);
+    checkpoint.tensors[kLayer + module + ".bias"] = {{32}};
+    checkpoint.config[setting] = "true";
+    return converted(checkpoint);
+  };
+  CHECK(with_bias("llama", "mlp.down_proj", "mlp_bias").tensors.contains("blk.0.ffn_down.bias"));
+  CHECK(with_bias("gemma3_text", "self_attn.o_proj", "attention_bias").tensors.contains("blk.0.attn_output.bias"));
+  CHECK_ERROR("q_proj.bias has no place", with_bias("llama", "self_attn.q_proj", "mlp_bias"));
+  CHECK_ERROR("down_proj.bias has no place", with_bias("llama", "mlp.down_proj", "attention_bias"));
+  CHECK_ERROR("q_proj.bias has no place", with_bias("mistral", "self_attn.q_proj", "attention_bias"));
+  CHECK_ERROR("o_proj.bias has no place", with_bias("qwen2", "self_attn.o_proj", "attention_bias"));
+  CHECK_ERROR("down_proj.bias has no place", with_bias("qwen3", "mlp.down_proj", "mlp_bias"));
+}
+
+TEST_CASE("an unknown setting is refused if the checkpoint has code of its own") {
+  const std::string own_code = R"({"AutoModelForCausalLM": "modeling.Model"})";
+  CHECK((with("llama", {{"scale_depth", "1.4"}}).bytes == with("llama", {}).bytes));
+  CHECK_ERROR("\"scale_depth\" is unknown", with("llama", {{"scale_depth", "1.4"}, {"auto_map", own_code}}));
+  for (const Family& family : families()) {
+    const std::string model_type(family.model_type);
+    Members settings = {{"auto_map", own_code}, {"ep_size", "1"}, {"transformers_version", "\"4\""}};
+    const Members given = TinyCheckpoint(model_type).config;
+    const JsonDocument defaults(std::string(family.defaults), "defaults");
+    for (const Json& value : defaults.root()) {
+      const auto [begin, end] = value.range();
+      const std::string name(value.key());
+      if (!given.contains(name)) settings[name] = defaults.text().substr(begin, end - begin);
+    }
+    CHECK((with(model_type, settings).bytes == with(model_type, {}).bytes));
+  }
+}
+
+TEST_CASE("an adapter or a rotation manifest beside the weights is refused") {
+  for (const std::string name : {"adapter_config.json", "hadamard_packing.json"}) {
+    TinyCheckpoint checkpoint;
+    checkpoint.other_files[name] = "{}";
+    CHECK_ERROR(name, converted(checkpoint));
+  }
 }
 
 TEST_CASE("a configuration that cannot be expressed is refused with the reason") {
