@@ -68,6 +68,12 @@ if(NOT NOFLOAT_FREESTANDING)
     target_compile_options(nofloat_cli PRIVATE ${product_flags})
     target_link_libraries(nofloat_cli PRIVATE nofloat_hosted)
     target_precompile_headers(nofloat_cli PRIVATE ${common_headers} cli/commands.h cli/engine.h)
+    if(WIN32)
+      enable_language(RC)
+      target_sources(nofloat_cli PRIVATE cli/nofloat.rc)
+      set_source_files_properties(cli/nofloat.rc PROPERTIES OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/cli/nofloat.manifest)
+      target_link_options(nofloat_cli PRIVATE -static LINKER:--wrap=mbrtowc)  # for cli/utf8_paths.cpp
+    endif()
   endif()
 endif()
 

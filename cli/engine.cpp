@@ -1,16 +1,14 @@
 // cli/engine.cpp: loads the model, and sizes each context to its job.
 #include "cli/engine.h"
 
-#include <filesystem>
 #include <map>
 #include <mutex>
 
 #include "cli/terminal.h"
 #include "host/hub.h"
+#include "host/permissions.h"
 
 namespace nf::cli {
-
-namespace fs = std::filesystem;
 
 uint32_t thread_count(const Arguments& arguments) {
   const int32_t given = arguments.integer(kThreads, 0, -1, int32_t{ThreadPool::kMaxThreads});
@@ -26,6 +24,7 @@ std::string model_path(const Arguments& arguments, ThreadPool& pool) {
     if (arguments.has(kRepositoryFile)) throw Error("-hff names a file in a repository, so it goes with -hf, not -m");
     return arguments.required(kModel);
   }
+  const InputPermissions apart;  // what is fetched holds nothing of the prompt
   Hub hub = Hub::from_environment();
   hub.executor = pool.executor();
   return hub.fetch(arguments.required(kRepository), arguments.text(kRepositoryFile).value_or(""));
@@ -33,12 +32,9 @@ std::string model_path(const Arguments& arguments, ThreadPool& pool) {
 
 Digest model_hash(const ModelFiles& files) {
   static std::mutex mutex;
-  static std::map<std::vector<std::tuple<fs::path, size_t, fs::file_time_type>>, Digest> known;
-  decltype(known)::key_type stamps;
-  for (size_t part = 0; part < files.paths().size(); ++part) {
-    const fs::path path = files.paths()[part];
-    stamps.emplace_back(path, files.mappings()[part].bytes().size(), fs::last_write_time(path));
-  }
+  static std::map<std::vector<MappedFile::Identity>, Digest> known;
+  std::vector<MappedFile::Identity> stamps;
+  for (const MappedFile& part : files.mappings()) stamps.push_back(part.identity());
   const std::lock_guard lock(mutex);
   if (!known.contains(stamps)) known[stamps] = hash_model(files);
   return known[stamps];

@@ -8,8 +8,9 @@
 #include <cstdio>
 
 #include "cli/terminal.h"
-#include "host/files.h"
+#include "host/error.h"
 #include "host/saved_text.h"
+#include "host/streams.h"
 
 namespace nf::cli {
 namespace {
@@ -23,15 +24,31 @@ void on_interrupt(int /*signal*/) {
   std::signal(SIGINT, on_interrupt);  // Windows forgets a handler once it has run
 }
 
+// EOF at the end of the input.
+int next_byte() {
+  static std::string chunk;
+  static size_t taken = 0;
+  static bool ended = false;
+  if (taken == chunk.size() && !ended) {
+    chunk = read_chunk(STDIN_FILENO, "standard input");
+    taken = 0;
+    ended = chunk.empty();
+  }
+  return ended ? EOF : static_cast<unsigned char>(chunk[taken++]);
+}
+
 bool read_line(std::string& line) {
   line.clear();
   int c = 0;
-  while ((c = std::getchar()) != EOF && c != '\n') line += static_cast<char>(c);
-  if (std::ferror(stdin) != 0) fail_on_file("read", "standard input");
+  while ((c = next_byte()) != EOF && c != '\n') line += static_cast<char>(c);
+  return c != EOF || !line.empty();
+}
+
+// An Error if it is not UTF-8 text.
+void clean(std::string& line) {
   line.erase(0, line.size() - utf8_text(line, "standard input").size());
   if (line.find('\0') != std::string::npos) throw Error("the input holds zero bytes, as UTF-16 does: save it as UTF-8");
   while (line.ends_with('\r')) line.pop_back();
-  return c != EOF || !line.empty();
 }
 
 }  // namespace
@@ -43,6 +60,14 @@ bool Keyboard::read_message(std::string& text) const {
   for (std::string line;;) {
     if (live_) std::fputs(styled(text.empty() ? "\n> " : "  ", Style::kBold).c_str(), stderr);
     if (!read_line(line)) break;
+    try {
+      clean(line);
+    } catch (const Error& refusal) {
+      if (!live_) throw;
+      note(std::string("this message was not sent: ") + refusal.what());
+      text.clear();
+      continue;
+    }
     text += line;
     if (live_ && line.size() >= kTerminalLineBytes) {
       note("the terminal cut this line short, so it was not sent: break it with \\, or use a pipe");

@@ -13,10 +13,11 @@ namespace {
 using namespace std::string_literals;
 
 #ifdef NOFLOAT_SANITIZED  // the address sanitizer reserves terabytes
-const std::string kCaps = "ulimit -t 60; ";
+constexpr bool kCapsMemory = false;
 #else
-const std::string kCaps = "ulimit -t 10; ulimit -v 2000000; ";
+constexpr bool kCapsMemory = true;
 #endif
+const std::string kCaps = kCapsMemory ? "ulimit -t 10; ulimit -v 2000000; " : "ulimit -t 60; ";
 
 class CappedShell : public Shell {
  public:
@@ -228,6 +229,32 @@ TEST_CASE("a context, a count of threads, sequences or shards, or a sampler's se
   shell.refuses("gate tokens -m m.gguf -t 1 -np 1025", "1024");
   shell.refuses("run -m m.gguf --ids 1 --temp 1001", "1000");
   shell.refuses("gate tokens -m m.gguf -t 1 --shard 1/100001", "100000");
+}
+
+// Each token takes 256 KiB of KV cache, and the whole context 32 GiB.
+const std::string kSeedDeep =
+    "nofloat seed -o deep --layers 32 --width 32 --hidden 32 --heads 8 --kv-heads 8 --head-size 128 --vocabulary 300 "
+    "--context 131072";
+
+TEST_CASE("a run with no limit takes memory as its text grows, whatever the model's context") {
+  const Shell shell;
+  const Outcome few = shell.done(kSeedDeep + " >/dev/null && nofloat run -m deep -p a -n 3 -t 1 --json");
+  const std::string run = "nofloat run -m deep -t 1 --stop-ids " + std::to_string(few.ids().at(2));
+  const std::string expected = shell.done(run + " -n 3 -p a --json").member("digest");
+  for (const std::string& caps : {std::string(), kCaps}) {
+    CHECK(shell.done(caps + run + " -n -1 -p a --json").member("digest") == expected);
+    CHECK(shell.done(caps + R"(echo '"a"' | )" + run + " -n -1 --prompts -").member("digest") == expected);
+  }
+}
+
+TEST_CASE("a line of prompts waits for the memory of a running one, and fails only if it cannot run alone" *
+          doctest::skip(!kCapsMemory)) {
+  const CappedShell shell;
+  const Outcome few = shell.done(kSeedDeep + " >/dev/null && nofloat run -m deep -p a -n 3 -t 1 --json");
+  const std::string run = "nofloat run -m deep -t 1 --prompts x --stop-ids " + std::to_string(few.ids().at(2));
+  shell.with("x", repeated("\"a\"\n", 3));
+  CHECK(shell.done(kCaps + run + " -n 5000").out == shell.done(run + " -n 5000").out);
+  CHECK(holds(shell(kCaps + run + " -n 50000").err, "cannot get"));
 }
 
 }  // namespace

@@ -2,8 +2,11 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "cli/startup.h"
 #include "cli/terminal.h"
 #include "host/error.h"
+#include "host/file_watch.h"
+#include "host/permissions.h"
 #include "runtime/nofloat.h"
 
 namespace nf::cli {
@@ -68,15 +71,21 @@ int dispatch(std::vector<std::string> words) {
 
 int main(int argc, char** argv) {
   using namespace nf::cli;  // NOLINT(google-build-using-namespace)
-  prepare_streams();
+  std::string failure;
   try {
-    return dispatch({argv + (argc > 0 ? 1 : 0), argv + argc});
+    prepare_process();
+    const nf::InputPermissions permissions;
+    const int status = dispatch({argv + (argc > 0 ? 1 : 0), argv + argc});
+    nf::check_mapped_files();
+    return status;
   } catch (const std::bad_alloc&) {
-    note("nofloat: out of memory");
+    failure = "out of memory";
   } catch (const nf::Error& error) {
-    note(std::string("nofloat: ") + error.what());
+    failure = error.what();
   } catch (const std::exception& error) {
-    note("nofloat: " + nf::printable(error.what()));
+    failure = nf::printable(error.what());
   }
+  nf::exit_if_mapped_file_changed();  // which is then the cause, whatever failed
+  note("nofloat: " + failure);
   return kBadInput;
 }

@@ -26,7 +26,9 @@ int run(const Arguments& arguments) {
   const std::vector<Token>& prompt = request.prompt = input.prompt(engine.model());
   engine.check_fits(prompt.size());
   const uint64_t longest_pass = max<uint64_t>(prompt.size(), request.draft + 1);
-  const Session session(engine.model(), engine.context_options(engine.model(), request.most_tokens(), longest_pass));
+  const nf_context_options options = engine.context_options(engine.model(), request.most_tokens(), longest_pass);
+  const Session session =
+      engine.given_capacity() ? Session(engine.model(), options) : open_within_memory(engine.model(), options, request);
   call_api(nf_limit_draft, session.handle(), request.draft);
   engine.note_caveats();
   std::future<Digest> model_hash;
@@ -50,6 +52,8 @@ int run(const Arguments& arguments) {
   if (request.count != 0) decode.add(0, [&] { reason = reply.generate(session, request.generation(stop_pointers)); });
   const Context& sequence = session.sequence();
   if (arguments.has(kReceipt)) {
+    if (reason == NF_STOP_CALLER)
+      throw Error("standard output closed before the text ended, so no receipt was written");
     const Receipt receipt = Receipt::of(sequence, prompt.size(), request.sampling, model_hash.get());
     write_file(arguments.required(kReceipt), receipt.json(), IfExists::kFail);
   }
@@ -61,8 +65,10 @@ int run(const Arguments& arguments) {
     if (arguments.has(kPromptCache)) json.member("cached_tokens", cached);
     print(json.end_object());
   }
-  if (reason == NF_STOP_CONTEXT_FULL)
-    note("note: stopped because the context of " + std::to_string(sequence.size()) + " tokens is full");
+  if (reason == NF_STOP_CONTEXT_FULL) {
+    note("note: stopped because the context of " + std::to_string(sequence.size()) + " tokens is full" +
+         (sequence.size() < options.capacity ? ", and the system gave no memory for a larger one" : ""));
+  }
   const size_t generated = sequence.size() - prompt.size();
   decode.tokens = generated == 0 ? 0 : generated - 1;  // the first comes from the prompt's pass
   std::string speeds = std::to_string(prompt.size()) + " prompt tokens" +

@@ -31,7 +31,8 @@ struct Archive : Shell {
     save("ids.txt", "97,\n98\n99\n");
     save("suite.json", R"({"defaults": {"model": "m.gguf", "n-predict": 3}, "cases": [
 {"name": "run", "prompt": "a"},
-{"name": "list", "gate": "tokens", "prompt": ["a", "b\n"], "min-top1": 0, "max-kl": 9, "max-margin": 99}]}
+{"name": "list", "gate": "tokens", "prompt": ["a", "b\n"], "n-predict": 20, "ignore-eos": true,
+ "min-top1": 0, "max-kl": 9, "max-margin": 99}]}
 )");
     done("nofloat gate suite suite.json --record && nofloat gate suite suite.json --shard 1/1 >shard.json");
     done("nofloat run -m m.gguf -p a -n 3 --receipt receipt.json");
@@ -146,6 +147,48 @@ TEST_CASE("a receipt holds no number that a JSON tool would round") {
   const Shell shell;
   shell.done("nofloat run -m m.gguf -p a -n 9 --temp 5 -s 18446744073709551615 --receipt receipt.json && " + kVerify);
   CHECK(holds(shell.read("receipt.json"), R"("seed": "18446744073709551615")"));
+}
+
+TEST_CASE("no output can be read by anyone who cannot read the inputs") {
+  const Shell shell;
+  shell.done(R"(echo a tale of it >text; echo '{"cases": [{"name": "a", "model": "../m.gguf", "file": "../text",)"
+             R"( "n-predict": 1}]}' >suite)");
+  const auto modes = [&shell](const std::string& change, const std::string& words) {
+    return shell
+        .done("umask 022; rm -rf w; mkdir w; chmod 644 text m.gguf; " + change + "; nofloat " + words +
+              " >/dev/null; ls -l w | grep '^-' | cut -c 1-10 | sort -u")
+        .out;
+  };
+  for (const std::string words :
+       {"run -m m.gguf -f text -n 1 --receipt w/r", "run -m m.gguf -f - -n 1 --receipt w/r <text",
+        "run -m m.gguf -f text -n 1 --prompt-cache state --receipt w/r", "logits -m m.gguf -f text -o w/l",
+        "trace -m m.gguf -f text --out w", "gate tokens -m m.gguf -f text -n 2 --out w"}) {
+    CAPTURE(words);
+    CHECK(modes("chmod 600 text", words) == "-rw-------\n");
+    CHECK(modes("chmod 640 text", words) == "-rw-r-----\n");
+    CHECK(modes("chmod 444 text", words) == "-rw-r--r--\n");
+  }
+  CHECK(modes("chmod 600 m.gguf", "convert m.gguf -o w/c") == "-rw-------\n");
+  CHECK(modes("chmod 600 text; : >w/l", "logits -m m.gguf -f text -o w/l") == "-rw-------\n");
+  CHECK(modes("chmod 600 text; cp suite w/s", "gate suite w/s --record") == "-rw-------\n");
+  CHECK(modes("cp suite w/s; chmod 664 w/s", "gate suite w/s --record") == "-rw-rw-r--\n");
+}
+
+TEST_CASE("a prompt cache is private, whether it is new, replaced or only read") {
+  const Shell shell;
+  for (const std::string prompt : {"a", "ab", "ab"}) {
+    shell.done("umask 0; chmod 666 state; nofloat run -m m.gguf -n 1 --prompt-cache state -p " + prompt);
+    CHECK(shell.done("ls -l state").out.starts_with("-rw-------"));
+  }
+}
+
+TEST_CASE("runs that share a prompt cache at once each give what they give alone") {
+  const Shell shell;
+  shell.done(R"(run() { nofloat run -m m.gguf -n 2 -t 1 --json "$@" | grep -o '"digest": "[0-9a-f]*"'; }
+    for prompt in a 'a tale' 'another, longer tale'; do
+      (for i in 1 2 3 4 5 6 7 8; do run -p "$prompt" --prompt-cache state || echo failed; done | uniq >"$prompt.shared") &
+    done; wait
+    for prompt in a 'a tale' 'another, longer tale'; do run -p "$prompt" | cmp - "$prompt.shared" || exit; done)");
 }
 
 }  // namespace

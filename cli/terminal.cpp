@@ -1,15 +1,15 @@
 // cli/terminal.cpp: the program's only calls on its standard streams.
 #include "cli/terminal.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
+#include "host/file_watch.h"
 #include "host/files.h"
+#include "host/streams.h"
 #include "host/utf8.h"
 
 namespace nf::cli {
@@ -27,17 +27,9 @@ std::string_view environment(const char* name) {
 
 }  // namespace
 
-void prepare_streams() {
-#ifdef _WIN32
-  _setmode(STDOUT_FILENO, _O_BINARY);
-#else
-  std::signal(SIGPIPE, SIG_IGN);
-#endif
-}
-
 bool print(std::string_view text) {
-  if (text.empty() || (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0))
-    return true;
+  check_mapped_files();
+  if (write_text(stdout, text)) return true;
   if (errno == EPIPE) return false;
   fail_on_file("write to", "standard output");
 }
@@ -55,7 +47,7 @@ bool print_model_text(std::string_view text) {
   return print(shown);
 }
 
-void note(std::string_view line) { std::fputs((std::string(line) + "\n").c_str(), stderr); }
+void note(std::string_view line) { write_text(stderr, std::string(line) + "\n"); }
 
 std::string styled(std::string_view text, Style style) {
   const std::string_view terminal = environment("TERM");

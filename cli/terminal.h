@@ -8,10 +8,8 @@
 
 namespace nf::cli {
 
-// Makes the streams binary, and a closed pipe a result instead of a signal.
-void prepare_streams();
-
-// Writes to standard output at once. False if the reader has gone; any other failure is an Error.
+// Writes to standard output at once. False if the reader has gone; any other failure is an Error, and so is a
+// model that has changed since it was mapped.
 bool print(std::string_view text);
 bool print(const JsonWriter& json);
 // The same for a model's text, in whole characters. A terminal is shown control characters instead of obeying them.

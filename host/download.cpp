@@ -69,8 +69,8 @@ std::string url_path(std::string_view path) {
 }
 
 bool Download::save_as(const std::string& path) const {
-  const std::string headers_path = path + ".headers";
-  const std::string errors_path = path + ".errors";
+  const std::string headers_path = with_ending(path, ".headers");
+  const std::string errors_path = with_ending(path, ".errors");
   // curl keeps an Authorization header from other hosts unless told otherwise, and --disable skips any ~/.curlrc that
   // would tell it so. A transfer that stalls for a minute fails.
   std::string request =

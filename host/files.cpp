@@ -2,12 +2,16 @@
 #include "host/files.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <filesystem>
 #include <system_error>
+
+#include "host/descriptor.h"
+#include "host/file_watch.h"
+#include "host/permissions.h"
+#include "host/streams.h"
 
 #ifdef _WIN32
 #include <io.h>
@@ -20,15 +24,11 @@ namespace fs = std::filesystem;
 
 #ifdef _WIN32
 constexpr int kOpenFlags = O_BINARY;
-void make_binary(std::FILE* stream) { _setmode(_fileno(stream), O_BINARY); }
 int flush_to_disk(int descriptor) { return _commit(descriptor); }
-void set_permissions(int /*descriptor*/, fs::perms /*permissions*/) {}
 int duplicate(int descriptor) { return dup(descriptor); }
 #else
 constexpr int kOpenFlags = O_CLOEXEC;
-void make_binary(std::FILE* /*stream*/) {}
 int flush_to_disk(int descriptor) { return fsync(descriptor); }
-void set_permissions(int descriptor, fs::perms permissions) { fchmod(descriptor, static_cast<mode_t>(permissions)); }
 int duplicate(int descriptor) { return fcntl(descriptor, F_DUPFD_CLOEXEC, 0); }
 #endif
 
@@ -78,10 +78,11 @@ void take_name(const std::string& finished, const std::string& path, IfExists if
   if (error) fail("write", path, error);
 }
 
-void flush_or_fail(const OpenFile& stream, const std::string& path) {
-  if (!stream || std::fflush(stream.get()) != 0 || flush_to_disk(fileno(stream.get())) != 0) {
-    fail_on_file("write", path);
-  }
+// The last step before a file takes its name.
+void seal(const OpenFile& stream, const std::string& path) {
+  if (!stream || std::fflush(stream.get()) != 0) fail_on_file("write", path);
+  InputPermissions::narrow(fileno(stream.get()));
+  if (flush_to_disk(fileno(stream.get())) != 0) fail_on_file("write", path);
 }
 
 }  // namespace
@@ -90,26 +91,26 @@ void fail_on_file(std::string_view action, std::string_view path) {
   fail(action, path, {errno, std::generic_category()});
 }
 
+int open_input(const std::string& path) {
+  const int descriptor = path == "-" ? duplicate(STDIN_FILENO) : open(path.c_str(), O_RDONLY | kOpenFlags);
+  if (descriptor < 0) fail_on_file("read", path);
+  InputPermissions::add(descriptor);
+  return descriptor;
+}
+
 std::string read_file(const std::string& path, size_t limit) {
-  const OpenFile opened = path == "-" ? OpenFile(nullptr, std::fclose) : open_stream(path, O_RDONLY, "rb");
-  std::FILE* stream = path == "-" ? stdin : opened.get();
-  if (stream == nullptr) fail_on_file("read", path);
-  make_binary(stream);
+  const Descriptor file(open_input(path));
   const auto check_size = [&](uintmax_t size) {
     if (size > limit) throw Error(printable(path) + " is over the limit of " + std::to_string(limit) + " bytes");
   };
   std::string bytes;
   std::error_code no_size;
-  if (const uintmax_t size = fs::file_size(path, no_size); opened && !no_size) {
+  if (const uintmax_t size = fs::file_size(path, no_size); path != "-" && !no_size) {
     check_size(size);
     bytes.reserve(static_cast<size_t>(size));
   }
-  char chunk[1 << 16];
-  while (std::feof(stream) == 0) {
-    const size_t size = std::fread(chunk, 1, sizeof(chunk), stream);
-    if (std::ferror(stream) != 0) fail_on_file("read", path);
-    check_size(bytes.size() + size);
-    bytes.append(chunk, size);
+  for (std::string chunk; !(chunk = read_chunk(file.get(), path)).empty(); bytes += chunk) {
+    check_size(bytes.size() + chunk.size());
   }
   return bytes;
 }
@@ -126,11 +127,13 @@ void check_distinct(const std::string& output, const std::string& input) {
   if (same) throw Error("the output " + printable(output) + " is also an input or another output: choose another name");
 }
 
-OutputFile::OutputFile(const std::string& path, IfExists if_exists) : path_(path), if_exists_(if_exists) {
+OutputFile::OutputFile(const std::string& path, IfExists if_exists, Readers readers)
+    : path_(path), if_exists_(if_exists) {
   if (path.empty()) throw Error("the name of the output file is empty");
   if (path == "-") throw Error("this output must be a file, and - is not one: give a name");
-  std::error_code ignored;
-  const fs::file_status existing = fs::status(path, ignored);
+  std::error_code error;
+  const fs::file_status existing = fs::status(path, error);
+  if (error == std::errc::filename_too_long) fail("write", path, error);
   if (fs::exists(existing) && !fs::is_regular_file(existing)) {
     stream_ = open_stream(path, O_WRONLY, "wb");
     if (!stream_) fail_on_file("write", path);
@@ -141,17 +144,22 @@ OutputFile::OutputFile(const std::string& path, IfExists if_exists) : path_(path
     if (access(path.c_str(), W_OK) != 0) fail_on_file("write", path);  // renaming would ignore its protection
   }
   path_ = through_links(path).string();
-  stream_ = stream_of(duplicate(partial_.emplace(path_).descriptor()), "wb");
+  const int allowed = readers == Readers::kOwner ? 0700 : 0777;
+  const int mode = fs::exists(existing) ? 0600 : InputPermissions::widest_mode() & allowed;
+  stream_ = stream_of(duplicate(partial_.emplace(path_, mode).descriptor()), "wb");
   if (!stream_) fail_on_file("write", path);
-  if (fs::exists(existing)) set_permissions(partial_->descriptor(), existing.permissions() | fs::perms::owner_write);
+  if (fs::exists(existing)) inherit_permissions(partial_->descriptor(), path_.c_str(), allowed);
+  InputPermissions::narrow(partial_->descriptor());
 }
 
 void OutputFile::write(std::string_view bytes) {
+  if (!partial_) check_mapped_files();
   if (!bytes.empty() && std::fwrite(bytes.data(), bytes.size(), 1, stream_.get()) != 1) fail_on_file("write", path_);
 }
 
 void OutputFile::commit() {
-  if (partial_) flush_or_fail(stream_, path_);
+  check_mapped_files();
+  if (partial_) seal(stream_, path_);
   if (std::fclose(stream_.release()) != 0) fail_on_file("write", path_);
   if (partial_) take_name(partial_->finish(), path_, if_exists_);
   partial_.reset();
@@ -164,7 +172,8 @@ void write_file(const std::string& path, std::string_view bytes, IfExists if_exi
 }
 
 void publish_file(const std::string& finished, const std::string& path) {
-  flush_or_fail(open_stream(finished, O_WRONLY, "wb"), path);
+  check_mapped_files();
+  seal(open_stream(finished, O_WRONLY, "wb"), path);
   take_name(finished, path, IfExists::kReplace);
 }
 

@@ -12,6 +12,9 @@
 
 namespace nf {
 
+// A descriptor of a file, a pipe or, for "-", standard input, which the caller must close. A failure is an Error.
+int open_input(const std::string& path);
+
 // Every byte of a file, a pipe or, for "-", standard input. More than `limit` bytes is an error.
 std::string read_file(const std::string& path, size_t limit = size_t{1} << 30);
 
@@ -20,12 +23,16 @@ std::string read_file(const std::string& path, size_t limit = size_t{1} << 30);
 void check_distinct(const std::string& output, const std::string& input);
 
 enum class IfExists : uint8_t { kReplace, kFail };
+// With kOfInputs, whoever may read a new file or the replaced one, within the limits of InputPermissions.
+enum class Readers : uint8_t { kOfInputs, kOwner };
 
 // Writes to a PartialFile, which takes the real name on `commit`, once it is on the disk. Until then whatever was at
-// the path stays. A symbolic link is written through, and a device or a pipe is written directly.
+// the path stays. A symbolic link is written through, and a device or a pipe is written directly. Nothing is
+// given out once a watched file has changed.
 class OutputFile {
  public:
-  explicit OutputFile(const std::string& path, IfExists if_exists = IfExists::kReplace);
+  explicit OutputFile(const std::string& path, IfExists if_exists = IfExists::kReplace,
+                      Readers readers = Readers::kOfInputs);
 
   void write(std::string_view bytes);
   void write(Bytes bytes) { write(view(bytes)); }

@@ -1,14 +1,13 @@
 // host/line_reader.cpp: reads chunks from a descriptor, and cuts them into lines.
 #include "host/line_reader.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <utility>
 
 #include "host/files.h"
+#include "host/streams.h"
 
 #ifndef _WIN32
 #include <poll.h>
@@ -17,19 +16,9 @@
 namespace nf {
 namespace {
 
-constexpr unsigned kChunkBytes = 1 << 16;
-
 #ifdef _WIN32
-int open_input(const std::string& path) {
-  if (path != "-") return open(path.c_str(), O_RDONLY | O_BINARY);
-  _setmode(STDIN_FILENO, O_BINARY);
-  return dup(STDIN_FILENO);
-}
 bool can_read(int /*descriptor*/, bool /*waits*/) { return true; }
 #else
-int open_input(const std::string& path) {
-  return path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
-}
 bool can_read(int descriptor, bool waits) {
   pollfd watched{descriptor, POLLIN, 0};
   return poll(&watched, 1, waits ? -1 : 0) != 0;
@@ -39,9 +28,7 @@ bool can_read(int descriptor, bool waits) {
 }  // namespace
 
 LineReader::LineReader(const std::string& path, size_t limit)
-    : path_(path), limit_(limit), descriptor_(open_input(path)) {
-  if (descriptor_ < 0) fail_on_file("read", path);
-}
+    : path_(path), limit_(limit), descriptor_(open_input(path)) {}
 
 LineReader::~LineReader() { close(descriptor_); }
 
@@ -61,12 +48,9 @@ bool LineReader::gather(bool waits) {
   while (!whole_ && !ended_) {
     if (taken_ == chunk_.size()) {
       if (!can_read(descriptor_, waits)) return false;
-      chunk_.resize(kChunkBytes);
-      const auto size = read(descriptor_, chunk_.data(), kChunkBytes);
-      if (size < 0 && errno != EINTR) fail_on_file("read", path_);
-      chunk_.resize(size < 0 ? 0 : static_cast<size_t>(size));
+      chunk_ = read_chunk(descriptor_, path_);
       taken_ = 0;
-      ended_ = size == 0;
+      ended_ = chunk_.empty();
     } else if (std::exchange(after_return_, false) && chunk_[taken_] == '\n') {
       ++taken_;
     } else {

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "host/error.h"
+
 namespace nf {
 
 struct FreeMemory {
@@ -13,7 +15,17 @@ struct FreeMemory {
 };
 using Memory = std::unique_ptr<uint8_t[], FreeMemory>;
 
-// Not cleared. A failure is an Error.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
+// Not cleared. A block may be larger than the machine's memory, as long as the part that is used is not. Throws
+// OutOfMemory.
 Memory allocate(uint64_t bytes);
+
+// Windows counts a whole block as used, unless this has been called. It installs an exception handler there, so it is
+// for a program, not a library.
+void commit_memory_on_first_use();
 
 }  // namespace nf

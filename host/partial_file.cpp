@@ -47,8 +47,8 @@ void remove_unless_locked(const std::string& path) {
 #ifdef O_TMPFILE
 
 constexpr const char* kOpenFiles = "/proc/self/fd/";
-int open_nameless(const std::string& folder) {
-  return access(kOpenFiles, X_OK) == 0 ? open(folder.c_str(), kWriting | O_TMPFILE, 0666) : -1;
+int open_nameless(const std::string& folder, int mode) {
+  return access(kOpenFiles, X_OK) == 0 ? open(folder.c_str(), kWriting | O_TMPFILE, mode) : -1;
 }
 bool give_name(int descriptor, const std::string& path) {
   const std::string handle = kOpenFiles + std::to_string(descriptor);
@@ -57,13 +57,13 @@ bool give_name(int descriptor, const std::string& path) {
 
 #else
 
-int open_nameless(const std::string& /*folder*/) { return -1; }
+int open_nameless(const std::string& /*folder*/, int /*mode*/) { return -1; }
 bool give_name(int /*descriptor*/, const std::string& /*path*/) { return false; }
 
 #endif
 
 std::string new_name(const std::string& destination) {
-  return destination + "." + std::to_string(std::random_device{}()) + std::string(kEnding);
+  return with_ending(destination, "." + std::to_string(std::random_device{}()) + std::string(kEnding));
 }
 
 void remove_abandoned(const fs::path& folder, const fs::path& destination_name) {
@@ -76,15 +76,23 @@ void remove_abandoned(const fs::path& folder, const fs::path& destination_name) 
 
 }  // namespace
 
-PartialFile::PartialFile(std::string destination) : destination_(std::move(destination)) {
-  const fs::path whole(destination_);
+std::string with_ending(const std::string& path, const std::string& ending) {
+  constexpr size_t kLongestStem = 100;  // eCryptfs takes names of only 143 bytes
+  const size_t name_start = path.size() - fs::path(path).filename().string().size();
+  size_t end = min(path.size(), name_start + kLongestStem);
+  while (end > name_start && (path[end] & 0xC0) == 0x80) --end;  // not inside a character
+  return path.substr(0, end) + ending;
+}
+
+PartialFile::PartialFile(std::string destination, int mode) : destination_(std::move(destination)) {
+  const fs::path whole(with_ending(destination_, ""));
   const fs::path folder = whole.has_parent_path() ? whole.parent_path() : ".";
   remove_abandoned(folder, whole.filename());
-  descriptor_ = open_nameless(folder.string());
+  descriptor_ = open_nameless(folder.string(), mode);
   if (descriptor_ >= 0) lock(descriptor_);
   while (descriptor_ < 0) {
     path_ = new_name(destination_);
-    descriptor_ = open(path_.c_str(), kWriting | O_CREAT | O_EXCL, 0666);
+    descriptor_ = open(path_.c_str(), kWriting | O_CREAT | O_EXCL, mode);
     if (descriptor_ < 0) fail_on_file("write", destination_);
     lock(descriptor_);
     // Until it was locked, another writer could take it for abandoned.

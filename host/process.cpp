@@ -5,6 +5,9 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <sstream>
 
 #include "host/files.h"
 
@@ -29,12 +32,18 @@ constexpr unsigned kMaxInput = 8192;
 
 using Process = HANDLE;
 constexpr int kPrivate = _O_NOINHERIT;
+constexpr char kPathSeparator = ';';
+constexpr const char* kDefaultPath = "";
+constexpr const char* kProgramEnding = ".exe";
+constexpr int kMayRun = F_OK;
+constexpr bool kLocksFolders = false;
 
 HANDLE handle_of(int descriptor) { return reinterpret_cast<HANDLE>(_get_osfhandle(descriptor)); }
 
 bool open_pipe(int (&ends)[2]) { return _pipe(ends, 2 * kMaxInput, _O_BINARY | _O_NOINHERIT) == 0; }
 
-bool start(const std::vector<std::string>& command, int input, int output, Process& process) {
+bool start(const std::string& program, const std::vector<std::string>& command, int input, int output,
+           Process& process) {
   std::string line;
   for (const std::string& word : command) line.append(word).append(" ");
   STARTUPINFOA startup{};
@@ -45,7 +54,7 @@ bool start(const std::vector<std::string>& command, int input, int output, Proce
   for (const int end : {input, output}) SetHandleInformation(handle_of(end), HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT);
   PROCESS_INFORMATION started{};
   errno = ENOENT;
-  if (!CreateProcessA(nullptr, line.data(), nullptr, nullptr, TRUE, 0, nullptr, nullptr, &startup, &started))
+  if (!CreateProcessA(program.c_str(), line.data(), nullptr, nullptr, TRUE, 0, nullptr, nullptr, &startup, &started))
     return false;
   CloseHandle(started.hThread);
   process = started.hProcess;
@@ -70,12 +79,17 @@ bool lock(int descriptor) {
 
 using Process = pid_t;
 constexpr int kPrivate = O_CLOEXEC;
+constexpr char kPathSeparator = ':';
+constexpr const char* kDefaultPath = "/bin:/usr/bin";
+constexpr const char* kProgramEnding = "";
+constexpr int kMayRun = X_OK;
+constexpr bool kLocksFolders = true;
 
 bool open_pipe(int (&ends)[2]) {
   return pipe(ends) == 0 && fcntl(ends[0], F_SETFD, FD_CLOEXEC) == 0 && fcntl(ends[1], F_SETFD, FD_CLOEXEC) == 0;
 }
 
-bool start(std::vector<std::string> command, int input, int output, Process& process) {
+bool start(const std::string& program, std::vector<std::string> command, int input, int output, Process& process) {
   std::vector<char*> words(command.size() + 1);
   for (size_t i = 0; i < command.size(); ++i) words[i] = command[i].data();
   posix_spawn_file_actions_t actions;
@@ -83,7 +97,7 @@ bool start(std::vector<std::string> command, int input, int output, Process& pro
   posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  const int error = posix_spawnp(&process, words[0], &actions, nullptr, words.data(), environ);
+  const int error = posix_spawn(&process, program.c_str(), &actions, nullptr, words.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   errno = error;
   return error == 0;
@@ -98,6 +112,24 @@ int wait_for(Process process) {
 bool lock(int descriptor) { return flock(descriptor, LOCK_EX) == 0; }
 
 #endif
+
+// The system's own search takes in the current folder: always on Windows, and elsewhere for an empty entry.
+std::string find_program(const std::string& name) {
+  namespace fs = std::filesystem;
+  if (fs::path(name).has_parent_path()) return name;
+  const char* const path = std::getenv("PATH");
+  std::istringstream folders(path != nullptr ? path : kDefaultPath);
+  for (std::string folder; std::getline(folders, folder, kPathSeparator);) {
+    if (folder.size() > 1 && folder.starts_with('"') && folder.ends_with('"'))
+      folder = folder.substr(1, folder.size() - 2);
+    const fs::path program = fs::path(folder) / (name + kProgramEnding);
+    std::error_code absent;
+    if (program.is_absolute() && fs::is_regular_file(program, absent) && access(program.string().c_str(), kMayRun) == 0)
+      return program.string();
+  }
+  errno = ENOENT;
+  fail_on_file("start the program", name);
+}
 
 struct Pipe {
   enum End : uint8_t { kRead, kWrite };
@@ -130,7 +162,7 @@ int run_program(const std::vector<std::string>& command, std::string_view input,
     fail_on_file("write", "a pipe");
   to.shut(Pipe::kWrite);
   Process process{};
-  if (!start(command, to.ends[Pipe::kRead], from.ends[Pipe::kWrite], process)) {
+  if (!start(find_program(command[0]), command, to.ends[Pipe::kRead], from.ends[Pipe::kWrite], process)) {
     fail_on_file("start the program", command[0]);
   }
   from.shut(Pipe::kWrite);
@@ -148,13 +180,19 @@ int run_program(const std::vector<std::string>& command, std::string_view input,
   return wait_for(process);
 }
 
-FileLock::FileLock(const std::string& path) : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | kPrivate, 0666)) {
+FileLock::FileLock(const std::string& path) {
+  std::error_code absent;
+  const bool is_folder = std::filesystem::is_directory(path, absent);
+  if (is_folder && !kLocksFolders) return;
+  descriptor_ = open(path.c_str(), (is_folder ? O_RDONLY : O_RDWR | O_CREAT) | kPrivate, 0666);
   if (descriptor_ < 0) fail_on_file("write", path);
   if (lock(descriptor_)) return;
   close(descriptor_);
   fail_on_file("lock", path);
 }
 
-FileLock::~FileLock() { close(descriptor_); }
+FileLock::~FileLock() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
 
 }  // namespace nf

@@ -7,6 +7,7 @@
 
 #include "fixedpoint/wide.h"
 #include "host/error.h"
+#include "host/streams.h"
 
 namespace nf {
 
@@ -29,7 +30,7 @@ void ProgressLine::update(uint64_t done, uint64_t total) {
     line += ", " + std::to_string(left / 60) + (left % 60 < 10 ? ":0" : ":") + std::to_string(left % 60) + " left";
   }
   line.resize(max(line.size(), drawn_.size()), ' ');
-  if (line != drawn_) std::fprintf(stderr, "\r%s", line.c_str());
+  if (line != drawn_) write_text(stderr, "\r" + line);
   drawn_ = line;
 }
 

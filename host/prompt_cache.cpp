@@ -4,14 +4,28 @@
 #include <filesystem>
 
 #include "host/files.h"
+#include "host/permissions.h"
 
 namespace nf {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A cache that was made read-only is somebody's to share.
+void make_private(const std::string& path) {
+  std::error_code not_ours;
+  if ((fs::status(path, not_ours).permissions() & fs::perms::owner_write) == fs::perms::none) return;
+  fs::permissions(path, fs::perms::group_all | fs::perms::others_all, fs::perm_options::remove, not_ours);
+}
+
+}  // namespace
 
 uint32_t evaluate_cached(const Session& session, Span<const Token> prompt, const std::string& path) {
   if (path == "-") throw Error("a prompt cache is read and then replaced, so it must be a file, not -");
   const Context& sequence = session.sequence();
   std::error_code absent;
-  if (std::filesystem::exists(path, absent) && (std::filesystem::file_size(path, absent) != 0 || absent)) {
+  if (fs::exists(path, absent) && (fs::file_size(path, absent) != 0 || absent)) {
+    const InputPermissions apart;  // all that it gives is the prompt, which has its own permissions
     const MappedFile file(path);
     try {
       call_api(nf_restore, session.handle(), file.bytes().data(), file.bytes().size(),
@@ -19,6 +33,7 @@ uint32_t evaluate_cached(const Session& session, Span<const Token> prompt, const
     } catch (const ApiError& failure) {
       throw Error(printable(path) + ": " + failure.what() + "; name another file for the cache, or remove this one");
     }
+    make_private(path);
   }
   uint32_t shared = 0;
   while (shared < min<size_t>(sequence.size(), prompt.size()) && sequence.tokens()[shared] == prompt[shared] &&
@@ -30,7 +45,9 @@ uint32_t evaluate_cached(const Session& session, Span<const Token> prompt, const
 
   static_cast<void>(OutputFile(path));  // a path that cannot be written fails before the wait
   call_api(nf_evaluate, session.handle(), &prompt[shared], prompt.size() - shared, NF_PROMPT, nullptr, size_t{0});
-  write_file(path, session.save());
+  OutputFile file(path, IfExists::kReplace, Readers::kOwner);
+  file.write(session.save());
+  file.commit();
   return shared;
 }
 

@@ -19,6 +19,16 @@ nf_generation Request::generation(std::vector<const char*>& pointers) const {
   return result;
 }
 
+Session open_within_memory(const nf_model& model, nf_context_options options, const Request& request) {
+  for (;; options.capacity /= 2) {
+    try {
+      return {model, options};
+    } catch (const OutOfMemory&) {
+      if (request.count != Request::kNoLimit || options.capacity / 2 <= request.prompt.size()) throw;
+    }
+  }
+}
+
 uint32_t Scheduler::capacity_for(const Request& request) const {
   return static_cast<uint32_t>(min<uint64_t>(request.most_tokens(), limits_.capacity));
 }
@@ -45,14 +55,18 @@ nf_context_options Scheduler::options_for(const Request& request, bool runs_alon
 }
 
 void Scheduler::add(Request request, const Callbacks& callbacks) {
-  while (full()) step();
   std::list<Job> added;  // the core keeps pointers into a job, so it never moves
-  try {
-    Session session(model_, options_for(request, callbacks.load || request.count == 0));
-    start(added.emplace_back(Job{std::move(request), callbacks, std::move(session)}));
-  } catch (const Error& error) {
-    callbacks.failed(error);
-    return;
+  for (size_t most_running = parallel_ - 1; added.empty(); most_running = jobs_.size() - 1) {
+    while (jobs_.size() > most_running) step();
+    try {
+      const nf_context_options options = options_for(request, callbacks.load || request.count == 0);
+      Session session = idle() ? open_within_memory(model_, options, request) : Session(model_, options);
+      start(added.emplace_back(Job{std::move(request), callbacks, std::move(session)}));
+    } catch (const OutOfMemory& error) {
+      if (idle() || !added.empty()) return callbacks.failed(error);  // or else it waits for a request to end
+    } catch (const Error& error) {
+      return callbacks.failed(error);
+    }
   }
   const Job& job = added.back();
   if (job.request.count == 0) return callbacks.done({job.session, job.request.prompt.size(), {}, NF_STOP_LENGTH});

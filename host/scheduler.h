@@ -34,6 +34,10 @@ struct Completion {
   Span<const Token> ids() const { return session.sequence().tokens().from(prompt_size); }
 };
 
+// If the request has no limit and the system refuses so large a context, as under `ulimit -v`, this halves its capacity
+// until it fits or the prompt would not.
+Session open_within_memory(const nf_model& model, nf_context_options options, const Request& request);
+
 // Each request has a context of its own size for as long as it runs.
 class Scheduler {
  public:
@@ -53,7 +57,7 @@ class Scheduler {
 
   bool idle() const { return jobs_.empty(); }
   bool full() const { return jobs_.size() >= parallel_; }
-  // Steps until there is room, and then starts the request.
+  // Steps until there is room and memory, and then starts the request.
   void add(Request request, const Callbacks& callbacks);
   // Gives each request that is running at least one token.
   void step();

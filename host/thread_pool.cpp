@@ -5,6 +5,8 @@
 // has lost its core holds nothing up unless it is inside a task.
 #include "host/thread_pool.h"
 
+#include <unistd.h>
+
 #include <atomic>
 #include <chrono>
 #include <thread>
@@ -75,6 +77,8 @@ class ThreadPool::State {
   void start() {
     for (uint32_t worker = 1; worker < size(); ++worker) threads_.emplace_back([this, worker] { serve(worker); });
   }
+  // A forked child has none of the threads. Its loops still end, since the caller takes every task.
+  bool is_inherited() const { return getpid() != process_; }
   uint32_t size() const { return static_cast<uint32_t>(runs_.size()); }
 
   void run(uint32_t count, Executor::Task task, void* argument) {
@@ -126,6 +130,7 @@ class ThreadPool::State {
     }
   }
 
+  const pid_t process_ = getpid();
   std::vector<Run> runs_;
   std::vector<std::thread> threads_;
   alignas(128) std::atomic<uint32_t> job_{0};
@@ -143,7 +148,10 @@ ThreadPool::ThreadPool(uint32_t threads) {
   state_->start();
 }
 
-ThreadPool::~ThreadPool() = default;
+ThreadPool::~ThreadPool() {
+  // Inherited handles may by now stand for the child's own threads, so they can be neither joined nor detached.
+  if (state_->is_inherited()) static_cast<void>(state_.release());  // NOLINT(bugprone-unused-return-value)
+}
 
 Executor ThreadPool::executor() {
   if (state_->size() == 1) return {};

@@ -10,6 +10,7 @@
 
 #include "host/error.h"
 #include "host/files_testing.h"
+#include "host/fork_testing.h"
 
 namespace nf {
 namespace {
@@ -37,6 +38,20 @@ TEST_CASE("each task runs once, and no worker runs two at a time, also after the
   }
   CHECK_THROWS_AS(ThreadPool(0), Error);
 }
+
+#ifndef _WIN32
+TEST_CASE("a forked child can start its own threads, and use and free the pool that it inherited") {
+  auto inherited = std::make_unique<ThreadPool>(3);
+  CHECK(status_in_child([&] {
+          ThreadPool own(3);
+          std::atomic<int> runs = 0;
+          const auto count = [&runs](uint32_t /*index*/, uint32_t /*worker*/) { ++runs; };
+          const bool ran = inherited->executor().for_each(10, count).ok();
+          inherited.reset();
+          return ran && own.executor().for_each(10, count).ok() && runs == 20;
+        }) == 0);
+}
+#endif
 
 TEST_CASE("the tightest quota counts, in either version of control groups") {
   const ScratchFolder folder;
