@@ -177,7 +177,7 @@ TEST_CASE("an output may have as long a name as the file system takes, and a lon
   const std::string run = "nofloat run -m m.gguf -p a -n 3 --ignore-eos ";
   for (const size_t size : {240U, 255U}) {
     const std::string name(size, 'r');
-    shell.done((run + "--receipt " + name).append(" --prompt-cache " + std::string(size, 'c')));
+    shell.done((run + "--receipt ").append(name).append(" --prompt-cache ").append(size, 'c'));
     shell.done("nofloat verify -m m.gguf " + name);
   }
   const Outcome outcome = shell(run + "--receipt " + std::string(256, 'r'));

@@ -20,6 +20,7 @@ void exit_if_mapped_file_changed() {}
 #include <list>
 #include <mutex>
 
+#include "fixedpoint/basics.h"
 #include "host/descriptor.h"
 #include "host/error.h"
 

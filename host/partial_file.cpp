@@ -9,6 +9,7 @@
 #include <random>
 #include <utility>
 
+#include "fixedpoint/basics.h"
 #include "host/files.h"
 
 #ifndef _WIN32

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <new>
+#include <utility>
 
 namespace nf {
 
@@ -61,7 +62,7 @@ void Scheduler::add(Request request, const Callbacks& callbacks) {
     try {
       const nf_context_options options = options_for(request, callbacks.load || request.count == 0);
       Session session = idle() ? open_within_memory(model_, options, request) : Session(model_, options);
-      start(added.emplace_back(Job{std::move(request), callbacks, std::move(session)}));
+      start(added.emplace_back(Job{std::exchange(request, {}), callbacks, std::move(session)}));
     } catch (const OutOfMemory& error) {
       if (idle() || !added.empty()) return callbacks.failed(error);  // or else it waits for a request to end
     } catch (const Error& error) {
