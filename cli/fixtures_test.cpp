@@ -1,4 +1,4 @@
-// cli/fixtures_test.cpp: what users stored with version 1 opens whole. The files in fixtures/1 must never be renewed.
+// cli/fixtures_test.cpp: what users stored with version 1 opens whole. The files in fixtures must never be renewed.
 #include "cli/program_testing.h"
 
 namespace nf {
@@ -6,7 +6,7 @@ namespace {
 
 // A shell in a copy of the fixtures, so that nothing can change them.
 struct Stored : Shell {
-  Stored() { done("cp '" NOFLOAT_FIXTURES "'/1/* ."); }
+  explicit Stored(const std::string& folder = "1") { done("cp '" NOFLOAT_FIXTURES "'/" + folder + "/* ."); }
 };
 
 TEST_CASE("version 1's receipts verify, and its saved states go on as the receipts say") {
@@ -26,6 +26,20 @@ TEST_CASE("version 1's receipts verify, and its saved states go on as the receip
     CHECK(resumed.ids().size() == 12);
     CHECK(holds(shell.read(name + ".receipt.json"), resumed.member("digest")));
   }
+}
+
+TEST_CASE("a receipt of format 1 verifies although it banned </s>, which is text in its model") {
+  const Stored shell("1-banned");
+  CHECK(shell.done("nofloat verify html.receipt.json -m html.gguf --json").member("verdict") == "pass");
+
+  // The same run now picks that token, prints it, goes on, and records the one ban that is left.
+  const Outcome run = shell.done("nofloat run -m html.gguf -p price -n 12 --ignore-eos --receipt new.json --json");
+  CHECK(run.ids().size() == 12);
+  CHECK(holds(run.member("text"), "</s>"));
+  CHECK_FALSE(holds(shell.read("html.receipt.json"), run.member("digest")));
+  CHECK(holds(shell.read("new.json"), R"("banned_ids": [1])"));
+  CHECK(shell.done("nofloat verify new.json -m html.gguf --json").member("verdict") == "pass");
+  CHECK(shell.done("nofloat run -m html.gguf -p price -n 12 --json").ids() == run.ids());
 }
 
 TEST_CASE("version 1's golden runs pass") {

@@ -54,7 +54,7 @@ int run(const Arguments& arguments) {
   if (arguments.has(kReceipt)) {
     if (reason == NF_STOP_CALLER)
       throw Error("standard output closed before the text ended, so no receipt was written");
-    const Receipt receipt = Receipt::of(sequence, prompt.size(), request.sampling, model_hash.get());
+    const Receipt receipt = Receipt::of(*session.handle(), prompt.size(), request.sampling, model_hash.get());
     write_file(arguments.required(kReceipt), receipt.json(), IfExists::kFail);
   }
   if (reason == NF_STOP_CALLER) return kDone;

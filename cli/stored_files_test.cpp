@@ -114,10 +114,11 @@ TEST_CASE("each stored file carries its two versions, and another of either is n
        {std::pair<std::string, std::string>{"suite", kSuite}, {"receipt", kVerify}, {"shard", kMerge}}) {
     const std::string name = kind + ".json";
     const std::string clean = shell.read(name);
-    shell.replace(name, "_format\": 1", "_format\": 2, \"new\": 0");
+    const std::string format = kind == "receipt" ? "2" : "1";
+    shell.replace(name, "_format\": " + format, "_format\": 3, \"new\": 0");
     const Outcome newer = shell(line);
     CHECK(newer.status == 2);
-    CHECK(holds(newer.err, "_format\" is 2, and this version of nofloat reads format 1: use a newer one"));
+    CHECK(holds(newer.err, "_format\" is 3, and this version of nofloat reads format " + format + ": use a newer one"));
 
     shell.save(name, clean);
     shell.replace(name, own, "\"arithmetic_version\": 99");

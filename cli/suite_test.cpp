@@ -47,7 +47,7 @@ TEST_CASE("a receipt verifies under other settings, is never overwritten, and kn
   expect(edited(R"(s/"seed": 5/&.0/)"), 0, "PASS");
   expect(edited("s/hybrid/w8a8/"), 1, "the prompt or the mode");
   expect(edited(R"(s/"arithmetic_version": /&7e/)"), 1, "SKIP: the receipt is of arithmetic version");
-  expect(edited(R"(s/"receipt_format": 1/&1/)"), 2, "receipt_format");
+  expect(edited(R"(s/"receipt_format": 2/&1/)"), 2, "receipt_format");
   expect(edited(R"(s/"ids": \[/&1, /)"), 2, "one for each of the 21 ids");
   expect(edited("$d"), 2, "the text ends here");
 }

@@ -36,7 +36,8 @@ const std::vector<Style>& styles() {
       {"smollm", "", {}},
       {"deepseek-coder", "", {}},
       {"falcon", "", {}},
-      {"default", "", {}}};
+      {"default", "", {}},
+      {"tekken", "", {}}};
   return all;
 }
 
@@ -77,12 +78,17 @@ Inputs seeds() {
   for (const char* text : {"a", "b", "ab", "<s>", "<tool>", "\\x00\\t\\\\"}) longest_match.add(text);
   inputs.push_back(longest_match.file() + letters);
   inputs.push_back(vocabulary_of(styles()[0], true).file() + prose);
+  MadeUpVocabulary normalising = vocabulary_of(styles()[0], true);
+  normalising.flags["normalizer.nfc"] = true;
+  inputs.push_back(normalising.file() + separator + "\u00EA\u0323 \u1112\u1161\u11AB \u09DF");
   return inputs;
 }
 
 // The stated sizes must be enough, and every id must be one of the vocabulary's.
 void check_result(const Tokenizer& tokenizer, const Status& status, Span<const Token> tokens, size_t count) {
-  expect(status.code != Code::kArenaTooSmall && status.code != Code::kContextFull, "the stated sizes are enough");
+  const bool lacks_scratch =
+      status.code == Code::kArenaTooSmall && !tokenizer.normalises();  // NFC can lengthen a piece
+  expect(!lacks_scratch && status.code != Code::kContextFull, "the stated sizes are enough");
   if (!status.ok()) return;
   expect(std::ranges::all_of(tokens.first(count), [&](Token token) { return tokenizer.contains(token); }),
          "each id is in the vocabulary");

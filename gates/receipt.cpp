@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <charconv>
+#include <functional>
 
+#include "gates/receipt_migration.h"
 #include "host/hashing.h"
 #include "host/json_writer.h"
 #include "host/session.h"
@@ -51,13 +53,28 @@ nf_sampling read_sampling(const Json& sampler) {
   return sampling;
 }
 
-std::vector<Token> banned_tokens(const nf_model& model, const nf_sampling& sampling) {
-  std::vector<Token> banned;
-  for (Token token = 0; sampling.ignore_eos != 0 && static_cast<uint32_t>(token) < model.vocabulary(); ++token) {
-    if (model.ends_generation(token)) banned.push_back(token);
+std::vector<Token> read_banned(const Json& list, const nf_sampling& sampling) {
+  std::vector<Token> banned = read_ids(list);
+  if (sampling.ignore_eos == 0 && !banned.empty()) list.fail("should be empty without ignore_eos");
+  if (std::adjacent_find(banned.begin(), banned.end(), std::greater_equal<>()) != banned.end()) {
+    list.fail("should be in rising order");
   }
-  if (banned.size() > Sampler::kMostBanned) throw Error("the model has too many end tokens to ignore");
   return banned;
+}
+
+std::vector<Token> earlier_ends(const nf_model& model) {
+  return format_1_end_tokens(model.files[0], model.vocabulary());
+}
+
+// A receipt that could ban any token could be made to show any reply. Returns kNoToken if all are end tokens.
+Token wrongly_banned(const nf_model& model, const std::vector<Token>& banned) {
+  std::optional<std::vector<Token>> earlier;
+  for (const Token token : banned) {
+    if (static_cast<uint32_t>(token) < model.vocabulary() && model.ends_generation(token)) continue;
+    if (!earlier) earlier = earlier_ends(model);
+    if (!std::binary_search(earlier->begin(), earlier->end(), token)) return token;
+  }
+  return kNoToken;
 }
 
 }  // namespace
@@ -100,7 +117,21 @@ Numeral margin_between(Span<const int32_t> logits, Token above, Token below) {
                    6);
 }
 
+Receipt Receipt::of(const nf_context& context, size_t prompt_size, const nf_sampling& sampling, const Digest& model) {
+  nf_sampling without_ban = sampling;
+  without_ban.ignore_eos = 0;
+  Receipt receipt = of(context.sequence, prompt_size, without_ban, model);
+  if (sampling.ignore_eos == 0) return receipt;
+  receipt.sampling.ignore_eos = 1;
+  std::vector<Token>& banned = receipt.banned.emplace();
+  for (Token token = 0; static_cast<uint32_t>(token) < context.model->vocabulary(); ++token) {
+    if (context.model->ends_generation(token)) banned.push_back(token);
+  }
+  return receipt;
+}
+
 Receipt Receipt::of(const Context& sequence, size_t prompt_size, const nf_sampling& sampling, const Digest& model) {
+  if (sampling.ignore_eos != 0) throw Error("a receipt with ignore_eos needs the model's end tokens");
   Receipt receipt{.model = model,
                   .mode = sequence.options().mode,
                   .sampling = sampling,
@@ -115,7 +146,7 @@ Receipt Receipt::of(const Context& sequence, size_t prompt_size, const nf_sampli
 
 std::string Receipt::json() const {
   JsonWriter out(true);
-  out.begin_object().member("receipt_format", kFormat).member("arithmetic_version", arithmetic_version);
+  out.begin_object().member("receipt_format", banned ? kFormat : 1).member("arithmetic_version", arithmetic_version);
   out.member("model_sha256", to_hex(model.bytes)).member("mode", kModeNames[static_cast<size_t>(mode)]);
   out.key("sampler").begin_object().member("ignore_eos", sampling.ignore_eos != 0).member("top_k", sampling.top_k);
   for (const Fraction& fraction : kFractions) {
@@ -123,6 +154,7 @@ std::string Receipt::json() const {
   }
   out.key("seed");
   sampling.seed <= kLargestSafeNumber ? out.value(sampling.seed) : out.value(std::to_string(sampling.seed));
+  if (banned) out.key("banned_ids").array(*banned);
   out.end_object().key("prompt_ids").array(prompt());
   out.member("prompt_digest", to_hex(digests[0].bytes)).key("ids").array(generated()).key("digests").begin_array();
   for (size_t i = 1; i < digests.size(); ++i) out.value(to_hex(digests[i].bytes));
@@ -131,7 +163,8 @@ std::string Receipt::json() const {
 
 Receipt Receipt::read(const Json& root) {
   if (!root.is_object() || root["receipt_format"].absent()) root.fail("is not a receipt: make one with run --receipt");
-  root["receipt_format"].check_format(kFormat);
+  const bool records_bans = root["receipt_format"].count() != 1;
+  if (records_bans) root["receipt_format"].check_format(kFormat);
   const auto* const name = std::find(std::begin(kModeNames), std::end(kModeNames), lower_case(root["mode"].string()));
   if (name == std::end(kModeNames)) root["mode"].fail("should be lossless, w8a8 or hybrid");
   Receipt receipt{.arithmetic_version = root["arithmetic_version"].count(),
@@ -140,6 +173,11 @@ Receipt Receipt::read(const Json& root) {
                   .sampling = read_sampling(root["sampler"]),
                   .tokens = read_ids(root["prompt_ids"]),
                   .digests = {read_digest(root["prompt_digest"])}};
+  if (records_bans) {
+    receipt.banned = read_banned(root["sampler"]["banned_ids"], receipt.sampling);
+  } else if (receipt.sampling.ignore_eos != 0) {
+    receipt.banned.reset();
+  }
   receipt.prompt_size = receipt.tokens.size();
   if (receipt.tokens.empty()) root["prompt_ids"].fail("should not be empty");
   const std::vector<Token> ids = read_ids(root["ids"]);
@@ -174,7 +212,11 @@ Replay replay(const Receipt& receipt, nf_context& context, const Progress& progr
   }
   if (tokens.size() < prompt_size) return result;
 
-  const std::vector<Token> banned = banned_tokens(model, receipt.sampling);
+  const std::vector<Token> banned = receipt.banned ? *receipt.banned : earlier_ends(model);
+  if (const Token token = receipt.banned ? wrongly_banned(model, banned) : kNoToken; token != kNoToken) {
+    return {{Verdict::kFail, {"the receipt bans " + name_token(model, token) + ", which is no end token"}}};
+  }
+  if (banned.size() > Sampler::kMostBanned) throw Error("the model has too many end tokens to ignore");
   for_each_rows(sequence, tokens, {prompt_size, prompt_size - 1}, [&](size_t position, Span<const int32_t> rows) {
     for (size_t next = position + 1; !rows.empty() && next < tokens.size(); ++next, rows = rows.from(width)) {
       const Span<const int32_t> row = rows.first(width);

@@ -12,16 +12,20 @@
 namespace nf {
 
 struct Receipt {
-  static constexpr uint32_t kFormat = 1;
+  static constexpr uint32_t kFormat = 2;
 
   uint32_t arithmetic_version = kArithmeticVersion;
   Digest model{};
   Mode mode{};
   nf_sampling sampling{};
+  // By `ignore_eos`. Format 1 did not record them, so there they are worked out from the model.
+  std::optional<std::vector<Token>> banned = std::vector<Token>{};
   std::vector<Token> tokens{};  // the prompt, and then those that were generated
   size_t prompt_size = 0;
   std::vector<Digest> digests{};  // the sequence's: after the prompt, and after each later token
 
+  static Receipt of(const nf_context& context, size_t prompt_size, const nf_sampling& sampling, const Digest& model);
+  // Of a run without `ignore_eos`: a sequence does not know its model's end tokens.
   static Receipt of(const Context& sequence, size_t prompt_size, const nf_sampling& sampling, const Digest& model);
   // A fault is an Error that gives the line and the key.
   static Receipt read(const Json& root);

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "host/session_testing.h"
+#include "tokenizer/tokenizer_testing.h"
 
 namespace nf {
 namespace {
@@ -24,7 +25,7 @@ class Machine {
     generation.max_tokens = count;
     generation.sampling = sampling;
     call_api(nf_generate, session_.handle(), &generation, static_cast<int32_t*>(nullptr));
-    return Receipt::of(sequence(), kPrompt, sampling, {});
+    return Receipt::of(*session_.handle(), kPrompt, sampling, {});
   }
   Replay verify(const Receipt& receipt) const {
     return replay(Receipt::read(JsonDocument(receipt.json(), "receipt").root()), *session_.handle());
@@ -56,13 +57,33 @@ TEST_CASE("a receipt verifies in every mode, greedy or sampled, and keeps each d
 }
 
 TEST_CASE("verify ignores the end token where the run did") {
-  const Machine machine(NF_LOSSLESS, with_eos(seeded_file({}), Machine().generate().tokens[kPrompt]));
+  const Token eos = Machine().generate().tokens[kPrompt];
+  const Machine machine(NF_LOSSLESS, with_eos(seeded_file({}), eos));
   nf_sampling sampling{};
   sampling.ignore_eos = 1;
   Receipt receipt = machine.generate(sampling);
   CHECK(machine.verify(receipt).verdict.outcome == Verdict::kPass);
+  CHECK(receipt.banned == Tokens{2, eos});
   receipt.sampling.ignore_eos = 0;
+  CHECK_ERROR("should be empty without ignore_eos", machine.verify(receipt));
+  receipt.banned = Tokens{};
   check_fails(machine.verify(receipt), kPrompt, "the sampler picks");
+  CHECK_ERROR("needs the model's end tokens", Receipt::of(machine.sequence(), kPrompt, sampling, {}));
+}
+
+TEST_CASE("verify goes by the recorded bans, and they may hold only end tokens") {
+  const Token eos = Machine().generate().tokens[kPrompt];
+  const Machine machine(NF_LOSSLESS, with_eos(seeded_file({}), eos));
+  nf_sampling sampling{};
+  sampling.ignore_eos = 1;
+  Receipt receipt = machine.generate(sampling);
+  check_fails(Machine().verify(receipt), {}, "which is no end token");
+  receipt.banned = Tokens{2};
+  check_fails(machine.verify(receipt), kPrompt, "the sampler picks");
+  receipt.banned = Tokens{2, eos, INT32_MAX};
+  check_fails(machine.verify(receipt), {}, "bans id 2147483647");
+  receipt.banned = Tokens{eos, 2};
+  CHECK_ERROR("rising order", machine.verify(receipt));
 }
 
 TEST_CASE("verify names a token that the sampler did not pick, even with honest digests") {

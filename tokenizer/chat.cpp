@@ -2,6 +2,7 @@
 #include "tokenizer/chat.h"
 
 #include "tokenizer/encoder.h"
+#include "tokenizer/search.h"
 #include "tokenizer/unicode.h"
 
 namespace nf {
@@ -78,16 +79,6 @@ constexpr size_t kTurnBytes = 64;  // more than the patterns around any one turn
 constexpr Text kOtherLayouts =
     "<|im_sep|>,render_content,truncate_history_thinking,json_to_python_type,flush_tool_outputs,functools[,"
     "generate_schema_from_functions,has_code_interpreter,<tool_sep>";
-
-// Where `part` first starts, or the size of the text.
-size_t position(Text text, Text part, Pacer& pacer) {
-  for (size_t at = 0; at < text.size() && pacer.spend(1); ++at) {
-    if (text[at] == part[0] && text.from(at).starts_with(part)) return at;
-  }
-  return text.size();
-}
-
-bool holds(Text source, Text part, Pacer& pacer) { return position(source, part, pacer) != source.size(); }
 
 // What follows the last `part`, or the whole text.
 Text after_last(Text text, Text part, Pacer& pacer) {
@@ -167,6 +158,12 @@ Status ChatFormat::open(const Tokenizer& tokenizer, Text name, Poll poll) {
       return {Code::kUnsupported, "the vocabulary lacks {name}, which the chat format {detail} needs", marker,
               layout->name};
     }
+  }
+  const auto closer = static_cast<size_t>(layout->closing[static_cast<size_t>(ChatRole::kAssistant)][0] - '\1');
+  if (!tokenizer.ends_generation(markers_[closer])) {
+    return {Code::kUnsupported,
+            "the file has {name} as ordinary text, and the chat format {detail} ends a reply with it",
+            layout->markers[closer], layout->name};
   }
   tokenizer_ = &tokenizer;
   layout_ = layout;

@@ -138,5 +138,13 @@ TEST_CASE("an unknown template is refused, and a named format is the way out") {
   CHECK_ERROR("no messages", rendered("<|im_start|>", {}));
 }
 
+TEST_CASE("a format is refused if its replies could never end") {
+  MadeUpVocabulary vocabulary = MadeUpVocabulary::bpe();
+  for (const char* marker : {"<|im_start|>", "<|im_end|>"}) vocabulary.add(marker, TokenKind::kUserDefined);
+  CHECK_ERROR("<|im_end|> as ordinary text", chat_ids(TestTokenizer(vocabulary), {{kUser, "a"}}, {}, "chatml"));
+  vocabulary.texts["tokenizer.chat_template"] = "<|im_start|> <|im_end|>";
+  CHECK(chat_ids(TestTokenizer(vocabulary), {{kUser, "a"}}).front() == 256);
+}
+
 }  // namespace
 }  // namespace nf

@@ -1,6 +1,7 @@
 // tokenizer/conformance_test.cpp: real vocabularies give llama.cpp's ids. These need NOFLOAT_TEST_DATA.
 #include <doctest/doctest.h>
 
+#include <cstdlib>
 #include <iterator>
 #include <sstream>
 
@@ -23,6 +24,11 @@ constexpr Recorded kRecorded[] = {
     {"llama-spm", 335687, 0xE9D8FA32},
 };
 
+bool lacks_data() {
+  const char* folder = std::getenv("NOFLOAT_TEST_DATA");
+  return folder == nullptr || *folder == '\0';
+}
+
 std::string vocabulary_file(const std::string& name, const std::string& suffix = "") {
   return tokenizer_test_data("vocab/ggml-vocab-" + name + ".gguf" + suffix);
 }
@@ -44,9 +50,9 @@ void check_vectors(const TestTokenizer& tokenizer, const std::string& name) {
   CHECK(cases == 46);
 }
 
-TEST_CASE("each real vocabulary passes its vectors, and gives llama.cpp's ids for WikiText-2") {
+TEST_CASE("each real vocabulary passes its vectors, and gives llama.cpp's ids for WikiText-2" *
+          doctest::skip(lacks_data())) {
   const std::string wiki = tokenizer_test_data("wiki.test.raw");
-  if (wiki.empty()) return;
   for (const Recorded& recorded : kRecorded) {
     const std::string name = recorded.name;
     INFO(name);
@@ -61,9 +67,29 @@ TEST_CASE("each real vocabulary passes its vectors, and gives llama.cpp's ids fo
   }
 }
 
-TEST_CASE("GPT-2's vocabulary handles a long run, part of a character and a space before punctuation") {
+TEST_CASE("a well-known vocabulary shows its rule when the file names none" * doctest::skip(lacks_data())) {
+  for (const Recorded& recorded : kRecorded) {
+    const std::string name = recorded.name;
+    if (name == "llama-spm") continue;
+    INFO(name);
+    std::string file = vocabulary_file(name);
+    file[file.find("tokenizer.ggml.pre")] = 'x';
+    const TestTokenizer tokenizer(file);
+    CHECK(&tokenizer.rule() == tokenizer::find_rule(name));
+    if (name == "llama-bpe") CHECK(tokenizer.ids("4444 + 5555", {}) == Tokens{128000, 14870, 19, 489, 220, 14148, 20});
+  }
+}
+
+TEST_CASE("Qwen2's </s> is text" * doctest::skip(lacks_data())) {
+  const TestTokenizer tokenizer(vocabulary_file("qwen2"));
+  CHECK_FALSE(tokenizer.ends_generation(128247));
+  CHECK(tokenizer.text({128247}) == "</s>");
+  CHECK(tokenizer.ends_generation(tokenizer.find("<|im_end|>")));
+}
+
+TEST_CASE("GPT-2's vocabulary handles a long run, part of a character and a space before punctuation" *
+          doctest::skip(lacks_data())) {
   const std::string file = vocabulary_file("gpt-2");
-  if (file.empty()) return;
   const TestTokenizer tokenizer(file);
   CHECK(tokenizer.ids(std::string(100000, '\n')) == Tokens(50000, 628));
   CHECK(tokenizer.ids("\xE6\xAD\xAA") == Tokens{29826, 103});
@@ -71,9 +97,9 @@ TEST_CASE("GPT-2's vocabulary handles a long run, part of a character and a spac
   CHECK(tokenizer.text({31373, 5145}, {.whole_text = true}) == "hello !");
 }
 
-TEST_CASE("Llama 2's vocabulary has a space after a special token only with its prefix, and one BOS") {
+TEST_CASE("Llama 2's vocabulary has a space after a special token only with its prefix, and one BOS" *
+          doctest::skip(lacks_data())) {
   std::string file = vocabulary_file("llama-spm");
-  if (file.empty()) return;
   const TestTokenizer tokenizer(file);
   CHECK(tokenizer.special_ids("</s>user") == Tokens{2, 1404});
   CHECK(tokenizer.ids("<s>Hello", {.parse_special = true}) == Tokens{1, 15043});

@@ -37,7 +37,7 @@ Status Decoder::begin(Token token) {
     Text rest = stored_;
     if (tokenizer::take_byte(spelling_, rest) == ' ') stored_ = rest;
   }
-  starts_fragment_ = is_special;
+  starts_fragment_ = tokenizer_->adds_space_after(token);
   return {};
 }
 

@@ -1,6 +1,7 @@
 // tokenizer/encoder.cpp: cuts out special tokens, cuts the rest into pieces, and encodes each different piece once.
 #include "tokenizer/encoder.h"
 
+#include "tokenizer/nfc.h"
 #include "tokenizer/unicode.h"
 
 namespace nf::tokenizer {
@@ -24,7 +25,9 @@ Span<Entry> take_memo(size_t wanted, size_t most_bytes, Span<uint8_t>& scratch, 
 }  // namespace
 
 uint64_t Encoder::scratch_bytes(uint64_t piece_bytes) {
-  const uint64_t merging = 4 * Merger::scratch_words(min(piece_bytes, kMaxTextBytes));
+  piece_bytes = min(piece_bytes, kMaxTextBytes);
+  if (kHasNfc) piece_bytes += piece_bytes / 8 + min<uint64_t>(3 * piece_bytes, 256);  // for a copy, and a longer word
+  const uint64_t merging = 4 * Merger::scratch_words(piece_bytes);
   const uint64_t memos = kMaxSeen * sizeof(Seen) + kMaxAnswers * sizeof(Answer);
   return merging + min(merging * 2 / (kMemoShare - 2), memos) + 8;
 }
@@ -104,7 +107,7 @@ Encoder::Match Encoder::first_special(Text text, bool parse_special) {
 
 void Encoder::add_special(Token token) {
   add(token);
-  adds_space_ = vocabulary_.adds_space_prefix();
+  adds_space_ = vocabulary_.repeats_space_prefix();
   strips_ = vocabulary_.strips_after(token);
 }
 
@@ -116,10 +119,43 @@ void Encoder::add_text(Text text, bool parse_special) {
            pacer_.spend(1)) {
       fragment = fragment.from(1);
     }
-    if (!fragment.empty()) add_fragment(fragment);
+    if (!fragment.empty()) vocabulary_.normalises() ? add_normalised(fragment) : add_fragment(fragment);
     if (special.size != 0) add_special(special.token);
     text = text.from(special.at + special.size);
   }
+}
+
+void Encoder::lack_scratch(size_t piece_bytes) {
+  status_ = {.code = Code::kArenaTooSmall,
+             .what = "a piece of the text needs {a} bytes of scratch, and there are {b}",
+             .a = scratch_bytes(piece_bytes) + uint64_t{2} * copy_bytes_,
+             .b = scratch_size_};
+}
+
+// A fragment that NFC changes is encoded from a copy at the end of the scratch.
+void Encoder::add_normalised(Text fragment) {
+  const NfcResult measured = to_nfc(fragment, {}, words_, pacer_);
+  if (measured.unfit != 0) return lack_scratch(measured.unfit);
+  if (!measured.differs) return add_fragment(fragment);
+  copy_bytes_ = measured.size;
+  const size_t copy_words = measured.size / 4 + 1;
+  if (copy_words > words_.size()) return lack_scratch(1);
+
+  const Span<uint32_t> all_words = words_;
+  words_ = words_.first(words_.size() - copy_words);
+  const Span<char> normalised{reinterpret_cast<char*>(words_.end()), measured.size};
+  if (const size_t unfit = to_nfc(fragment, normalised, words_, pacer_).unfit; unfit != 0) return lack_scratch(unfit);
+  if (!running()) return;
+  const Span<Seen> seen = seen_;
+  seen_ = {};  // it knows pieces by their places in the whole text
+  add_fragment(normalised);
+  if (status_.code == Code::kBadArgument) {
+    status_.what = "the vocabulary has no token for a byte whose value is {b}, in the normalised text from offset {a}";
+    status_.a = static_cast<uint64_t>(fragment.data() - whole_.data());
+  }
+  seen_ = seen;
+  words_ = all_words;
+  copy_bytes_ = 0;
 }
 
 void Encoder::add_fragment(Text fragment) {
@@ -140,7 +176,8 @@ void Encoder::add_fragment(Text fragment) {
 
 // SentencePiece has no rule for cutting. But nothing joins across two characters that no token has side by side.
 void Encoder::add_sentence(Text fragment) {
-  bool add_space = adds_space_;
+  const bool has_space = fragment[0] == ' ' || fragment.starts_with(kSpaceMark);
+  bool add_space = adds_space_ && !(has_space && vocabulary_.reuses_leading_space());
   size_t start = 0;
   const auto cut = [&](size_t end) {
     const Text piece = fragment.slice(start, end - start);
@@ -200,13 +237,7 @@ NF_INLINE void Encoder::add_piece(Text piece, uint32_t hash) {
 }
 
 void Encoder::add_merged(Text piece, bool add_space) {
-  if (Merger::scratch_words(piece.size()) > words_.size()) {
-    status_ = {.code = Code::kArenaTooSmall,
-               .what = "a piece of the text needs {a} bytes of scratch, and there are {b}",
-               .a = scratch_bytes(piece.size()),
-               .b = scratch_size_};
-    return;
-  }
+  if (Merger::scratch_words(piece.size()) > words_.size()) return lack_scratch(piece.size());
   Merger merger(vocabulary_, piece, add_space, words_, answers_, pacer_);
   const auto add_if_allowed = [&](Token token) {
     const bool is_allowed = token != kNoToken && !is_reserved(token);
@@ -253,7 +284,7 @@ void Encoder::add_byte(char byte, const char* source) {
   if (!status_.ok()) return;
   status_ = {.code = Code::kBadArgument,
              .what = "the vocabulary has no token for the byte at offset {a} of the text, whose value is {b}",
-             .a = static_cast<uint64_t>(source - whole_.data()),
+             .a = copy_bytes_ == 0 ? static_cast<uint64_t>(source - whole_.data()) : 0,
              .b = value};
 }
 

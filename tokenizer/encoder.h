@@ -53,6 +53,8 @@ class Encoder {
   template <class Accepts>
   Match longest_match(Text text, size_t at, size_t longer_than, Accepts accepts);
   Match first_special(Text text, bool parse_special);
+  void lack_scratch(size_t piece_bytes);
+  void add_normalised(Text fragment);
   void add_fragment(Text fragment);
   void add_sentence(Text fragment);
   void add_longest_matches(Text fragment);
@@ -70,7 +72,8 @@ class Encoder {
   Span<Seen> seen_;
   Answer one_answer_{};  // for a text or scratch too small for more
   Span<Answer> answers_;
-  Span<uint32_t> words_;  // for the Merger
+  Span<uint32_t> words_;   // for the Merger
+  size_t copy_bytes_ = 0;  // of the normalised fragment that is being encoded
   size_t count_ = 0;
   size_t most_ = SIZE_MAX;
   bool adds_space_;      // in front of the next fragment

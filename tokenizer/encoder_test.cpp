@@ -169,6 +169,27 @@ TEST_CASE("a text that goes on gets neither BOS nor a new space, but one after a
   CHECK_FALSE(tokenizer.adds_space_after(spaced));
 }
 
+TEST_CASE("Metaspace adds a space only where its scheme says, and only where there is none") {
+  Vocab vocabulary = Vocab::sentencepiece();
+  const Token bos = vocabulary.add("<s>", TokenKind::kControl);
+  const Token turn = vocabulary.add("<|im_start|>", TokenKind::kControl);
+  const Token spaced = vocabulary.add("▁u");
+  vocabulary.ids["bos_token_id"] = static_cast<uint32_t>(bos);
+  vocabulary.flags = {};
+  const auto with_scheme = [&](const char* scheme) {
+    vocabulary.texts["tokenizer.ggml.metaspace.prepend_scheme"] = scheme;
+    return TestTokenizer(vocabulary);
+  };
+  CHECK(with_scheme("never").special_ids("u<|im_start|>u") == Tokens{'u', turn, 'u'});
+  CHECK(with_scheme("always").special_ids(" u<|im_start|>u") == Tokens{spaced, turn, spaced});
+  const TestTokenizer first = with_scheme("first");
+  CHECK(first.special_ids("u<|im_start|>u") == Tokens{spaced, turn, 'u'});
+  CHECK(first.special_ids("<|im_start|>u") == Tokens{turn, 'u'});
+  CHECK(first.ids(" u", {}) == Tokens{bos, spaced});
+  CHECK(first.ids("▁u", {}) == Tokens{bos, spaced});
+  CHECK(first.text({bos, spaced, turn, spaced}, {.whole_text = true}) == "u u");
+}
+
 TEST_CASE("Phi-3 drops the white space after most special tokens") {
   Vocab vocabulary = Vocab::sentencepiece();
   const Token bos = vocabulary.add("<s>", TokenKind::kControl);
@@ -201,8 +222,8 @@ TEST_CASE("any bytes come back from their tokens, valid UTF-8 or not") {
   std::vector<Vocab> vocabularies = {Vocab::sentencepiece()};
   vocabularies[0].flags["add_space_prefix"] = true;
   for (const char* text : {"▁", "▁a", "a1", "歪"}) vocabularies[0].add(text);
-  for (const char* rule :
-       {"gpt-2", "smollm", "qwen2", "glm4", "deepseek-v3", "deepseek-llm", "deepseek-coder", "falcon", ""}) {
+  for (const char* rule : {"gpt-2", "smollm", "qwen2", "glm4", "deepseek-v3", "deepseek-llm", "deepseek-coder",
+                           "falcon", "tekken", "default"}) {
     vocabularies.push_back(Vocab::bpe(rule));
     vocabularies.back().merge(" ", "a");
     vocabularies.back().merge("\xE6", "\xAD");

@@ -46,7 +46,6 @@ class Index {
   static constexpr uint32_t kAbsent = UINT32_MAX;
   // No search looks at more slots. Chance needs a few hundred at most; keys that were chosen to collide need them all.
   static constexpr uint32_t kLongestSearch = 1024;
-  enum class Insertion : uint8_t { kAdded, kRepeated, kCrowded };
 
   // For `count` numbers below `limit`, which is below 2^31.
   void plan(uint32_t count, uint32_t limit, Arena& arena) {
@@ -60,14 +59,12 @@ class Index {
     const uint32_t* slot = probe(hash, matches);
     return slot != nullptr ? number_in(*slot) : kAbsent;
   }
-  // A key that is there already keeps its first number.
+  // A key that is there already keeps its number, unless this one `replaces` it. False if the index is too crowded.
   template <class Matches>
-  NF_INLINE Insertion insert(uint32_t hash, uint32_t number, Matches matches) {
+  NF_INLINE bool insert(uint32_t hash, uint32_t number, Matches matches, bool replaces) {
     uint32_t* slot = probe(hash, matches);
-    if (slot == nullptr) return Insertion::kCrowded;
-    if (*slot != 0) return Insertion::kRepeated;
-    *slot = hash << number_bits_ | (number + 1);
-    return Insertion::kAdded;
+    if (slot != nullptr && (*slot == 0 || replaces)) *slot = hash << number_bits_ | (number + 1);
+    return slot != nullptr;
   }
 
  private:

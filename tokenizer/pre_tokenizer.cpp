@@ -25,11 +25,8 @@ struct Range {
 // The ranges rise. White space is never a member, as in llama.cpp.
 template <const auto& Ranges>
 bool within(uint32_t code) {
-  const Range* range = Ranges;
-  for (size_t count = Span<const Range>(Ranges).size(); count > 1; count -= count / 2) {
-    if (range[count / 2].first <= code) range += count / 2;
-  }
-  return code >= range->first && code <= range->last && !in<kWhite>(code);
+  const auto range = last_not_above<Range>(Ranges, code, [](const Range& each) { return each.first; });
+  return code >= range.first && code <= range.last && !in<kWhite>(code);
 }
 
 constexpr Range kDigits[] = {{'0', '9'}};
@@ -64,6 +61,10 @@ bool is_punctuation_or_ascii_symbol(uint32_t code) {
   return in<kPunctuation>(code) || (code < 0x80 && in<kSymbol>(code));
 }
 bool is_punctuation_or_operator(uint32_t code) { return code != '`' && is_punctuation_or_ascii_symbol(code); }
+bool is_newline_or_slash(uint32_t code) { return code == '/' || in<kNewline>(code); }
+// Marks, and letters that have no case, are in both sets.
+bool may_be_upper(uint32_t code) { return in<kLetter | kMark>(code) && case_of(code) != Case::kLower; }
+bool may_be_lower(uint32_t code) { return in<kLetter | kMark>(code) && case_of(code) != Case::kUpper; }
 
 // The parts of a pattern. Each takes the place where it starts, and returns the place where it ends.
 struct Scanner {
@@ -111,10 +112,20 @@ struct Scanner {
     return run_after<Has>(text[0] == ' ' ? 1 : 0);
   }
 
-  template <Set Has>
+  template <Set Has, Set Newline = in<kNewline>>
   NF_INLINE size_t spaced_run_and_newlines() const {
     const size_t end = spaced_run<Has>();
-    return end == 0 ? 0 : run<in<kNewline>>(end);
+    return end == 0 ? 0 : run<Newline>(end);
+  }
+
+  // Any capitals and then at least one small letter. If none follows, the last letter that may be either ends it.
+  NF_INLINE size_t small_letters_after(size_t lead) const {
+    size_t at = lead;
+    size_t end = 0;
+    for (size_t next = 0; (next = optional<may_be_upper>(at)) != at && pacer.spend(16); at = next) {
+      if (optional<may_be_lower>(at) != at) end = next;
+    }
+    return max(end, run_after<may_be_lower>(at));
   }
 
   // 's, 't, 'm, 'd, 're, 've or 'll.
@@ -190,6 +201,16 @@ NF_INLINE size_t qwen_word(const Scanner& scan) {
   return size != 0 ? size : scan.white_space(true);
 }
 
+NF_INLINE size_t tekken_word(const Scanner& scan) {
+  const size_t lead = scan.optional<in<kOther | kBlank>>(0);
+  size_t size = scan.small_letters_after(lead);
+  if (size == 0) size = scan.optional<in<kMark>>(0);  // a mark that could not lead a word is one itself
+  if (size == 0) size = scan.run_after<may_be_upper>(lead);
+  if (size == 0) size = scan.up_to<in<kNumber>>(1);
+  if (size == 0) size = scan.spaced_run_and_newlines<in<kOther>, is_newline_or_slash>();
+  return size != 0 ? size : scan.white_space(true);
+}
+
 NF_INLINE size_t deepseek_word(const Scanner& scan) {
   const auto first = static_cast<uint8_t>(scan.text[0]);
   size_t size = first < 0x80 && in<kPunctuation | kSymbol>(first) ? scan.run_after<within<kAsciiLetters>>(1) : 0;
@@ -216,10 +237,11 @@ constexpr Rule kRules[] = {
     built({"smollm,starcoder,refact,command-r,codeshell,exaone,minerva-7b,mellum2",
            {cut<up_to<1, in<kNumber>>>, cut<gpt2_word>}}),
     built({"qwen2,deepseek-r1-qwen,stablelm2,megrez,hunyuan,solar-open,kormo,f2llmv2,grok-2", {cut<qwen_word<1>>}}),
-    built({.names = "llama-bpe,llama3,llama-v3,falcon3,falcon-h1,pixtral,midm-2.0,lfm2",
+    built({.names = "llama-bpe,llama3,llama-v3,falcon3,falcon-h1,midm-2.0,lfm2",
            .passes = {cut<qwen_word<3>>},
            .ignore_merges = true,
            .adds_bos = true}),
+    built({.names = "tekken,pixtral", .passes = {cut<tekken_word>}, .ignore_merges = true, .adds_bos = true}),
     built({"dbrx,smaug-bpe", {cut<qwen_word<3>>}}),
     built({.names = "glm4,glm5", .passes = {cut<qwen_word<3>>}, .ignore_merges = true, .has_bos = false}),
     built({.names = "chatglm-bpe", .passes = {cut<qwen_word<3>>}, .has_bos = false}),
@@ -237,7 +259,25 @@ constexpr Rule kRules[] = {
            {cut<run_of<is_punctuation_or_operator>>, cut<gpt2_word>, cut<run_of<in<kNumber>>>, cut<three_digits>}}),
 };
 
+struct KnownMerges {
+  uint32_t count;
+  uint32_t bytes;
+  const char* rule;
+};
+
+constexpr KnownMerges kKnownMerges[] = {
+    {280147, 5204765, "llama-bpe"}, {151387, 2731548, "qwen2"},       {50000, 806304, "gpt-2"},
+    {50009, 806647, "mpt"},         {48872, 783795, "starcoder"},     {48900, 808677, "smollm"},
+    {64784, 1044601, "falcon"},     {99757, 1805739, "deepseek-llm"}, {31757, 525410, "deepseek-coder"}};
+
 }  // namespace
+
+Text rule_name_for(uint32_t merge_count, size_t merge_bytes) {
+  for (const KnownMerges& known : kKnownMerges) {
+    if (known.count == merge_count && known.bytes == merge_bytes) return known.rule;
+  }
+  return {};
+}
 
 const Rule* find_rule(Text name) {
   for (const Rule& rule : kRules) {

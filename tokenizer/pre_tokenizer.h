@@ -20,6 +20,8 @@ struct Rule {
 
 // Null for a name that is unknown, or left out of this build.
 const Rule* find_rule(Text name);
+// The rule of a well-known vocabulary, by the number of its merges and their size as GGUF stores them; or empty.
+Text rule_name_for(uint32_t merge_count, size_t merge_bytes);
 
 class Splitter {
  public:

@@ -43,12 +43,20 @@ TEST_CASE("the rules differ on symbols, marks and scripts") {
   CHECK(cut("deepseek-llm", "aé中。ا \t") == "a|é|中|。|ا| \t");
 }
 
+TEST_CASE("Tekken's rule, which is also Pixtral's, cuts at changes of case in any script") {
+  CHECK(find_rule("pixtral") == find_rule("tekken"));
+  CHECK(cut("pixtral", "I'M  ok.\n/ 123 getHTTPServerID") == "I|'M| | ok|.\n/| |1|2|3| get|HTTPServer|ID");
+  CHECK(cut("tekken", "привет\u041Cир éÉ āĀ ĺĹ") == "привет|\u041Cир| é|É| ā|Ā| ĺ|Ĺ");
+  CHECK(cut("tekken", "A中BC 中Ab a中B") == "A中|BC| 中Ab| a中|B");
+  CHECK(cut("tekken", "1\u0301AB1\u0301Ab") == "1|\u0301|AB|1|\u0301Ab");
+}
+
 TEST_CASE("aliases name the same rule, and part of a name is no rule") {
   CHECK(find_rule("mpt") == find_rule("gpt-2"));
   CHECK(find_rule("starcoder") == find_rule("smollm"));
   CHECK(find_rule("deepseek-r1-qwen") == find_rule("qwen2"));
   CHECK(find_rule("falcon3") == find_rule("llama-bpe"));
-  for (const Text name : {"", "gpt", "gpt-2,phi-2", "tekken"}) CHECK(find_rule(name) == nullptr);
+  for (const Text name : {"", "gpt", "gpt-2,phi-2", "viking"}) CHECK(find_rule(name) == nullptr);
 }
 
 TEST_CASE("characters have the classes of Unicode 15.1") {

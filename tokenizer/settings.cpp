@@ -1,4 +1,5 @@
 // tokenizer/settings.cpp: what a vocabulary takes from a file's keys, with llama.cpp's defaults and known token texts.
+#include "tokenizer/search.h"
 #include "tokenizer/vocabulary.h"
 
 namespace nf {
@@ -11,29 +12,54 @@ constexpr size_t kMaxListBytes = size_t{1} << 28;
 
 struct KnownRole {
   const char* key;
-  const char* texts;  // the first that exists takes the role, if the key is absent
+  const char* texts;  // the first that is a marker takes the role, if the key is absent
 };
 
 // In the order of Vocabulary::Role.
 constexpr KnownRole kKnownRoles[] = {
+    {"eos_token_id", ""},
     {"eot_token_id", ""},
     {"eom_token_id", ""},
     {"fim_pad_token_id", "<|fim_pad|>,<fim_pad>,<fim-pad>,<PAD>,[PAD]"},
     {"fim_rep_token_id", "<|repo_name|>,<|fim_repo|>,<fim-repo>,<REPO>,<reponame>"},
     {"fim_sep_token_id", "<|file_sep|>"},
-    {"fim_pre_token_id",
-     "<|fim_prefix|>,<fim-prefix>,<fim_prefix>,<｜fim▁begin｜>,<PRE>,▁<PRE>,<|code_prefix|>,<|prefix|>"},
-    {"fim_suf_token_id",
-     "<|fim_suffix|>,<fim-suffix>,<fim_suffix>,<｜fim▁hole｜>,<SUF>,▁<SUF>,<|code_suffix|>,<|suffix|>"},
-    {"fim_mid_token_id",
-     "<|fim_middle|>,<fim-middle>,<fim_middle>,<｜fim▁end｜>,<MID>,▁<MID>,<|code_middle|>,<|middle|>"},
+    {"padding_token_id", ""},
 };
 
-// Receipts made with `ignore_eos` depend on which tokens end generation, so this is part of the arithmetic version.
+// These end generation in a file that shows them to be markers. In another they are text, as </s> is HTML in Gemma.
 constexpr Text kEndTexts =
     "<|im_end|>,<|endoftext|>,<|eot_id|>,<|eom_id|>,<|end_of_text|>,<end_of_turn>,<eos>,</s>,<|end|>,<EOT>,_<EOT>,"
     "[EOT],[EOS],<end_of_utterance>,<｜end▁of▁sentence｜>,<|return|>,<|call|>,<|calls|>,<|flush|>,<turn|>,"
     "<|tool_response>,[e~[";
+
+// What follows "tokenizer.ggml." in the keys that are read, or that change neither a text's ids nor a pick. SEP only
+// goes between the texts of a pair, and clean_spaces only tells another decoder to drop spaces.
+constexpr Text kKnownKeys =
+    "model,pre,tokens,merges,scores,token_type,token_type_count,add_bos_token,add_eos_token,add_sep_token,"
+    "add_space_prefix,clean_spaces,metaspace.prepend_scheme,eos_token_ids";
+// Likewise, before "_token_id".
+constexpr Text kKnownIds =
+    "bos,eos,eot,eom,unknown,padding,seperator,separator,cls,mask,prefix,suffix,middle,fim_pre,fim_suf,fim_mid,fim_pad,"
+    "fim_rep,fim_sep";
+// These ask for nothing when they are false or empty.
+constexpr Text kIdleKeys =
+    "remove_extra_whitespaces,precompiled_charsmap,suppress_tokens,added_tokens,dna_auto_tags,normalizer.nfc,"
+    "normalizer.lowercase,normalizer.strip_accents,add_unknown_token,add_padding_token,add_cls_token,add_mask_token";
+
+bool is_accepted(const gguf::Entry& entry) {
+  constexpr Text kFamily = "tokenizer.", kGroup = "ggml.", kId = "_token_id";
+  if (!entry.key.starts_with(kFamily)) return true;
+  Text name = entry.key.from(kFamily.size());
+  if (!name.starts_with(kGroup)) return name.starts_with("chat_template") || lists("huggingface.json,rwkv.world", name);
+  name = name.from(kGroup.size());
+  if (name.ends_with(kId)) return lists(kKnownIds, name.first(name.size() - kId.size()));
+  const bool is_idle = entry.is_array ? entry.count == 0 : entry.type == gguf::ValueType::kBool && entry.bits() == 0;
+  return lists(kKnownKeys, name) || (kHasNfc && name == "normalizer.nfc") || (is_idle && lists(kIdleKeys, name));
+}
+
+Status unsupported(Text key) {
+  return {Code::kUnsupported, "the key {name} may change the tokens, and is not supported", key};
+}
 
 bool names_phi3(Text name) {
   for (size_t at = 0; at + 4 <= name.size(); ++at) {
@@ -49,14 +75,22 @@ bool names_phi3(Text name) {
 Status Vocabulary::plan(const gguf::File& file, Arena& arena, Poll poll, Text rule_name) {
   *this = {};
   gguf::Keys keys(file, "tokenizer.ggml", poll);
-  NF_TRY(choose_model(keys, rule_name));
+  NF_TRY(choose_model(keys));
   texts_ = read_strings(keys, "tokens");
   if (is_bpe()) merges_ = read_strings(keys, "merges");
   if (size() == 0) keys.fail({Code::kMalformed, "the vocabulary is empty"});
   kinds_ = read_numbers(keys, "token_type", false);
   if (is_sentencepiece()) scores_ = read_numbers(keys, "scores", true);
-  read_settings(keys, poll);
   NF_TRY(keys.status());
+  if (is_bpe()) NF_TRY(choose_rule(keys, rule_name));
+  read_ids(keys);
+  read_flags(keys);
+  NF_TRY(keys.status());
+  Pacer pacer(poll);
+  for (const gguf::Entry& entry : file.entries()) {
+    if (!pacer.spend(Pacer::kLookUp * (entry.key.starts_with("tokenizer.") ? 16 : 1))) return pacer.status();
+    if (!is_accepted(entry)) return unsupported(entry.key);
+  }
   is_phi3_ = names_phi3(gguf::Keys(file, "general").text("name", {}));
   chat_template_ = gguf::Keys(file, "tokenizer").text("chat_template", {});
 
@@ -68,19 +102,27 @@ Status Vocabulary::plan(const gguf::File& file, Arena& arena, Poll poll, Text ru
   return {};
 }
 
-Status Vocabulary::choose_model(gguf::Keys& keys, Text rule_name) {
+Status Vocabulary::choose_model(gguf::Keys& keys) {
   model_name_ = keys.text("model");
   NF_TRY(keys.status());
   if (model_name_ == "gpt2") spelling_ = Spelling::kByteMap;
   if (model_name_ == "llama") spelling_ = Spelling::kSpaceMark;
   if (model_name_ == "rwkv") spelling_ = Spelling::kEscapes;
-  if (is_sentencepiece() || is_longest_match()) return {};
-  if (!is_bpe()) return {Code::kUnsupported, "the tokenizer model {name} is not supported", model_name_};
-  if (rule_name.empty()) rule_name = keys.text("pre", {});
-  if (rule_name.empty()) rule_name = "default";
-  rule_ = find_rule(rule_name);
-  if (rule_ == nullptr) return {Code::kUnsupported, "the pre-tokenizer rule {name} is not supported", rule_name};
-  return {};
+  if (is_sentencepiece() || is_longest_match() || is_bpe()) return {};
+  return {Code::kUnsupported, "the tokenizer model {name} is not supported", model_name_};
+}
+
+Status Vocabulary::choose_rule(gguf::Keys& keys, Text name) {
+  if (name.empty()) name = keys.text("pre", {});
+  NF_TRY(keys.status());
+  if (name.empty()) name = rule_name_for(merges_.count, merges_.bytes.size());
+  if (name.empty()) {
+    return {Code::kUnsupported,
+            "the file does not say how to split text: name the rule with --override-kv tokenizer.ggml.pre=str:NAME"};
+  }
+  rule_ = find_rule(name);
+  return rule_ != nullptr ? Status{}
+                          : Status{Code::kUnsupported, "the pre-tokenizer rule {name} is not supported", name};
 }
 
 Vocabulary::Strings Vocabulary::read_strings(gguf::Keys& keys, Text key) {
@@ -105,52 +147,75 @@ Bytes Vocabulary::read_numbers(gguf::Keys& keys, Text key, bool may_be_float) {
   return entry.values;
 }
 
-void Vocabulary::read_settings(gguf::Keys& keys, Poll poll) {
-  const auto read_id = [&](Text key, Token fallback) {
-    keys.fail(poll.check());
-    const auto id = static_cast<Token>(keys.count(key, UINT32_MAX));
+void Vocabulary::read_ids(gguf::Keys& keys) {
+  const auto either = [&](Token id, Token fallback) {
     return contains(id) ? id : contains(fallback) ? fallback : kNoToken;
   };
-  bos_ = read_id("bos_token_id", is_sentencepiece() ? 1 : is_bpe() && rule_->has_bos ? 11 : kNoToken);
-  eos_ = read_id("eos_token_id", is_sentencepiece() ? 2 : is_bpe() ? 11 : kNoToken);
+  const auto read_id = [&](Text key) { return either(static_cast<Token>(keys.count(key, UINT32_MAX)), kNoToken); };
   static_assert(Span<const KnownRole>(kKnownRoles).size() == kRoles);
-  for (int role = 0; role < kRoles; ++role) roles_[role] = read_id(kKnownRoles[role].key, kNoToken);
+  for (int role = 0; role < kRoles; ++role) roles_[role] = read_id(kKnownRoles[role].key);
+  bos_ = either(read_id("bos_token_id"), is_sentencepiece() ? 1 : is_bpe() && rule_->has_bos ? 11 : kNoToken);
+  eos_ = either(roles_[kEos], is_sentencepiece() ? 2 : is_bpe() ? 11 : kNoToken);
+  const gguf::Entry ends = keys.find("eos_token_ids");
+  if (ends.found() && (!ends.is_integer() || gguf::size_of(ends.type) != 4)) keys.fail(unsupported(ends.key));
+  more_ends_ = ends.values;
+}
+
+void Vocabulary::read_flags(gguf::Keys& keys) {
   adds_bos_ = keys.flag("add_bos_token", is_bpe() ? rule_->adds_bos : is_sentencepiece());
   adds_eos_ = keys.flag("add_eos_token", false);
-  adds_space_prefix_ = is_sentencepiece() && keys.flag("add_space_prefix", true);
   if ((adds_bos_ && bos_ == kNoToken) || (adds_eos_ && eos_ == kNoToken)) {
     keys.fail({Code::kMalformed, "the tokenizer adds a BOS or EOS token, and has no id for it"});
   }
+  normalises_ = kHasNfc && keys.flag("normalizer.nfc", false);
+
+  const Text scheme = keys.text("metaspace.prepend_scheme", {});
+  reuses_leading_space_ = !scheme.empty();
+  if (reuses_leading_space_ && !lists(is_sentencepiece() ? "never,first,always" : "never", scheme)) {
+    keys.fail(unsupported("tokenizer.ggml.metaspace.prepend_scheme"));
+  }
+  adds_space_prefix_ = is_sentencepiece() && keys.flag("add_space_prefix", true) && scheme != "never";
+  repeats_space_prefix_ = adds_space_prefix_ && scheme != "first";
 }
 
-// Files often mistype these tokens, so those that are found by their text become control tokens.
-void Vocabulary::assign_roles(Pacer& pacer) {
+// Whether the file's types, ids or chat template show that a token is no ordinary text.
+bool Vocabulary::is_marker(Token token, Pacer& pacer) const {
+  if (token == kNoToken) return false;
+  bool is_named = token == bos_ || token == eos_;
+  for (const Token named : roles_) is_named = is_named || token == named;
+  return is_named || is_control(token) || holds(chat_template_, stored(token), pacer);
+}
+
+// Files often mistype the markers that are known by their text, so those become control tokens.
+void Vocabulary::mark_ends(Pacer& pacer) {
   const auto look_up = [&](Text text) {
     pacer.spend(Pacer::kLookUp + text.size());
     return find(text);
   };
   const auto has = [&](Text text) { return look_up(text) != kNoToken; };
   const auto mark_end = [&](Token token) {
-    if (token != kNoToken) record(token).ends_generation = 1;
+    if (contains(token)) record(token).ends_generation = 1;
   };
-  // Where these exist, <|end|> closes a channel in the middle of a reply, and </s> is HTML.
+  // Where these exist, <|end|> closes a channel in the middle of a reply.
   const bool has_channels = (has("<|return|>") || has("<|flush|>")) && (has("<|call|>") || has("<|calls|>"));
-  const bool has_html_end = has("<|tool_response>");
-  any_name(kEndTexts, [&](Text text) {
+  const auto take_marker = [&](Text text) {
     const Token token = look_up(text);
-    if (token == kNoToken) return false;
-    const bool is_channel_end = has_channels && text == "<|end|>";
-    const bool is_html = has_html_end && text == "</s>";
-    set_kind(token, is_channel_end ? TokenKind::kUserDefined : is_html ? TokenKind::kNormal : TokenKind::kControl);
+    if (!is_marker(token, pacer)) return false;
+    set_kind(token, has_channels && text == "<|end|>" ? TokenKind::kUserDefined : TokenKind::kControl);
     if (is_control(token)) mark_end(token);
+    return true;
+  };
+  any_name(kEndTexts, [&](Text text) {
+    take_marker(text);
     return false;
   });
-  mark_end(eos_);
-  for (int role = 0; role < kRoles; ++role) {
-    Token token = roles_[role];
-    const auto exists = [&](Text text) { return (token = look_up(text)) != kNoToken; };
-    if (token == kNoToken && any_name(kKnownRoles[role].texts, exists)) set_kind(token, TokenKind::kControl);
-    if (role < kFimPrefix) mark_end(token);
+  for (int role = 0; role < kPadding; ++role) {
+    if (roles_[role] == kNoToken) any_name(kKnownRoles[role].texts, take_marker);
+    mark_end(roles_[role]);
+  }
+  if (is_control(eos_)) mark_end(eos_);  // the default id may be that of ordinary text
+  for (size_t at = 0; at < more_ends_.size() && pacer.spend(1); at += 4) {
+    mark_end(static_cast<Token>(load_le<uint32_t>(&more_ends_[at])));
   }
 }
 

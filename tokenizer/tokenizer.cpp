@@ -9,8 +9,9 @@ namespace nf {
 uint64_t Tokenizer::scratch_bytes(uint64_t piece_bytes) { return tokenizer::Encoder::scratch_bytes(piece_bytes); }
 
 // A token takes at least a byte, but for BOS, EOS and the space before each fragment. Fragments lie between special
-// tokens, so at most every second byte starts one.
+// tokens, so at most every second byte starts one. NFC can make a text three times as long.
 uint64_t Tokenizer::max_tokens(uint64_t text_bytes) const {
+  if (normalises()) text_bytes *= 3;
   return text_bytes + 2 + (adds_space_prefix() ? text_bytes / 2 + 1 : 0);
 }
 

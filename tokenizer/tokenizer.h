@@ -23,7 +23,8 @@ struct DecodeOptions {
 class Tokenizer : public Vocabulary {
  public:
   // Enough scratch for any text whose longest piece (roughly a word) has this many bytes, and so for any text of that
-  // size. It may have any alignment and need not be cleared; only what the text needs is touched.
+  // size. It may have any alignment and need not be cleared; only what the text needs is touched. A fragment that NFC
+  // changes also needs room for a copy, and the size for the whole text lets NFC lengthen a piece by 128 bytes.
   static uint64_t scratch_bytes(uint64_t piece_bytes);
   // Enough tokens for any text of this size.
   uint64_t max_tokens(uint64_t text_bytes) const;

@@ -33,6 +33,9 @@ void put(const MadeUpVocabulary& vocabulary, gguf::Writer& writer) {
   for (const auto& [key, value] : vocabulary.texts) writer.put_text(Text(key), value);
   for (const auto& [key, value] : vocabulary.ids) writer.put_count({"tokenizer.ggml", key}, value);
   for (const auto& [key, value] : vocabulary.flags) writer.put_flag({"tokenizer.ggml", key}, value);
+  for (const auto& [key, list] : vocabulary.lists) {
+    put_list(key, gguf::ValueType::kI32, list, [](Token id) { return uint64_t{static_cast<uint32_t>(id)}; });
+  }
   put_list("tokens", gguf::ValueType::kString, vocabulary.tokens, text);
   put_list("merges", gguf::ValueType::kString, vocabulary.merges, text);
   put_list("token_type", gguf::ValueType::kI32, vocabulary.kinds,
@@ -112,9 +115,8 @@ std::string TestTokenizer::text(const Tokens& tokens, const DecodeOptions& optio
 
 std::string tokenizer_test_data(const std::string& name) {
   const char* folder = std::getenv("NOFLOAT_TEST_DATA");
-  if (folder != nullptr && *folder != '\0') return std::string(view(MappedFile(folder + ("/" + name)).bytes()));
-  MESSAGE("skipped: NOFLOAT_TEST_DATA is not set, so there is no ", name);
-  return {};
+  REQUIRE(folder != nullptr);
+  return std::string(view(MappedFile(folder + ("/" + name)).bytes()));
 }
 
 }  // namespace nf

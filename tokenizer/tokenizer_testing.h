@@ -23,8 +23,9 @@ struct MadeUpVocabulary {
   std::string file() const;
 
   std::map<std::string, std::string> texts{};  // by whole key
-  std::map<std::string, uint32_t> ids{};       // these two by what follows "tokenizer.ggml."
+  std::map<std::string, uint32_t> ids{};       // these three by what follows "tokenizer.ggml."
   std::map<std::string, bool> flags{};
+  std::map<std::string, Tokens> lists{};
   std::vector<std::string> tokens{};
   std::vector<TokenKind> kinds{};
   std::vector<float> scores{};
@@ -49,7 +50,7 @@ class TestTokenizer : public Tokenizer {
   std::vector<uint8_t> arena_;
 };
 
-// A file under NOFLOAT_TEST_DATA. Without that folder, it says that the test is skipped and returns an empty string.
+// A file under NOFLOAT_TEST_DATA.
 std::string tokenizer_test_data(const std::string& name);
 
 }  // namespace nf

@@ -30,6 +30,11 @@ constinit const AsciiClasses kAscii = ascii_classes();
 
 Classes class_beyond_ascii(uint32_t code) { return search(code); }
 
+Case case_beyond_ascii(uint32_t code) {
+  const uint32_t kind = last_not_above<uint32_t>(kCaseRuns, code, [](uint32_t run) { return run / 8; }) % 8;
+  return kind < 3 ? static_cast<Case>(kind) : (kind + code) % 2 != 0 ? Case::kUpper : Case::kLower;
+}
+
 Character first_beyond_ascii(Text text) {
   const auto lead = static_cast<uint8_t>(text[0]);
   const Character stray{kStrayByte + lead, 1};

@@ -29,6 +29,19 @@ NF_INLINE constexpr bool is_continuation(char byte) { return (byte & 0xC0) == 0x
 Character first_beyond_ascii(Text text);
 Classes class_beyond_ascii(uint32_t code);
 
+enum class Case : uint8_t { kNone, kUpper, kLower };  // title case counts as upper
+Case case_beyond_ascii(uint32_t code);
+
+// The last entry of a rising table whose key is not above the one sought; or else the first.
+template <class Entry, class KeyOf>
+Entry last_not_above(Span<const Entry> table, uint64_t sought, KeyOf key_of) {
+  const Entry* entry = table.data();
+  for (size_t count = table.size(); count > 1; count -= count / 2) {
+    if (key_of(entry[count / 2]) <= sought) entry += count / 2;
+  }
+  return *entry;
+}
+
 // Of a text that is not empty.
 NF_INLINE Character first_character(Text text) {
   const auto lead = static_cast<uint8_t>(text[0]);
@@ -41,5 +54,9 @@ struct AsciiClasses {
 extern const AsciiClasses kAscii;
 
 NF_INLINE Classes class_of(uint32_t code) { return code < 0x80 ? kAscii.of[code] : class_beyond_ascii(code); }
+NF_INLINE Case case_of(uint32_t code) {
+  if (code >= 0x80) return case_beyond_ascii(code);
+  return code - 'a' < 26 ? Case::kLower : code - 'A' < 26 ? Case::kUpper : Case::kNone;
+}
 
 }  // namespace nf::unicode

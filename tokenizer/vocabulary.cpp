@@ -31,7 +31,7 @@ Status Vocabulary::load(const Executor& executor) {
   Pacer pacer(executor.poll);
   if (token_index_.clear(pacer) && filter_.clear(pacer)) NF_TRY(index_tokens(pacer));
   if (is_bpe() && merge_index_.clear(pacer)) NF_TRY(index_merges(pacer));
-  if (!pacer.cancelled()) assign_roles(pacer);
+  if (!pacer.cancelled()) mark_ends(pacer);
   return pacer.status();
 }
 
@@ -57,11 +57,8 @@ Status Vocabulary::index_tokens(Pacer& pacer) {
       key = {unescaped, length};
     }
     const auto matches = [&](uint32_t other) { return has_key(static_cast<Token>(other), key); };
-    const Index::Insertion insertion = token_index_.insert(hash_of(key), id, matches);
-    if (insertion == Index::Insertion::kCrowded) return crowded("tokens");
-    if (insertion == Index::Insertion::kRepeated) {
-      return {.code = Code::kMalformed, .what = "token {a} repeats the text {name}", .name = stored(token), .a = id};
-    }
+    const bool is_used = kind(token) != TokenKind::kUnused && kind(token) != TokenKind::kUndefined;
+    if (!token_index_.insert(hash_of(key), id, matches, is_used)) return crowded("tokens");
     add_to_filter(token, key);
   }
   return {};
@@ -75,7 +72,7 @@ Status Vocabulary::index_merges(Pacer& pacer) {
     if (merge.size() > kMaxTextBytes) return too_long("merges", rank, kMaxTextBytes);
     if (!pacer.spend(Pacer::kLookUp + merge.size() / 4)) break;
     const auto matches = [&](uint32_t other) { return same(string_at(merges_, other), merge); };
-    if (merge_index_.insert(hash_of(merge), offset, matches) == Index::Insertion::kCrowded) return crowded("merges");
+    if (!merge_index_.insert(hash_of(merge), offset, matches, false)) return crowded("merges");
   }
   return {};
 }

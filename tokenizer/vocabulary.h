@@ -35,7 +35,11 @@ class Vocabulary {
   Token eos() const { return eos_; }
   bool adds_bos() const { return adds_bos_; }
   bool adds_eos() const { return adds_eos_; }
-  bool adds_space_prefix() const { return adds_space_prefix_; }
+  bool adds_space_prefix() const { return adds_space_prefix_; }        // in front of a text
+  bool repeats_space_prefix() const { return repeats_space_prefix_; }  // after each special token too
+  // Whether a space that is there already serves as the prefix, as in Hugging Face's Metaspace.
+  bool reuses_leading_space() const { return reuses_leading_space_; }
+  bool normalises() const { return tokenizer::kHasNfc && normalises_; }  // to NFC
 
   // False for an id outside the vocabulary.
   bool ends_generation(Token token) const { return contains(token) && record(token).ends_generation; }
@@ -43,11 +47,14 @@ class Vocabulary {
     return contains(token) && (kind(token) == TokenKind::kControl || kind(token) == TokenKind::kUnknown);
   }
   // Whether text that follows this token gets a space in front, as the start of a text does.
-  bool adds_space_after(Token token) const { return adds_space_prefix_ && is_special(token); }
+  bool adds_space_after(Token token) const {
+    return repeats_space_prefix_ ? is_special(token) : adds_space_prefix_ && token == bos_;
+  }
   bool is_special(Token token) const { return is_control(token) || has_kind(token, TokenKind::kUserDefined); }
   bool has_kind(Token token, TokenKind wanted) const { return contains(token) && kind(token) == wanted; }
 
-  // The token with this text as the file stores it (for "rwkv", with its escapes undone), or kNoToken.
+  // The token with this text as the file stores it (for "rwkv", with its escapes undone), or kNoToken. Of several,
+  // it is the last that is not unused.
   Token find(Text stored) const;
 
   // The rest serves the encoder and the decoder. Ids must be inside the vocabulary.
@@ -84,18 +91,8 @@ class Vocabulary {
     Bytes bytes;
     uint32_t count = 0;
   };
-  // The tokens that a file may name by id, and that are otherwise found by their text.
-  enum Role {
-    kEndOfTurn,
-    kEndOfMessage,
-    kFimPad,
-    kFimRepository,
-    kFimSeparator,
-    kFimPrefix,
-    kFimSuffix,
-    kFimMiddle,
-    kRoles
-  };
+  // The tokens that a file may name by id. Those before kPadding end generation.
+  enum Role { kEos, kEndOfTurn, kEndOfMessage, kFimPad, kFimRepository, kFimSeparator, kPadding, kRoles };
 
   static Text string_at(const Strings& strings, uint32_t offset) {
     const uint8_t* at = &strings.bytes[offset];
@@ -108,8 +105,10 @@ class Vocabulary {
   static Strings read_strings(gguf::Keys& keys, Text key);
   Record& record(Token token) const { return records_[static_cast<size_t>(token)]; }
 
-  Status choose_model(gguf::Keys& keys, Text rule_name);
-  void read_settings(gguf::Keys& keys, Poll poll);
+  Status choose_model(gguf::Keys& keys);
+  Status choose_rule(gguf::Keys& keys, Text name);
+  void read_ids(gguf::Keys& keys);
+  void read_flags(gguf::Keys& keys);
   Bytes read_numbers(gguf::Keys& keys, Text key, bool may_be_float);
   Status index_tokens(tokenizer::Pacer& pacer);
   Status index_merges(tokenizer::Pacer& pacer);
@@ -117,7 +116,8 @@ class Vocabulary {
   void add_to_filter(Token token, Text key);
   void add_prefixes(Text key);
   void set_kind(Token token, TokenKind kind);
-  void assign_roles(tokenizer::Pacer& pacer);
+  bool is_marker(Token token, tokenizer::Pacer& pacer) const;
+  void mark_ends(tokenizer::Pacer& pacer);
 
   Text model_name_;
   Text chat_template_;
@@ -129,14 +129,18 @@ class Vocabulary {
   bool adds_bos_ = false;
   bool adds_eos_ = false;
   bool adds_space_prefix_ = false;
+  bool repeats_space_prefix_ = false;
+  bool reuses_leading_space_ = false;
+  bool normalises_ = false;
   bool is_phi3_ = false;
   bool has_float_scores_ = false;
   bool has_user_defined_ = false;
 
   Strings texts_;
   Strings merges_;
-  Bytes kinds_;   // 4 bytes for each token, or none
-  Bytes scores_;  // likewise
+  Bytes kinds_;      // 4 bytes for each token, or none
+  Bytes scores_;     // likewise
+  Bytes more_ends_;  // 4 bytes for each id
 
   Span<Record> records_;
   tokenizer::Index token_index_;

@@ -1,0 +1,18 @@
+// tokenizer/nfc.h: Unicode's Normalization Form C, which some vocabularies ask for before they cut a text.
+#pragma once
+
+#include "tokenizer/pacer.h"
+
+namespace nf::tokenizer {
+
+struct NfcResult {
+  size_t size = 0;       // of the normalised text: at most three times the text's
+  bool differs = false;  // from the text
+  size_t unfit = 0;      // if not 0, it stopped at a character whose marks take this many bytes
+};
+
+// Writes as much as fits in `out`. A character with its marks needs three words of `work` for each of its bytes. Stray
+// bytes pass as they are.
+NfcResult to_nfc(Text text, Span<char> out, Span<uint32_t> work, Pacer& pacer);
+
+}  // namespace nf::tokenizer
