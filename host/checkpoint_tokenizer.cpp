@@ -50,6 +50,7 @@ class TokenizerReader {
   CheckpointTokenizer read() {
     read_added_tokens();
     result_.vocabulary.check_distinct();
+    read_space_prefix();
     read_roles();
     read_frame();
     read_endings();
@@ -68,6 +69,19 @@ class TokenizerReader {
       std::from_chars(entry.key().data(), entry.key().data() + entry.key().size(), id);
       result_.vocabulary.add_token(id, entry);
     }
+  }
+
+  // tokenizer.json has the last word where it exists, but for the one step that transformers always rewrites.
+  void read_space_prefix() {
+    const Json adds = settings_.root()["add_prefix_space"];
+    if (tokenizer_.root().found()) {
+      const bool is_rewritten = tokenizer_.root()["pre_tokenizer"]["type"].string("") == "ByteLevel";
+      if (is_rewritten && adds.boolean(false)) adds.fail("must be false");
+      return;
+    }
+    SpacePrefix& prefix = result_.vocabulary.space_prefix;
+    prefix.added = prefix.added && adds.boolean(true);
+    if (prefix.added && !settings_.root()["legacy"].boolean(true)) prefix.scheme = "first";
   }
 
   bool is_token(int64_t id) const { return id >= 0 && static_cast<uint64_t>(id) < result_.vocabulary.pieces.size(); }
@@ -109,6 +123,9 @@ class TokenizerReader {
   // GGUF has room for two more tokens that end generation, as the ends of a turn and of a message.
   void read_endings() {
     const JsonDocument generation = read_if_present(folder_ + "/generation_config.json");
+    for (const char* key : {"suppress_tokens", "begin_suppress_tokens", "bad_words_ids"}) {
+      if (const Json bans = generation.root()[key]; bans.size() != 0) bans.fail("bans tokens, which is not supported");
+    }
     const Json listed =
         generation.root()["eos_token_id"].found() ? generation.root()["eos_token_id"] : config_["eos_token_id"];
     std::vector<int64_t> ids = ids_in(listed);
@@ -177,7 +194,11 @@ void CheckpointTokenizer::put_keys(gguf::Writer& writer) const {
   for (const auto& [role, id] : special_ids) writer.put_count(key(role + "_token_id"), id);
   writer.put_flag(key("add_bos_token"), adds_bos);
   writer.put_flag(key("add_eos_token"), adds_eos);
-  writer.put_flag(key("add_space_prefix"), vocabulary.space_prefix);
+  writer.put_flag(key("add_space_prefix"), vocabulary.space_prefix.added);
+  if (const std::string& scheme = vocabulary.space_prefix.scheme; !scheme.empty()) {
+    writer.put_text(key("metaspace.prepend_scheme"), scheme);
+  }
+  if (vocabulary.normalises) writer.put_flag(key("normalizer.nfc"), true);
   if (!chat_template.empty()) writer.put_text("tokenizer.chat_template", chat_template);
 }
 

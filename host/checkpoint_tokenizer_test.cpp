@@ -67,9 +67,15 @@ TEST_CASE("the pre-tokenizer is known by its structure") {
   checkpoint.tokenizer["pre_tokenizer"] = split_by(R"(\p{N})");
   CHECK(key_of(checkpoint, "pre") == "qwen2");
   checkpoint.tokenizer["pre_tokenizer"] = split_by(R"(\p{N}{1,3})");
-  CHECK(key_of(checkpoint, "pre") == "glm4");
+  CHECK(key_of(checkpoint, "pre") == "smaug-bpe");
   checkpoint.tokenizer["model"].insert(1, R"("ignore_merges": true, )");
   CHECK(key_of(checkpoint, "pre") == "llama-bpe");
+  const std::string lead = R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])";
+  const std::string lower = R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])";
+  const std::string rest = R"(\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  checkpoint.tokenizer["pre_tokenizer"] =
+      before_byte_level(split_step(lead + "*" + lower + "+|" + lead + "+" + lower + "*|" + rest), "false");
+  CHECK(key_of(checkpoint, "pre") == "tekken");
   checkpoint.tokenizer["pre_tokenizer"] = split_by(R"(\p{N}{1,2})");
   CHECK_ERROR("a rule that is not known", converted(checkpoint));
 }
@@ -108,6 +114,40 @@ TEST_CASE("scores come from tokenizer.model, or else from the order of the merge
   CHECK_ERROR("tokenizer.model is cut off", converted(checkpoint));
 }
 
+TEST_CASE("the way in which a space is put in front is recorded, and so is NFC") {
+  const auto prefix_of = [](const TinyCheckpoint& checkpoint) {
+    return key_of(checkpoint, "add_space_prefix") + key_of(checkpoint, "metaspace.prepend_scheme");
+  };
+  const auto with_scheme = [](const std::string& scheme) {
+    TinyCheckpoint checkpoint = sentencepiece_style();
+    checkpoint.tokenizer["pre_tokenizer"].insert(1, R"("prepend_scheme": ")" + scheme + "\", ");
+    return checkpoint;
+  };
+  CHECK(prefix_of(with_scheme("always")) == "1always");
+  CHECK(prefix_of(with_scheme("never")) == "0");
+  CHECK_ERROR("should be always, first or never", converted(with_scheme("last")));
+  TinyCheckpoint checkpoint = with_scheme("first");
+  CHECK(prefix_of(checkpoint) == "1first");
+  checkpoint.tokenizer["normalizer"] = R"({"type": "Prepend", "prepend": "▁"})";
+  CHECK(prefix_of(checkpoint) == "1");
+  checkpoint.tokenizer["added_tokens"] = R"([{"id": 5, "content": "x", "normalized": true}])";
+  CHECK_ERROR("\"normalized\" is set for x", converted(checkpoint));
+
+  checkpoint.tokenizer.clear();
+  std::string& model = checkpoint.other_files["tokenizer.model"] = sentencepiece_model();
+  model[model.size() - 3] = 1;  // it puts a space in front
+  CHECK(prefix_of(checkpoint) == "1");
+  checkpoint.other_files["tokenizer_config.json"] = R"({"legacy": false})";
+  CHECK(prefix_of(checkpoint) == "1first");
+  checkpoint.other_files["tokenizer_config.json"] = R"({"add_prefix_space": false})";
+  CHECK(prefix_of(checkpoint) == "0");
+
+  checkpoint = TinyCheckpoint();
+  CHECK(key_of(checkpoint, "normalizer.nfc").empty());
+  checkpoint.tokenizer["normalizer"] = R"({"type": "NFC"})";
+  CHECK(key_of(checkpoint, "normalizer.nfc") == "1");
+}
+
 TEST_CASE("special tokens are found in every place that names them") {
   TinyCheckpoint checkpoint;
   checkpoint.config["pad_token_id"] = "-1";
@@ -120,6 +160,8 @@ TEST_CASE("special tokens are found in every place that names them") {
   CHECK(key_of(checkpoint, "eos_token_id") == "6");
   CHECK(key_of(checkpoint, "eot_token_id") == "5");
   CHECK(key_of(checkpoint, "padding_token_id").empty());
+  checkpoint.tokenizer["post_processor"].insert(1, R"("special_tokens": {"<s>": {"tokens": ["<think>"]}}, )");
+  CHECK(key_of(checkpoint, "bos_token_id") == "5");
 
   checkpoint = TinyCheckpoint();
   checkpoint.config.erase("eos_token_id");
@@ -148,6 +190,12 @@ TEST_CASE("a tokenizer that cannot be expressed is refused with the reason") {
   const TinyCheckpoint bytes;
   CHECK_ERROR("is Lowercase", with(bytes, "normalizer", R"({"type": "Lowercase"})"));
   CHECK_ERROR("is RobertaProcessing", with(bytes, "post_processor", R"({"type": "RobertaProcessing"})"));
+  CHECK_ERROR("makes the ids random", with(bytes, "model", R"({"dropout": 0.1})"));
+  TinyCheckpoint configured;
+  configured.other_files = {{"tokenizer_config.json", R"({"add_prefix_space": true})"}};
+  CHECK_ERROR("\"add_prefix_space\" must be false", converted(configured));
+  configured.other_files = {{"generation_config.json", R"({"suppress_tokens": [1]})"}};
+  CHECK_ERROR("\"suppress_tokens\" bans tokens", converted(configured));
   CHECK_ERROR("is Unigram", with(bytes, "model", R"({"type": "Unigram"})"));
   CHECK_ERROR("past the 8 rows", with(bytes, "model", R"({"vocab": {"a": 8}})"));
   CHECK_ERROR("two tokens \"a\"", with(bytes, "added_tokens", R"([{"id": 4, "content": "a"}])"));

@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <functional>
 
-#include "host/tokenizer_pipeline.h"
 #include "tokenizer/vocabulary.h"
 
 namespace nf {
@@ -87,9 +86,10 @@ CheckpointVocabulary::CheckpointVocabulary(const std::string& folder, const Json
   if (model["type"].string("BPE") != "BPE")
     model["type"].fail("is " + printable(model["type"].string()) + ", and only BPE converts");
   if (is_byte_level(tokenizer)) {
+    normalises = normalises_to_nfc(tokenizer);
     pre_tokenizer = pre_tokenizer_name(tokenizer);
   } else {
-    space_prefix = adds_space_prefix(tokenizer);
+    space_prefix = space_prefix_of(tokenizer);
   }
   read_pieces(model);
   for (const Json& entry : tokenizer["added_tokens"]) add_token(entry["id"].count(), entry);
@@ -106,6 +106,9 @@ CheckpointVocabulary::CheckpointVocabulary(const std::string& folder, const Json
 void CheckpointVocabulary::read_pieces(const Json& model) {
   for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!model[affix].string("").empty()) model[affix].fail("is not supported");
+  }
+  if (const Json dropout = model["dropout"]; dropout.found() && dropout.real().mantissa != 0) {
+    dropout.fail("makes the ids random, which GGUF cannot express");
   }
   if (!model["vocab"].is_object()) model["vocab"].fail("should be an object");
   const bool has_bytes = pre_tokenizer.empty() && model["byte_fallback"].boolean(false);
@@ -126,7 +129,7 @@ void CheckpointVocabulary::read_sentencepiece(const std::string& path) {
   if (model.pieces.size() > pieces.size())
     throw Error(printable(path) + " has more tokens than the embedding has rows");
   std::copy(model.pieces.begin(), model.pieces.end(), pieces.begin());
-  space_prefix = model.adds_space_prefix;
+  space_prefix.added = model.adds_space_prefix;
   for (uint32_t id = 0; id < pieces.size(); ++id) {
     if (pieces[id].type == Piece::kUserDefined) add_token(id, std::string(pieces[id].text), false);
   }
@@ -192,7 +195,8 @@ void CheckpointVocabulary::check_distinct() const {
   const PieceIndex index(pieces);
   for (uint32_t id = 0; id < pieces.size(); ++id) {
     if (index.find(pieces[id].text) != id) {
-      throw Error("the tokenizer has two tokens \"" + printable(pieces[id].text) + "\", which GGUF cannot express");
+      throw Error("the tokenizer has two tokens \"" + printable(pieces[id].text) +
+                  "\", so transformers would not give its files' ids");
     }
   }
 }

@@ -5,6 +5,7 @@
 
 #include "host/json.h"
 #include "host/sentencepiece_model.h"
+#include "host/tokenizer_pipeline.h"
 
 namespace nf {
 
@@ -24,7 +25,8 @@ class CheckpointVocabulary {
   std::vector<Piece> pieces;        // one for each row
   std::string pre_tokenizer;        // empty in SentencePiece's style
   std::vector<std::string> merges;  // as "left right"; empty in SentencePiece's style
-  bool space_prefix = false;
+  SpacePrefix space_prefix;
+  bool normalises = false;  // to NFC
 
  private:
   void read_pieces(const Json& model);

@@ -1,6 +1,6 @@
 // host/hub.cpp: keeps the cache, in which a model appears only once it is whole and has been checked.
 //
-//   <cache>/OWNER/NAME/converted-q8_0.gguf   made from the repository's safetensors
+//   <cache>/OWNER/NAME/converted-2-q8_0.gguf made from the repository's safetensors
 //   <cache>/OWNER/NAME/files/FILE            a GGUF file of the repository
 //   <cache>/OWNER/NAME/staging/              work in progress, owned by whoever holds <cache>/OWNER/NAME/lock
 #include "host/hub.h"
@@ -24,6 +24,10 @@ namespace nf {
 namespace {
 
 namespace fs = std::filesystem;
+
+// The name changes whenever the converter mends a fault. An older file stays, since receipts may name it by its hash.
+constexpr const char* kConverted = "/converted-2-q8_0.gguf";
+constexpr const char* kConvertedBefore = "/converted-q8_0.gguf";
 
 // Without the blanks around it, as a value pasted or read from a file has them. Empty if it is not set.
 std::string variable(const char* name) {
@@ -137,14 +141,19 @@ std::string Hub::fetch(const std::string& repository, const std::string& file) c
   if (cache.empty()) throw Error("there is no cache folder: set NOFLOAT_CACHE");
 
   const std::string folder = cache + "/" + lower_case(repository);  // the hub ignores its letter case
-  const std::vector<std::string> paths =
-      part_names(folder + (file.empty() ? "/converted-q8_0.gguf" : "/files/" + file));
+  const std::vector<std::string> paths = part_names(folder + (file.empty() ? kConverted : "/files/" + file));
   const auto is_cached = [&paths] {
     std::error_code error;
     return std::all_of(paths.begin(), paths.end(),
                        [&](const std::string& path) { return fs::is_regular_file(path, error); });
   };
   if (is_cached()) return paths[0];
+  if (std::error_code error; offline && file.empty() && fs::is_regular_file(folder + kConvertedBefore, error)) {
+    throw Error(repository +
+                " was cached by an older converter, whose ids may be wrong: unset HF_HUB_OFFLINE to convert it again, "
+                "or run -m " +
+                printable(folder + kConvertedBefore));
+  }
   if (offline) throw Error(repository + " is not in the cache: unset HF_HUB_OFFLINE, or name a local file with -m");
 
   make_folders(folder);

@@ -30,8 +30,9 @@ namespace {
 using Names = std::vector<std::string>;
 
 bool lacks_curl() {
-  const bool lacks = error_of([] { run_program({"curl", "--version"}, "", [](std::string_view) {}); }) != "no error";
-  if (lacks) MESSAGE("skipped: curl is not installed");
+  static const bool lacks = error_of([] {
+                              run_program({"curl", "--version"}, "", [](std::string_view) {});
+                            }) != "no error";
   return lacks;
 }
 
@@ -107,8 +108,7 @@ class Server {
 
 const std::string kModel = gguf::written_part(0, 1, 1);
 
-TEST_CASE("a checkpoint is fetched and converted once, and then needs no network") {
-  if (lacks_curl()) return;
+TEST_CASE("a checkpoint is fetched and converted once, and then needs no network" * doctest::skip(lacks_curl())) {
   for (const bool sharded : {false, true}) {
     Server server;
     const ScratchFolder cache;
@@ -119,7 +119,7 @@ TEST_CASE("a checkpoint is fetched and converted once, and then needs no network
     Hub hub = server.hub(cache);
     const std::string path = hub.fetch("o/n");
     CHECK((read_file(path) == converted(checkpoint, TensorType::kQ8_0).bytes));
-    CHECK(cache.files() == Names{"o/n/converted-q8_0.gguf", "o/n/lock"});
+    CHECK(cache.files() == Names{"o/n/converted-2-q8_0.gguf", "o/n/lock"});
 
     const size_t requests = server.requests().size();
     CHECK(hub.fetch("O/N") == path);
@@ -130,8 +130,22 @@ TEST_CASE("a checkpoint is fetched and converted once, and then needs no network
   }
 }
 
-TEST_CASE("a split file is fetched in all its parts, once, by callers that race") {
-  if (lacks_curl()) return;
+TEST_CASE("a model from the older converter is made again, and the older file stays" * doctest::skip(lacks_curl())) {
+  Server server;
+  const ScratchFolder cache;
+  const TinyCheckpoint checkpoint;
+  for (const auto& [name, bytes] : checkpoint.files()) server.offer(name, bytes);
+  Hub hub = server.hub(cache);
+  std::filesystem::create_directories(hub.cache + "/o/n");
+  const std::string older = cache.write("o/n/converted-q8_0.gguf", "older");
+  hub.offline = true;
+  CHECK_ERROR("older converter", hub.fetch("o/n"));
+  hub.offline = false;
+  CHECK((read_file(hub.fetch("o/n")) == converted(checkpoint, TensorType::kQ8_0).bytes));
+  CHECK(read_file(older) == "older");
+}
+
+TEST_CASE("a split file is fetched in all its parts, once, by callers that race" * doctest::skip(lacks_curl())) {
   Server server;
   const ScratchFolder cache;
   server.offer("q/a%20%23-00001-of-00002.gguf", gguf::written_part(0, 2, 2));
@@ -145,8 +159,7 @@ TEST_CASE("a split file is fetched in all its parts, once, by callers that race"
   CHECK(server.requests().size() == 2);
 }
 
-TEST_CASE("a cut or wrong download never reaches the cache") {
-  if (lacks_curl()) return;
+TEST_CASE("a cut or wrong download never reaches the cache" * doctest::skip(lacks_curl())) {
   Server server;
   const ScratchFolder cache;
   cache.write("o/n/staging/files/m.gguf", "left by a killed process");
@@ -169,8 +182,7 @@ TEST_CASE("a cut or wrong download never reaches the cache") {
   CHECK(read_file(server.hub(cache).fetch("o/n", "m.gguf")) == kModel);
 }
 
-TEST_CASE("a checkpoint that cannot convert is refused before its weights are fetched") {
-  if (lacks_curl()) return;
+TEST_CASE("a checkpoint that cannot convert is refused before its weights are fetched" * doctest::skip(lacks_curl())) {
   Server server;
   const ScratchFolder cache;
   CHECK_ERROR("-hff", server.hub(cache).fetch("o/n"));
@@ -179,8 +191,7 @@ TEST_CASE("a checkpoint that cannot convert is refused before its weights are fe
   CHECK(server.requests().size() == 2);
 }
 
-TEST_CASE("the token goes to the endpoint, and not to a host that it redirects to") {
-  if (lacks_curl()) return;
+TEST_CASE("the token goes to the endpoint, and not to a host that it redirects to" * doctest::skip(lacks_curl())) {
   Server server;
   Server mirror;
   const ScratchFolder cache;
@@ -195,8 +206,7 @@ TEST_CASE("the token goes to the endpoint, and not to a host that it redirects t
   CHECK_ERROR("holds a control character", hub.fetch("o/n", "other.gguf"));
 }
 
-TEST_CASE("no name leads outside the cache") {
-  if (lacks_curl()) return;
+TEST_CASE("no name leads outside the cache" * doctest::skip(lacks_curl())) {
   Server server;
   const ScratchFolder cache;
   for (const char* name : {"", "n", "../n", "o/..", "/n", "o/n/x", "o/n?x", "o\\..\\../n"}) {

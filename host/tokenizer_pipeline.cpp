@@ -37,7 +37,12 @@ constexpr KnownSplit kKnownSplits[] = {
     {"qwen2",
      {R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)"}},
     {"llama-bpe", {kThreeDigitsPattern}, true},
-    {"glm4", {kThreeDigitsPattern}},
+    {"smaug-bpe", {kThreeDigitsPattern}},
+    {"tekken",
+     {R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|)"
+      R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|)"
+      R"(\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)"},
+     true},
     {"deepseek-coder", {"[\r\n]", R"(\s?\p{L}+)", R"(\s?\p{P}+)", kIdeographs, kDigit}},
     // GGUF's rule keeps digits together, which changes nothing: this vocabulary has no merge between two of them.
     {"deepseek-llm",
@@ -77,10 +82,15 @@ bool is_byte_level(const Json& tokenizer) {
   return !steps.empty() && is(steps.back(), "ByteLevel");
 }
 
-std::string_view pre_tokenizer_name(const Json& tokenizer) {
-  for (const Json& step : normalizers(tokenizer)) {
-    if (!is(step, "NFC")) refuse(step);  // which GGUF omits: it changes no text that is already composed
+bool normalises_to_nfc(const Json& tokenizer) {
+  const std::vector<Json> steps = normalizers(tokenizer);
+  for (const Json& step : steps) {
+    if (!is(step, "NFC")) refuse(step);
   }
+  return !steps.empty();
+}
+
+std::string_view pre_tokenizer_name(const Json& tokenizer) {
   std::vector<std::string_view> patterns;
   for (const Json& step : pre_tokenizers(tokenizer)) {
     if (is(step, "ByteLevel")) {
@@ -105,12 +115,17 @@ std::string_view pre_tokenizer_name(const Json& tokenizer) {
                                   (ignores_merges ? " together with ignore_merges" : ""));
 }
 
-bool adds_space_prefix(const Json& tokenizer) {
+SpacePrefix space_prefix_of(const Json& tokenizer) {
   bool marks_spaces = false;
-  bool adds_prefix = false;
+  SpacePrefix prefix;
   for (const Json& step : normalizers(tokenizer)) {
-    if (is(step, "Prepend") && step["prepend"].string() == kSpaceMark) {
-      adds_prefix = true;
+    if (is(step, "Prepend") && step["prepend"].string() == kSpaceMark && !prefix.added) {
+      prefix.added = true;
+      // Such a token is sought with the prefix, in text that has one only at its start.
+      for (const Json& token : tokenizer["added_tokens"]) {
+        if (!token["normalized"].boolean(false) || token["special"].boolean(false)) continue;
+        token["normalized"].fail("is set for " + printable(token["content"].string()) + ", which GGUF cannot express");
+      }
     } else if (is(step, "Replace") && step["pattern"]["String"].string("") == " " &&
                step["content"].string() == kSpaceMark) {
       marks_spaces = true;
@@ -121,15 +136,21 @@ bool adds_space_prefix(const Json& tokenizer) {
   for (const Json& step : pre_tokenizers(tokenizer)) {
     if (is(step, "Metaspace") && step["replacement"].string() == kSpaceMark && !step["split"].boolean(true)) {
       marks_spaces = true;
-      adds_prefix =
-          adds_prefix || (step["prepend_scheme"].string("always") != "never" && step["add_prefix_space"].boolean(true));
-    } else if (!is(step, "Split") || step["pattern"]["String"].string("") != " " || !marks_spaces) {
+      const std::string_view scheme = step["prepend_scheme"].string("always");
+      if (scheme != "always" && scheme != "first" && scheme != "never") {
+        step["prepend_scheme"].fail("should be always, first or never");
+      }
+      // After Prepend, every fragment starts with a space, and Metaspace adds no other.
+      if (!prefix.added && scheme != "never" && step["add_prefix_space"].boolean(true))
+        prefix = {true, std::string(scheme)};
+    } else if (!is(step, "Split") || step["pattern"]["String"].string("") != " " || !marks_spaces ||
+               step["invert"].boolean(false)) {
       refuse(step);  // Gemma splits at spaces when none is left
     }
   }
   if (!marks_spaces) tokenizer["pre_tokenizer"].fail("is neither byte-level nor in SentencePiece's style");
   if (const Json ignores = tokenizer["model"]["ignore_merges"]; ignores.boolean(false)) ignores.fail("must be false");
-  return adds_prefix;
+  return prefix;
 }
 
 std::optional<Frame> sequence_frame(const Json& tokenizer) {
@@ -145,6 +166,11 @@ std::optional<Frame> sequence_frame(const Json& tokenizer) {
         side = &frame->after;
       } else {
         *side = item["SpecialToken"]["id"].string();
+        // The template's name for a token need not be its text.
+        if (const Json tokens = step["special_tokens"][*side]["tokens"]; tokens.found()) {
+          if (tokens.size() != 1) tokens.fail("should hold one token");
+          *side = tokens.at(0).string();
+        }
       }
     }
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "host/json.h"
@@ -16,8 +17,15 @@ inline constexpr std::string_view kSpaceMark = "\u2581";  // SentencePiece's sta
 bool is_byte_level(const Json& tokenizer);
 // The value of tokenizer.ggml.pre, for a byte-level tokenizer.
 std::string_view pre_tokenizer_name(const Json& tokenizer);
-// For one in SentencePiece's style.
-bool adds_space_prefix(const Json& tokenizer);
+// Likewise for a byte-level one.
+bool normalises_to_nfc(const Json& tokenizer);
+
+struct SpacePrefix {
+  bool added = false;
+  std::string scheme{};  // Metaspace's "first" or "always"; empty if every fragment gets a space, as in SentencePiece
+};
+// For a tokenizer in SentencePiece's style.
+SpacePrefix space_prefix_of(const Json& tokenizer);
 
 // The texts of the tokens that are put around a sequence; empty for none.
 struct Frame {
