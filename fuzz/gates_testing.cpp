@@ -80,7 +80,7 @@ Inputs receipt_seeds() {
     generation.max_tokens = 2;
     if (mode != Mode::kLossless) generation.sampling = {1, 1300001, 50, 950000, 50000, 800000, UINT64_MAX};
     call_api(nf_generate, session.handle(), &generation, static_cast<int32_t*>(nullptr));
-    inputs.push_back(Receipt::of(session.sequence(), 2, generation.sampling, {}).json());
+    inputs.push_back(Receipt::of(*session.handle(), 2, generation.sampling, {}).json());
   }
   return inputs;
 }
