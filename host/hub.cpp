@@ -149,10 +149,11 @@ std::string Hub::fetch(const std::string& repository, const std::string& file) c
   };
   if (is_cached()) return paths[0];
   if (std::error_code error; offline && file.empty() && fs::is_regular_file(folder + kConvertedBefore, error)) {
-    throw Error(repository +
-                " was cached by an older converter, whose ids may be wrong: unset HF_HUB_OFFLINE to convert it again, "
-                "or run -m " +
-                printable(folder + kConvertedBefore));
+    throw Error(
+        repository +
+        " was cached by an older converter, whose results may be wrong: unset HF_HUB_OFFLINE to convert it again, "
+        "or run -m " +
+        printable(folder + kConvertedBefore));
   }
   if (offline) throw Error(repository + " is not in the cache: unset HF_HUB_OFFLINE, or name a local file with -m");
 
