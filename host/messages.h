@@ -11,7 +11,7 @@
 namespace nf {
 
 // [{"role": "user", "content": "Hello"}, ...], or an object whose "messages" is that. A content may also be a list of
-// text parts.
+// text parts. Any other field that could change the reply is an Error that names it.
 class Messages {
  public:
   explicit Messages(const Json& json);
