@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <random>
 
 #include "host/utf8.h"
 
@@ -13,6 +14,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kIdsName = "ids.npy";
 constexpr const char* kPositionsName = "positions.npy";
+constexpr const char* kPartialEnding = ".npy.partial";
 
 std::string file_name(Site site) {
   return (site.layer < 0 ? "" : "blk." + site.layer_name() + ".") + site.step_name() + ".npy";
@@ -43,6 +45,7 @@ void write_in_place(const std::string& path, const char* mode, std::string_view 
 
 DumpWriter::DumpWriter(std::string folder, Span<const Token> tokens, Selection selection, bool as_floats)
     : folder_(std::move(folder)),
+      ending_("." + std::to_string(std::random_device{}()) + kPartialEnding),
       tokens_(tokens.begin(), tokens.end()),
       selection_(std::move(selection)),
       as_floats_(as_floats) {
@@ -87,7 +90,15 @@ size_t DumpWriter::commit() {
   if (!selection_.positions.empty())
     add_list(kPositionsName, {selection_.positions.begin(), selection_.positions.end()});
   for (const auto& [name, file] : files_) write_in_place(partial_path(name), "r+b", npy_header(file.type, file.shape));
-  for (const auto& [name, file] : files_) publish_file(partial_path(name), folder_ + "/" + name);
+  write_file(folder_ + "/" + kIdsName, read_file(partial_path(kIdsName)), IfExists::kFail);  // claims the folder
+  for (const auto& [name, file] : files_) {
+    if (name != kIdsName) publish_file(partial_path(name), folder_ + "/" + name);
+  }
+  // Any other writer was killed, or can no longer claim the folder.
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_, ignored)) {
+    if (entry.path().string().ends_with(kPartialEnding)) fs::remove(entry.path(), ignored);
+  }
   return files_.size();
 }
 

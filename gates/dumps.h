@@ -20,7 +20,7 @@ class DumpWriter {
   ~DumpWriter();
 
   void add(const StepFrame& frame);
-  // Only now do the files take their names. Returns how many there are.
+  // Only now do the files take their names. Returns how many there are. If another writer came first, it is an Error.
   size_t commit();
 
  private:
@@ -31,9 +31,10 @@ class DumpWriter {
 
   void add_list(const std::string& name, const Row& values);
   void append(const std::string& name, const File& rows, Span<const int64_t> words);
-  std::string partial_path(const std::string& name) const { return folder_ + "/" + name + ".partial"; }
+  std::string partial_path(const std::string& name) const { return folder_ + "/" + name + ending_; }
 
   std::string folder_;
+  std::string ending_;  // its own, in case another writer has the same folder
   Row tokens_;
   Selection selection_;
   bool as_floats_;

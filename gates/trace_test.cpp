@@ -109,5 +109,18 @@ TEST_CASE("a .npy file gives its numbers whatever their type, byte order and lay
   CHECK_ERROR("not a .npy file", values_of("PK an archive of arrays"));
 }
 
+TEST_CASE("of two traces into one folder, the first to finish stays whole and the other fails") {
+  const TestModel model(Recipe{});
+  const ScratchFolder folder;
+  const std::vector<Token> slow_tokens = random_tokens(9);
+  DumpWriter slow(folder / "both", slow_tokens, {}, false);
+  trace(runner_of(model), slow_tokens, {.dumps = &slow});
+  for (const char* name : {"both", "alone"}) write_trace(runner_of(model), random_tokens(4), folder / name);
+  CHECK(std::ranges::none_of(std::filesystem::directory_iterator(folder / "both"),
+                             [](const auto& entry) { return entry.path().extension() != ".npy"; }));
+  CHECK_ERROR("cannot write", slow.commit());
+  CHECK((read_file(folder / "both/logits.npy") == read_file(folder / "alone/logits.npy")));
+}
+
 }  // namespace
 }  // namespace nf
