@@ -42,6 +42,23 @@ std::string usage_of(const Command& command) {
   throw Error(flag.name() + " takes " + wanted + ", not \"" + printable(given) + "\"");
 }
 
+// A doubled backslash starts no escape, and stays as it is.
+std::string unescaped(std::string_view text) {
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char escape = text[i] == '\\' && i + 1 < text.size() ? text[i + 1] : '\0';
+    const size_t which = std::string_view("nrt\\").find(escape);
+    constexpr const char* kMeanings[] = {"\n", "\r", "\t", "\\\\"};
+    if (which == std::string_view::npos) {
+      result += text[i];
+    } else {
+      result += kMeanings[which];
+      ++i;
+    }
+  }
+  return result;
+}
+
 }  // namespace
 
 std::string suggestion(std::string_view word, const std::vector<std::string_view>& names) {
@@ -60,16 +77,19 @@ std::string suggestion(std::string_view word, const std::vector<std::string_view
   return best;
 }
 
-Arguments::Arguments(const Command& command, const std::vector<std::string>& words) : command_(command) {
+Arguments::Arguments(const Command& command, const std::vector<std::string>& words, From from) : command_(command) {
+  bool after_dashes = false;
   for (size_t i = 0; i < words.size() && !wants_help_; ++i) {
     const std::string& word = words[i];
-    if (word == "-h" || word == "--help") {
-      wants_help_ = true;
-    } else if (word.size() < 2 || word[0] != '-') {
-      if (command.operand.empty() || (!operands_.empty() && !command.operand.ends_with("..."))) {
+    const bool takes_operand = !command.operand.empty() && (operands_.empty() || command.operand.ends_with("..."));
+    if ((after_dashes && takes_operand) || word.size() < 2 || word[0] != '-') {
+      if (!takes_operand)
         throw Error("unexpected argument \"" + printable(word) + "\": the usage is " + usage_of(command));
-      }
       operands_.push_back(word);
+    } else if (word == "--") {
+      after_dashes = true;
+    } else if (word == "-h" || word == "--help") {
+      wants_help_ = true;
     } else {
       const size_t equals = word.find('=');
       const Flag& flag = find(word.substr(0, equals));
@@ -78,10 +98,21 @@ Arguments::Arguments(const Command& command, const std::vector<std::string>& wor
       if (!flag.value.empty() && !attached && i + 1 == words.size()) {
         throw Error(flag.name() + " needs a value: " + flag.name().append(" ").append(flag.value));
       }
-      given_.emplace_back(flag.long_name, flag.value.empty() ? "" : attached ? word.substr(equals + 1) : words[++i]);
+      add(flag, flag.value.empty() ? "" : attached ? word.substr(equals + 1) : words[++i], from);
     }
   }
   if (!wants_help_) check_outputs();
+}
+
+void Arguments::add(const Flag& flag, const std::string& value, From from) {
+  if (const auto earlier = flag.use == Flag::kOnce ? text(flag) : std::nullopt) {
+    if (*earlier == value) return;
+    throw Error(flag.name() + " is given twice, as \"" + printable(*earlier) + "\" and as \"" + printable(value) +
+                "\": " + std::string(command_.name) + " takes only one");
+  }
+  given_.emplace_back(flag.long_name, value);
+  if (flag.use != Flag::kEscapes || from != From::kShell) return;
+  if (std::string meant = unescaped(value); meant != value) given_.emplace_back(flag.long_name, std::move(meant));
 }
 
 const Flag& Arguments::find(const std::string& name) const {

@@ -16,10 +16,17 @@ class Json;
 namespace nf::cli {
 
 struct Flag {
+  enum Use : uint8_t {
+    kOnce,     // a second value that differs is an error
+    kRepeats,  // every value counts
+    kEscapes,  // the same, and a value typed with \n, \r or \t counts both as typed and with those characters
+  };
+
   std::string_view short_name;  // may be empty
   std::string_view long_name;
   std::string_view value;  // what the help calls it; empty for a switch
   std::string_view help;
+  Use use = kOnce;
 
   std::string name() const { return std::string(short_name.empty() ? long_name : short_name); }
 };
@@ -45,18 +52,24 @@ struct Command {
   GateResult (*merge)(const Arguments& arguments, const Json& job, const std::vector<Json>& records) = nullptr;
 };
 
-// Every fault, in parsing and in each look-up, is an Error that names the flag. The last value of a flag counts.
+// Every fault, in parsing and in each look-up, is an Error that names the flag.
 class Arguments {
  public:
-  Arguments(const Command& command, const std::vector<std::string>& words);
+  // JSON has escapes of its own, so words that come from it are taken as they are.
+  enum class From : uint8_t { kShell, kJson };
+
+  Arguments(const Command& command, const std::vector<std::string>& words, From from = From::kShell);
 
   bool wants_help() const { return wants_help_; }
   const Command& command() const { return command_; }
   const std::vector<std::string>& operands() const;  // at least one
   const std::string& operand() const { return operands()[0]; }
+  bool has_operand() const { return !operands_.empty(); }
   bool has(const Flag& flag) const { return !all(flag).empty(); }
   std::vector<std::string> all(const Flag& flag) const;
   std::optional<std::string> text(const Flag& flag) const;
+  // Whether it is -1, which for llama.cpp means all, off or automatic.
+  bool is_minus_one(const Flag& flag) const { return text(flag) == "-1"; }
   std::string required(const Flag& flag) const;
 
   template <class Integer>
@@ -71,6 +84,7 @@ class Arguments {
 
  private:
   const Flag& find(const std::string& name) const;
+  void add(const Flag& flag, const std::string& value, From from);
 
   const Command& command_;
   std::vector<std::pair<std::string_view, std::string>> given_;  // by long name

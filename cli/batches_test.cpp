@@ -78,13 +78,15 @@ TEST_CASE("each line of prompts gets what run gives for the same flags, in order
       {R"({"prompt": "d", "temp": 0, "stop_ids": [103], "draft": 2})", "-p d --temp 0 --stop-ids 103"},
       {R"({"messages": [{"role": "user", "content": "hi"}]})", "--messages chat.json"}};
   write_text(shell, "chat.json", R"([{"role": "user", "content": "hi"}])");
-  const std::string run = kRun + "--mode hybrid -n 9 --temp 20 -s 3 --json ";
+  const auto run = [](const std::string& own) {
+    return with_defaults(kRun + own, {"--mode hybrid", "-n 9", "--temp 20", "-s 3", "--json"});
+  };
   std::string file;
   for (const auto& [line, flags] : cases) file += line + "\n";
   write_text(shell, "p.jsonl", file);
-  const std::vector<Outcome> lines = lines_of(shell(run + "--prompts p.jsonl -np 3"));
+  const std::vector<Outcome> lines = lines_of(shell(run("--prompts p.jsonl -np 3")));
   REQUIRE(lines.size() == std::size(cases));
-  for (size_t i = 0; i < lines.size(); ++i) CHECK(result_of(lines[i]) == result_of(shell.done(run + cases[i].second)));
+  for (size_t i = 0; i < lines.size(); ++i) CHECK(result_of(lines[i]) == result_of(shell.done(run(cases[i].second))));
   CHECK(lines[0].out.starts_with(R"({"id": [1.50, "\u001b"], "prompt_ids")"));
   CHECK(lines[1].out.starts_with(R"({"prompt_ids")"));
 }
@@ -108,6 +110,52 @@ TEST_CASE("a file of prompts as people save it reads like a clean one") {
   CHECK(output("").status == 0);
 }
 
+TEST_CASE("prompts saved as a JSON list, or as indented objects, run as the same lines would") {
+  const Shell shell;
+  const auto output = [&shell](const std::string& text) {
+    write_text(shell, "p.json", text);
+    return shell(kRun + "-n 4 --prompts p.json");
+  };
+  const std::string clean = output("\"a\"\n{\"id\": {}, \"ids\": [1, 5]}\n").out;
+  for (const char* text :
+       {R"(["a", {"id": {}, "ids": [1, 5]}])",
+        "\xEF\xBB\xBF\r\n[\r\n  \"a\",\r\n\r\n  {\r\n    \"id\": {},\r\n    \"ids\": [\r\n1,\r\n5]\r\n  }\r\n]\r\n",
+        "\"a\"\n{\n  \"id\": {\n  },\n  \"ids\": [1, 5]\n}\n"}) {
+    const Outcome saved = output(text);
+    CHECK(saved.status == 0);
+    CHECK(saved.out == clean);
+  }
+  const std::vector<Outcome> lines = lines_of(output("[\n  \"é\", {\"promt\": 1},\n  \"b\"\n]"));
+  REQUIRE(lines.size() == 3);
+  CHECK(lines[1].member("error").starts_with("p.json:2:18: \"promt\""));
+  CHECK(lines[2].ids().size() == 4);
+  const Outcome cut = output("[\n  \"a\",\n  \"b\"");
+  CHECK((cut.status == 2 && cut.out.empty() && holds(cut.err, "p.json:3:6: ")));
+}
+
+TEST_CASE("a stop string's escapes work when typed, beside its own characters, and never in JSON") {
+  const Shell shell;
+  shell.write("m.gguf", seeded_chat_file());
+  const std::string run = kRun + "-n 1000 --ignore-eos --temp 1000 --top-k 0 --top-p 1 --min-p 0 --json ";
+  const auto length = [&](const std::string& flags) { return shell.done(run + flags).ids().size(); };
+  const Tokens all = shell.done(run + "-p a").ids();
+  const auto through = [&all](char c) { return static_cast<size_t>(std::ranges::find(all, c) - all.begin()) + 1; };
+  REQUIRE(std::max({through('\n'), through('\t'), through('\\')}) < all.size());
+  CHECK(length(R"(-p a --stop '\n')") == through('\n'));
+  CHECK(length(R"(-p a --stop='\t')") == through('\t'));
+  CHECK(length(R"(-p a --stop '\')") == through('\\'));
+  CHECK(length(R"(-p a --stop '\\' --stop '\\n')") == all.size());
+  write_text(shell, "bare", R"("a")");
+  write_text(shell, "own", R"({"prompt": "a", "stop": "\\n"})");
+  CHECK(length(R"(--prompts bare --stop '\n')") == through('\n'));
+  CHECK(length("--prompts own") == all.size());
+  write_text(shell, "s.json", R"({"defaults": {"model": "m.gguf", "prompt": "a", "n-predict": 1000, "ignore-eos": true,
+    "temp": 1000, "top-k": 0, "top-p": 1, "min-p": 0}, "cases": [{"name": "a", "stop": "\\n"}, {"name": "b", "stop": "\n"}]})");
+  const JsonDocument suite = shell("nofloat gate suite s.json --json").json();
+  CHECK(suite.root()["cases"].at(0)["result"]["ids"].size() == all.size());
+  CHECK(suite.root()["cases"].at(1)["result"]["ids"].size() == through('\n'));
+}
+
 TEST_CASE("a bad line fails alone, with its place, and the exit status says so") {
   const Shell shell;
   const std::pair<std::string, std::string> cases[] = {
@@ -121,7 +169,7 @@ TEST_CASE("a bad line fails alone, with its place, and the exit status says so")
       {R"({"prompt": "a", "top_p": 2})", R"(:26: "top_p" is refused: --top-p takes a number from 0 to 1)"},
       {R"({"prompt": "a", "temp": [1]})", R"(:25: "temp" should be a number)"},
       {R"({"prompt": "a", "stop": [5]})", ":26: the value should be a string"},
-      {R"({"prompt": "a", "stop": "x\u0000"})", R"(:25: "stop" cannot hold a zero byte)"},
+      {R"({"prompt": "a", "stop": "x\u0000"})", R"(:25: "stop" is refused: a stop string cannot hold a zero byte)"},
       {R"({"prompt": "a", "mode": "w8a8"})", R"(:25: "mode" is not a key)"},
       {R"({"ids": []})", R"(:9: "ids" cannot run: the input is empty)"},
       {R"({"ids": [1, 320]})", R"(:9: "ids" cannot run: the token id at position 1)"},
@@ -166,7 +214,7 @@ TEST_CASE("a program may wait for each result before it writes the next prompt, 
 TEST_CASE("the reports of the token gate and of a suite do not depend on what runs together") {
   const Shell shell;
   for (const std::string mode : {"hybrid", "w8a8"}) {
-    const std::string gate = "nofloat gate tokens -m m.gguf -n 8 --json --mode " + mode;
+    const std::string gate = "nofloat gate tokens -m m.gguf -n 8 --min-positions 1 --json --mode " + mode;
     CHECK(shell.done(gate).out == shell.done(gate + " -np 1").out);
   }
   write_text(shell, "suite.json", R"({"defaults": {"model": "m.gguf", "n-predict": 9, "temp": 20}, "cases": [

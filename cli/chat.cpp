@@ -2,10 +2,9 @@
 #include "host/chat.h"
 
 #include "cli/commands.h"
-#include "cli/engine.h"
-#include "cli/generation.h"
 #include "cli/input.h"
 #include "cli/keyboard.h"
+#include "cli/request.h"
 #include "cli/terminal.h"
 
 namespace nf::cli {
@@ -21,7 +20,7 @@ constexpr Flag kChatContext{"-c", "--ctx-size", "N", "tokens of context; 0 is th
 constexpr Flag kChatJson{"", "--json", "", "print one JSON object at the end, instead of each reply"};
 
 nf_generation read_generation(const Arguments& arguments) {
-  const int32_t count = arguments.integer(kCount, -1, -1, INT32_MAX);
+  const int32_t count = read_count(arguments, Request::kNoLimit);
   if (count == 0) throw Error("-n 0 leaves no room for a reply; -1 is for no limit");
   nf_generation generation{};
   generation.max_tokens = static_cast<uint32_t>(max(count, 0));
@@ -51,6 +50,17 @@ class Conversation {
   }
 
   void hold() {
+    try {
+      converse();
+    } catch (const std::exception& failure) {
+      if (!streamed_ && !replies_.empty()) print_json(failure.what());
+      throw;
+    }
+    if (!streamed_) print_json();
+  }
+
+ private:
+  void converse() {
     if (keyboard_.is_live()) {
       note("Enter sends, and a \\ at the end of a line continues it. Ctrl-C stops a reply, /clear starts over,");
       note("and Ctrl-D or /exit leaves. (" + engine_.label(session_) + ", " + std::to_string(capacity()) + " tokens)");
@@ -65,10 +75,8 @@ class Conversation {
         return;
       }
     }
-    if (!streamed_) print_json();
   }
 
- private:
   uint32_t capacity() const { return session_.sequence().options().capacity; }
 
   std::vector<ChatMessage> messages_for(Text text) const {
@@ -99,6 +107,8 @@ class Conversation {
         const std::string complaint = context + " is too full for this message" + remedy;
         if (!keyboard_.is_live()) throw Error(complaint);
         note(complaint);
+      } else if (keyboard_.is_live() && !heard) {
+        note(std::string("this message was not sent: ") + failure.what());
       } else {
         throw;
       }
@@ -107,12 +117,13 @@ class Conversation {
     return true;
   }
 
-  void print_json() const {
+  void print_json(std::string_view error = {}) const {
     const Context& sequence = session_.sequence();
     JsonWriter json;
     json.begin_object().key("replies").array(replies_).key("ids").array(sequence.tokens()).key("marks").begin_array();
     for (const Origin origin : sequence.origins()) json.value(static_cast<int>(origin));
     json.end_array().member("digest", to_hex(sequence.digest().bytes));
+    if (!error.empty()) json.member("error", error);
     Drafts::of(session_).describe(json);
     Engine::describe(session_, json);
     print(json.end_object());

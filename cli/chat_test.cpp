@@ -82,6 +82,32 @@ TEST_CASE("chat says when the context is full, and how to name a format") {
         shell.done("echo a | nofloat chat -m m.gguf -n 5").out);
 }
 
+// Ctrl-F has no token, as in SmolLM2.
+FileBytes file_that_lacks_a_byte() {
+  MadeUpVocabulary vocabulary = MadeUpVocabulary::bpe();
+  vocabulary.tokens[6] = "other";
+  vocabulary.texts["tokenizer.chat_template"] = "{{ '<|im_start|>' + message['role'] }}";
+  for (const char* marker : {"<|im_start|>", "<|im_end|>"}) vocabulary.add(marker, TokenKind::kControl);
+  const std::string bytes = vocabulary.file();
+  gguf::File file;
+  check(file.open(bytes_of(bytes)));
+  return seeded_file({.vocabulary = kTurnEnd + 1, .tokenizer = &file});
+}
+
+TEST_CASE("when a later message fails, piped chat --json gives the finished replies and then the error") {
+  const Shell shell;
+  shell.write("m.gguf", file_that_lacks_a_byte());
+  const std::string chat = "' | nofloat chat -m m.gguf -n 4 -c 64 --json";
+  const Outcome first = shell.done("printf 'a" + chat);
+  for (const std::string& bad : {std::string(60, 'x'), std::string(R"(\006)"), std::string(R"(ab\000)")}) {
+    const Outcome outcome = shell((R"(printf 'a\n)" + bad).append(chat));
+    CHECK(outcome.status == 2);
+    CHECK(outcome.json().root()["replies"].size() == 1);
+    CHECK(outcome.json().root()["replies"].at(0).string() == first.json().root()["replies"].at(0).string());
+    CHECK(outcome.err == "nofloat: " + outcome.member("error") + "\n");
+  }
+}
+
 // The program on a pseudo-terminal of its own.
 class Terminal {
  public:
@@ -143,6 +169,19 @@ TEST_CASE("at a terminal, Ctrl-C stops the reply and keeps the conversation") {
   CHECK(start_of_reply() != first);
   terminal.type("/clear\n", "(a new conversation)\r\n\r\n> ");
   CHECK(start_of_reply() == first);
+}
+
+TEST_CASE("at a terminal, a message with a byte that has no token is refused, and the chat goes on") {
+  const ModelOnDisk disk(file_that_lacks_a_byte());
+  const Terminal terminal({NOFLOAT_PROGRAM, "chat", "-m", disk.path().c_str(), "-t", "1", "-n", "2", "--json"});
+  terminal.type("", "\r\n> ");
+  terminal.type("a\n", "\r\n> ");
+  terminal.type("b\6\n", "was not sent");
+  terminal.type("", "\r\n> ");
+  terminal.type("c\n", "\r\n> ");
+  const std::string piped =
+      Shell().done(R"(printf 'a\nc\n' | nofloat chat -n 2 --json -m ')" + disk.path() + "'").member("digest");
+  CHECK(terminal.type("/exit\n", R"("digest": ")", piped.size()) == piped);
 }
 
 TEST_CASE("a cache hit in another process gives the reply of a cold run") {

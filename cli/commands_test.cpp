@@ -38,11 +38,8 @@ TEST_CASE("run continues greedily, and prints the same text with and without --j
 TEST_CASE("of the engine's flags only the mode changes a digest, and of the sampler's each can") {
   const Shell shell;
   const auto digest = [&](const std::string& flags) {
-    return shell
-        .done(
-            "nofloat run -m m.gguf -p 'a long enough prompt' -n 40 --temp 20 --top-p 1 --min-p 0 --ignore-eos --json " +
-            flags)
-        .member("digest");
+    const std::string run = "nofloat run -m m.gguf -p 'a long enough prompt' -n 40 --ignore-eos --json ";
+    return shell.done(with_defaults(run + flags, {"--temp 20", "--top-p 1", "--min-p 0"})).member("digest");
   };
   const std::string plain = digest("");
   for (const char* flags :
@@ -132,6 +129,19 @@ TEST_CASE("info states the arenas of the C API, or why a file cannot run") {
   CHECK_FALSE(holds(shell.done("nofloat info -m odd.gguf --metadata").out, "\x1b"));
 }
 
+TEST_CASE("info counts the whole KV cache as that, however short the context") {
+  const Shell shell;
+  constexpr Recipe kShape;
+  constexpr uint32_t kCodes = 32 * kShape.layers * kShape.kv_heads * 2 * kShape.head_size;
+  for (const auto& [mode, code_bytes] : {std::pair{"lossless", 4U}, {"w8a8", 2U}}) {
+    const JsonDocument info = shell.done(std::string("nofloat info m.gguf -c 32 -b 1 --json --mode ") + mode).json();
+    const Json arenas = info.root()["arenas"];
+    CHECK(arenas["cache"].count() >= kCodes * code_bytes);
+    CHECK(arenas["cache"].count() < 2 * kCodes * code_bytes);
+    CHECK(arenas["cache"].count() + arenas["batch"].count() + arenas["step"].count() == arenas["context"].count());
+  }
+}
+
 TEST_CASE("a fast mode on a float file says how to convert it, and the gate passes only once that is done") {
   const Shell shell;
   constexpr TensorType kFloats[] = {TensorType::kF32};
@@ -143,7 +153,7 @@ TEST_CASE("a fast mode on a float file says how to convert it, and the gate pass
   CHECK(skipped.member("verdict") == "skip");
 
   shell.done("nofloat convert f32.gguf -o q8_0.gguf --type q8_0");
-  const Outcome passed = shell.done("nofloat gate tokens -m q8_0.gguf -n 8 --json");
+  const Outcome passed = shell.done("nofloat gate tokens -m q8_0.gguf -n 9 --ignore-eos --json");
   CHECK(passed.member("verdict") == "pass");
   CHECK(passed.member("mode") == "hybrid");
   const Outcome failed =

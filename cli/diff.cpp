@@ -16,11 +16,12 @@ constexpr Flag kReference{"", "--reference", "FILE", "another GGUF file of the s
 constexpr Flag kDumps{"", "--dumps", "DIR", "another engine's .npy files, named as by trace --out"};
 constexpr Flag kPlain{"", "--plain", "", "the portable kernels, one token and one step at a time"};
 constexpr Flag kFormat{"", "--fraction-bits", "[STEP=]N",
-                       "of integer dumps (default: 24, and 20 for logits); may be repeated"};
+                       "of integer dumps (default: 24, and 20 for logits); may be repeated", Flag::kRepeats};
 constexpr Flag kTolerance{"", "--tolerance", "X", "the largest own error of a step (default: what rounding explains)"};
 
 std::map<Step, int> read_formats(const Arguments& arguments) {
   std::map<Step, int> formats;
+  std::optional<int> others;
   for (const std::string& word : arguments.all(kFormat)) {
     const size_t start = word.find('=') + 1;
     int bits = 0;
@@ -28,10 +29,13 @@ std::map<Step, int> read_formats(const Arguments& arguments) {
     if (error != std::errc{} || stop != word.data() + word.size() || bits < -22 || bits > 62) {
       throw Error("--fraction-bits takes N or STEP=N, with N from -22 to 62, not \"" + printable(word) + "\"");
     }
-    if (start != 0) formats[step_named(word.substr(0, start - 1))] = bits;
-    for (size_t step = 0; start == 0 && step < std::size(kStepNames); ++step)
-      formats.emplace(static_cast<Step>(step), bits);
+    if (start == 0 && !others) others = bits;
+    const int first = start == 0 ? *others : formats.emplace(step_named(word.substr(0, start - 1)), bits).first->second;
+    if (first != bits)
+      throw Error("--fraction-bits " + printable(word) + " contradicts the earlier " + std::to_string(first));
   }
+  for (size_t step = 0; others && step < std::size(kStepNames); ++step)
+    formats.emplace(static_cast<Step>(step), *others);
   return formats;
 }
 
@@ -53,7 +57,12 @@ Diff diff_live(const Arguments& arguments, Engine& engine, const Runner& tested,
     throw Error("both sides are " + mode_name(tested) + ": give another --mode, or --reference, --dumps or --plain");
   }
   sides += (other ? "the reference file in " : "") + mode_name(reference);
-  return diff_runs(tested, reference, tokens, options);
+  Diff diff = diff_runs(tested, reference, tokens, options);
+  if (other && reference.options.mode == tested.options.mode && diff.verdict.outcome == Verdict::kPass &&
+      model_hash(other->files()) == model_hash(engine.files())) {
+    diff.verdict = {Verdict::kSkip, {"the reference is the same file, in the same mode"}};
+  }
+  return diff;
 }
 
 GateResult gate(const Arguments& arguments) {

@@ -6,6 +6,8 @@
 #include "cli/commands.h"
 #include "cli/engine.h"
 #include "cli/terminal.h"
+#include "gates/kernel_check.h"
+#include "gates/page.h"
 #include "host/files.h"
 
 namespace nf::cli {
@@ -61,13 +63,27 @@ GateResult merge(const Arguments& arguments) {
   throw Error("cannot merge shards of \"" + printable(shards.kind()) + "\"");
 }
 
+// A merge runs no kernel, and a suite fails case by case.
+bool is_on_broken_kernels(const Command& command) {
+  return command.name != "gate merge" && command.name != "gate suite" && check_kernels().outcome != Verdict::kPass;
+}
+
+GateResult failure_of_kernels() {
+  const Verdict& verdict = check_kernels();
+  JsonWriter json;
+  json.begin_object().member("verdict", verdict.name()).key("reasons").array(verdict.reasons);
+  json.member("arithmetic_version", kArithmeticVersion).end_object();
+  return {.verdict = verdict, .json = json.text(), .page = Page("The self-test", verdict).html()};
+}
+
 }  // namespace
 
 GateResult evaluate_gate(const Arguments& arguments) {
   shard_of(arguments);  // a bad one is refused before the work
   if (arguments.has(kOut)) prepare_folder(arguments);
-  GateResult result = arguments.command().gate(arguments);
-  if (!arguments.has(kOut)) return result;
+  const bool broken = is_on_broken_kernels(arguments.command());
+  GateResult result = broken ? failure_of_kernels() : arguments.command().gate(arguments);
+  if (!arguments.has(kOut) || (broken && arguments.has(kShard))) return result;
   const auto save = [&arguments](const std::string& name, const std::string& text) {
     if (!text.empty()) write_file(out_path(arguments, name), text + "\n", IfExists::kFail);
   };
@@ -79,16 +95,9 @@ GateResult evaluate_gate(const Arguments& arguments) {
   return result;
 }
 
-GateResult evaluate_gate(std::string_view name, const std::vector<std::string>& flags) {
-  for (const Command& command : all_commands()) {
-    if (command.name == name && command.gate != nullptr) return evaluate_gate(Arguments(command, flags));
-  }
-  throw Error("there is no gate \"" + printable(name) + "\"");
-}
-
 int run_gate(const Arguments& arguments) {
   const GateResult result = evaluate_gate(arguments);
-  const bool is_shard = arguments.has(kShard);
+  const bool is_shard = arguments.has(kShard) && result.verdict.outcome != Verdict::kFail;
   if (arguments.has(kJson) || (is_shard && !arguments.has(kOut))) {
     print(result.json + "\n");
   } else if (is_shard) {

@@ -27,9 +27,8 @@ struct GateResult {
 };
 
 // Runs a gate, and fills the folder that --out names. It prints nothing but progress. Bad input is an Error.
+// If the kernels fail the self-test, so does the gate, which then does not run and makes no shard.
 GateResult evaluate_gate(const Arguments& arguments);
-// The same from a name, such as "gate tokens", and flags.
-GateResult evaluate_gate(std::string_view name, const std::vector<std::string>& flags);
 // Evaluates, prints, and returns the exit status.
 int run_gate(const Arguments& arguments);
 

@@ -18,8 +18,9 @@ constexpr Flag kTestedMode{"", "--mode", "MODE", "the mode under test (default: 
 constexpr Flag kReference{"", "--reference", "FILE", "another file of the same model, to compare with"};
 constexpr Flag kLogits{"", "--logits", "FILE", "a .npy file of [tokens, vocabulary], or llama-perplexity's base file"};
 constexpr Flag kChunkSize{"-c", "--ctx-size", "N", "tokens in a chunk (default 512)"};
-constexpr Flag kChunks{"", "--chunks", "N", "score only the first N chunks"};
-constexpr Flag kWindows{"", "--windows", "O:P:R,...", "offset:prefix:rows in tokens, instead of chunks; or long"};
+constexpr Flag kChunks{"", "--chunks", "N", "score only the first N chunks; -1 is all (the default)"};
+constexpr Flag kWindows{"", "--windows", "O:P:R,...", "offset:prefix:rows in tokens, instead of chunks; or long",
+                        Flag::kRepeats};
 constexpr Flag kSplit{"", "--split", "N", "score from position N of each chunk, as generated (default: half of -c)"};
 constexpr Flag kPeerSplit{"", "--split", "N", "score a .npy file from position N (default 0)"};
 constexpr Flag kMaxKl{"", "--max-kl", "X", "fail above this mean KL (default 0.01)"};
@@ -137,14 +138,16 @@ Token bos_of(const nf_model& model) {
   return model.tokenizer_status.ok() && model.tokenizer.adds_bos() ? model.tokenizer.bos() : kNoToken;
 }
 
-Input read_corpus(const Arguments& arguments) {
-  Input input = read_input(arguments);
+Input as_corpus(Input input, const Arguments& arguments) {
   if (arguments.has(kFile) && input.text.ends_with('\n')) input.text.pop_back();  // as llama-perplexity does
   return input;
 }
 
 uint32_t chunk_size(const Arguments& arguments) { return arguments.integer(kChunkSize, 512U, 3U, Config::kMaxContext); }
-uint32_t most_chunks(const Arguments& arguments) { return arguments.integer(kChunks, UINT32_MAX, 1U, UINT32_MAX); }
+bool counts_chunks(const Arguments& arguments) { return arguments.has(kChunks) && !arguments.is_minus_one(kChunks); }
+uint32_t most_chunks(const Arguments& arguments) {
+  return counts_chunks(arguments) ? arguments.integer(kChunks, 0U, 1U, UINT32_MAX) : UINT32_MAX;
+}
 uint64_t end_of(const Window& window) { return window.offset + window.inputs() + 1; }  // its last target too
 
 // How much of the text the windows can reach.
@@ -157,15 +160,20 @@ uint64_t tokens_wanted(const Arguments& arguments) {
   return wanted;
 }
 
+// Fewer chunks than were asked for are an Error.
+std::vector<Window> read_chunks(const Arguments& arguments, size_t tokens, uint32_t chunk, uint32_t split) {
+  const uint32_t chunks = most_chunks(arguments);
+  if (const uint64_t needed = uint64_t{chunks} * chunk; counts_chunks(arguments) && needed > tokens) {
+    throw Error("the text has " + std::to_string(tokens) + " tokens, and --chunks " + std::to_string(chunks) +
+                " needs " + std::to_string(needed));
+  }
+  return chunk_windows(tokens, chunk, split, chunks);
+}
+
 std::vector<Window> read_windows(const Arguments& arguments, size_t tokens) {
   if (!arguments.has(kWindows)) {
     const uint32_t chunk = chunk_size(arguments);
-    const uint32_t chunks = most_chunks(arguments);
-    if (const uint64_t needed = uint64_t{chunks} * chunk; arguments.has(kChunks) && needed > tokens) {
-      throw Error("the text has " + std::to_string(tokens) + " tokens, and --chunks " + std::to_string(chunks) +
-                  " needs " + std::to_string(needed));
-    }
-    return chunk_windows(tokens, chunk, arguments.integer(kSplit, chunk / 2, 1U, chunk - 2), chunks);
+    return read_chunks(arguments, tokens, chunk, arguments.integer(kSplit, chunk / 2, 1U, chunk - 2));
   }
   if (arguments.has(kChunkSize) || arguments.has(kChunks)) throw Error("give either --windows, or -c and --chunks");
   std::vector<Window> windows;
@@ -184,7 +192,7 @@ std::vector<Window> read_windows(const Arguments& arguments, size_t tokens) {
 
 GateResult gate_distribution(const Arguments& arguments) {
   Comparison comparison(arguments);
-  const Input input = read_corpus(arguments);
+  const Input input = as_corpus(read_input(arguments), arguments);
   Engine engine(arguments, arguments.has(kReference) ? Mode::kLossless : Mode::kW8a8);
   const nf_model& model = engine.model();
   std::optional<LoadedModel> other;
@@ -225,10 +233,9 @@ GateResult gate_distribution(const Arguments& arguments) {
 // A base file brings its own text, which one that is given must start with.
 std::vector<Token> base_file_tokens(const Arguments& arguments, const PeerLogits& peer, const nf_model& model) {
   if (arguments.has(kPeerSplit)) throw Error("a base file fixes which rows are scored: leave out --split");
-  if (!arguments.has(kPrompt) && !arguments.has(kFile) && !arguments.has(kIds) && !arguments.has(kMessages)) {
-    return peer.tokens();
-  }
-  const std::vector<Token> given = read_corpus(arguments).tokens(model, peer.tokens().size());
+  std::optional<Input> input = optional_input(arguments);
+  if (!input) return peer.tokens();
+  const std::vector<Token> given = as_corpus(std::move(*input), arguments).tokens(model, peer.tokens().size());
   const auto theirs = std::mismatch(peer.tokens().begin(), peer.tokens().end(), given.begin(), given.end()).first;
   if (theirs == peer.tokens().end()) return peer.tokens();
   throw Error("the base file was made from another text: they differ at token " +
@@ -248,7 +255,7 @@ GateResult gate_peer(const Arguments& arguments) {
   if (const uint32_t chunk = peer.chunk(); chunk != 0) {
     tokens = base_file_tokens(arguments, peer, model);
     comparison.sides.bos = bos_of(model);
-    comparison.windows = chunk_windows(tokens.size(), chunk, chunk / 2, most_chunks(arguments));
+    comparison.windows = read_chunks(arguments, tokens.size(), chunk, chunk / 2);
   } else {
     if (arguments.has(kChunks)) throw Error("--chunks goes with a base file: a .npy file is one sequence");
     tokens = read_input(arguments).prompt(model);

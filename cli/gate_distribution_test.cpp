@@ -225,8 +225,8 @@ TEST_CASE("a base file's clipped tail costs nothing, unless it hides a likely to
 }
 
 TEST_CASE("merged shards equal the whole run byte for byte, whatever the threads, batch and kernel") {
-  for (const std::string& command :
-       {gate("-m m.gguf --mode hybrid"), std::string("nofloat gate tokens -m m.gguf -n 8")}) {
+  for (const std::string& start : {gate(""), std::string("nofloat gate tokens -n 8 ")}) {
+    const std::string command = start + "-m m.gguf --mode hybrid";
     const Shell shell;
     const Outcome whole = shell(command + " --out whole");
     shell.done(command + " --shard 1/3 --out parts -t 1 -b 7");
@@ -244,7 +244,7 @@ TEST_CASE("merged shards equal the whole run byte for byte, whatever the threads
     check_refused(shell("nofloat gate merge parts whole/report.json"), "not a shard");
     shell.write("other.gguf", seeded_file({.seed = 1}));
     for (const char* change : {"-m other.gguf", "--mode w8a8", "--max-kl 1", "--shard 3/4"}) {
-      shell.done(command + " --shard 3/3 " + change + " > foreign.json");
+      shell.done(with_defaults(start + change, {"-m m.gguf", "--mode hybrid", "--shard 3/3"}) + " > foreign.json");
       check_refused(shell("nofloat gate merge parts foreign.json"), "another job");
     }
     for (const char* bad : {"0/3", "4/3", "3", "1/x"})

@@ -112,9 +112,7 @@ GateResult gate(const Arguments& arguments) {
   if (arguments.has(kTokens)) count = arguments.integer(kTokens, 0U, 0U, Config::kMaxContext);
   InvarianceOptions options;
   options.portable_tokens = arguments.integer(kPortableTokens, options.portable_tokens, 4U, Config::kMaxContext);
-  std::optional<Input> input;
-  if (arguments.has(kPrompt) || arguments.has(kFile) || arguments.has(kIds) || arguments.has(kMessages))
-    input = read_input(arguments);
+  const std::optional<Input> input = optional_input(arguments);
 
   Engine engine(arguments);
   const Model& model = engine.model().weights;

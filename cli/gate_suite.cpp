@@ -6,8 +6,10 @@
 #include "cli/engine.h"
 #include "cli/golden_runs.h"
 #include "cli/terminal.h"
+#include "gates/kernel_check.h"
 #include "gates/suite_report.h"
 #include "gates/timing.h"
+#include "host/file_lock.h"
 #include "host/files.h"
 #include "host/progress.h"
 
@@ -17,7 +19,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr Flag kList{"", "--list", "", "print the cases' names, and run nothing"};
-constexpr Flag kOnly{"", "--only", "NAME", "just this case, or with NAME* those that start so; may be repeated"};
+constexpr Flag kOnly{"", "--only", "NAME", "just this case, or with NAME* those that start so; may be repeated",
+                     Flag::kRepeats};
 constexpr Flag kRecord{"", "--record", "", "write what golden runs give into the file, and pin their models"};
 
 using Cases = std::vector<const SuiteCase*>;
@@ -142,19 +145,22 @@ class Runner {
 
   std::vector<std::string> flags_of(const SuiteCase& entry) const {
     std::vector<std::string> flags = entry.flags;
-    if (arguments_.has(kThreads)) flags.push_back("--threads=" + std::to_string(thread_count(arguments_)));
+    if (arguments_.has(kThreads)) {
+      std::erase_if(flags, [](const std::string& flag) { return flag.starts_with("--threads="); });
+      flags.push_back("--threads=" + std::to_string(thread_count(arguments_)));
+    }
     if (entry.command->gate != nullptr && arguments_.has(kOut)) flags.push_back("--out=" + folder_of(entry));
     return flags;
   }
 
   GateResult run(const SuiteCase& entry) {
-    if (entry.command->gate != nullptr) return evaluate_gate(Arguments(*entry.command, flags_of(entry)));
+    if (entry.command->gate != nullptr)
+      return evaluate_gate(Arguments(*entry.command, flags_of(entry), Arguments::From::kJson));
+    if (check_kernels().outcome != Verdict::kPass) return {check_kernels()};
     GateResult result = golden_runs_.result_of(entry);
     const JsonDocument gave(result.json, entry.name);
     if (!arguments_.has(kRecord) || gave.root()["ids"].size() == 0) return result;
-    const std::string& model = entry.models[0].name;
-    if (suite_.pin(model).empty()) suite_.add_pin(model, hashes_[model]);
-    suite_.record(entry, gave.root());
+    suite_.record(entry, gave, hashes_[entry.models[0].name]);
     if (result.verdict.outcome != Verdict::kPass) result.summary += ", recorded";
     if (result.verdict.outcome == Verdict::kFail) result.summary += " anew; before, " + result.verdict.reasons[0];
     result.verdict = {Verdict::kPass, {}};
@@ -194,7 +200,10 @@ GateResult gate(const Arguments& arguments) {
   const Shard shard = shard_of(arguments);
   Runner runner(suite, arguments);
   junit_paths(arguments);
-  if (arguments.has(kRecord)) const OutputFile writable(arguments.operand());
+  if (arguments.has(kRecord)) {  // found out before the work
+    const UpdateLock lockable(arguments.operand());
+    const OutputFile writable(arguments.operand());
+  }
 
   JsonWriter job;
   job.begin_object()
@@ -225,6 +234,9 @@ GateResult gate(const Arguments& arguments) {
 
 int run(const Arguments& arguments) {
   if (!arguments.has(kList)) return run_gate(arguments);
+  for (const Flag& flag : {kRecord, kOut, kJunit}) {
+    if (arguments.has(flag)) throw Error("--list runs nothing, so it cannot go with " + flag.name());
+  }
   const SuiteFile suite(arguments.operand());
   const Cases cases = chosen_cases(suite, arguments);
   std::vector<std::string> names;

@@ -20,6 +20,7 @@ constexpr Flag kCount{"-n", "--n-predict", "N", "tokens to generate for each pro
 constexpr Flag kMinAgreement{"", "--min-top1", "X", "fail below this share of equal picks (default 0.9)"};
 constexpr Flag kMaxKl{"", "--max-kl", "X", "fail above this mean KL (default 0.003)"};
 constexpr Flag kMaxMargin{"", "--max-margin", "X", "fail if a flip overturns a wider gap in logits (default 0.5)"};
+constexpr Flag kMinPositions{"", "--min-positions", "N", "fewer positions in the mode never pass (default 32)"};
 
 std::string prompt_record(const nf_model& model, const PromptReport& result) {
   JsonWriter json;
@@ -40,12 +41,13 @@ std::string prompt_record(const nf_model& model, const PromptReport& result) {
   return json.end_array().end_object().text();
 }
 
-TokenReport totals(const std::vector<Json>& records) {
+TokenReport totals(const std::vector<Json>& records, bool hybrid) {
   TokenReport report;
   Statistic kl_sum;
   for (const Json& record : records) {
     const auto positions = static_cast<uint32_t>(record["reference_ids"].size());
     report.positions += positions;
+    if (hybrid && positions != 0) ++report.lossless_positions;
     report.flips += record["flips"].size();
     report.eight_bit_products += static_cast<uint64_t>(record["eight_bit_products"].integer());
     kl_sum += Statistic::of(statistic_of(record["mean_kl"]).dyadic() * Dyadic{positions, 0});
@@ -87,9 +89,10 @@ Table figures(const TokenReport& report, const TokenLimits& limits) {
 GateResult merge(const Arguments& /*arguments*/, const Json& job, const std::vector<Json>& records) {
   const Json given = job["limits"];
   const TokenLimits limits{statistic_of(given["min_top1"]), statistic_of(given["max_kl"]),
-                           statistic_of(given["max_margin"])};
+                           statistic_of(given["max_margin"]),
+                           given["min_positions"].count(TokenLimits{}.min_positions)};
   const std::string mode = printable(job["mode"].string());
-  const TokenReport report = totals(records);
+  const TokenReport report = totals(records, mode == kModeNames[NF_HYBRID]);
   GateResult result{.verdict = judge(report, limits, printable(job["idle_reason"].string()))};
   result.summary = std::string("top-1 ") + report.agreement().places(4) + ", mean KL " + report.mean_kl.digits(3);
 
@@ -129,7 +132,8 @@ GateResult gate(const Arguments& arguments) {
   options.tokens = arguments.integer(kCount, options.tokens, 0U, Config::kMaxContext);
   TokenLimits& limits = options.limits;
   limits = {arguments.real(kMinAgreement, limits.min_agreement, 1), arguments.real(kMaxKl, limits.max_kl, UINT32_MAX),
-            arguments.real(kMaxMargin, limits.max_margin, UINT32_MAX)};
+            arguments.real(kMaxMargin, limits.max_margin, UINT32_MAX),
+            arguments.integer(kMinPositions, limits.min_positions, 1U, UINT32_MAX)};
   const uint32_t parallel = read_parallel(arguments);
   std::vector<Input> inputs = read_inputs(arguments);
   if (inputs.empty()) {
@@ -153,7 +157,8 @@ GateResult gate(const Arguments& arguments) {
   job.member("context", candidate.sequence().options().capacity);
   job.member("idle_reason", why_no_products(candidate.sequence()));
   job.key("limits").begin_object().member("min_top1", limits.min_agreement.digits());
-  job.member("max_kl", limits.max_kl.digits()).member("max_margin", limits.max_margin.digits()).end_object();
+  job.member("max_kl", limits.max_kl.digits()).member("max_margin", limits.max_margin.digits());
+  job.member("min_positions", limits.min_positions).end_object();
   job.key("prompts").begin_array();
   for (const std::vector<Token>& prompt : prompts) job.array(prompt);
 
@@ -174,19 +179,20 @@ GateResult gate(const Arguments& arguments) {
 }  // namespace
 
 Command gate_tokens_command() {
-  return {"gate tokens",
-          "Check a fast mode's tokens against a live lossless run",
-          "(-m FILE | -hf OWNER/NAME) [-p TEXT]... [flags]",
-          {model_flags(),
-           {"Prompts (any number; by default four built-in ones)", input_flags().flags},
-           {"Gate", {kCount, kIgnoreEos, kMinAgreement, kMaxKl, kMaxMargin, kParallel, kOut, kShard, kJson}},
-           engine_flags(kTestedMode)},
-          {"nofloat gate tokens -hf HuggingFaceTB/SmolLM2-135M-Instruct",
-           R"(nofloat gate tokens -m model.gguf --mode w8a8 -p "Dear Sir," -f prompt.txt --max-kl 1e-3 --json)"},
-          run_gate,
-          {},
-          gate,
-          merge};
+  return {
+      "gate tokens",
+      "Check a fast mode's tokens against a live lossless run",
+      "(-m FILE | -hf OWNER/NAME) [-p TEXT]... [flags]",
+      {model_flags(),
+       {"Prompts (any number; by default four built-in ones)", input_flags(Flag::kRepeats).flags},
+       {"Gate", {kCount, kIgnoreEos, kMinAgreement, kMaxKl, kMaxMargin, kMinPositions, kParallel, kOut, kShard, kJson}},
+       engine_flags(kTestedMode)},
+      {"nofloat gate tokens -hf HuggingFaceTB/SmolLM2-135M-Instruct",
+       R"(nofloat gate tokens -m model.gguf --mode w8a8 -p "Dear Sir," -f prompt.txt --max-kl 1e-3 --json)"},
+      run_gate,
+      {},
+      gate,
+      merge};
 }
 
 }  // namespace nf::cli

@@ -1,16 +1,28 @@
 // cli/generation.cpp: reads the sampling flags, and takes a reply from the C API's callbacks.
 #include "cli/generation.h"
 
+#include <random>
+
 #include "cli/terminal.h"
 
 namespace nf::cli {
 namespace {
 
 constexpr Flag kRepeatPenalty{"", "--repeat-penalty", "X", "penalty on the last 64 tokens (default 1, which is off)"};
-constexpr Flag kTopK{"", "--top-k", "N", "keep the N likeliest tokens; 0 is off (default 40)"};
+constexpr Flag kTopK{"", "--top-k", "N", "keep the N likeliest tokens; 0 or -1 is off (default 40)"};
 constexpr Flag kTopP{"", "--top-p", "X", "keep the likeliest that add up to X; 1 is off (default 0.95)"};
 constexpr Flag kMinP{"", "--min-p", "X", "keep those at least X times as likely as the top; 0 is off (default 0.05)"};
-constexpr Flag kSeed{"-s", "--seed", "N", "seed of the draws (default 0)"};
+constexpr Flag kSeed{"-s", "--seed", "N", "seed of the draws; -1 picks one, and says which (default 0)"};
+
+// One for the whole process, so that its note is enough to repeat every prompt.
+uint64_t random_seed() {
+  static const uint64_t kPicked = [] {
+    const uint32_t seed = std::random_device{}();
+    note("note: the seed is " + std::to_string(seed));
+    return seed;
+  }();
+  return kPicked;
+}
 
 }  // namespace
 
@@ -19,10 +31,11 @@ FlagGroup sampling_flags(const Flag& temperature) {
 }
 
 nf_sampling read_sampling(const Arguments& arguments, uint32_t default_temperature) {
-  nf_sampling sampling = NF_SAMPLING(arguments.millionths(kTemperature, default_temperature, 1000),
-                                     arguments.integer<uint64_t>(kSeed, 0, 0, UINT64_MAX));
+  nf_sampling sampling =
+      NF_SAMPLING(arguments.millionths(kTemperature, default_temperature, 1000),
+                  arguments.is_minus_one(kSeed) ? random_seed() : arguments.integer<uint64_t>(kSeed, 0, 0, UINT64_MAX));
   sampling.ignore_eos = arguments.has(kIgnoreEos) ? 1 : 0;
-  sampling.top_k = arguments.integer(kTopK, sampling.top_k, 0U, UINT32_MAX);
+  sampling.top_k = arguments.is_minus_one(kTopK) ? 0 : arguments.integer(kTopK, sampling.top_k, 0U, UINT32_MAX);
   sampling.top_p = arguments.millionths(kTopP, sampling.top_p, 1);
   if (sampling.top_p == 0) sampling.top_k = 1;  // as in llama.cpp, where 0 is not off
   sampling.min_p = arguments.millionths(kMinP, sampling.min_p, 1);

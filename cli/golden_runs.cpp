@@ -11,7 +11,7 @@ namespace nf::cli {
 void GoldenRuns::add(const SuiteCase& entry, const std::vector<std::string>& flags) {
   Case& added = cases_.emplace(&entry, Case{entry}).first->second;
   try {
-    const Arguments& arguments = added.arguments.emplace(*entry.command, flags);
+    const Arguments& arguments = added.arguments.emplace(*entry.command, flags, Arguments::From::kJson);
     for (const FlagGroup& group : {model_flags(), engine_flags(), FlagGroup{"", {kParallel, kPromptCache}}}) {
       for (const Flag& flag : group.flags) {
         if (const auto value = arguments.text(flag)) added.company.push_back(flag.name() + "=" + *value);

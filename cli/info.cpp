@@ -18,7 +18,7 @@ class Facts {
   Facts() { json_.begin_object(); }
 
   void add(const std::string& key, const std::string& label, const std::string& shown, const std::string& json) {
-    if (!label.empty()) text_ += padded(indent_ + label, 26) + shown + "\n";
+    if (!label.empty()) text_ += padded(indent_ + label, 28) + shown + "\n";
     json_.key(key).raw(json);
   }
   void text(const std::string& key, const std::string& label, std::string_view value) {
@@ -123,27 +123,32 @@ void add_shape(Facts& facts, const Config& config) {
   facts.close();
 }
 
-// The parts of a context are told apart by how its size moves with its options, so they always add up to it.
+uint64_t kv_cache_bytes(const Config& config, const nf_context_options& options) {
+  Arena measured;
+  KvCache().plan(config, options.mode == NF_W8A8 ? CacheCodes::k16Bit : CacheCodes::k32Bit, options.capacity, measured);
+  return measured.needed();
+}
+
+// The last part of a context is what the others leave, so they always add up to it.
 void add_arenas(Facts& facts, const LoadedModel& model, const nf_context_options& options) {
-  const auto size_for = [&](uint32_t capacity, uint32_t batch) {
+  const auto size_for = [&](uint32_t batch) {
     nf_context_options changed = options;
-    changed.capacity = capacity;
     changed.batch = batch;
     size_t size = 0;
     call_api(nf_context_size, &model.handle(), &changed, &size);
     return uint64_t{size};
   };
-  const uint64_t context = size_for(options.capacity, options.batch);
-  const uint64_t unbatched = size_for(options.capacity, 1);
-  const uint64_t least = size_for(1, 1);
+  const uint64_t context = size_for(options.batch);
+  const uint64_t unbatched = size_for(1);
+  const uint64_t cache = kv_cache_bytes(model.handle().weights.config, options);
   facts.open("arenas", std::string("Arenas for ") + kModeNames[options.mode] + ", -c " +
                            std::to_string(options.capacity) + ", -b " + std::to_string(options.batch) + ", -t " +
                            std::to_string(options.platform.workers));
   facts.bytes("model", "model", model.arena_bytes());
   facts.bytes("context", "each context", context);
-  facts.bytes("cache", "  KV cache and history", unbatched - least);
+  facts.bytes("cache", "  KV cache", cache);
   facts.bytes("batch", "  batch buffers", context - unbatched);
-  facts.bytes("step", "  one step and sampler", least);
+  facts.bytes("step", "  step, sampler, history", unbatched - cache);
   facts.close();
   facts.bytes("arena_bytes", "  total", model.arena_bytes() + context);
 }
@@ -156,7 +161,10 @@ std::string reason_of(const Status& status) {
 
 int run(const Arguments& arguments) {
   Settings settings(arguments);
-  const std::string path = model_path(arguments, settings.pool());
+  for (const Flag& flag : model_flags().flags) {
+    if (arguments.has_operand() && arguments.has(flag)) throw Error("two models: give either FILE or " + flag.name());
+  }
+  const std::string path = arguments.has_operand() ? arguments.operand() : model_path(arguments, settings.pool());
   const ModelFiles files(path);
   // Tries each half alone if the two do not load together.
   const auto load = [&](uint32_t skip, std::string& failure) -> std::unique_ptr<LoadedModel> {
@@ -209,11 +217,11 @@ Command info_command() {
   return {
       "info",
       "Say what a file is, whether it runs, and how much memory it needs",
-      "(-m FILE | -hf OWNER/NAME) [flags]",
+      "(FILE | -m FILE | -hf OWNER/NAME) [flags]",
       {model_flags(), {"Output", {kMetadata, kJson}}, {"The context to size", engine_flags(kMode, kPlannedSize).flags}},
-      {"nofloat info -m model.gguf",
-       "nofloat info -m model.gguf --mode w8a8 -c 256 -b 1 -t 1 --kernel portable --json"},
-      run};
+      {"nofloat info model.gguf", "nofloat info -m model.gguf --mode w8a8 -c 256 -b 1 -t 1 --kernel portable --json"},
+      run,
+      "FILE"};
 }
 
 }  // namespace nf::cli

@@ -16,19 +16,28 @@ std::vector<Token> first_of(Span<const Token> tokens, uint64_t most) {
   return {tokens.begin(), tokens.begin() + min<uint64_t>(most, tokens.size())};
 }
 
-std::vector<Token> first_tokens(const Tokenizer& tokenizer, std::string_view text, uint32_t flags, size_t most) {
-  const uint64_t scratch_size = Tokenizer::scratch_bytes(text.size());
-  const Memory scratch = allocate(scratch_size);
-  std::vector<Token> tokens(most);
+size_t count_inputs(const Arguments& arguments) {
   size_t count = 0;
-  const EncodeOptions options{
-      .add_special = (flags & NF_NO_BOS) == 0, .parse_special = (flags & NF_SPECIAL) != 0, .stop_when_full = true};
-  check(tokenizer.encode(text, options, {scratch.get(), static_cast<size_t>(scratch_size)}, tokens, count));
-  tokens.resize(count);
-  return tokens;
+  for (const Flag& flag : {kPrompt, kFile, kIds, kMessages}) count += arguments.all(flag).size();
+  return count;
+}
+
+void check_chat_flags(const Arguments& arguments) {
+  for (const Flag& flag : {kChatFormat, kNoThinking}) {
+    if (arguments.has(flag) && !arguments.has(kMessages)) throw Error(flag.name() + " goes with --messages FILE");
+  }
 }
 
 }  // namespace
+
+FlagGroup input_flags(Flag::Use use) {
+  const auto source = [use](Flag flag) {
+    flag.use = use;
+    return flag;
+  };
+  return {"Input",
+          {source(kPrompt), source(kFile), source(kIds), kSpecial, source(kMessages), kChatFormat, kNoThinking}};
+}
 
 ChatChoice::ChatChoice(const Arguments& arguments)
     : format(lower_case(arguments.text(kChatFormat).value_or(""))), thinking(!arguments.has(kNoThinking)) {}
@@ -50,10 +59,7 @@ std::vector<Token> Input::tokens(const nf_model& model, uint64_t most) const {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     note("note: the input starts as UTF-16 does, and the model gets its bytes as they are: for text, save it as UTF-8");
   }
-  if (model.tokenizer_status.ok() && most < model.tokenizer.max_tokens(text.size())) {
-    return first_tokens(model.tokenizer, text, flags, static_cast<size_t>(most));
-  }
-  return tokenize(model, text, flags);
+  return tokenize(model, text, flags, most);
 }
 
 std::vector<Token> Input::prompt(const nf_model& model, uint64_t most) const {
@@ -72,18 +78,21 @@ std::vector<Input> read_inputs(const Arguments& arguments) {
   for (const std::string& path : arguments.all(kMessages)) {
     inputs.push_back({{}, {}, flags, Messages(JsonDocument::read(path).root()), ChatChoice(arguments)});
   }
-  for (const Flag& flag : {kChatFormat, kNoThinking}) {
-    if (arguments.has(flag) && !arguments.has(kMessages)) throw Error(flag.name() + " goes with --messages FILE");
-  }
+  check_chat_flags(arguments);
   return inputs;
 }
 
 Input read_input(const Arguments& arguments) {
-  const size_t count = arguments.all(kPrompt).size() + arguments.all(kFile).size() + arguments.all(kIds).size() +
-                       arguments.all(kMessages).size();
+  const size_t count = count_inputs(arguments);
   if (count == 1) return std::move(read_inputs(arguments)[0]);
   throw Error(std::string(count == 0 ? "no input" : "more than one input") +
               ": give one of -p TEXT, -f FILE, --messages FILE and --ids 1,2,3");
+}
+
+std::optional<Input> optional_input(const Arguments& arguments) {
+  if (count_inputs(arguments) != 0) return read_input(arguments);
+  check_chat_flags(arguments);
+  return {};
 }
 
 std::vector<Token> parse_ids(std::string_view text, std::string_view file) {

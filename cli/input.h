@@ -15,9 +15,8 @@ inline constexpr Flag kChatFormat{"", "--chat-format", "NAME",
                                   "chatml, llama3, gemma, deepseek2 or deepseek3 (default: the model's)"};
 inline constexpr Flag kNoThinking{"", "--no-thinking", "", "ask a model that reasons to answer at once"};
 
-inline FlagGroup input_flags() {
-  return {"Input", {kPrompt, kFile, kIds, kSpecial, kMessages, kChatFormat, kNoThinking}};
-}
+// With Flag::kRepeats, for a command that takes any number of inputs.
+FlagGroup input_flags(Flag::Use use = Flag::kOnce);
 
 // What the flags say of the chat format.
 struct ChatChoice {
@@ -46,6 +45,8 @@ struct Input {
 std::vector<Input> read_inputs(const Arguments& arguments);
 // For a command that takes exactly one.
 Input read_input(const Arguments& arguments);
+// For one that has an input of its own.
+std::optional<Input> optional_input(const Arguments& arguments);
 
 // Ids between commas or white space, with or without brackets around them. With the name of a file, a fault gives
 // its line and column.

@@ -60,12 +60,6 @@ Selection read_selection(const Arguments& arguments, const Model& model, size_t 
   return selection;
 }
 
-std::optional<Input> optional_input(const Arguments& arguments) {
-  const std::vector<Flag> flags = input_flags().flags;
-  if (std::none_of(flags.begin(), flags.end(), [&](const Flag& flag) { return arguments.has(flag); })) return {};
-  return read_input(arguments);
-}
-
 std::vector<Token> unrelated_tokens(const nf_model& model) {
   std::vector<Token> tokens(32);
   for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = static_cast<Token>(i * model.vocabulary() / tokens.size());

@@ -7,9 +7,9 @@
 
 namespace nf::cli {
 
-inline constexpr Flag kLayers{"", "--layer", "LIST", "only these layers, as in 0,4-7,last"};
-inline constexpr Flag kSteps{"", "--step", "LIST", "only these steps, as in q,k,logits"};
-inline constexpr Flag kPositions{"", "--position", "LIST", "only these positions, as in 0,4-7,last"};
+inline constexpr Flag kLayers{"", "--layer", "LIST", "only these layers, as in 0,4-7,last", Flag::kRepeats};
+inline constexpr Flag kSteps{"", "--step", "LIST", "only these steps, as in q,k,logits", Flag::kRepeats};
+inline constexpr Flag kPositions{"", "--position", "LIST", "only these positions, as in 0,4-7,last", Flag::kRepeats};
 inline constexpr Flag kHybridSplit{"", "--split", "N",
                                    "in hybrid, tokens from position N on are generated (default: half)"};
 
@@ -18,7 +18,6 @@ Step step_named(std::string_view name);
 // A layer or position that does not exist is an Error.
 Selection read_selection(const Arguments& arguments, const Model& model, size_t tokens);
 
-std::optional<Input> optional_input(const Arguments& arguments);
 // The built-in prompt, as far as the model's context holds it. With no tokenizer, ids spread over the vocabulary.
 std::vector<Token> unrelated_tokens(const nf_model& model);
 

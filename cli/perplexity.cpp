@@ -11,14 +11,15 @@ namespace nf::cli {
 namespace {
 
 constexpr Flag kChunkSize{"-c", "--ctx-size", "N", "tokens in a chunk (default 512)"};
-constexpr Flag kChunks{"", "--chunks", "N", "score only the first N chunks"};
+constexpr Flag kChunks{"", "--chunks", "N", "score only the first N chunks; -1 is all (the default)"};
 constexpr Flag kSplit{"", "--split", "N", "score from position N of each chunk, as generated (default: half of -c)"};
 
 int run(const Arguments& arguments) {
   PerplexityOptions options;
   options.chunk = arguments.integer(kChunkSize, options.chunk, 3U, Config::kMaxContext);
   options.split = arguments.integer(kSplit, options.chunk / 2, 1U, options.chunk - 2);
-  options.most_chunks = arguments.integer(kChunks, UINT32_MAX, 1U, UINT32_MAX);
+  options.most_chunks =
+      arguments.is_minus_one(kChunks) ? UINT32_MAX : arguments.integer(kChunks, UINT32_MAX, 1U, UINT32_MAX);
   Input input = read_input(arguments);
   if (arguments.has(kFile) && input.text.ends_with('\n')) input.text.pop_back();  // as llama-perplexity does
 

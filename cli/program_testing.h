@@ -54,4 +54,12 @@ class Shell {
 
 inline bool holds(const std::string& text, std::string_view part) { return text.find(part) != std::string::npos; }
 
+// The line, and each of these flags with its value unless the line gives that flag.
+inline std::string with_defaults(std::string line, std::initializer_list<std::string> flags) {
+  for (const std::string& flag : flags) {
+    if (!holds(line, " " + flag.substr(0, flag.find(' ')) + " ")) line.append(" ").append(flag);
+  }
+  return line;
+}
+
 }  // namespace nf

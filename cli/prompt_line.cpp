@@ -44,10 +44,7 @@ Words words_for(const Flag& flag, const Json& given, const Arguments& arguments)
     given.fail("should be a number");
   }
   Words words = given.found() ? values_of(given) : arguments.all(flag);
-  for (std::string& word : words) {
-    if (word.find('\0') != std::string::npos) given.fail("cannot hold a zero byte");
-    word.insert(0, name + "=");
-  }
+  for (std::string& word : words) word.insert(0, name + "=");
   return words;
 }
 
@@ -65,13 +62,13 @@ Request read_prompt_line(const Json& line, const Arguments& arguments, Engine& e
     const Json& given = members[key_of(flag)];
     const Words own = words_for(flag, given, arguments);
     try {
-      if (given.found()) read_request(Arguments(arguments.command(), own));
+      if (given.found()) read_request(Arguments(arguments.command(), own, Arguments::From::kJson));
     } catch (const Error& error) {
       given.fail(std::string("is refused: ") + error.what());
     }
     words.insert(words.end(), own.begin(), own.end());
   }
-  Request request = read_request(Arguments(arguments.command(), words));
+  Request request = read_request(Arguments(arguments.command(), words, Arguments::From::kJson));
   const Input input = input_of(source, members["special"].boolean(arguments.has(kSpecial)), arguments);
   try {
     request.prompt = input.prompt(engine.model());

@@ -11,10 +11,17 @@ std::vector<Flag> request_flags() {
   return flags;
 }
 
+int32_t read_count(const Arguments& arguments, int32_t fallback) {
+  return max(arguments.integer(kRunCount, fallback, -2, INT32_MAX), Request::kNoLimit);
+}
+
 Request read_request(const Arguments& arguments) {
+  for (const std::string& stop : arguments.all(kStop)) {
+    if (stop.find('\0') != std::string::npos) throw Error("a stop string cannot hold a zero byte");
+  }
   std::string stop_list;
   for (const std::string& list : arguments.all(kStopIds)) stop_list.append(list).append(",");
-  return {.count = arguments.integer(kRunCount, 256, Request::kNoLimit, INT32_MAX),
+  return {.count = read_count(arguments, 256),
           .sampling = read_sampling(arguments),
           .stop_strings = arguments.all(kStop),
           .stop_tokens = parse_ids(stop_list),
@@ -23,7 +30,7 @@ Request read_request(const Arguments& arguments) {
 
 uint32_t read_parallel(const Arguments& arguments, uint32_t fallback) {
   constexpr uint32_t kMost = 1024;
-  return arguments.integer(kParallel, fallback, 1U, kMost);
+  return arguments.is_minus_one(kParallel) ? fallback : arguments.integer(kParallel, fallback, 1U, kMost);
 }
 
 Scheduler make_scheduler(Engine& engine, uint32_t parallel) {

@@ -9,7 +9,7 @@ inline constexpr Flag kReceipt{"", "--receipt", "FILE", "write a receipt for nof
 inline constexpr Flag kPromptCache{"", "--prompt-cache", "FILE",
                                    "keep the prompt's state here, and reuse what later ones share"};
 inline constexpr Flag kPrompts{"", "--prompts", "FILE",
-                               "a JSON line for each prompt, and one out for each result; - is standard input"};
+                               "prompts as JSON lines or a list, with a line out for each; - is standard input"};
 
 // Returns the exit status.
 int run_prompts(const Arguments& arguments);

@@ -4,16 +4,15 @@
 #include "cli/commands.h"
 #include "cli/input.h"
 #include "cli/prompt_line.h"
+#include "cli/prompt_reader.h"
 #include "cli/run.h"
 #include "cli/terminal.h"
 #include "gates/timing.h"
-#include "host/line_reader.h"
 #include "host/saved_text.h"
 
 namespace nf::cli {
 namespace {
 
-constexpr size_t kMostLineBytes = size_t{1} << 26;
 constexpr size_t kMostHeldPerSequence = 256;  // results that wait for an earlier one
 
 class Batch {
@@ -21,8 +20,7 @@ class Batch {
   explicit Batch(const Arguments& arguments)
       : arguments_(arguments),
         parallel_(read_parallel(arguments)),
-        lines_(arguments.required(kPrompts), kMostLineBytes),
-        name_(arguments.required(kPrompts) == "-" ? "standard input" : arguments.required(kPrompts)),
+        prompts_(arguments.required(kPrompts)),
         engine_(arguments),
         scheduler_(make_scheduler(engine_, parallel_)) {}
 
@@ -31,10 +29,10 @@ class Batch {
     // It waits for a line only with nothing else to do, so the writer of a pipe may wait for each result.
     for (bool more = true; more || !scheduler_.idle();) {
       const bool has_room = !scheduler_.full() && results_.size() < kMostHeldPerSequence * parallel_;
-      if (more && (scheduler_.idle() || (has_room && lines_.ready()))) {
-        std::string line;
-        more = lines_.next(line);
-        timing_.add(0, [&] { take(std::move(line)); });
+      if (more && (scheduler_.idle() || (has_room && prompts_.ready()))) {
+        PromptReader::Entry entry{};
+        more = prompts_.next(entry);
+        if (more && !entry.text.empty()) timing_.add(0, [&] { take(std::move(entry.text), entry.line); });
       } else {
         timing_.add(0, [this] { scheduler_.step(); });
       }
@@ -63,17 +61,14 @@ class Batch {
     }
   };
 
-  void take(std::string text) {
-    // The first line tells the encoding of them all.
-    const std::string_view content = lines_.number() > 1 && is_wide_text(text) ? text : utf8_text(text, name_);
-    if (content.size() <= kMostLineBytes && content.find_first_not_of(" \t") == std::string_view::npos) return;
-    Result& result = results_.emplace_back(Result{lines_.number()});
+  void take(std::string text, uint64_t line) {
+    Result& result = results_.emplace_back(Result{line});
     try {
-      const std::string place = place_in(text, 0, name_, result.line) + ": ";
-      if (text.size() > kMostLineBytes)
-        throw Error(place + "a line may have " + std::to_string(kMostLineBytes) + " bytes");
+      const std::string place = place_in(text, 0, prompts_.name(), result.line) + ": ";
+      if (text.size() > PromptReader::kMostBytes)
+        throw Error(place + "a line may have " + std::to_string(PromptReader::kMostBytes) + " bytes");
       if (is_wide_text(text)) throw Error(place + "this line is not UTF-8");
-      const JsonDocument document(std::move(text), name_, result.line);
+      const JsonDocument document(std::move(text), prompts_.name(), result.line);
       result.id = id_of(document.root());
       scheduler_.add(read_prompt_line(document.root(), arguments_, engine_), callbacks_for(result, document));
     } catch (const Error& error) {
@@ -125,8 +120,7 @@ class Batch {
 
   const Arguments& arguments_;
   uint32_t parallel_;
-  LineReader lines_;
-  std::string name_;
+  PromptReader prompts_;
   Engine engine_;
   std::deque<Result> results_;  // from the first that is not yet printed
   Scheduler scheduler_;

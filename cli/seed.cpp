@@ -20,6 +20,7 @@ constexpr Flag kType{"", "--type", "TYPE",
 constexpr Flag kSeed{"-s", "--seed", "N", "of the weights (default 0)"};
 constexpr Flag kOutliers{"", "--outliers", "KIND", "none, usual (the default), or massive: a stream above 1e5"};
 constexpr Flag kTokenizer{"", "--tokenizer", "FILE", "copy this GGUF file's vocabulary, in place of a made-up one"};
+constexpr Flag kVocabulary{"", "--vocabulary", "N", "tokens; 259 or more give one for every byte"};
 constexpr Flag kArchitecture{"", "--arch", "NAME", "llama, qwen2, qwen3, qwen3moe, deepseek2, gemma3, gpt2 or cosmos"};
 constexpr Flag kRopeScaling{"", "--rope-scaling", "KIND", "none, or linear or yarn by a factor of 4"};
 constexpr Flag kSeparateHead{"", "--separate-head", "", "a head that is not the embedding"};
@@ -35,7 +36,7 @@ const struct {
     {{"", "--heads", "N", "query heads"}, &Recipe::heads, 1},
     {{"", "--kv-heads", "N", "key and value heads"}, &Recipe::kv_heads, 1},
     {{"", "--head-size", "N", "values in a head"}, &Recipe::head_size, 1},
-    {{"", "--vocabulary", "N", "tokens; 259 or more give one for every byte"}, &Recipe::vocabulary, 3},
+    {kVocabulary, &Recipe::vocabulary, 3},
     {{"", "--context", "N", "the longest context"}, &Recipe::context_length, 1},
     {{"", "--window", "N", "gemma3's sliding window"}, &Recipe::window, 0},
     {{"", "--soft-cap", "N", "gemma3's cap on the logits"}, &Recipe::logit_cap, 0},
@@ -72,6 +73,22 @@ const struct {
     {{"", "--fused-experts", "", "deepseek2's gate and up experts in one tensor"}, &Recipe::fused_experts},
 };
 
+// The flags that only one architecture reads.
+const std::pair<std::string_view, std::vector<std::string_view>> kOwnFlags[] = {
+    {"cosmos", {"--state-size", "--blend"}},
+    {"deepseek2",
+     {"--latent", "--query-rank", "--rotated-size", "--value-size", "--dense-layers", "--shared-experts", "--groups",
+      "--groups-used", "--nextn-layers", "--yarn-multiplier", "--joined-kv", "--sigmoid-routing", "--fused-experts"}}};
+
+void check_own_flags(const Arguments& arguments, std::string_view architecture) {
+  for (const auto& [owner, names] : kOwnFlags) {
+    for (const std::string_view name : names) {
+      if (owner == architecture || !arguments.has({"", name, "", ""})) continue;
+      throw Error(std::string(name).append(" goes with --arch ").append(owner));
+    }
+  }
+}
+
 TensorType chosen_type(const Arguments& arguments) {
   std::vector<std::string> names;
   std::vector<TensorType> types;
@@ -96,6 +113,7 @@ Recipe chosen_shape(const Arguments& arguments) {
   Recipe recipe = kBenchmarkRecipe;
   if (arguments.has(kArchitecture))
     recipe.architecture = architectures[arguments.choice(kArchitecture, 0, architectures)];
+  check_own_flags(arguments, view(recipe.architecture));
   for (const Recipe& own : {kExpertBenchmarkRecipe, kLatentBenchmarkRecipe}) {
     if (recipe.architecture == own.architecture) recipe = own;
   }
@@ -167,6 +185,7 @@ int run(const Arguments& arguments) {
     recipe.tokenizer = donor.emplace(*source).parts().data();
     for (const std::string& part : donor->paths()) check_distinct(path, part);
     recipe.vocabulary = gguf::Keys(*recipe.tokenizer, "tokenizer.ggml").find("tokens").count;
+    if (arguments.has(kVocabulary)) throw Error("--tokenizer sets the vocabulary: leave out --vocabulary");
     if (recipe.vocabulary == 0) throw Error(printable(*source) + " holds no vocabulary");
   }
   check_runs(recipe);

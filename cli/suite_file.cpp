@@ -11,6 +11,7 @@
 #include "cli/json_keys.h"
 #include "cli/run.h"
 #include "gates/receipt.h"
+#include "host/file_lock.h"
 #include "host/files.h"
 #include "host/utf8.h"
 
@@ -52,6 +53,15 @@ Names keys_of(const Command& command) {
   if (command.gate == nullptr) keys.emplace_back("expect");
   for (const auto& [key, flag] : flags_of(command)) keys.push_back(key);
   return keys;
+}
+
+std::vector<std::string> values_for(const Flag& flag, const Json& value) {
+  if (flag.value == "TEXT" && value.is_array()) {
+    for (const Json element : value) element.string();  // numbers would be run together as one text
+  }
+  std::vector<std::string> values = values_of(value);
+  if (flag.use == Flag::kOnce && values.size() > 1) value.fail("takes one value, not a list");
+  return values;
 }
 
 std::string model_name(std::string_view path) { return fs::path(path).lexically_normal().generic_string(); }
@@ -121,6 +131,9 @@ SuiteCase SuiteFile::read_case(const Json& source) const {
     };
     if (std::none_of(std::begin(kRivals), std::end(kRivals), displaces)) members.emplace(key, member);
   }
+  for (const char* key : {"chat-format", "no-thinking"}) {  // defaults that only a conversation can use
+    if (!own.contains(key) && !members["messages"].found()) members.erase(key);
+  }
   result.name = member_of(source, "name").string();
   if (result.name.empty() || printable(result.name) != result.name)
     members["name"].fail("should be one short line of text");
@@ -138,10 +151,11 @@ SuiteCase SuiteFile::read_case(const Json& source) const {
     if (key == "model" || key == "reference") {
       result.models.push_back({model_name(value.string()), {"-m", (folder / value.string()).string()}});
     }
-    for (const std::string& text : values_of(value)) {
+    for (const std::string& text : values_for(flag, value)) {
       const bool is_path = (flag.value == "FILE" || flag.value == "DIR") && key != "hf-file";
       const std::string given = is_path ? (folder / text).string() : text;
-      result.flags.push_back(key == "receipt" ? given : std::string(flag.long_name) + "=" + given);
+      result.flags.push_back(key == "receipt" ? (fs::path(given.starts_with('-') ? "." : "") / given).string()
+                                              : std::string(flag.long_name) + "=" + given);
     }
   }
   if (members["model"].found() == members["hf-repo"].found())
@@ -162,7 +176,33 @@ std::string SuiteFile::hash() const {
   return to_hex(hash.finish().bytes);
 }
 
-void SuiteFile::record(const SuiteCase& golden, const Json& result) {
+void SuiteFile::save() const {
+  if (records_.empty()) return;
+  const UpdateLock lock(path_);
+  SuiteFile now(path_);
+  std::map<std::string_view, const SuiteCase*> by_name;
+  for (const SuiteCase& entry : now.cases_) by_name[entry.name] = &entry;
+  const SuiteCase* changed = nullptr;
+  for (const auto& [golden, result, sha256] : records_) {
+    const SuiteCase* const same = by_name[golden->name];
+    const std::string& model = golden->models[0].name;
+    const std::string pinned = now.pin(model);
+    if (same == nullptr || same->gate != golden->gate || same->flags != golden->flags ||
+        (!pinned.empty() && pinned != sha256)) {
+      changed = golden;
+      continue;
+    }
+    if (pinned.empty()) now.new_pins_[model] = sha256;
+    now.renew(*same, result.root());
+  }
+  now.write_edits();
+  if (changed == nullptr) return;
+  throw Error(printable(path_) + ": the case \"" + changed->name +
+              "\" or its pin changed while it ran, so it was not recorded");
+}
+
+// Renews what the case expects, or with nothing yet expects everything.
+void SuiteFile::renew(const SuiteCase& golden, const Json& result) {
   const Json expect = member_of(golden.source, "expect");
   Members members;
   JsonWriter whole;
@@ -199,7 +239,7 @@ void SuiteFile::set_members(const Json& object, const Members& members) {
   }
 }
 
-void SuiteFile::save() {
+void SuiteFile::write_edits() {
   const Json pins = member_of(document_.root(), "sha256");
   if (pins.found()) {
     set_members(pins, {new_pins_.begin(), new_pins_.end()});
@@ -220,9 +260,6 @@ void SuiteFile::save() {
   for (const auto& [range, replacement] : edits_) {
     edited.append(text.substr(copied, range.first - copied)).append(replacement);
     copied = range.second;
-  }
-  if (!fs::is_regular_file(path_) || read_file(path_) != bytes_) {
-    throw Error(printable(path_) + " is not the file that it was when the run began, so nothing was recorded");
   }
   write_file(path_, edited.append(text.substr(copied)));
 }

@@ -36,21 +36,32 @@ class SuiteFile {
   // Of the suite's meaning, whatever its white space.
   std::string hash() const;
 
-  // These two take effect on `save`. The first renews what the case expects, or with nothing yet expects everything.
-  void record(const SuiteCase& golden, const Json& result);
-  void add_pin(const std::string& model, const std::string& sha256) { new_pins_[model] = sha256; }
-  void save();
+  // Keeps a golden run's result, and its model's hash, for `save`.
+  void record(const SuiteCase& golden, const JsonDocument& result, const std::string& sha256) {
+    records_.push_back({&golden, result, sha256});
+  }
+  // Puts the records into the file as it is now, so that what others wrote meanwhile stays. One whose case or pin has
+  // changed is left out, and is an Error once the rest are saved.
+  void save() const;
 
  private:
   using Members = std::vector<std::pair<std::string, std::string>>;  // keys, and values as JSON
+  struct Record {
+    const SuiteCase* golden;
+    JsonDocument result;
+    std::string sha256;
+  };
 
   SuiteCase read_case(const Json& source) const;
+  void renew(const SuiteCase& golden, const Json& result);
   void set_members(const Json& object, const Members& members);
+  void write_edits();
 
   std::string path_;
   std::string bytes_;
   JsonDocument document_;
   std::vector<SuiteCase> cases_;
+  std::vector<Record> records_;
   std::map<std::string, std::string> pins_, new_pins_;
   std::map<std::pair<size_t, size_t>, std::string> edits_;  // what replaces each range of the text
 };

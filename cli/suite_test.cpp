@@ -54,7 +54,9 @@ TEST_CASE("a receipt verifies under other settings, is never overwritten, and kn
 
 TEST_CASE("a suite's -t reaches every case") {
   const Shell shell;
-  write_cases(shell, R"({"name": "a", "gate": "tokens", "threads": 1, "min-top1": 0, "max-kl": 9, "max-margin": 99})");
+  write_cases(
+      shell,
+      R"({"name": "a", "gate": "tokens", "threads": 1, "min-positions": 1, "min-top1": 0, "max-kl": 9, "max-margin": 99})");
   shell.done(kSuite + "-t 3 --out report");
   CHECK(holds(shell.read("report/1-a/timings.json"), R"("threads": 3)"));
   expect(shell(kSuite + "-t -2"), 2, "-t takes");
@@ -69,7 +71,7 @@ TEST_CASE("gate invariance tries every mode, and its shards merge to the same by
         whole.out);
   expect(shell("nofloat gate invariance -m m.gguf --mode w8a8 --ids 1,5"), 0, "of 24 tokens");
   CHECK(holds(shell.done(gate + "--out r >/dev/null; cat r/report.html").out, "rewinding"));
-  expect(shell(gate + "-n 3"), 1, "SKIP");
+  expect(shell("nofloat gate invariance -m m.gguf -n 3"), 1, "SKIP");
 }
 
 TEST_CASE("--record changes nothing but what is expected, whatever the file's layout") {
@@ -96,6 +98,77 @@ TEST_CASE("--record changes nothing but what is expected, whatever the file's la
   shell.write("m.gguf", seeded_file({.seed = 1}));
   expect(shell(kSuite + "--record"), 1, "wrong model");
   CHECK(shell.read("s/suite.json") == recorded);
+}
+
+TEST_CASE("runs that record at once keep each other's records") {
+  const Shell shell;
+  write_cases(shell, R"({"name": "a"}, {"name": "b"}, {"name": "c"}, {"name": "d"}, {"name": "e"}, {"name": "f"})");
+  shell.done("for name in a b c d e f; do { " + kSuite + "--record --only $name || touch s/failed; } & done; wait");
+  expect(shell(kSuite), 0, "6 passed");
+  CHECK(shell.done("ls -A s").out == "suite.json\n");
+}
+
+TEST_CASE("a suite that is edited while it records keeps the edit, and every record that is still true") {
+  const Shell shell;
+  write_cases(shell, R"({"name": "a", "file": "pipe"}, {"name": "b", "seed": 1})");
+  // Opening the pipe waits until the run has read the suite.
+  const Outcome outcome =
+      shell("mkfifo s/pipe; " + kSuite +
+            R"(--record & exec 3>s/pipe; )"
+            R"(sed 's/"seed": 1/"seed": 2/' s/suite.json >new; mv new s/suite.json; echo x >&3; exec 3>&-; wait $!)");
+  expect(outcome, 2, "the case \"b\" or its pin changed");
+  const JsonDocument suite(shell.read("s/suite.json"), "suite");
+  CHECK(suite.root()["cases"].at(0)["expect"].found());
+  CHECK(to_text(suite.root()["cases"].at(1)) == R"({"name": "b", "seed": 2})");
+}
+
+TEST_CASE("a default chat format is left out of cases that have no conversation") {
+  const Shell shell;
+  write_suite(shell, R"({"defaults": {"model": "../m.gguf", "chat-format": "chatml", "n-predict": 2},
+    "cases": [{"name": "a", "prompt": "a"}, {"name": "b", "gate": "invariance", "mode": "lossless"}]})");
+  expect(shell(kSuite + "--record"), 0, "2 passed");
+}
+
+TEST_CASE("a gate that compared next to nothing is skipped") {
+  const Shell shell;
+  const std::string tokens = "nofloat gate tokens -m m.gguf --ignore-eos --min-top1 0 --max-kl 9 --max-margin 99 -p a ";
+  expect(shell(tokens + "--mode w8a8 -n 1"), 1, "SKIP: too few positions in the mode under test: 1,");
+  expect(shell(tokens + "--mode w8a8 -n 1 --min-positions 1"), 0, "PASS");
+  expect(shell(tokens + "--mode w8a8 -n 32"), 0, "PASS");
+  expect(shell(tokens + "--mode hybrid -n 32"), 1, "test: 31, and --min-positions is 32");
+  shell.done(tokens + R"(-n 4 --shard 1/1 | sed 's/, "min_positions": 32//' >older.json)");
+  CHECK_FALSE(holds(shell.read("older.json"), "min_positions"));
+  expect(shell("nofloat gate merge older.json"), 1, "SKIP: too few positions");
+
+  expect(shell("nofloat diff -m m.gguf --ids 1"), 1, "SKIP: one token");
+  expect(shell("cp m.gguf same.gguf; nofloat diff -m m.gguf --reference same.gguf"), 1,
+         "SKIP: the reference is the same");
+  shell.done("nofloat trace -m m.gguf -p abc --step embedding --out dumps");
+  expect(shell("nofloat diff -m m.gguf --dumps dumps"), 1, "SKIP: only the embedding");
+}
+
+TEST_CASE("a build that does not give its committed digests passes no gate, makes no shard and records nothing") {
+  const Shell shell;
+  const JsonDocument selftest = shell.done("nofloat selftest --json").json();
+  const Json cases = selftest.root()["cases"];
+  const uint64_t digest =
+      std::stoull(std::string(cases.at(cases.size() - 1)["digest"].string().substr(0, 16)), nullptr, 16);
+  std::string program = read_file(NOFLOAT_PROGRAM);
+  const std::string_view stored(reinterpret_cast<const char*>(&digest), sizeof digest);
+  REQUIRE(holds(program, stored));
+  for (size_t at = 0; (at = program.find(stored, at)) != std::string::npos;) program[at] ^= 1;
+  shell.write("broken", {program.begin(), program.end()});
+  shell.done("chmod +x broken; nofloat run -m m.gguf -p a -n 2 --receipt r.json");
+  write_cases(shell, R"({"name": "a"}, {"name": "b", "gate": "probe"})");
+  const std::string suite = shell.read("s/suite.json");
+
+  for (const std::string words : {"gate tokens", "gate distribution -p a", "gate peer --logits x", "gate invariance",
+                                  "diff", "probe", "verify r.json", "gate tokens --shard 1/2 --out parts"}) {
+    expect(shell("./broken " + words + " -m m.gguf"), 1, "FAIL: this build of nofloat is broken");
+  }
+  CHECK(shell.done("ls parts").out.empty());
+  expect(shell("./broken gate suite s/suite.json --record"), 1, "0 passed, 2 failed");
+  CHECK(shell.read("s/suite.json") == suite);
 }
 
 TEST_CASE("a golden failure gives the first token that differs, and the margin that the logits have there") {
@@ -156,6 +229,8 @@ TEST_CASE("a fault in a suite is named before any case runs") {
       {R"({"name": "a", "receipt": "r.json"})", "\"receipt\" is not a key"},
       {R"({"name": "a", "top-k": 1, "top_k": 2})", "appears twice"},
       {R"({"name": "a", "ignore-eos": "no"})", "true or false"},
+      {R"({"name": "a", "mode": ["w8a8", "lossless"]})", "\"mode\" takes one value"},
+      {R"({"name": "a", "prompt": [1, 2]})", "should be a string"},
       {R"({"name": "a", "model": null})", "either \"model\" or \"hf-repo\""},
       {R"({"name": "a\u001b"})", "one short line"},
       {R"({"name": "a"}, {"name": "a"})", "an earlier case"},
@@ -172,7 +247,8 @@ TEST_CASE("a fault in a suite is named before any case runs") {
 
 TEST_CASE("a bad flag or input in a case gives status 2, once the other cases have been reported") {
   const Shell shell;
-  for (const std::string fault : {R"("top-p": 2)", R"("mode": "fast")", R"("file": "absent")", R"("ids": [9999])"}) {
+  for (const std::string fault :
+       {R"("top-p": 2)", R"("mode": "fast")", R"("file": "absent")", R"("ids": [9999])", R"("stop": "a\u0000b")"}) {
     write_cases(shell,
                 R"({"name": "bad", )" + fault + R"(}, {"name": "ok", "gate": "invariance", "mode": "lossless"})");
     const Outcome outcome = shell(kSuite);
@@ -188,7 +264,7 @@ TEST_CASE("a suite's shards merge to the bytes of its whole report, unless they 
   shell.done("nofloat run -m m.gguf -p a -n 5 --receipt r.json");
   write_cases(shell,
               R"({"name": "a/1", "gate": "verify", "receipt": "../r.json"}, {"name": "b", "expect": {"ids": [1]}},
-                        {"name": "a 1", "gate": "tokens", "max-kl": 1})");
+                        {"name": "a 1", "gate": "tokens", "max-kl": 1, "min-positions": 1})");
   expect(shell(kSuite + "--out whole"), 1, "2 passed, 1 failed");
   expect(shell(kSuite + "--out whole"), 2, "exists");
   shell.done(kSuite + "--shard 2/2 --out parts && " + kSuite + "--shard 1/2 --out parts");

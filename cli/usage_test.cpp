@@ -7,6 +7,8 @@ TEST_CASE("the program is run through a shell") { MESSAGE("skipped: needs a POSI
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <sstream>
+
 #include "cli/program_testing.h"
 
 namespace nf {
@@ -91,6 +93,15 @@ TEST_CASE("bad usage or input gets one line that names the cause, and exit statu
       {"bench -m short.gguf", "lower -d, -p or -n"},
       {"convert -o out.gguf", "needs a SOURCE"},
       {"tokenize -m m.gguf --ids 1", "--decode"},
+      {"gate distribution -m cut.gguf --model=m.gguf -p a", R"(-m is given twice, as "cut.gguf" and as "m.gguf")"},
+      {"gate invariance -m m.gguf --no-thinking", "goes with --messages"},
+      {"gate suite s.json --list --record", "cannot go with --record"},
+      {"diff -m m.gguf --dumps . --fraction-bits 8 --fraction-bits 9", "contradicts"},
+      {"diff -m m.gguf --dumps . --fraction-bits q=8 --fraction-bits Q=9", "contradicts"},
+      {"seed -o out.gguf --layers 1 --tokenizer m.gguf --vocabulary 9", "leave out --vocabulary"},
+      {"seed -o out.gguf --layers 1 --latent 9", "goes with --arch deepseek2"},
+      {"info m.gguf -m cut.gguf", "two models"},
+      {"run -m m.gguf -p a --top-k -2", "--top-k takes"},
   };
   for (const auto& [words, cause] : cases) {
     const Outcome outcome = shell("nofloat " + words);
@@ -108,6 +119,54 @@ TEST_CASE("-t -1 and -t 0 ask for every core, as they do of llama.cpp") {
   const Shell shell;
   const std::string usual = shell.done("nofloat info -m m.gguf").out;
   for (const std::string count : {"-1", "0"}) CHECK(shell.done("nofloat info -m m.gguf -t " + count).out == usual);
+}
+
+TEST_CASE("in every command, a flag that takes one value refuses a second that differs") {
+  const Shell shell;
+  const std::string lists = " --stop --stop-ids --only --windows --layer --step --position --fraction-bits ";
+  const std::string prompts = " --prompt --file --ids --messages ";
+  std::istringstream overview(shell.done(R"(nofloat --help | sed -n '/^Commands/,/^$/s/^  \(.\{19\}\).*/\1/p')").out);
+  size_t tried = 0;
+  for (std::string command; std::getline(overview, command);) {
+    std::istringstream flags(
+        shell.done("nofloat " + command + R"( --help | sed -n 's/^  \(-[a-z]*, \)*\(--[a-z0-9-]*\) [^ ].*/\2/p')").out);
+    for (std::string flag; flags >> flag; ++tried) {
+      const std::string word = " " + flag + " ";
+      const bool repeats = holds(lists, word) || (command.starts_with("gate tokens") && holds(prompts, word));
+      const Outcome outcome = shell(("nofloat " + command).append(word).append("1").append(word).append("2 --help"));
+      CHECK_MESSAGE(holds(outcome.err, "is given twice") != repeats, command, flag);
+    }
+  }
+  CHECK(tried > 200);
+  CHECK(shell.done("nofloat run -m m.gguf --model=m.gguf -p a -p a -n 2 -n 2 --json --json").ids().size() == 2);
+}
+
+TEST_CASE("-1 means off, all or automatic, as it does in llama.cpp") {
+  const Shell shell;
+  const std::string run = "nofloat run -m m.gguf --temp 50 --top-p 1 --min-p 0 -c 24 ";
+  const std::string text = " -m m.gguf --ids 1,2,3,4,5,6,7,8,9 -c 4";
+  const std::pair<std::string, std::string> alike[] = {
+      {run + "-p a --top-k -1", run + "-p a --top-k 0"},
+      {run + "-p a -n -2", run + "-p a -n -1"},
+      {R"(echo '{"prompt": "a", "top_k": -1}' | )" + run + "--prompts - -np -1",
+       R"(echo '"a"' | )" + run + "--prompts - --top-k 0"},
+      {"nofloat perplexity --chunks -1" + text, "nofloat perplexity" + text},
+      {"nofloat gate distribution --min-rows 1 --chunks -1" + text, "nofloat gate distribution --min-rows 1" + text}};
+  for (const auto& [line, usual] : alike) CHECK(shell.done(line).out == shell.done(usual).out);
+
+  const Outcome random = shell.done(run + "-p a -s -1");
+  const std::string said = "note: the seed is ";
+  REQUIRE(random.err.starts_with(said));
+  CHECK(shell.done(run + "-p a -s " + std::to_string(std::stoull(random.err.substr(said.size())))).out == random.out);
+}
+
+TEST_CASE("after -- a name may start with a dash, and info takes a bare file") {
+  const Shell shell;
+  shell.done("nofloat run -m m.gguf -p a -n 2 --receipt -r.json && cp m.gguf ./-h");
+  CHECK(holds(shell.done("nofloat verify -m m.gguf -- -r.json").out, "PASS"));
+  CHECK(holds(shell.done("nofloat verify -- -r.json -m m.gguf").out, "PASS"));
+  CHECK(shell.done("nofloat info m.gguf").out == shell.done("nofloat info -m m.gguf").out);
+  CHECK(shell.done("nofloat info --json -- -h").member("file") == "-h");
 }
 
 TEST_CASE("a closed pipe ends a run quietly, and leaves a gate its verdict") {

@@ -21,7 +21,7 @@ void run(const std::string& input) {
   suite.hash();
   for (const cli::SuiteCase& each : suite.cases()) {
     expect(each.command != nullptr && !each.models.empty(), "each case has a command and a model");
-    const cli::Arguments parsed(*each.command, each.flags);
+    const cli::Arguments parsed(*each.command, each.flags, cli::Arguments::From::kJson);
   }
 }
 

@@ -97,9 +97,14 @@ class Comparison {
     if (stop_) {
       result_.first_wrong = stop_->first;
       result_.verdict.fail("the first wrong step is " + stop_->first.name() + ": " + stop_->second);
+    } else if (result_.steps.empty()) {
+      result_.verdict = {Verdict::kSkip, {"no step of the model has a reference"}};
+    } else if (result_.steps.rbegin()->first.step == Step::kEmbedding) {
+      result_.verdict = {Verdict::kSkip, {"only the embedding has a reference, so no layer was compared"}};
+    } else if (tokens_.size() < 2) {
+      result_.verdict = {Verdict::kSkip, {"one token tests neither rotation nor attention: give at least two"}};
     } else {
-      result_.verdict = result_.steps.empty() ? Verdict{Verdict::kSkip, {"no step of the model has a reference"}}
-                                              : Verdict{Verdict::kPass, {}};
+      result_.verdict = {Verdict::kPass, {}};
     }
     return std::move(result_);
   }

@@ -132,8 +132,8 @@ std::string plain_text(const Table& table) {
 
 Page::Page(std::string_view title, const Verdict& verdict) : html_(kHead) {
   element("title", title).html_ += "</head><body>\n";
-  element("h1", title).html_ +=
-      std::string("<p class=\"verdict ") + verdict.name() + "\"><b>" + verdict.name() + "</b>";
+  element("h1", title).html_.append("<p class=\"verdict ").append(verdict.name());
+  html_.append("\"><b>").append(verdict.name()).append("</b>");
   for (const std::string& reason : verdict.reasons) html_.append("<br>").append(escaped(reason));
   html_ += "</p>\n";
 }

@@ -158,6 +158,12 @@ Verdict judge(const TokenReport& report, const TokenLimits& limits, const std::s
   verdict.at_least("top-1 agreement is ", report.agreement(), limits.min_agreement);
   verdict.at_most("mean KL is ", report.mean_kl, limits.max_kl);
   verdict.at_most("a flip overturned a margin of ", report.widest_margin, limits.max_margin);
+  const uint64_t tested = report.positions - report.lossless_positions;
+  if (verdict.outcome == Verdict::kPass && tested < limits.min_positions) {
+    return {Verdict::kSkip,
+            {"too few positions in the mode under test: " + std::to_string(tested) + ", and --min-positions is " +
+             std::to_string(limits.min_positions)}};
+  }
   return verdict;
 }
 
@@ -171,9 +177,11 @@ TokenReport gate_tokens(Span<const SessionPair> pairs, const std::vector<std::ve
   for (const std::vector<Token>& prompt : prompts) report.prompts.emplace_back().prompt = prompt;
   run_prompts(pairs, options, report);
 
+  const bool hybrid = pairs[0].candidate.sequence().options().mode == Mode::kHybrid;
   Statistic kl_sum;
   for (const PromptReport& result : report.prompts) {
     report.positions += result.reference.size();
+    if (hybrid && !result.reference.empty()) ++report.lossless_positions;
     report.flips += result.flips.size();
     report.eight_bit_products += result.eight_bit_products;
     kl_sum += result.kl_sum;

@@ -24,6 +24,7 @@ struct TokenLimits {
   Statistic min_agreement = Statistic::ratio(9, 10);
   Statistic max_kl = Statistic::ratio(3, 1000);
   Statistic max_margin = Statistic::ratio(1, 2);
+  uint32_t min_positions = 32;  // of those that the mode under test computed
 };
 
 struct TokenGateOptions {
@@ -54,6 +55,7 @@ struct PromptReport {
 struct TokenReport {
   std::vector<PromptReport> prompts;
   uint64_t positions = 0;
+  uint64_t lossless_positions = 0;  // among them: in hybrid, each prompt's first
   uint64_t flips = 0;
   uint64_t eight_bit_products = 0;  // in the rows that were compared
   Statistic mean_kl;
