@@ -178,6 +178,7 @@ TEST_CASE("at a terminal, a message with a byte that has no token is refused, an
   terminal.type("a\n", "\r\n> ");
   terminal.type("b\6\n", "was not sent");
   terminal.type("", "\r\n> ");
+  terminal.type({"a\0b\n", 4}, "save it as UTF-8\r\n\r\n> ");
   terminal.type("c\n", "\r\n> ");
   const std::string piped =
       Shell().done(R"(printf 'a\nc\n' | nofloat chat -n 2 --json -m ')" + disk.path() + "'").member("digest");

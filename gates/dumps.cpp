@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <random>
 
+#include "host/permissions.h"
 #include "host/utf8.h"
 
 namespace nf {
@@ -37,6 +38,7 @@ std::map<std::string, std::string> npy_names(const std::string& folder) {
 void write_in_place(const std::string& path, const char* mode, std::string_view bytes) {
   std::FILE* stream = std::fopen(path.c_str(), mode);
   if (stream == nullptr) fail_on_file("write", path);
+  InputPermissions::narrow(fileno(stream));
   const bool written = std::fwrite(bytes.data(), 1, bytes.size(), stream) == bytes.size();
   if (std::fclose(stream) != 0 || !written) fail_on_file("write", path);
 }
