@@ -3,25 +3,31 @@
 #include "cli/engine.h"
 #include "cli/terminal.h"
 #include "host/files.h"
+#include "runtime/selftest.h"
 
 namespace nf::cli {
 namespace {
 
 constexpr Flag kCanary{"", "--canary", "", "flip one bit of each model, to show that the test can fail"};
-constexpr Flag kRenew{"", "--renew", "FILE", "for developers: write the digests as runtime/selftest_digests.h"};
+constexpr Flag kRenew{"", "--renew", "FILE", "for developers: write runtime/selftest_digests.h, with any new case"};
 
 using Results = std::vector<nf_selftest_case>;
 
 void renew(const std::string& path, const Results& results) {
   std::string text =
-      "// runtime/selftest_digests.h: the first 64 bits of each case's digest. Written by `nofloat selftest --renew`.\n"
-      "#pragma once\n\n#include <stdint.h>\n\nnamespace nf {\n\ninline constexpr uint64_t kSelftestDigests[] = {\n";
+      "// runtime/selftest_digests.h: each case's seed and digest, by name. `nofloat selftest --renew` adds a new "
+      "case's.\n#pragma once\n\n#include \"runtime/selftest.h\"\n\nnamespace nf {\n\n"
+      "inline constexpr PinnedCase kPinnedCases[] = {\n";
   for (size_t i = 0; i < results.size(); ++i) {
     const nf_selftest_case& result = results[i];
-    if (i == 0 || Text(result.name) != results[i - 1].name) {
-      text += "    0x" + to_hex({result.digest, 8}) + ",  // " + result.name + "\n";
+    const PinnedCase pinned = pinned_case(result.name);
+    const std::string name = result.name;
+    if (pinned.digest != 0 && result.passed == 0)
+      throw Error("the digest of the " + name + " case is frozen and has changed, so nothing was written");
+    if (i == 0 || name != results[i - 1].name) {
+      text += "    {\"" + name + "\", " + std::to_string(pinned.seed) + ", 0x" + to_hex({result.digest, 8}) + "},\n";
     } else if (to_hex(result.digest) != to_hex(results[i - 1].digest)) {
-      throw Error(std::string("the kernels disagree on the ") + result.name + " case, so nothing was written");
+      throw Error("the kernels disagree on the " + name + " case, so nothing was written");
     }
   }
   text += "};\n\n}  // namespace nf\n";

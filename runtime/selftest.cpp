@@ -16,51 +16,69 @@ constexpr uint32_t kBatch = 5;
 constexpr uint32_t kGenerated = 3;
 
 struct Case {
-  const char* name;
+  PinnedCase pinned;
   Recipe recipe;
   uint32_t prompt;  // tokens
   bool built;
 };
 
+// The prompt passes a whole chunk of the KV cache.
+Case named_case(const char* name, bool built) {
+  const PinnedCase pinned = pinned_case(name);
+  Recipe recipe{.seed = pinned.seed, .width = 32, .hidden = 64, .heads = 2, .kv_heads = 1, .context_length = 40};
+  recipe.vocabulary = kVocabulary;
+  return {pinned, recipe, KvHead::kPadding, built};
+}
+
+Case architecture_case(const Architecture& architecture) {
+  Case result = named_case(architecture.name, is_built(architecture));
+  Recipe& recipe = result.recipe;
+  recipe.architecture = architecture.name;
+  if (architecture.window_period != 0) recipe.window = 12, recipe.window_period = 2, recipe.logit_cap = 30;
+  if (architecture.experts == Experts::kAlways) recipe.experts = 4;
+  if (architecture.latent_attention) {
+    recipe.rope_scaling = "yarn";
+    recipe.yarn_log_multiplier = {1, -3};
+    recipe.experts = 6, recipe.expert_groups = 3, recipe.groups_used = 2, recipe.sigmoid_routing = true;
+  }
+  if (recipe.architecture == "llama") recipe.rope_freqs = true, recipe.tied_head = false;
+  const bool odd = recipe.seed % 2 == 1;
+  if (architecture.positions == Positions::kSplitHalves) recipe.rope_scaling = odd ? "linear" : "yarn";
+  if (odd) recipe.outliers = Outliers::kMassive;
+  return result;
+}
+
 // The graphs that an architecture's own case leaves out: experts in a llama, and DeepSeek V2-Lite in its older layout.
-Case variant_case(size_t index, Recipe recipe) {
+Case variant_case(size_t index) {
+  Case result = index == 0 ? named_case("llama-experts", kExpertsBuilt && is_built("llama"))
+                           : named_case("deepseek2-lite", kLatentBuilt);
+  Recipe& recipe = result.recipe;
   recipe.experts = 3;
   recipe.layers = 1;
-  if (index == 0) return {"llama-experts", recipe, KvHead::kPadding, kExpertsBuilt && is_built("llama")};
+  if (index == 0) return result;
   recipe.architecture = "deepseek2";
   recipe.rope_scaling = "yarn";
   recipe.head_size = 32;
   recipe.query_rank = recipe.dense_layers = 0;
   recipe.joined_kv = recipe.fused_experts = true;
-  return {"deepseek2-lite", recipe, KvHead::kPadding, kLatentBuilt};
+  return result;
 }
 
-// An architecture's sequence passes a whole chunk of the KV cache. A type's rows hold several blocks, or an odd number
-// of floats.
+// A row holds several blocks, or an odd number of floats.
+Case type_case(const TensorType& id) {
+  const TypeInfo type = type_info(id);
+  Case result = named_case(type.name, type.runs() && is_built("llama"));
+  result.recipe.types = {&id, 1};
+  result.recipe.layers = 1;
+  result.recipe.hidden = type.quantised() ? 2 * type.block_values : 45;
+  result.prompt = kBatch + 1;
+  return result;
+}
+
 Case case_at(size_t index) {
-  Recipe recipe{.seed = index, .width = 32, .hidden = 64, .heads = 2, .kv_heads = 1, .context_length = 40};
-  recipe.vocabulary = kVocabulary;
-  if (index < kArchitectureCases) {
-    const Architecture& architecture = kArchitectures[index];
-    recipe.architecture = architecture.name;
-    if (architecture.window_period != 0) recipe.window = 12, recipe.window_period = 2, recipe.logit_cap = 30;
-    if (architecture.experts == Experts::kAlways) recipe.experts = 4;
-    if (architecture.latent_attention) {
-      recipe.rope_scaling = "yarn";
-      recipe.yarn_log_multiplier = {1, -3};
-      recipe.experts = 6, recipe.expert_groups = 3, recipe.groups_used = 2, recipe.sigmoid_routing = true;
-    }
-    if (index == 0) recipe.rope_freqs = true, recipe.tied_head = false;
-    if (architecture.positions == Positions::kSplitHalves) recipe.rope_scaling = index % 2 == 0 ? "yarn" : "linear";
-    if (index % 2 == 1) recipe.outliers = Outliers::kMassive;
-    return {architecture.name, recipe, KvHead::kPadding, is_built(architecture)};
-  }
-  if (index < kGraphCases) return variant_case(index - kArchitectureCases, recipe);
-  recipe.types = {&blocks::Types::kIds[index - kGraphCases], 1};
-  const TypeInfo type = type_info(recipe.types[0]);
-  recipe.layers = 1;
-  recipe.hidden = type.quantised() ? 2 * type.block_values : 45;
-  return {type.name, recipe, kBatch + 1, type.runs() && is_built(kArchitectures[0])};
+  if (index < kArchitectureCases) return architecture_case(kArchitectures[index]);
+  if (index < kGraphCases) return variant_case(index - kArchitectureCases);
+  return type_case(blocks::Types::kIds[index - kGraphCases]);
 }
 
 // Takes its arena by value, so that each run reuses the same memory.
@@ -94,7 +112,7 @@ void spoil(const Model& model) {
   const_cast<uint8_t*>(norm.row(norm.rows))[-1] ^= 0x80;
 }
 
-Status run_case(size_t index, const Case& chosen, const nf_selftest_options& options, Arena arena, Status& verdict) {
+Status run_case(const Case& chosen, const nf_selftest_options& options, Arena arena, Status& verdict) {
   const Executor executor{.poll = {options.poll, options.user}};
   const Span<uint8_t> bytes = arena.take<uint8_t>(seeded_size(chosen.recipe));
   const Span<Model> models = arena.take<Model>(1);
@@ -117,14 +135,13 @@ Status run_case(size_t index, const Case& chosen, const nf_selftest_options& opt
       NF_TRY(hash_run(model, run, chosen.prompt, arena, hash));
     }
     const Digest digest = hash.finish();
-    const bool passed = index < Span(kSelftestDigests).size() &&
-                        __builtin_bswap64(load_le<uint64_t>(digest.bytes)) == kSelftestDigests[index];
-    nf_selftest_case result{chosen.name, kernels->name, {}, passed};
+    const bool passed = __builtin_bswap64(load_le<uint64_t>(digest.bytes)) == chosen.pinned.digest;
+    nf_selftest_case result{chosen.pinned.name, kernels->name, {}, passed};
     copy(digest.bytes, NF_DIGEST_BYTES, result.digest);
     if (options.on_case != nullptr) options.on_case(options.user, &result);
     if (passed || !verdict.ok()) continue;
     verdict = {Code{NF_MISMATCH}, "the self-test's {name} case has a wrong digest with the {detail} kernels",
-               chosen.name, kernels->name};
+               chosen.pinned.name, kernels->name};
   }
   return {};
 }
@@ -143,13 +160,23 @@ Status selftest(const nf_selftest_options& options, void* memory, size_t size) {
   for (size_t index = 0; index < kCases && !(power_on && ran != 0); ++index) {
     const Case chosen = case_at(index);
     if (!chosen.built) continue;
-    NF_TRY(run_case(index, chosen, options, {memory, size}, verdict));
+    NF_TRY(run_case(chosen, options, {memory, size}, verdict));
     ++ran;
   }
   return ran != 0 ? verdict : Status{Code::kUnsupported, "this build holds no architecture to test"};
 }
 
 }  // namespace
+
+PinnedCase pinned_case(const char* name) {
+  for (const PinnedCase& pinned : kPinnedCases) {
+    if (Text(name) == pinned.name) return pinned;
+  }
+  uint32_t seed = 0;
+  for (const char letter : Text(name)) seed = seed * 31 + static_cast<uint8_t>(letter);
+  return {name, seed, 0};
+}
+
 }  // namespace nf
 
 nf_code nf_selftest(const nf_selftest_options* options, void* arena, size_t arena_size, nf_error* error) {

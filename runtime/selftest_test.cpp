@@ -8,6 +8,7 @@
 #include "gguf/blocks.h"
 #include "runtime/architecture.h"
 #include "runtime/nofloat.h"
+#include "runtime/selftest.h"
 
 namespace nf {
 namespace {
@@ -32,9 +33,16 @@ constexpr size_t kCases = Span(kArchitectures).size() + kVariants + Span(blocks:
 
 TEST_CASE("the self-test passes for every architecture and tensor type") {
   const Outcome outcome(0, NF_SELFTEST_BYTES);
-  INFO("after a deliberate change of arithmetic, run: nofloat selftest --renew runtime/selftest_digests.h");
+  INFO("after adding a case, run: nofloat selftest --renew runtime/selftest_digests.h");
   CHECK(outcome.code == NF_OK);
   CHECK(outcome.passed.size() == kCases);
+}
+
+TEST_CASE("a case's seed and digest follow from its name alone") {
+  CHECK(pinned_case("Q4_K").seed == 20);
+  CHECK(pinned_case("Q4_K").digest == 0xc12a3a1fb026c486);
+  CHECK(pinned_case("ab").seed == 'a' * 31 + 'b');
+  CHECK(pinned_case("ab").digest == 0);
 }
 
 TEST_CASE("one flipped bit fails every case of the self-test") {
