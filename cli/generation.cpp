@@ -70,6 +70,7 @@ int32_t Reply::generate(const Session& session, nf_generation generation) {
       return reply.add(std::string(reply.text_.empty() ? "" : ",").append(std::to_string(token)));
     };
   }
+  session.handle()->generator.flush_unfinished_characters();
   int32_t reason = 0;
   nf_error error;
   const nf_code code = nf_generate(session.handle(), &generation, &reason, &error);

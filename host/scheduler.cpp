@@ -102,6 +102,7 @@ void Scheduler::start(Job& job) const {
     };
   }
   call_api(nf_limit_draft, context, job.request.draft);
+  context->generator.flush_unfinished_characters();
   call_api(nf_start, context, &generation);
 }
 

@@ -32,7 +32,7 @@ Status Generator::start(nf_context& context, const nf_generation& generation) {
   context_ = &context;
   left_ = generation.max_tokens != 0 ? generation.max_tokens : UINT32_MAX;
   status_ = picker_.prepare(*context.model, generation.sampling);
-  if (status_.ok()) status_ = stream_.start(*context.model, generation);
+  if (status_.ok()) status_ = stream_.start(*context.model, context.sequence, generation);
   going_ = status_.ok();
   return status_;
 }
@@ -77,7 +77,8 @@ Status Generator::add_token() {
   NF_TRY(picker_.pick(*context_, token));
   NF_TRY(context_->sequence.append(token, Origin::kGenerated));
   --left_;
-  return stream_.push(token);
+  stream_.push();
+  return {};
 }
 
 // Finishes if there is a reason to. Returns whether it goes on.
@@ -92,7 +93,7 @@ bool Generator::goes_on() {
 void Generator::finish(const Status& status) {
   going_ = false;
   status_ = status;
-  stream_.finish();
+  if (status.code != Code::kCancelled) stream_.flush();  // a cancelled call is likely to be made again
 }
 
 Status step(Span<nf_context* const> contexts) {

@@ -31,6 +31,8 @@ class Generator {
   void join(SharedPass& pass, uint32_t sequences);
   void advance();
   void finish(const Status& status);
+  // For a caller that never goes on with a reply that was cut off, and so wants even the bytes of half a character.
+  void flush_unfinished_characters() { stream_.flushes_bytes = true; }
 
   bool started() const { return context_ != nullptr; }
   bool going() const { return going_; }

@@ -22,26 +22,35 @@ Status StopStrings::check() const {
   return {};
 }
 
-size_t StopStrings::advance(Text part) {
-  size_t seen = held_.size();
+bool StopStrings::any_contains(Text text) const {
+  for (const Text stop : stops_) {
+    for (size_t at = 0; at < stop.size(); ++at) {
+      if (stop.from(at).starts_with(text)) return true;
+    }
+  }
+  return false;
+}
+
+size_t StopStrings::advance(Text part, bool may_end) {
+  size_t seen = matched_.size();
   for (const char byte : part) {
     ++seen;
     Text longest;
     size_t completed = 0;
     for (const Text stop : stops_) {
-      if (ends_with(held_, byte, stop)) completed = max(completed, stop.size());
-      for (size_t size = min(stop.size(), held_.size() + 1); size > longest.size(); --size) {
-        if (ends_with(held_, byte, stop.first(size))) {
+      if (may_end && ends_with(matched_, byte, stop)) completed = max(completed, stop.size());
+      for (size_t size = min(stop.size(), matched_.size() + 1); size > longest.size(); --size) {
+        if (ends_with(matched_, byte, stop.first(size))) {
           longest = stop.first(size);
           break;
         }
       }
     }
     found_ = completed != 0;
-    held_ = found_ ? Text{} : longest;
+    matched_ = found_ ? Text{} : longest;
     if (found_) return seen - completed;
   }
-  return seen - held_.size();
+  return seen - matched_.size();
 }
 
 }  // namespace nf

@@ -1,4 +1,4 @@
-// runtime/stop_strings.h: passes a stream of text on until it holds a stop string.
+// runtime/stop_strings.h: looks for stop strings in a stream of text.
 #pragma once
 
 #include "fixedpoint/status.h"
@@ -6,7 +6,7 @@
 namespace nf {
 
 // However the stream is cut into parts, it ends before the stop string that is completed first, or the longest of
-// several. What is held back is always the start of a stop string, so it needs no buffer.
+// several.
 class StopStrings {
  public:
   StopStrings() = default;
@@ -14,27 +14,19 @@ class StopStrings {
 
   // Each must be text that starts with a character.
   Status check() const;
+  bool any_contains(Text text) const;
 
-  // Calls emit(Text), never with an empty text, for what can no longer be part of a stop string.
-  template <class Emit>
-  void push(Text part, Emit&& emit) {
-    if (found_) return;
-    const Text held = held_;
-    const size_t released = advance(part);
-    if (released != 0 && !held.empty()) emit(released < held.size() ? held.first(released) : held);
-    if (released > held.size()) emit(part.first(released - held.size()));
-  }
-
+  // Returns how many more bytes of the stream are now sure to come before any stop string.
+  size_t scan(Text part) { return found_ ? 0 : advance(part, true); }
+  // The same for text that an earlier generation has passed, in which a stop string may start but not end.
+  size_t rescan(Text part) { return advance(part, false); }
   bool found() const { return found_; }
-  // To be passed on if the stream ends here.
-  Text held() const { return held_; }
 
  private:
-  // Returns how many bytes to release, of the held text and then the part.
-  size_t advance(Text part);
+  size_t advance(Text part, bool may_end);
 
   Span<const char* const> stops_;
-  Text held_;
+  Text matched_;  // the longest start of a stop string that the stream ends with
   bool found_ = false;
 };
 

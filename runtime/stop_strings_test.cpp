@@ -33,28 +33,37 @@ TEST_CASE("a stream ends before its first stop string, however it is cut into pa
     const std::vector<const char*> pointers{stops[0].c_str(), stops[1].c_str()};
     const std::string text = word(random() % 30);
     StopStrings filter(pointers);
-    std::string out;
+    size_t released = 0;
     for (size_t at = 0, size = 0; at < text.size(); at += size) {
       size = random() % 6;
-      filter.push(text.substr(at, size), [&](Text part) { out.append(part.data(), part.size()); });
+      released += filter.scan(text.substr(at, size));
     }
-    out.append(filter.held().begin(), filter.held().end());
-    REQUIRE(out == plain_cut(text, pointers));
-    REQUIRE(filter.found() == (out != text));
+    const std::string expected = plain_cut(text, pointers);
+    REQUIRE(filter.found() == (expected != text));
+    const auto may_start_stop = [&](size_t at) {
+      return stops[0].starts_with(text.substr(at)) || stops[1].starts_with(text.substr(at));
+    };
+    size_t settled = 0;
+    while (!may_start_stop(settled)) ++settled;
+    REQUIRE(released == (filter.found() ? expected.size() : settled));
   }
 }
 
 TEST_CASE("text is held back only while it may be the start of a stop string, and in whole characters") {
   const char* const stops[] = {"\n\né!"};
   StopStrings filter(stops);
-  std::string out;
-  const auto push = [&](Text part) {
-    filter.push(part, [&](Text released) { out.append(released.data(), released.size()).append("|"); });
-    return out;
-  };
-  CHECK(push("one\n") == "one|");
-  CHECK(push("\n") == "one|");
-  CHECK(push("è") == "one|\n\n|è|");  // è and é share their first byte
+  CHECK(filter.scan("one\n") == 3);
+  CHECK(filter.scan("\n") == 0);
+  CHECK(filter.scan("è") == 4);  // è and é share their first byte
+}
+
+TEST_CASE("a stop string may start in text that is scanned again, but not end there") {
+  const char* const stops[] = {"aa"};
+  StopStrings filter(stops);
+  CHECK(filter.rescan("baa") == 1);
+  CHECK_FALSE(filter.found());
+  CHECK(filter.scan("a") == 1);
+  CHECK(filter.found());
 }
 
 TEST_CASE("a stop string that is empty or starts inside a character is refused") {

@@ -1,0 +1,256 @@
+// runtime/random_walk_test.cpp: whatever a context has been through, it acts as a fresh one with the same tokens.
+#include <random>
+
+#include "host/session_testing.h"
+#include "runtime/fragile_model_testing.h"
+
+namespace nf {
+namespace {
+
+constexpr uint32_t kCapacity = 48;
+constexpr uint32_t kVocabulary = Recipe{}.vocabulary;
+
+struct Entry {
+  Token token;
+  int32_t origin;
+};
+
+// What a generation gives its caller.
+struct Outcome {
+  std::vector<Token> tokens;
+  std::string text;
+  nf_code code = NF_OK;
+  int32_t reason = NF_GOING;
+
+  nf_generation listen(nf_generation generation) {
+    generation.user = this;
+    generation.on_token = [](void* self, nf_token token) {
+      static_cast<Outcome*>(self)->tokens.push_back(token);
+      return 0;
+    };
+    generation.on_text = [](void* self, const char* part, size_t size) {
+      static_cast<Outcome*>(self)->text.append(part, size);
+      return 0;
+    };
+    return generation;
+  }
+};
+
+// How often the walk met each kind of event, as proof that it did.
+using Tally = std::map<std::string, int>;
+
+class Walk {
+ public:
+  Walk(const nf_model& model, int32_t mode, uint32_t seed, Tally& tally)
+      : model_(model),
+        mode_(mode),
+        random_(seed),
+        tally_(tally),
+        subject_(model, subject_options()),
+        neighbour_(model, context_options(mode, kCapacity, 1 + below(20))) {}
+
+  void act() {
+    constexpr void (Walk::*kActions[])() = {&Walk::evaluate, &Walk::evaluate, &Walk::append,   &Walk::rewind,
+                                            &Walk::save,     &Walk::restore,  &Walk::generate, &Walk::generate};
+    (this->*kActions[below(std::size(kActions))])();
+    polls_left_ = 0;
+    const Session expected = fresh();
+    REQUIRE(std::ranges::equal(subject_.sequence().tokens(), expected.sequence().tokens()));
+    REQUIRE((subject_.sequence().digest() == expected.sequence().digest()));
+    if (below(3) == 0) REQUIRE(logits_of(subject_) == logits_of(expected));
+  }
+
+ private:
+  uint32_t below(size_t limit) { return static_cast<uint32_t>(random_() % limit); }
+  nf_context* context() const { return subject_.handle(); }
+  void maybe_cancel() { polls_left_ = below(3) == 0 ? 1 + below(150) : 0; }
+
+  nf_context_options subject_options() {
+    nf_context_options options = context_options(mode_, kCapacity, 1 + below(20));
+    options.platform.poll = [](void* left) {
+      auto& polls = *static_cast<uint32_t*>(left);
+      return polls != 0 && --polls == 0 ? 1 : 0;
+    };
+    options.platform.user = &polls_left_;
+    return options;
+  }
+
+  Session fresh() const {
+    Session session(model_, context_options(mode_, kCapacity));
+    call_api(nf_limit_draft, session.handle(), 0U);
+    for (const Entry& entry : sequence_) call_api(nf_append, session.handle(), entry.token, entry.origin);
+    return session;
+  }
+
+  // Empty after a failure.
+  static std::vector<int32_t> logits_of(const Session& session) {
+    const int32_t* row = nullptr;
+    if (nf_logits(session.handle(), &row, nullptr) != NF_OK) return {};
+    return {row, row + kVocabulary};
+  }
+
+  // Whether a call took effect. It may fail only as it does in a fresh context, or by being cancelled.
+  bool took_effect(nf_code code, nf_code in_fresh_context) {
+    if (code != NF_CANCELLED) REQUIRE(code == in_fresh_context);
+    ++tally_[code == NF_CANCELLED ? "cancelled" : code == NF_OUT_OF_RANGE ? "out of range" : "other"];
+    return code == NF_OK;
+  }
+
+  void evaluate() {
+    std::vector<Token> tokens = random_tokens(1 + below(8), kOrdinaryTokens, below(1000));
+    if (below(6) == 0) tokens[below(tokens.size())] = kFailsInEmbedding + static_cast<Token>(below(3));
+    const auto origin = static_cast<int32_t>(below(2));
+    std::vector<int32_t> rows(size_t{below(tokens.size() + 1)} * kVocabulary);
+    std::vector<int32_t> expected = rows;
+    const auto run = [&](nf_context* in, std::vector<int32_t>& logits) {
+      return nf_evaluate(in, tokens.data(), tokens.size(), origin, logits.data(), logits.size(), nullptr);
+    };
+    maybe_cancel();
+    if (!took_effect(run(context(), rows), run(fresh().handle(), expected))) return;
+    REQUIRE(rows == expected);
+    for (const Token token : tokens) sequence_.push_back({token, origin});
+  }
+
+  void append() {
+    const Entry entry{static_cast<Token>(below(kOrdinaryTokens)), static_cast<int32_t>(below(2))};
+    const auto run = [&](nf_context* in) { return nf_append(in, entry.token, entry.origin, nullptr); };
+    maybe_cancel();
+    if (took_effect(run(context()), run(fresh().handle()))) sequence_.push_back(entry);
+  }
+
+  void rewind() {
+    sequence_.resize(below(sequence_.size() + 1));
+    call_api(nf_rewind, context(), static_cast<uint32_t>(sequence_.size()));
+  }
+
+  void save() {
+    const auto run = [](nf_context* in, std::string& state) {
+      size_t size = 0;
+      call_api(nf_save, in, nullptr, size_t{0}, &size);
+      state.resize(size);
+      return nf_save(in, state.data(), size, &size, nullptr);
+    };
+    std::string state;
+    std::string expected;
+    maybe_cancel();
+    if (!took_effect(run(context(), state), run(fresh().handle(), expected))) return;
+    REQUIRE((state == expected));
+    saved_ = {state, sequence_};
+  }
+
+  void restore() {
+    std::string state = saved_.first;
+    if (state.empty()) return;
+    const bool damaged = below(4) == 0;
+    if (damaged) state.back() ^= 1;
+    const uint32_t most = below(2) * below(kCapacity);
+    maybe_cancel();
+    if (!took_effect(nf_restore(context(), state.data(), state.size(), most, nullptr), damaged ? NF_MALFORMED : NF_OK))
+      return;
+    sequence_ = saved_.second;
+    if (most != 0 && most < sequence_.size()) sequence_.resize(most);
+    ++tally_["restored"];
+  }
+
+  // One whole call in a fresh context is the oracle for calls or steps that are cancelled and taken up again.
+  void generate() {
+    if (sequence_.size() == kCapacity) return;
+    // A new prompt token parts this reply's text from the last one's.
+    sequence_.push_back({static_cast<Token>(below(kOrdinaryTokens)), NF_PROMPT});
+    call_api(nf_append, context(), sequence_.back().token, NF_PROMPT);
+    nf_generation generation{};
+    generation.max_tokens = 1 + below(16);
+    generation.sampling.temperature = below(4) == 0 ? 0 : 100 * NF_MILLION;
+    generation.sampling.seed = random_();
+    const Outcome unstopped = whole_call(generation);
+    const std::string stop = stop_string_from(unstopped.text);
+    const char* const stops[] = {stop.c_str()};
+    generation.stop_strings = stops;
+    generation.stop_string_count = stop.empty() ? 0 : 1;
+    const Token stop_token = unstopped.tokens.empty() ? 0 : unstopped.tokens[below(unstopped.tokens.size())];
+    generation.stop_tokens = &stop_token;
+    generation.stop_token_count = below(5) == 0 ? 1 : 0;
+
+    const Outcome expected = whole_call(generation);
+    const Outcome outcome = interrupted_calls(generation);
+    REQUIRE(outcome.tokens == expected.tokens);
+    REQUIRE(outcome.text == expected.text);
+    REQUIRE(outcome.code == expected.code);
+    REQUIRE(outcome.reason == expected.reason);
+    for (const Token token : outcome.tokens) sequence_.push_back({token, NF_GENERATED});
+    ++tally_["reason " + std::to_string(outcome.reason)];
+  }
+
+  // Empty, a part of the text, or a near miss.
+  std::string stop_string_from(const std::string& text) {
+    const std::string part = text.substr(below(text.size() + 1), 1 + below(6));
+    if (part.empty() || (part[0] & 0xC0) == 0x80 || part.find('\0') != std::string::npos) return {};
+    return below(3) == 0 ? part + "!" : part;
+  }
+
+  Outcome whole_call(const nf_generation& generation) const {
+    Outcome outcome;
+    const nf_generation heard = outcome.listen(generation);
+    outcome.code = nf_generate(fresh().handle(), &heard, &outcome.reason, nullptr);
+    return outcome;
+  }
+
+  Outcome interrupted_calls(const nf_generation& generation) {
+    Outcome outcome;
+    call_api(nf_limit_draft, context(), below(8));
+    do {
+      nf_generation rest = outcome.listen(generation);
+      rest.max_tokens -= static_cast<uint32_t>(outcome.tokens.size());
+      polls_left_ = below(4) == 0 ? 0 : 1 + below(300);
+      outcome.code = below(2) == 0 ? nf_generate(context(), &rest, &outcome.reason, nullptr)
+                                   : step_beside_neighbour(rest, outcome.reason);
+      if (outcome.code == NF_CANCELLED) ++tally_["generation cancelled"];
+    } while (outcome.code == NF_CANCELLED);
+    return outcome;
+  }
+
+  // The neighbour may meet a range error of its own.
+  nf_code step_beside_neighbour(const nf_generation& generation, int32_t& reason) {
+    call_api(nf_rewind, neighbour_.handle(), 0U);
+    for (const Token token : random_tokens(1 + below(12), kVocabulary, below(1000)))
+      call_api(nf_append, neighbour_.handle(), token, NF_PROMPT);
+    call_api(nf_start, neighbour_.handle(), nullptr);
+    call_api(nf_start, context(), &generation);
+    nf_context* const both[] = {neighbour_.handle(), context()};
+    nf_code code = NF_OK;
+    for (reason = NF_GOING; code == NF_OK && reason == NF_GOING; code = nf_outcome(context(), &reason, nullptr)) {
+      if (nf_step(both, 2, nullptr) == NF_CANCELLED) ++tally_["step cancelled"];
+    }
+    return code;
+  }
+
+  const nf_model& model_;
+  int32_t mode_;
+  std::mt19937 random_;
+  Tally& tally_;
+  uint32_t polls_left_ = 0;  // until one cancels; 0 for never
+  Session subject_;
+  Session neighbour_;
+  std::vector<Entry> sequence_;  // what the subject should hold
+  std::pair<std::string, std::vector<Entry>> saved_;
+};
+
+TEST_CASE("a random walk over the C API gives a fresh context's logits, states, text and stop reasons") {
+  const ModelOnDisk disk(fragile_model());
+  const LoadedModel model(disk.path());
+  Tally tally;
+  for (uint32_t seed = 0; seed < 12; ++seed) {
+    Walk walk(model.handle(), static_cast<int32_t>(seed % 3), seed, tally);
+    for (int action = 0; action < 100; ++action) {
+      INFO("seed ", seed, ", action ", action);
+      walk.act();
+    }
+  }
+  std::vector<std::string> events{"cancelled", "out of range", "restored", "generation cancelled", "step cancelled"};
+  for (const int32_t reason : {NF_GOING, NF_STOP_EOS, NF_STOP_LENGTH, NF_STOP_STRING, NF_STOP_CONTEXT_FULL})
+    events.push_back("reason " + std::to_string(reason));
+  for (const std::string& event : events) CHECK_MESSAGE(tally[event] != 0, event);
+}
+
+}  // namespace
+}  // namespace nf
