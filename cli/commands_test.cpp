@@ -2,6 +2,7 @@
 #ifndef _WIN32
 #include "cli/program_testing.h"
 #include "host/json_writer.h"
+#include "tokenizer/tokenizer_testing.h"
 
 namespace nf {
 namespace {
@@ -214,6 +215,21 @@ TEST_CASE("stories260K tells its published story") {
   if (path.empty()) return;
   CHECK(Shell().done("nofloat run -p '' -n 32 -m '" + std::filesystem::absolute(path).string() + "'").out ==
         " Once upon a time, there was a little girl named Lily. She loved to play outside in the park. One\n");
+}
+
+TEST_CASE("--override-kv names the splitting rule that a file lacks, and no other key") {
+  const Shell shell;
+  const auto save = [&](const std::string& name, const char* rule) {
+    const std::string file = MadeUpVocabulary::bpe(rule).file();
+    shell.write(name, {file.begin(), file.end()});
+  };
+  save("bare.gguf", "");
+  save("named.gguf", "llama3");
+  const std::string tokenize = "nofloat tokenize -p 4444 --json -m ";
+  CHECK(holds(shell(tokenize + "bare.gguf").err, "--override-kv"));
+  CHECK(shell.done(tokenize + "bare.gguf --override-kv tokenizer.ggml.pre=str:llama3").ids() ==
+        shell.done(tokenize + "named.gguf").ids());
+  CHECK(holds(shell(tokenize + "named.gguf --override-kv general.name=str:x").err, "takes only"));
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ Diff diff_live(const Arguments& arguments, Engine& engine, const Runner& tested,
   std::optional<LoadedModel> other;
   if (arguments.has(kReference)) {
     const std::string path = arguments.required(kReference);
-    check(other.emplace(path, nf_model_options{0, platform_of(engine.pool())}).handle().weights_status, path);
+    check(other.emplace(path, engine.model_options()).handle().weights_status, path);
     check_tokens(tokens, other->handle().vocabulary());
     options.weight_rounding = weight_rounding(engine.files().parts(), other->files().parts());
   }

@@ -47,7 +47,15 @@ Settings::Settings(const Arguments& arguments, Mode default_mode)
       pool_(threads_) {
   if (const auto name = arguments.text(kKernel)) check(find_kernels(*name, detect_cpu(), kernels_));
   if (arguments.has(kContextSize)) capacity_ = arguments.integer(kContextSize, 0U, 0U, Config::kMaxContext);
+  if (const auto given = arguments.text(kOverrideKey)) {
+    constexpr std::string_view kKey = "tokenizer.ggml.pre=str:";
+    if (!given->starts_with(kKey) || *given == kKey)
+      throw Error("--override-kv takes only tokenizer.ggml.pre=str:NAME, not \"" + printable(*given) + "\"");
+    pre_tokenizer_ = lower_case(given->substr(kKey.size()));
+  }
 }
+
+nf_model_options Settings::model_options(uint32_t skip) { return {skip, platform_of(pool_), pre_tokenizer_.c_str()}; }
 
 nf_context_options Settings::context_options(const nf_model& model, uint64_t wanted, uint64_t longest_input) {
   const uint32_t limit = model.weights.config.context_length;
@@ -60,7 +68,7 @@ nf_context_options Settings::context_options(const nf_model& model, uint64_t wan
 }
 
 Engine::Engine(const Arguments& arguments, Mode default_mode)
-    : Settings(arguments, default_mode), model_(model_path(arguments, pool()), {0, platform_of(pool())}) {
+    : Settings(arguments, default_mode), model_(model_path(arguments, pool()), model_options()) {
   arguments.check_outputs(files().paths());
   check(model().weights_status, files().paths()[0]);
 }

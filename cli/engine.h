@@ -12,6 +12,8 @@ inline constexpr Flag kModel{"-m", "--model", "FILE", "a GGUF file"};
 inline constexpr Flag kRepository{"-hf", "--hf-repo", "OWNER/NAME",
                                   "a Hugging Face repository, fetched once and converted to Q8_0"};
 inline constexpr Flag kRepositoryFile{"-hff", "--hf-file", "FILE", "a GGUF file in that repository, to take instead"};
+inline constexpr Flag kOverrideKey{"", "--override-kv", "KEY=str:TEXT",
+                                   "only tokenizer.ggml.pre=str:NAME, for a file that lacks its splitting rule"};
 inline constexpr Flag kMode{"", "--mode", "MODE", "lossless (the default), w8a8 or hybrid"};
 inline constexpr Flag kKernel{"", "--kernel", "NAME", "portable, avx2, ... (default: the fastest that this CPU runs)"};
 inline constexpr Flag kThreads{"-t", "--threads", "N", "threads; 0 or -1 is one for each core (the default)"};
@@ -20,7 +22,7 @@ inline constexpr Flag kContextSize{"-c", "--ctx-size", "N",
                                    "tokens of context; 0 is the model's limit (default: what the job needs)"};
 inline constexpr Flag kJson{"", "--json", "", "print one JSON object"};
 
-inline FlagGroup model_flags() { return {"Model", {kModel, kRepository, kRepositoryFile}}; }
+inline FlagGroup model_flags() { return {"Model", {kModel, kRepository, kRepositoryFile, kOverrideKey}}; }
 // A command may word two of them in its own way.
 inline FlagGroup engine_flags(const Flag& mode = kMode, const Flag& context_size = kContextSize) {
   return {"Engine (only the mode changes a result)", {mode, kKernel, kThreads, kBatch, context_size}};
@@ -41,11 +43,13 @@ class Settings {
   uint32_t threads() const { return threads_; }
   std::optional<uint32_t> given_capacity() const { return capacity_; }
   ThreadPool& pool() { return pool_; }
+  nf_model_options model_options(uint32_t skip = 0);
   // For a job that would fill `wanted` tokens, and hands over at most `longest_input` of them at once.
   nf_context_options context_options(const nf_model& model, uint64_t wanted, uint64_t longest_input);
 
  private:
   Mode mode_;
+  std::string pre_tokenizer_;         // empty for the file's own
   const Kernels* kernels_ = nullptr;  // the fastest
   uint32_t batch_;
   std::optional<uint32_t> capacity_;

@@ -197,7 +197,7 @@ GateResult gate_distribution(const Arguments& arguments) {
   const nf_model& model = engine.model();
   std::optional<LoadedModel> other;
   if (arguments.has(kReference)) {
-    other.emplace(arguments.required(kReference), nf_model_options{0, platform_of(engine.pool())});
+    other.emplace(arguments.required(kReference), engine.model_options());
     check(other->handle().weights_status, other->files().paths()[0]);
     check_same_vocabulary(other->handle(), model);
   }

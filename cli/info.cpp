@@ -169,7 +169,7 @@ int run(const Arguments& arguments) {
   // Tries each half alone if the two do not load together.
   const auto load = [&](uint32_t skip, std::string& failure) -> std::unique_ptr<LoadedModel> {
     try {
-      return std::make_unique<LoadedModel>(path, nf_model_options{skip, platform_of(settings.pool())});
+      return std::make_unique<LoadedModel>(path, settings.model_options(skip));
     } catch (const ApiError& error) {
       failure = error.error().message;
       return nullptr;

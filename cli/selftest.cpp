@@ -1,9 +1,10 @@
 // cli/selftest.cpp: nofloat selftest.
+#include "runtime/selftest.h"
+
 #include "cli/commands.h"
 #include "cli/engine.h"
 #include "cli/terminal.h"
 #include "host/files.h"
-#include "runtime/selftest.h"
 
 namespace nf::cli {
 namespace {

@@ -24,8 +24,8 @@ int run(const Arguments& arguments) {
   }
   if (!decodes && arguments.has(kNoBos)) input.flags |= NF_NO_BOS;
 
-  ThreadPool pool(thread_count(arguments));
-  const LoadedModel model(model_path(arguments, pool), {NF_SKIP_WEIGHTS, platform_of(pool)});
+  Settings settings(arguments);
+  const LoadedModel model(model_path(arguments, settings.pool()), settings.model_options(NF_SKIP_WEIGHTS));
   std::vector<Token> ids = input.tokens(model.handle());
   const Tokenizer& tokenizer = model.handle().tokenizer;
   if (arguments.has(kAddEos) && tokenizer.adds_eos()) ids.push_back(tokenizer.eos());

@@ -133,7 +133,9 @@ def seed_flags(case: Case) -> list[str]:
     if case.architecture == "deepseek2":
         flags += f"--latent {case.narrow} --query-rank {case.narrow} --rotated-size {case.head_size // 2} "
         flags += f"--value-size {2 * case.head_size} --shared-experts 2 "
-    return (flags + case.flags).split()
+    # A case's own flags replace these.
+    given = {name: values for name, *values in map(str.split, (flags + case.flags).split("--")[1:])}
+    return [word for name, values in given.items() for word in (f"--{name}", *values)]
 
 
 def configuration(case: Case) -> transformers.PreTrainedConfig:

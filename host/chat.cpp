@@ -27,12 +27,11 @@ std::vector<Token> Chat::tokens(Span<const ChatMessage> messages, bool after_rep
 }
 
 void Chat::prompt(nf_context* context, Span<const ChatMessage> messages) const {
-  const Context& sequence = context->sequence;
+  Context& sequence = context->sequence;
   const std::vector<Token> turn = tokens(messages, sequence.size() != 0);
-  if (sequence.size() != 0 && model_.ends_generation(sequence.tokens().back())) {
-    call_api(nf_rewind, context, sequence.size() - 1);
-  }
-  call_api(nf_evaluate, context, turn.data(), turn.size(), NF_PROMPT, nullptr, size_t{0});
+  const bool ended = sequence.size() != 0 && model_.ends_generation(sequence.tokens().back());
+  const auto evaluate = [&] { return ended ? sequence.replace_last(turn) : sequence.evaluate(turn, Origin::kPrompt); };
+  if (nf_error error; change(context, &error, evaluate) != NF_OK) throw ApiError(error);
 }
 
 }  // namespace nf

@@ -16,7 +16,7 @@ class Chat {
   // The messages, and then the opening of the assistant's turn.
   std::vector<Token> tokens(Span<const ChatMessage> messages, bool after_reply = false) const;
   // Evaluates them. A sequence that is not empty is taken to end with a reply, which is first closed in the format's
-  // own way: so the model's end token goes, even if the evaluation then fails.
+  // own way: so the model's end token goes. After a failure the sequence is as it was.
   void prompt(nf_context* context, Span<const ChatMessage> messages) const;
 
  private:

@@ -53,6 +53,45 @@ TEST_CASE("messages are read in their usual spellings, and anything else is name
   CHECK_ERROR("\"tool_calls\"", read(R"([{"role": "assistant", "content": "", "tool_calls": [{}]}])"));
 }
 
+TEST_CASE("a message that fails leaves the reply's end token, the digest and the logits as they were") {
+  const ModelOnDisk disk(seeded_chat_file());
+  const LoadedModel model(disk.path());
+  int polls_left = 0;
+  nf_context_options options = context_options(NF_HYBRID);
+  options.platform = {nullptr, nullptr, 0, [](void* left) { return --*static_cast<int*>(left) == 0 ? 1 : 0; },
+                      &polls_left};
+  const Session session(model.handle(), options);
+  REQUIRE(say(session.handle(), "a") == NF_OK);
+  for (const Token token : chat_tokens("b]")) call_api(nf_append, session.handle(), token, NF_GENERATED);
+  const auto snapshot = [&] {
+    const int32_t* row = nullptr;
+    call_api(nf_logits, session.handle(), &row);
+    return std::pair(session.save(), std::vector(row, row + model.handle().vocabulary()));
+  };
+  const auto before = snapshot();
+  CHECK(say(session.handle(), std::string(200, 'x')) == NF_CONTEXT_FULL);
+  CHECK((snapshot() == before));
+  for (const int polls : {1, 10, 40}) {
+    polls_left = polls;
+    CHECK(say(session.handle(), "hello") == NF_CANCELLED);
+    CHECK((snapshot() == before));
+  }
+}
+
+TEST_CASE("a prompt that is given in parts has the text of the whole, with no space added between them") {
+  const ModelOnDisk disk;
+  const LoadedModel model(disk.path());
+  const auto text_after = [&](std::initializer_list<std::string_view> parts) {
+    const Session session(model.handle(), context_options(NF_LOSSLESS));
+    for (const std::string_view part : parts) call_api(nf_prompt, session.handle(), part.data(), part.size(), 0U);
+    return detokenize(model.handle(), session.sequence().tokens(), NF_NO_BOS | NF_SPECIAL);
+  };
+  CHECK(text_after({"once upon", " a time"}) == "<s> once upon a time");
+  CHECK(text_after({"", "once up", "on a time"}) == "<s> once upon a time");
+  CHECK(detokenize(model.handle(), tokenize(model.handle(), "a", NF_NO_BOS), NF_CONTINUE) == " a");
+  CHECK(detokenize(model.handle(), tokenize(model.handle(), "a", NF_CONTINUE), NF_CONTINUE) == "a");
+}
+
 TEST_CASE("nf_save states its size, and nf_restore refuses a model that differs in one bit") {
   FileBytes file = seeded_file({});
   const ModelOnDisk disk(file);

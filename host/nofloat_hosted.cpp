@@ -93,8 +93,11 @@ nf_code nf_prompt(nf_context* context, const char* text, size_t size, uint32_t f
   return guard(error, [&]() -> Status {
     NF_TRY(check_handle(context));
     NF_TRY(require(text != nullptr || size == 0, "text"));
-    const uint32_t continuing = context->sequence.size() != 0 ? NF_NO_BOS : 0;
-    const std::vector<Token> tokens = tokenize(*context->model, {text, size}, flags | continuing);
+    const nf_model& model = *context->model;
+    if (const Span<const Token> earlier = context->sequence.tokens(); !earlier.empty() && model.tokenizer_status.ok()) {
+      flags |= model.tokenizer.adds_space_after(earlier.back()) ? NF_NO_BOS : NF_CONTINUE;
+    }
+    const std::vector<Token> tokens = tokenize(model, {text, size}, flags);
     call_api(nf_evaluate, context, tokens.data(), tokens.size(), NF_PROMPT, nullptr, size_t{0});
     return {};
   });

@@ -36,7 +36,6 @@ constexpr char kPathSeparator = ';';
 constexpr const char* kDefaultPath = "";
 constexpr const char* kProgramEnding = ".exe";
 constexpr int kMayRun = F_OK;
-constexpr bool kLocksFolders = false;
 
 HANDLE handle_of(int descriptor) { return reinterpret_cast<HANDLE>(_get_osfhandle(descriptor)); }
 
@@ -83,7 +82,6 @@ constexpr char kPathSeparator = ':';
 constexpr const char* kDefaultPath = "/bin:/usr/bin";
 constexpr const char* kProgramEnding = "";
 constexpr int kMayRun = X_OK;
-constexpr bool kLocksFolders = true;
 
 bool open_pipe(int (&ends)[2]) {
   return pipe(ends) == 0 && fcntl(ends[0], F_SETFD, FD_CLOEXEC) == 0 && fcntl(ends[1], F_SETFD, FD_CLOEXEC) == 0;
@@ -181,18 +179,13 @@ int run_program(const std::vector<std::string>& command, std::string_view input,
 }
 
 FileLock::FileLock(const std::string& path) {
-  std::error_code absent;
-  const bool is_folder = std::filesystem::is_directory(path, absent);
-  if (is_folder && !kLocksFolders) return;
-  descriptor_ = open(path.c_str(), (is_folder ? O_RDONLY : O_RDWR | O_CREAT) | kPrivate, 0666);
+  descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | kPrivate, 0666);
   if (descriptor_ < 0) fail_on_file("write", path);
   if (lock(descriptor_)) return;
   close(descriptor_);
   fail_on_file("lock", path);
 }
 
-FileLock::~FileLock() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
+FileLock::~FileLock() { close(descriptor_); }
 
 }  // namespace nf

@@ -15,7 +15,6 @@ int run_program(const std::vector<std::string>& command, std::string_view input,
                 const std::function<void(std::string_view)>& take_output);
 
 // Waits until no other process holds the lock of this file, which it creates. The system frees it if the process dies.
-// The path may also be a folder, except that Windows then locks nothing.
 class FileLock {
  public:
   explicit FileLock(const std::string& path);

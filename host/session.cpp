@@ -64,7 +64,7 @@ std::vector<Token> tokenize(const nf_model& model, std::string_view text, uint32
   Token bos = kNoToken;
   size_t count = 0;
   call_api(nf_tokenize, &model, "", size_t{0}, flags, nullptr, size_t{0}, &bos, size_t{1}, &count);  // only checks
-  return tokenize(model.tokenizer, text, {(flags & NF_NO_BOS) == 0, (flags & NF_SPECIAL) != 0, model.poll}, most);
+  return tokenize(model.tokenizer, text, model.encode_options(flags), most);
 }
 
 std::string detokenize(const nf_model& model, Span<const Token> tokens, uint32_t flags) {

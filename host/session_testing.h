@@ -17,11 +17,11 @@ inline FileBytes with_text(FileBytes file, std::string_view key, std::string_vie
   return file;
 }
 
-// The file with two more entries, whose 64 bytes keep the tensors aligned.
+// The file with two more entries, whose 96 bytes keep the tensors aligned.
 inline FileBytes with_eos(FileBytes file, Token eos) {
   constexpr size_t kEntryCountAt = 16;
   constexpr size_t kEntriesAt = 24;
-  for (const std::string_view key : {"tokenizer.ggml.eos_token_id", "x.pad"}) {
+  for (const std::string_view key : {"tokenizer.ggml.eos_token_id", "general.padding_to_align_tensor_bytes"}) {
     FileBytes entry(key.size() + 16);
     store_le<uint64_t>(entry.data(), key.size());
     std::copy(key.begin(), key.end(), &entry[8]);

@@ -26,6 +26,12 @@ Status Context::plan(const Model& model, const ContextOptions& options, Arena& a
             .a = options.capacity,
             .b = config.context_length};
   }
+  if (config.unapplied_window != 0 && options.capacity > config.unapplied_window) {
+    return {.code = Code::kBadArgument,
+            .what = "a context of {a} tokens is too long: this model's sliding window of {b} is not supported",
+            .a = options.capacity,
+            .b = config.unapplied_window};
+  }
   if (options.batch == 0) return {Code::kBadArgument, "a batch must hold at least one token"};
   if (options.executor.workers > kMaxWorkers)
     return {.code = Code::kBadArgument, .what = "there may be {a} threads at most", .a = kMaxWorkers};
@@ -74,6 +80,20 @@ Status Context::evaluate(Span<const Token> tokens, Origin origin, Span<int32_t> 
   NF_TRY(run(first_output, end, logits));
   size_ = end;
   return {};
+}
+
+Status Context::replace_last(Span<const Token> tokens) {
+  const uint32_t last = size_ - 1;
+  const Token token = tokens_[last];
+  const Origin origin = origins_[last];
+  const Digest link = digest();
+  NF_TRY(rewind(last));
+  const Status status = evaluate(tokens, Origin::kPrompt);
+  if (status.ok()) return status;
+  tokens_[last] = token;
+  origins_[last] = origin;
+  digests_[++size_] = link;
+  return status;
 }
 
 Status Context::append(Token token, Origin origin) {

@@ -38,6 +38,8 @@ class Context {
   // Adds the tokens and runs them. `logits` holds a whole number of rows, perhaps none, and receives those of the last
   // positions, in Q20.
   Status evaluate(Span<const Token> tokens, Origin origin, Span<int32_t> logits = {});
+  // Evaluates prompt tokens in place of the last token.
+  Status replace_last(Span<const Token> tokens);
   // Adds a token to the sequence and the digest, but runs it only when something needs it, as the last of a reply
   // often never is.
   Status append(Token token, Origin origin);

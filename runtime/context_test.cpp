@@ -185,5 +185,11 @@ TEST_CASE("the size of a context beyond 32 bits is stated, not wrapped") {
   CHECK(measured.needed() > uint64_t{Config::kMaxContext} * 2 * 2 * 2 * 16 * 4);  // the cache's codes alone
 }
 
+TEST_CASE("a context may not outgrow a sliding window that its family does not apply") {
+  const TestModel model(Recipe{.context_length = 16, .window = 16});
+  CHECK(TestContext(model, {.capacity = 16}).size() == 0);
+  CHECK_ERROR("sliding window of 16", TestContext(model, {.capacity = 17}));
+}
+
 }  // namespace
 }  // namespace nf

@@ -33,6 +33,17 @@ Status require(bool given, const char* argument) {
   return given ? Status{} : Status{Code::kBadArgument, "the argument `{name}` is NULL", argument};
 }
 
+Status hold(Span<nf_context* const> contexts, size_t& held) {
+  NF_TRY(require(contexts.data() != nullptr || contexts.empty(), "contexts"));
+  for (; held < contexts.size(); ++held) {
+    NF_TRY(check_handle(contexts[held]));
+    if (contexts[held]->busy)
+      return {Code::kBadArgument, "the context is in the middle of another call, or is listed twice"};
+    contexts[held]->busy = true;
+  }
+  return {};
+}
+
 nf_code report(const Status& status, nf_error* error) {
   static_assert(NF_BAD_ARGUMENT == static_cast<int>(Code::kBadArgument) &&
                 NF_CANCELLED == static_cast<int>(Code::kCancelled));
@@ -66,9 +77,10 @@ Status nf_model::plan(nf::Span<const nf::gguf::File> parts, const nf_model_optio
     weights_status = {};
     NF_TRY(weights.plan(parts, arena, poll));
   }
-  tokenizer_status = options.skip == NF_SKIP_TOKENIZER
-                         ? Status{Code::kBadArgument, "the model was opened without its tokenizer"}
-                         : tokenizer.plan(parts[0], arena, poll);
+  tokenizer_status =
+      options.skip == NF_SKIP_TOKENIZER
+          ? Status{Code::kBadArgument, "the model was opened without its tokenizer"}
+          : tokenizer.plan(parts[0], arena, poll, options.pre_tokenizer != nullptr ? options.pre_tokenizer : "");
   if (tokenizer_status.code == Code::kCancelled) return tokenizer_status;
   return weights_status.ok() ? Status{} : tokenizer_status;
 }
@@ -97,6 +109,12 @@ Status nf_model::finish(nf::Span<const nf::gguf::File> parts) {
 bool nf_model::ends_generation(nf::Token token) const {
   if (tokenizer_status.ok()) return tokenizer.ends_generation(token);
   return token == declared_ends[0] || token == declared_ends[1] || token == declared_ends[2];
+}
+
+nf::EncodeOptions nf_model::encode_options(uint32_t flags) const {
+  nf::EncodeOptions options{(flags & NF_NO_BOS) == 0, (flags & NF_SPECIAL) != 0, poll};
+  options.continues = (flags & NF_CONTINUE) != 0;
+  return options;
 }
 
 Status nf_context::plan(const nf_model& opened, const nf_context_options& options, nf::Arena& arena) {

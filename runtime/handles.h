@@ -17,6 +17,7 @@ struct nf_model {
 
   uint32_t vocabulary() const { return weights_status.ok() ? weights.config.vocabulary : tokenizer.size(); }
   bool ends_generation(nf::Token token) const;
+  nf::EncodeOptions encode_options(uint32_t flags) const;  // those of nf_tokenize
 
   uint32_t tag = 0;       // kOpen once it may be used
   void* owner = nullptr;  // set by the hosted helper that made it
@@ -56,6 +57,24 @@ Status check_handle(const nf_context* context);
 Status require(bool given, const char* argument);
 // Fills `error`, if there is one of each, and returns the status's code.
 nf_code report(const Status& status, nf_error* error);
+
+// Marks the contexts as busy, and counts those that it has marked.
+Status hold(Span<nf_context* const> contexts, size_t& held);
+
+// For a call that may change the contexts, and so may not be made from inside another.
+template <class Body>
+nf_code change(Span<nf_context* const> contexts, nf_error* error, Body body) {
+  size_t held = 0;
+  Status status = hold(contexts, held);
+  if (status.ok()) status = body();
+  for (nf_context* context : contexts.first(held)) context->busy = false;
+  return report(status, error);
+}
+
+template <class Body>
+nf_code change(nf_context* context, nf_error* error, Body body) {
+  return change({&context, 1}, error, body);
+}
 
 template <class Options>
 Options or_defaults(const Options* options) {

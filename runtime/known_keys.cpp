@@ -11,7 +11,7 @@ namespace {
 
 // Whole keys. The tokenizer checks its own. Converters of early 2024 gave every model a parallel residual.
 constexpr Text kHarmless =
-    "general.,split.,tokenizer.,quantize.,imatrix.,training.,mradermacher.,x.pad,"
+    "general.,split.,tokenizer.,quantize.,imatrix.,training.,mradermacher.,"
     "llama.use_parallel_residual,qwen2.use_parallel_residual";
 
 // The rest follow the architecture's name. An epsilon that was not read is for a kind of norm that the model lacks.

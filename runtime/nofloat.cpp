@@ -16,36 +16,9 @@ struct Placed : Handle {
   static void operator delete(void* /*object*/, void* /*place*/) {}
 };
 
-// Counts the contexts that it marks as busy.
-Status hold(Span<nf_context* const> contexts, size_t& held) {
-  NF_TRY(require(contexts.data() != nullptr || contexts.empty(), "contexts"));
-  for (; held < contexts.size(); ++held) {
-    NF_TRY(check_handle(contexts[held]));
-    if (contexts[held]->busy)
-      return {Code::kBadArgument, "the context is in the middle of another call, or is listed twice"};
-    contexts[held]->busy = true;
-  }
-  return {};
-}
-
 template <class Body>
 nf_code call(nf_error* error, Body body) {
   return report(body(), error);
-}
-
-// For a call that may change the contexts, and so may not be made from inside another.
-template <class Body>
-nf_code change(Span<nf_context* const> contexts, nf_error* error, Body body) {
-  size_t held = 0;
-  Status status = hold(contexts, held);
-  if (status.ok()) status = body();
-  for (nf_context* context : contexts.first(held)) context->busy = false;
-  return report(status, error);
-}
-
-template <class Body>
-nf_code change(nf_context* context, nf_error* error, Body body) {
-  return change({&context, 1}, error, body);
 }
 
 // These two run plan(handle, arena), to measure and to carve.
@@ -98,7 +71,8 @@ auto context_plan(const nf_model* model, const nf_context_options* options) {
 
 Status check_text_call(const nf_model* model, uint32_t flags) {
   NF_TRY(check_handle(model));
-  if (flags > (NF_NO_BOS | NF_SPECIAL)) return {Code::kBadArgument, "`flags` may hold only NF_NO_BOS and NF_SPECIAL"};
+  if (flags > (NF_NO_BOS | NF_SPECIAL | NF_CONTINUE))
+    return {Code::kBadArgument, "`flags` may hold only NF_NO_BOS, NF_SPECIAL and NF_CONTINUE"};
   return model->tokenizer_status;
 }
 
@@ -166,7 +140,7 @@ nf_code nf_tokenize(const nf_model* model, const char* text, size_t text_size, u
     NF_TRY(require(scratch != nullptr || scratch_size == 0, "scratch"));
     NF_TRY(require(tokens != nullptr || capacity == 0, "tokens"));
     NF_TRY(require(count != nullptr, "count"));
-    const EncodeOptions options{(flags & NF_NO_BOS) == 0, (flags & NF_SPECIAL) != 0, model->poll};
+    const EncodeOptions options = model->encode_options(flags);
     const Status status = model->tokenizer.encode(
         {text, text_size}, options, {static_cast<uint8_t*>(scratch), scratch_size}, {tokens, capacity}, *count);
     if (status.code != Code::kContextFull) return status;
@@ -184,7 +158,8 @@ nf_code nf_detokenize(const nf_model* model, const nf_token* tokens, size_t coun
     NF_TRY(require(tokens != nullptr || count == 0, "tokens"));
     NF_TRY(require(text != nullptr || capacity == 0, "text"));
     NF_TRY(require(size != nullptr, "size"));
-    const DecodeOptions options{.show_special = (flags & NF_SPECIAL) != 0, .whole_text = (flags & NF_NO_BOS) == 0};
+    const DecodeOptions options{.show_special = (flags & NF_SPECIAL) != 0,
+                                .whole_text = (flags & (NF_NO_BOS | NF_CONTINUE)) == 0};
     return model->tokenizer.decode({tokens, count}, options, {text, capacity}, *size);
   });
 }

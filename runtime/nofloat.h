@@ -78,8 +78,9 @@ typedef struct nf_platform {
 enum { NF_SKIP_WEIGHTS = 1, NF_SKIP_TOKENIZER = 2 };
 
 typedef struct nf_model_options {
-  uint32_t skip;        /* a half that is not needed costs no time or memory */
-  nf_platform platform; /* for opening; its poll also serves nf_tokenize */
+  uint32_t skip;             /* a half that is not needed costs no time or memory */
+  nf_platform platform;      /* for opening; its poll also serves nf_tokenize */
+  const char* pre_tokenizer; /* if not NULL, it stands in for the file's tokenizer.ggml.pre */
 } nf_model_options;
 
 /* `file` is a whole GGUF file. It is read in place, and must outlive the model. A file with no tensors opens, and so
@@ -103,8 +104,9 @@ nf_code nf_model_describe(const nf_model* model, nf_model_info* info, nf_error* 
 /* ---- Text ---- */
 
 enum {
-  NF_NO_BOS = 1, /* the text goes on from earlier text: no BOS or EOS is added, and no leading space is dropped */
-  NF_SPECIAL = 2 /* control tokens are read from their text, and written as it */
+  NF_NO_BOS = 1,  /* no BOS is added; in decoding, no leading space is dropped */
+  NF_SPECIAL = 2, /* control tokens are read from their text, and written as it */
+  NF_CONTINUE = 4 /* the text goes on from earlier text: as NF_NO_BOS, and SentencePiece adds no leading space */
 };
 
 /* Enough scratch for any text whose longest word has this many bytes, and so for any text of this size. */
@@ -191,12 +193,14 @@ nf_code nf_sample(nf_context* context, const nf_sampling* sampling, nf_token* to
 typedef struct nf_generation {
   uint32_t max_tokens; /* 0 for no limit */
   nf_sampling sampling;
-  const char* const* stop_strings; /* terminated UTF-8; the text ends before the first one to be completed */
+  /* Terminated UTF-8. The text ends before the first one to be completed. One may spell a control token. */
+  const char* const* stop_strings;
   size_t stop_string_count;
   const nf_token* stop_tokens; /* these end generation as the model's own end tokens do */
   size_t stop_token_count;
   /* Either may be NULL, and a result other than 0 stops. Text comes in whole characters, and is held back while it may
-   * be the start of a stop string. A callback may describe the context, but not change it. */
+   * be the start of a stop string. Control tokens have no text. A callback may describe the context, but not change it.
+   */
   int (*on_token)(void* user, nf_token token);
   int (*on_text)(void* user, const char* text, size_t size);
   void* user;
@@ -205,7 +209,7 @@ typedef struct nf_generation {
 enum { NF_GOING = -1, NF_STOP_EOS, NF_STOP_LENGTH, NF_STOP_STRING, NF_STOP_CONTEXT_FULL, NF_STOP_CALLER };
 
 /* Continues the sequence. Every token that it picks is added, the one that stops it included, and those before a
- * failure stay. `stop_reason` may be NULL. */
+ * failure stay. If it was cut off, the next call goes on with its text. `stop_reason` may be NULL. */
 nf_code nf_generate(nf_context* context, const nf_generation* generation, int32_t* stop_reason, nf_error* error);
 
 /* Generation guesses ahead from the text so far, and checks a draft of several tokens in one pass. That changes no bit.
@@ -264,7 +268,7 @@ nf_code nf_model_load(const char* path, const nf_model_options* options, uint32_
                       nf_error* error);
 nf_code nf_context_create(const nf_model* model, const nf_context_options* options, uint32_t threads,
                           nf_context** context, nf_error* error);
-/* Tokenizes the text and evaluates it as a prompt. Only the start of a sequence gets a BOS. */
+/* Tokenizes the text and evaluates it as a prompt. After earlier tokens, it goes on from their text. */
 nf_code nf_prompt(nf_context* context, const char* text, size_t size, uint32_t flags, nf_error* error);
 
 enum { NF_ROLE_SYSTEM, NF_ROLE_USER, NF_ROLE_ASSISTANT };
@@ -275,7 +279,8 @@ typedef struct nf_message {
 } nf_message;
 
 /* Evaluates the messages in a chat format (NULL for the model's own), and opens the assistant's turn for nf_generate.
- * After a reply, give only the new messages: the reply's end token is dropped, and the format closes the turn. */
+ * After a reply, give only the new messages: the reply's end token is dropped, and the format closes the turn.
+ * If it fails, the context is as it was. */
 nf_code nf_prompt_chat(nf_context* context, const nf_message* messages, size_t count, const char* format,
                        nf_error* error);
 

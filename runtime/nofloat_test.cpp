@@ -7,7 +7,7 @@ namespace {
 // A model and a context in dirty, misaligned arenas of exactly the stated sizes.
 struct Opened {
   explicit Opened(FileBytes bytes = seeded_file({}), uint32_t skip = 0) : file(std::move(bytes)) {
-    const nf_model_options options{skip, {}};
+    const nf_model_options options{skip, {}, nullptr};
     size_t size = 0;
     call_api(nf_model_size, file.data(), file.size(), &options, &size);
     model_arena.assign(size + 1, 0xA5);
@@ -165,7 +165,7 @@ TEST_CASE("misuse is an error that leaves the context as it was") {
            nf_context_size(nullptr, nullptr, &size, nullptr),
            nf_model_size(nullptr, 100, nullptr, &size, nullptr),
            nf_model_size(opened.file.data(), opened.file.size(), nullptr, nullptr, nullptr),
-           nf_tokenize(opened.model, "a", 1, 4, nullptr, 0, nullptr, 0, &size, nullptr),
+           nf_tokenize(opened.model, "a", 1, 8, nullptr, 0, nullptr, 0, &size, nullptr),
        }) {
     CHECK(code == NF_BAD_ARGUMENT);
   }

@@ -1,4 +1,6 @@
 // runtime/selftest_test.cpp: the self-test passes, and can fail.
+#include "runtime/selftest.h"
+
 #include <doctest/doctest.h>
 
 #include <set>
@@ -8,7 +10,6 @@
 #include "gguf/blocks.h"
 #include "runtime/architecture.h"
 #include "runtime/nofloat.h"
-#include "runtime/selftest.h"
 
 namespace nf {
 namespace {
