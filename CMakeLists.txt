@@ -31,10 +31,10 @@ set(hosted_folders host gates)
 include(cmake/flags.cmake)
 include(cmake/sanitizers.cmake)
 
-# A folder's sources are its .cpp files. Those named *_test.cpp or *_testing.cpp belong to the tests.
+# A folder's sources are its .cpp files, at any depth. Those named *_test.cpp or *_testing.cpp belong to the tests.
 function(nofloat_sources result)
   list(TRANSFORM ARGN APPEND /*.cpp)
-  file(GLOB files CONFIGURE_DEPENDS ${ARGN})
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${ARGN})
   list(FILTER files EXCLUDE REGEX "_test(ing)?\\.cpp$")
   set(${result} ${files} PARENT_SCOPE)
 endfunction()

@@ -18,7 +18,7 @@ set_source_files_properties(${test_main} PROPERTIES SKIP_PRECOMPILE_HEADERS ON C
 
 set(test_folders ${core_folders} ${hosted_folders} cli fuzz)
 list(TRANSFORM test_folders APPEND /*_testing.cpp OUTPUT_VARIABLE patterns)
-file(GLOB helpers CONFIGURE_DEPENDS ${patterns})
+file(GLOB_RECURSE helpers CONFIGURE_DEPENDS testing/*.cpp ${patterns})
 add_library(nofloat_testing STATIC ${test_main} ${helpers})
 target_link_libraries(nofloat_testing PUBLIC nofloat_test_headers nofloat_hosted)
 if(helpers)
@@ -26,10 +26,10 @@ if(helpers)
 endif()
 
 # The stand-ins hold all the shared loops twice, which any optimisation would take minutes over.
-set_source_files_properties(simd/stand_ins_testing.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-O0;-Wno-psabi")
+set_source_files_properties(testing/stand_ins.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-O0;-Wno-psabi")
 
 foreach(folder ${test_folders})
-  file(GLOB tests CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  file(GLOB_RECURSE tests CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   if(tests)
     add_executable(${folder}_test ${tests})
     target_link_libraries(${folder}_test PRIVATE nofloat_testing)
@@ -39,7 +39,7 @@ foreach(folder ${test_folders})
 endforeach()
 
 # Only the tests that depend on the instruction set, for a target whose emulator is too slow for the rest.
-file(GLOB kernel_tests CONFIGURE_DEPENDS simd/*_test*.cpp runtime/multiplier_test.cpp runtime/logit_range_test.cpp
+file(GLOB_RECURSE kernel_tests CONFIGURE_DEPENDS simd/*_test.cpp testing/stand_ins.cpp runtime/logit_range_test.cpp
   runtime/edited_file_testing.cpp runtime/model_testing.cpp)
 add_executable(kernel_test EXCLUDE_FROM_ALL ${test_main} ${kernel_tests})
 target_link_libraries(kernel_test PRIVATE nofloat_test_headers nofloat_hosted)
@@ -74,7 +74,7 @@ target_link_libraries(fuzzer PRIVATE -fsanitize=fuzzer -Wl,--allow-multiple-defi
 if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
   set_target_properties(fuzzer PROPERTIES EXCLUDE_FROM_ALL OFF)
   target_compile_definitions(cli_test PRIVATE NOFLOAT_SANITIZED)
-  set_property(SOURCE simd/stand_ins_testing.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
+  set_property(SOURCE testing/stand_ins.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
   # The shared library keeps its types private, so a callback's type would seem to differ from the one that it calls.
   target_compile_options(desktop PRIVATE -fno-sanitize=function)
 endif()

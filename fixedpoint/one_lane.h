@@ -22,8 +22,8 @@ NF_INLINE constexpr To as(From x) {
   return __builtin_bit_cast(To, x);
 }
 
-// These members say what each primitive means; simd/avx2.cpp and its siblings have the same ones for vectors. `Owner`
-// gives each instruction set its own copy, for the ends of its loops.
+// These members say what each primitive means; simd/x86/avx2.cpp and its siblings have the same ones for vectors.
+// `Owner` gives each instruction set its own copy, for the ends of its loops.
 template <class Owner = void>
 struct OneLane {
   using Scalar = OneLane;

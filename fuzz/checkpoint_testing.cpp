@@ -5,9 +5,9 @@
 #include "host/checkpoint_testing.h"
 
 #include "fuzz/targets_testing.h"
-#include "gguf/writer_testing.h"
 #include "host/convert.h"
 #include "host/model_files.h"
+#include "testing/gguf_writer.h"
 
 namespace nf::fuzz {
 namespace {

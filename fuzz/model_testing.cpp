@@ -2,9 +2,9 @@
 // must give the same result, or the same error.
 #include <deque>
 
+#include "fixedpoint/checksum.h"
 #include "fuzz/targets_testing.h"
 #include "host/session_testing.h"
-#include "runtime/checksum.h"
 
 namespace nf::fuzz {
 namespace {

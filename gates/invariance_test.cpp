@@ -11,7 +11,7 @@
 
 #include "runtime/model_testing.h"
 #include "runtime/variants_testing.h"
-#include "simd/kernels_testing.h"
+#include "testing/kernels.h"
 
 namespace nf {
 namespace {

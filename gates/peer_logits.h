@@ -3,10 +3,10 @@
 
 #include <vector>
 
+#include "fixedpoint/sha256.h"
 #include "gates/npy.h"
 #include "gates/row_statistics.h"
 #include "host/mapped_file.h"
-#include "runtime/sha256.h"
 
 namespace nf {
 

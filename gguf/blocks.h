@@ -1,9 +1,9 @@
 // gguf/blocks.h: one descriptor per tensor type, which turns a block's bytes into integer codes and scales.
 //
 // A descriptor is written once for any number of rows at a time. It reads the block through a `Rows` type, whose `Word`
-// is a uint32_t for one row (gguf/one_row.h) or a vector with a row in each lane (simd/rows.h). A word holds four
-// consecutive bytes, lowest first, so each mask and shift below works on four codes of every row. Bytes that
-// are read with `codes` may lie in another order, so they allow only operations that treat all bytes and rows alike.
+// is a uint32_t for one row (gguf/one_row.h) or a vector with a row in each lane (simd/product/rows.h). A word holds
+// four consecutive bytes, lowest first, so each mask and shift below works on four codes of every row. Bytes that are
+// read with `codes` may lie in another order, so they allow only operations that treat all bytes and rows alike.
 #pragma once
 
 #include "fixedpoint/ieee.h"

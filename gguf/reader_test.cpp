@@ -4,8 +4,8 @@
 #include <doctest/doctest.h>
 
 #include "gguf/keys.h"
-#include "gguf/writer_testing.h"
 #include "host/files_testing.h"
+#include "testing/gguf_writer.h"
 
 namespace nf::gguf {
 namespace {

@@ -5,10 +5,10 @@
 
 #include <cmath>
 
-#include "gguf/writer_testing.h"
 #include "host/checkpoint_testing.h"
 #include "host/thread_pool.h"
 #include "runtime/model_testing.h"
+#include "testing/gguf_writer.h"
 
 namespace nf {
 namespace {

@@ -3,10 +3,10 @@
 
 #include <doctest/doctest.h>
 
-#include "gguf/writer_testing.h"
 #include "host/files_testing.h"
 #include "host/model_files.h"
 #include "runtime/model_testing.h"
+#include "testing/gguf_writer.h"
 
 namespace nf {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <string>
 
+#include "fixedpoint/sha256.h"
 #include "host/model_files.h"
-#include "runtime/sha256.h"
 
 namespace nf {
 

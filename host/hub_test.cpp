@@ -19,10 +19,10 @@ TEST_CASE("fetching is tested on POSIX systems") { MESSAGE("skipped: the mock se
 #include <mutex>
 #include <thread>
 
-#include "gguf/writer_testing.h"
 #include "host/checkpoint_testing.h"
 #include "host/model_files.h"
 #include "host/process.h"
+#include "testing/gguf_writer.h"
 
 namespace nf {
 namespace {

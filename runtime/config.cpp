@@ -4,8 +4,8 @@
 #include "fixedpoint/elementary.h"
 #include "gguf/keys.h"
 #include "runtime/known_keys.h"
-#include "simd/kv_head.h"
-#include "simd/matrix.h"
+#include "simd/attention/kv_head.h"
+#include "simd/product/matrix.h"
 
 namespace nf {
 namespace {

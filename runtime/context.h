@@ -1,8 +1,8 @@
 // runtime/context.h: one sequence of tokens, with its cache, logits and digest.
 #pragma once
 
+#include "fixedpoint/sha256.h"
 #include "runtime/forward.h"
-#include "runtime/sha256.h"
 
 namespace nf {
 

@@ -6,7 +6,7 @@
 #include "host/files_testing.h"
 #include "host/thread_pool.h"
 #include "runtime/fragile_model_testing.h"
-#include "simd/kernels_testing.h"
+#include "testing/kernels.h"
 
 namespace nf {
 namespace {

@@ -8,7 +8,7 @@
 #include "host/thread_pool.h"
 #include "runtime/model_testing.h"
 #include "runtime/sampler.h"
-#include "simd/kernels_testing.h"
+#include "testing/kernels.h"
 
 namespace nf {
 namespace {

@@ -6,7 +6,7 @@
 #include "host/error.h"
 #include "host/thread_pool.h"
 #include "runtime/model_testing.h"
-#include "simd/kernels_testing.h"
+#include "testing/kernels.h"
 
 namespace nf {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/config.h"
-#include "simd/kv_head.h"
+#include "simd/attention/kv_head.h"
 
 namespace nf {
 

@@ -3,7 +3,7 @@
 
 #include "host/files_testing.h"
 #include "runtime/edited_file_testing.h"
-#include "simd/kernels_testing.h"
+#include "testing/kernels.h"
 
 namespace nf {
 namespace {

@@ -4,7 +4,7 @@
 #include "fixedpoint/arena.h"
 #include "runtime/config.h"
 #include "runtime/rotation.h"
-#include "simd/matrix.h"
+#include "simd/product/matrix.h"
 
 namespace nf {
 

@@ -6,8 +6,8 @@
 
 #include "runtime/kv_cache.h"
 #include "runtime/model.h"
-#include "runtime/multiplier.h"
 #include "runtime/steps.h"
+#include "simd/product/multiplier.h"
 #include "tokenizer/token.h"
 
 namespace nf {

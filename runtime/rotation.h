@@ -3,7 +3,7 @@
 
 #include "fixedpoint/arena.h"
 #include "runtime/config.h"
-#include "simd/matrix.h"
+#include "simd/product/matrix.h"
 
 namespace nf {
 

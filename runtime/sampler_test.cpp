@@ -10,7 +10,7 @@
 #include <set>
 #include <vector>
 
-#include "simd/kernels_testing.h"
+#include "testing/kernels.h"
 
 namespace nf {
 namespace {

@@ -1,8 +1,8 @@
 // runtime/saved_state.cpp: writes a state, and reads one in two passes, of which only the first can fail.
 #include "runtime/saved_state.h"
 
-#include "runtime/checksum.h"
-#include "simd/attention.h"
+#include "fixedpoint/checksum.h"
+#include "simd/attention/attention.h"
 
 namespace nf {
 namespace {

@@ -5,11 +5,11 @@
 
 #include <utility>
 
+#include "fixedpoint/checksum.h"
 #include "host/files_testing.h"
-#include "runtime/checksum.h"
 #include "runtime/model_testing.h"
 #include "runtime/variants_testing.h"
-#include "simd/kernels_testing.h"
+#include "testing/kernels.h"
 
 namespace nf {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "host/files_testing.h"
 #include "runtime/fragile_model_testing.h"
-#include "simd/kernels_testing.h"
+#include "testing/kernels.h"
 
 namespace nf {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <tuple>
 
-#include "simd/kernels_testing.h"
+#include "testing/kernels.h"
 
 namespace nf::testing {
 namespace {

@@ -1,7 +1,7 @@
 // simd/kernel_set.h: makes a table of kernels from the shared loops and one instruction set's primitives.
 #pragma once
 
-#include "simd/attention.h"
+#include "simd/attention/attention.h"
 #include "simd/kernels.h"
 
 namespace nf::simd {

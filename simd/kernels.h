@@ -4,9 +4,9 @@
 #pragma once
 
 #include "fixedpoint/curves.h"
+#include "simd/attention/kv_head.h"
 #include "simd/cpu.h"
-#include "simd/kv_head.h"
-#include "simd/operands.h"
+#include "simd/product/operands.h"
 
 namespace nf {
 

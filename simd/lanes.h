@@ -66,7 +66,7 @@ struct Vectors {
   using WordSums = I32;  // what dot_words and dot_bytes add to
   using ByteSums = I32;
   static constexpr bool kSignedCodes = false;  // whether dot_bytes reads the weights' codes with signs
-  static constexpr bool kSplitsLimbs = false;  // see simd/split_limbs.h
+  static constexpr bool kSplitsLimbs = false;  // see simd/product/split_limbs.h
 
   // One of some 4-byte cells, for every lane of a dot product.
   NF_INLINE static I32 cell(const void* cells, uint32_t index) {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "simd/kernel_set.h"
-#include "simd/prepare.h"
 #include "simd/probes.h"
-#include "simd/product.h"
+#include "simd/product/prepare.h"
+#include "simd/product/products.h"
 
 namespace nf::simd {
 

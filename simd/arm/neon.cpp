@@ -1,0 +1,49 @@
+// simd/arm/neon.cpp: the kernels for every 64-bit Arm CPU, which multiply bytes in 16-bit lanes.
+#include "simd/cpu.h"
+#ifdef NF_NEON
+#include "simd/arm/vectors_128.h"
+#include "simd/vector_set.h"
+
+namespace nf::simd {
+namespace {
+
+struct Neon : ArmVectors<Neon> {
+  // Closing a chain first adds adjacent products in 16 bits, so it may be just as long as one of simd/x86/avx2.cpp.
+  struct ByteSums {
+    int16x8_t low, high;
+    NF_INLINE I32 closed() const { return vpaddlq_s16(vpaddq_s16(low, high)); }
+  };
+  static constexpr uint32_t byte_chain(int code_bits) { return max(256U >> code_bits, 2U); }
+  NF_INLINE static ByteSums dot_bytes(ByteSums chain, I32 codes, I32 inputs) {
+    chain.low += vmull_s8(vget_low_s8(as<int8x16_t>(codes)), vget_low_s8(as<int8x16_t>(inputs)));
+    chain.high += vmull_high_s8(as<int8x16_t>(codes), as<int8x16_t>(inputs));
+    return chain;
+  }
+  NF_INLINE static ByteSums dot_bytes(ByteSums chain, I32 codes, Cell inputs) {
+    return dot_bytes(chain, codes, broadcast<I32>(inputs.four[inputs.lane]));
+  }
+
+  // A panel holds the first word of every lane and then the second, so that each half meets one value of a cell.
+  NF_INLINE static I32 to_panel(I32 words) {
+    return as<I32>(__builtin_shufflevector(as<int16x8_t>(words), int16x8_t{}, 0, 2, 4, 6, 1, 3, 5, 7));
+  }
+  NF_INLINE static I32 from_panel(I32 words) {
+    return as<I32>(__builtin_shufflevector(as<int16x8_t>(words), int16x8_t{}, 0, 4, 1, 5, 2, 6, 3, 7));
+  }
+  using ArmVectors::dot_words;
+  NF_INLINE static I32 dot_words(I32 sum, I32 panel, Cell inputs) {
+    return inputs.pick([&]<class Place>(Place) NF_INLINE_LAMBDA {
+      const auto codes = as<int16x8_t>(panel);
+      const auto values = as<int16x8_t>(inputs.four);
+      sum = vmlal_laneq_s16(sum, vget_low_s16(codes), values, 2 * Place::kValue);
+      return vmlal_high_laneq_s16(sum, codes, values, 2 * Place::kValue + 1);
+    });
+  }
+};
+
+}  // namespace
+
+extern constexpr Kernels kNeonKernels = vector_set<Neon>("neon", kCpuNeon);
+
+}  // namespace nf::simd
+#endif

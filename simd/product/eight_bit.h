@@ -1,0 +1,152 @@
+// simd/product/eight_bit.h: the rule that rounds a product's input to 8 bits, written once for every instruction set.
+//
+// A value becomes code * multiplier * 2^exponent, with one multiplier for each block of 32 and one exponent. The
+// vector's few largest values would coarsen their blocks, so they are taken out first and kept as whole multiples of
+// 2^exponent.
+//
+// A multiplier is the least that keeps each code within ±127, the sum of codes 2j and 2j + 1 within ±128, and the
+// magnitudes of codes 2j, 2j + 1, 2j + 16 and 2j + 17 to a sum of 256. With those two extra limits, 16-bit
+// lanes can add products of bytes without overflow, which is worth a third of the time on AVX2.
+#pragma once
+
+#include "simd/elementwise.h"
+#include "simd/product/operands.h"
+#include "simd/transpose.h"
+
+namespace nf::simd {
+
+// Works on a chunk of blocks at a time, with a block in each lane.
+template <class Isa>
+class EightBitVector {
+ public:
+  using I32 = typename Isa::I32;
+  static constexpr uint32_t kChunkBlocks = kLanes<I32>;
+
+  // `width` is a multiple of 32. `scratch` holds prepare_scratch(width) values.
+  EightBitVector(const int64_t* x, uint32_t width, int32_t* scratch)
+      : chunks(divide_up(width / kBlockValues, kChunkBlocks)),
+        values_(scratch),
+        ranks_(scratch + size_t{chunks} * kChunkValues) {
+    int dropped = 0;
+    if (!take(x, width, [](I64 value) { return value; })) {
+      dropped = max(bit_width(Elementwise<Isa>::magnitudes(x, width)) - kKeptBits, 0);
+      take(x, width, [dropped](I64 value) { return shift_in_zeros<Isa>(value, dropped); });
+    }
+    for (uint32_t chunk = 0; chunk < chunks; ++chunk) rank_blocks(chunk);
+    const uint32_t exact_values =
+        width < 1024 ? kMostExactValues / 2 : kMostExactValues;  // each costs a third of a block
+    int32_t rank = Elementwise<Isa>::largest(ranks_, chunks * kChunkBlocks);
+    for (; spill_count < exact_values && rank > kPlaceMask;
+         rank = Elementwise<Isa>::largest(ranks_, chunks * kChunkBlocks)) {
+      spill(rank);
+    }
+    shift_ = max(bit_width(static_cast<uint32_t>(rank)) - kRoundedBits, 0);
+    exponent = dropped + shift_;
+    for (uint32_t i = 0; i < spill_count; ++i) spills[i].value = round_shift(spills[i].value, shift_);
+  }
+
+  // Returns the multipliers of a chunk's blocks, and writes their codes. A spilled value has the code 0.
+  NF_INLINE I32 encode(uint32_t chunk, I32 (&values)[kBlockValues]) const {
+    constexpr int kReciprocalBits = 24;
+    I32 pairs{};
+    I32 fours{};
+    for (uint32_t i = 0; i < kBlockValues; ++i) values[i] = round_shift(load<I32>(at(chunk, i)), shift_);
+    NF_UNROLL
+    for (uint32_t i = 0; i < kBlockValues; i += 2) {
+      const I32* v = values + i;
+      pairs = max(max(pairs, abs(v[0] + v[1])), max(abs(v[0]), abs(v[1])));
+      if (i < 16) fours = max(fours, abs(v[0]) + abs(v[1]) + abs(v[16]) + abs(v[17]));
+    }
+    int32_t multipliers[kChunkBlocks];
+    int32_t reciprocals[kChunkBlocks];
+    store(multipliers, max(pairs, (fours + 1) >> 1));
+    for (uint32_t lane = 0; lane < kChunkBlocks; ++lane) {
+      multipliers[lane] = max((multipliers[lane] + INT8_MAX - 1) / INT8_MAX, 1);
+      reciprocals[lane] = (1 << kReciprocalBits) / multipliers[lane];
+    }
+    for (I32& value : values) value = round_shift(value * load<I32>(reciprocals), kReciprocalBits);
+    return load<I32>(multipliers);
+  }
+
+  uint32_t chunks;
+  Spill spills[kMostExactValues]{};  // in order of index
+  uint32_t spill_count = 0;
+  int exponent = 0;
+
+ private:
+  using I64 = typename Isa::I64;
+  static constexpr uint32_t kChunkValues = kChunkBlocks * kBlockValues;
+  static constexpr int kKeptBits = 30;
+  static constexpr int kRoundedBits = kEightBitValueBits - 1;
+  static constexpr int32_t kPlaceMask = kBlockValues - 1;
+
+  NF_INLINE int32_t* at(uint32_t chunk, uint32_t place) const {
+    return values_ + (size_t{chunk} * kBlockValues + place) * kChunkBlocks;
+  }
+
+  // Copies the low halves of cut(x). Returns whether every value lies from -2^30 to 2^30 - 1, as nearly always.
+  template <class Cut>
+  bool take(const int64_t* x, uint32_t width, Cut cut) {
+    I64 raised{};
+    for (uint32_t chunk = 0; chunk < chunks; ++chunk) {
+      int32_t rows[kChunkBlocks][kBlockValues];
+      for (uint32_t lane = 0; lane < kChunkBlocks; ++lane) {
+        const uint32_t first = (chunk * kChunkBlocks + lane) * kBlockValues;
+        int32_t* row = rows[row_of_lane<Isa>(lane)];
+        if (first >= width) {
+          fill(row, kBlockValues, 0);
+          continue;
+        }
+        prefetch_ahead(x + first, kBlockValues);
+        NF_UNROLL
+        for (uint32_t i = 0; i < kBlockValues; i += kLanes<I32>) {
+          store(row + i, load_narrowed<Isa>(x + first + i, [&](I64 value) {
+                  raised |= value + (1 << kKeptBits);
+                  return cut(value);
+                }));
+        }
+      }
+      if constexpr (kIsVector<I32>) {
+        NF_UNROLL
+        for (uint32_t i = 0; i < kBlockValues; i += 4) {
+          const auto quad = transpose<Isa>(load_rows<Isa>(rows[0] + i, sizeof rows[0]));
+          NF_UNROLL
+          for (uint32_t j = 0; j < 4; ++j) store(at(chunk, i + j), quad.words[j]);
+        }
+      } else {
+        copy(rows[0], kBlockValues, at(chunk, 0));
+      }
+    }
+    return !Isa::any(raised & -(int64_t{2} << kKeptBits));
+  }
+
+  // A value's rank is its magnitude with its place, counted from the block's end, in place of the lowest five bits.
+  NF_INLINE void rank_blocks(uint32_t chunk) {
+    I32 highest[2]{};
+    NF_UNROLL
+    for (int32_t i = 0; i <= kPlaceMask; ++i) {
+      const I32 size = abs(load<I32>(at(chunk, static_cast<uint32_t>(i))));
+      highest[i % 2] = max(highest[i % 2], (size | kPlaceMask) - i);
+    }
+    store(ranks_ + size_t{chunk} * kChunkBlocks, max(highest[0], highest[1]));
+  }
+
+  // Takes out the first value of this rank.
+  void spill(int32_t highest) {
+    const auto block = static_cast<uint32_t>(Elementwise<Isa>::find(ranks_, highest, chunks * kChunkBlocks));
+    const auto place = static_cast<uint32_t>(~highest & kPlaceMask);
+    int32_t& value = at(block / kChunkBlocks, place)[block % kChunkBlocks];
+    const uint32_t index = block * kBlockValues + place;
+    uint32_t slot = spill_count++;
+    for (; slot > 0 && spills[slot - 1].index > index; --slot) spills[slot] = spills[slot - 1];
+    spills[slot] = {index, value};
+    value = 0;
+    rank_blocks(block / kChunkBlocks);
+  }
+
+  int32_t* values_;  // [chunk][place in the block][block]
+  int32_t* ranks_;   // the highest in each block
+  int shift_ = 0;
+};
+
+}  // namespace nf::simd

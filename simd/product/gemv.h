@@ -1,0 +1,89 @@
+// simd/product/gemv.h: the innermost step of a product with one token, where each slice of weights is used once.
+//
+// The codes stay as they lie in the file, 16 bytes of one row to each 128 bits, and meet 16 bytes of input at a time.
+// Only their sums are turned to a row in each lane. That takes fewer loads and shuffles than turning the codes.
+#pragma once
+
+#include "simd/product/tiles.h"
+
+namespace nf::simd {
+
+template <class Isa, uint32_t Values, Correction Corrects>
+struct Stream : CodeSlice<Isa, Values, 4, Corrects> {
+  using I32 = typename Isa::I32;
+  using Source = Rows<Isa, CodeLayout::kAlongRows>;
+  static constexpr uint32_t kQuads = Values / 16;
+
+  NF_INLINE I32 weight(uint32_t index, int zero_bits) const {
+    const I32* quad = this->codes + index / 16 * 4;
+    const blocks::Quad<I32> turned = transpose<Isa>(blocks::Quad<I32>{{quad[0], quad[1], quad[2], quad[3]}});
+    return this->weight_in(turned.words[index / 4 % 4], index % 4, zero_bits);
+  }
+};
+
+template <class Isa, uint32_t Values, Correction Corrects, uint32_t Chain>
+struct ByteStream : Stream<Isa, Values, Corrects> {
+  using I32 = typename Isa::I32;
+  using Block = ByteBlock;
+
+  NF_INLINE static void multiply(const ByteStream* slice, const Block* const (&column)[1], uint32_t at, int zero_bits,
+                                 Totals<Isa> (&totals)[1][1]) {
+    const Block* block = block_at(column[0], at);
+    const I32 multiplier = broadcast<I32>(block->multiplier);
+    constexpr bool kOneChain = Chain == Values / 4;
+    blocks::Quad<I32> sums;
+    NF_UNROLL
+    for (uint32_t k = 0; k < 4; ++k) {
+      typename Isa::ByteSums chain{};
+      if constexpr (ByteStream::kCentresChains) chain = Isa::repeat(block->starts);
+      NF_UNROLL
+      for (uint32_t quad = 0; quad < ByteStream::kQuads; ++quad) {
+        chain = Isa::dot_bytes(chain, slice->codes[4 * quad + k],
+                               Isa::repeat(block->cells + 4 * (ByteStream::half(at) + quad)));
+      }
+      sums.words[k] = kOneChain ? closed(chain) : Isa::widen_chain(closed(chain), multiplier);
+    }
+    const I32 sum = kOneChain ? Isa::widen_chain(
+                                    sum_rows<Isa>(sums, [](I32 a, I32 b) { return Isa::add_chains(a, b); }), multiplier)
+                              : sum_rows<Isa>(sums, Add{});
+    slice->fold(sum, block->sums[ByteStream::sum_index(at)], zero_bits, totals[0][0]);
+  }
+};
+
+// Codes with a zero point of 128 need no correction, since they can be read as signed.
+template <class Isa, uint32_t Values, Correction Corrects>
+struct WordStream : Stream<Isa, Values, Corrects> {
+  using I32 = typename Isa::I32;
+  using Block = WordBlock;
+
+  template <uint32_t Limbs>
+  NF_INLINE static void multiply(const WordStream* slice, const Block* const (&limbs)[Limbs], uint32_t at,
+                                 int zero_bits, Totals<Isa> (&totals)[Limbs][1]) {
+    const Block* blocks[Limbs];
+    find_blocks(limbs, at, blocks);
+    typename Isa::WordSums sums[Limbs][4]{};
+    NF_UNROLL
+    for (uint32_t i = 0; i < Values / 2; ++i) {
+      const uint32_t quad = i / 8;
+      const uint32_t odd = i / 4 % 2;
+      const I32 bytes = slice->codes[4 * quad + i % 4];
+      const I32 codes = Corrects == Correction::kNone
+                            ? Isa::signed_words(WordStream::kCentred ? bytes : WordStream::bytes_less(bytes, 128), odd)
+                            : WordStream::words(bytes, odd);
+      NF_UNROLL
+      for (uint32_t limb = 0; limb < Limbs; ++limb) {
+        auto& sum = sums[limb][i % 4];
+        sum = Isa::dot_words(sum, codes, Isa::repeat(blocks[limb]->values[odd] + 8 * (WordStream::half(at) + quad)));
+      }
+    }
+    NF_UNROLL
+    for (uint32_t limb = 0; limb < Limbs; ++limb) {
+      const auto& own = sums[limb];
+      const blocks::Quad<I32> rows{{closed(own[0]), closed(own[1]), closed(own[2]), closed(own[3])}};
+      slice->fold(sum_rows<Isa>(rows, Add{}), blocks[limb]->sums[WordStream::sum_index(at)], zero_bits,
+                  totals[limb][0]);
+    }
+  }
+};
+
+}  // namespace nf::simd

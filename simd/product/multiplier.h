@@ -1,0 +1,83 @@
+// simd/product/multiplier.h: puts a batch of vectors in the forms that some matrices need, and cuts their products into
+// tasks.
+#pragma once
+
+#include "fixedpoint/executor.h"
+#include "simd/kernels.h"
+#include "simd/product/grouping.h"
+
+namespace nf {
+
+// A vector for each token of a batch or, with a `fan`, for each of its heads or chosen experts in turn.
+struct Vectors {
+  int64_t* data = nullptr;
+  uint32_t width = 0;
+  uint32_t stride = 0;
+  uint32_t fan = 1;
+
+  int64_t* operator[](uint32_t index) const { return data + size_t{index} * stride; }
+  Vectors part(uint32_t first, uint32_t count) const { return {data + first, count, stride, fan}; }
+  // Of vectors that have no gaps between them.
+  Vectors split(uint32_t pieces) const { return {data, width / pieces, width / pieces, pieces}; }
+};
+
+// Some rows of one matrix: a task.
+struct RowRange {
+  uint32_t first;
+  uint32_t count;
+};
+
+class Multiplier {
+ public:
+  static constexpr size_t kMostMatrices = 3;
+
+  // Returns the scratch, in bytes, that each worker needs. The first extent is that of the head's inputs, the only ones
+  // that may be rough.
+  uint64_t plan(const Kernels& kernels, bool eight_bit, Span<const Extent> inputs, Arena& arena);
+
+  // `x` must not change until the last product. `scratch` holds `scratch_bytes` for each worker.
+  Status prepare(Vectors x, uint32_t vectors, Span<const Matrix* const> matrices, Precision precision,
+                 const Executor& executor, uint8_t* scratch, size_t scratch_bytes);
+  // For stacks: so many groups make so many results between them.
+  void spread(uint32_t groups, uint32_t results, const Executor& executor);
+
+  uint32_t task_count(const Matrix& matrix) const { return max(matrix.rows / task_rows_, 1U); }
+  RowRange task_rows(const Matrix& matrix, uint32_t task) const {
+    const uint32_t first = task * task_rows_;
+    return {first, task + 1 == task_count(matrix) ? matrix.rows - first : task_rows_};
+  }
+  // The last task also takes the rows that are left over.
+  uint32_t most_task_rows() const { return 2 * (vectorised() ? kMostTaskRows : kMostPlainTaskRows); }
+
+  // Multiplies some rows of matrix number `which`. The result for the first of them goes to `out`.
+  void multiply(size_t which, RowRange rows, int shift, int64_t* out, size_t stride, void* scratch) const {
+    multiply(which, {0, vectors_, nullptr}, rows, shift, out, stride, scratch);
+  }
+  // The same for one group's results. In a stack, the rows count from the top of its first matrix.
+  void multiply(size_t which, const Group& group, RowRange rows, int shift, int64_t* out, size_t stride,
+                void* scratch) const {
+    kernels_->multiply({matrices_[which]->slice(rows.first, rows.count), chosen_[which], group.count, shift, out,
+                        stride, scratch, group.results, sharing_});
+  }
+
+  // How many of the prepared matrices meet rounded inputs.
+  uint32_t eight_bit_matrices() const { return eight_bit_matrices_; }
+
+ private:
+  static constexpr uint32_t kMostTaskRows = 128;
+  static constexpr uint32_t kMostPlainTaskRows = 16;
+
+  bool vectorised() const { return kHasVectorKernels && kernels_->row_tile > 1; }
+  uint32_t rows_per_task(uint32_t groups, uint32_t results, const Executor& executor) const;
+
+  const Kernels* kernels_ = nullptr;
+  Operands forms_[kFormCount];
+  const Matrix* matrices_[kMostMatrices]{};
+  const Operands* chosen_[kMostMatrices]{};
+  uint32_t vectors_ = 0;
+  uint32_t sharing_ = 1;
+  uint32_t task_rows_ = 1;
+  uint32_t eight_bit_matrices_ = 0;
+};
+
+}  // namespace nf

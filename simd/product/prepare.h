@@ -1,0 +1,188 @@
+// simd/product/prepare.h: writes a vector in each of the SIMD forms of simd/product/operands.h.
+#pragma once
+
+#include "simd/kernels.h"
+#include "simd/product/eight_bit.h"
+#include "simd/product/split_limbs.h"
+
+namespace nf::simd {
+
+template <class Isa>
+class Prepare {
+ public:
+  static void prepare(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch) {
+    if (inputs.form == Form::kPlainRounded) {
+      kPortableKernels.prepare(inputs, token, x, scratch);
+      return;
+    }
+    Operand& operand = inputs.tokens[token];
+    Spill* spills = inputs.spills + size_t{token} * Operands::most_spills(inputs.form, inputs.width);
+    operand = {.weight = uint64_t{inputs.width} * kLimbBias, .spills = spills, .exponent = 0};
+    Spill* end = spills;
+    if (inputs.form == Form::kBytes) {
+      end = bytes(x, inputs.width, scratch, inputs.column<ByteBlock>(token), operand);
+    } else if (inputs.form == Form::kWords) {
+      words(x, inputs.width, inputs.column<Block>(token), operand);
+    } else if (inputs.form == Form::kWordLimbs) {
+      end = word_limbs(x, inputs.width, inputs.column<Block>(2 * token), spills);
+    } else {
+      longs(inputs, token, x, operand);
+    }
+    for (const Spill* spill = spills; spill != end && operand.weight != kUnfit; ++spill) {
+      operand.weight += magnitude(spill->value);
+    }
+    *end = {UINT32_MAX, 0};
+  }
+
+ private:
+  using I32 = typename Isa::I32;
+  using I64 = typename Isa::I64;
+  using Block = decltype(limb_block<Isa>());
+  static constexpr uint32_t kStep = kLanes<I32>;
+  static constexpr int32_t kLimbBias = Block::kBias;
+
+  static Spill* bytes(const int64_t* x, uint32_t width, int32_t* scratch, ByteBlock* column, Operand& operand) {
+    const EightBitVector<Isa> vector(x, width, scratch);
+    for (uint32_t index = 0; index < vector.chunks; ++index) {
+      I32 codes[kBlockValues];
+      const I32 multiplier = vector.encode(index, codes);
+      blocks::Quad<I32> cells[2];
+      blocks::Quad<I32> starts;
+      I32 sums[2]{};
+      NF_UNROLL
+      for (size_t i = 0; i < 4; ++i) {
+        I32 low{};
+        I32 high{};
+        NF_UNROLL
+        for (size_t half = 0; half < 2; ++half) {
+          const I32* c = codes + 16 * half + 4 * i;
+          cells[half].words[i] = (c[0] & 255) | (c[1] & 255) << 8 | (c[2] & 255) << 16 | c[3] << 24;
+          low += c[0] + c[1];
+          high += c[2] + c[3];
+          sums[half] += (c[0] + c[1]) + (c[2] + c[3]);
+        }
+        starts.words[i] = (-low << 7 & 0xFFFF) | -high << 23;
+      }
+      const blocks::Quad<I32> rest{{sums[0] * multiplier, sums[1] * multiplier, (sums[0] + sums[1]) * multiplier,
+                                    multiplier * Isa::kMultiplierCopies}};
+      ByteBlock& first = column[size_t{index} * kStep];
+      store_lanes<Isa>(cells[0], first.cells, sizeof first);
+      store_lanes<Isa>(cells[1], first.cells + 4, sizeof first);
+      if constexpr (Isa::centres_chains(8)) store_lanes<Isa>(starts, first.starts, sizeof first);
+      store_lanes<Isa>(rest, first.sums, sizeof first);
+    }
+    operand.weight = uint64_t{width} << kEightBitValueBits;
+    operand.exponent = vector.exponent;
+    if (vector.exponent > kFractionBits) operand.weight = kUnfit;
+    copy(vector.spills, vector.spill_count, operand.spills);
+    return operand.spills + vector.spill_count;
+  }
+
+  static void words(const int64_t* x, uint32_t width, Block* column, Operand& operand) {
+    const int exponent = operand.exponent = rough_exponent(Elementwise<Isa>::magnitudes(x, width));
+    if (exponent > kFractionBits) operand.weight = kUnfit;
+    for (uint32_t index = 0; index < width / kBlockValues; ++index, x += kBlockValues) {
+      int32_t codes[kBlockValues];
+      for (uint32_t i = 0; i < kBlockValues; ++i) codes[i] = static_cast<int32_t>(rough_code(x[i], exponent));
+      write_low_halves(codes, column[index]);
+    }
+  }
+
+  // x = low + high * 2^16, with low + kLimbBias from 0 to 2^16 - 1. The high limb is the low half of the result.
+  template <class L, class V>
+  NF_INLINE static V high_limb(V x) {
+    return shift_in_zeros<L>(x + kLimbBias, kLimbBits);
+  }
+
+  static Spill* word_limbs(const int64_t* x, uint32_t width, Block* low_column, Spill* spills) {
+    Block* high_column = low_column + width / kBlockValues;
+    for (uint32_t index = 0; index < width / kBlockValues; ++index, x += kBlockValues) {
+      int32_t low[kBlockValues];
+      int32_t high[kBlockValues];
+      I32 beyond{};
+      prefetch_ahead(x, kBlockValues);
+      NF_UNROLL
+      for (uint32_t i = 0; i < kBlockValues; i += kStep) {
+        const I32 limbs = load_narrowed<Isa>(x + i, [](I64 value) { return high_limb<Isa>(value); });
+        store(low + i, load_narrowed<Isa>(x + i, [](I64 value) { return value; }));
+        store(high + i, limbs);
+        beyond |= limbs + kLimbBias;
+      }
+      if (Isa::any(beyond & ~int32_t{UINT16_MAX})) [[unlikely]] {
+        for (uint32_t i = 0; i < kBlockValues; ++i) {
+          if ((high[i] + kLimbBias) >> kLimbBits == 0) continue;
+          *spills++ = {index * kBlockValues + i, high[i]};
+          high[i] = 0;
+        }
+      }
+      write_low_halves(low, low_column[index]);
+      write_low_halves(high, high_column[index]);
+    }
+    return spills;
+  }
+
+  NF_INLINE static void write_low_halves(const int32_t* values, WordBlock& block) {
+    I32 sums[2]{};
+    NF_UNROLL
+    for (uint32_t i = 0; i < kBlockValues; i += 2 * kStep) {
+      const I32 first = load<I32>(values + i) << 16 >> 16;
+      const I32 second = load<I32>(values + i + kStep) << 16 >> 16;
+      sums[i / 16] += first;
+      sums[(i + kStep) / 16] += second;
+      Isa::narrow(Isa::narrow(as<I64>(first), as<I64>(second)), block.values[0] + i / 2);
+      Isa::narrow(Isa::narrow(Isa::odd_lanes(first), Isa::odd_lanes(second)), block.values[1] + i / 2);
+    }
+    write_sums(sums[0], sums[1], block.sums);
+  }
+
+  NF_INLINE static void write_low_halves(const int32_t* values, SplitBlock& block) {
+    I32 sums[2]{};
+    int16_t pairs[kBlockValues];
+    NF_UNROLL
+    for (uint32_t i = 0; i < kBlockValues; i += kStep) {
+      const I32 biased = as<I32>(load<typename Isa::U32>(values + i) + kLimbBias) & UINT16_MAX;
+      sums[i / 16] += biased;
+      Isa::narrow((biased ^ kLimbBias) << 16 >> 16, pairs + i);
+    }
+    for (uint32_t i = 0; i < kBlockValues; ++i) {
+      block.bytes[0][i] = static_cast<uint8_t>(pairs[i] >> 8);
+      block.bytes[1][i] = static_cast<uint8_t>(pairs[i]);
+    }
+    write_sums(sums[0] - 16 / kStep * kLimbBias, sums[1] - 16 / kStep * kLimbBias, block.sums);
+  }
+
+  NF_INLINE static void write_sums(I32 first_half, I32 second_half, int32_t (&sums)[3]) {
+    sums[0] = reduce(first_half, Add{});
+    sums[1] = reduce(second_half, Add{});
+    sums[2] = sums[0] + sums[1];
+  }
+
+  static void longs(const Operands& inputs, uint32_t token, const int64_t* x, Operand& operand) {
+    const uint32_t width = inputs.width;
+    const auto sum =
+        static_cast<uint64_t>(reduce_terms<Isa>(x, width, int64_t{0}, Add{}, [](auto, auto v) { return abs(v); }));
+    if (inputs.form == Form::kLongs) {
+      operand.weight = Elementwise<Isa>::magnitudes(x, width) <= INT32_MAX ? sum : kUnfit;
+      write_longs(x, width, inputs.column<LongBlock>(token), [](auto, auto v) { return v; });
+      return;
+    }
+    operand.weight = max(operand.weight, (sum >> kLimbBits) + width);
+    write_longs(x, width, inputs.column<LongBlock>(2 * token),
+                []<class L>(L, auto v) { return v - (high_limb<L>(v) << kLimbBits); });
+    write_longs(x, width, inputs.column<LongBlock>(2 * token + 1), []<class L>(L, auto v) { return high_limb<L>(v); });
+  }
+
+  template <class Limb>
+  NF_INLINE static void write_longs(const int64_t* x, uint32_t width, LongBlock* column, Limb limb) {
+    auto* out = reinterpret_cast<int32_t*>(column);
+    for_lanes<Isa>(width,
+                   [=]<class L>(L lanes, size_t i) { L::narrow(limb(lanes, load<typename L::I64>(x + i)), out + i); });
+    const uint32_t extra = width % LongBlock::kValues;
+    if (extra == 0) return;
+    int32_t* last = out + width - extra;
+    copy(last, extra, last + LongBlock::kValues - extra);
+    fill(last, LongBlock::kValues - extra, 0);
+  }
+};
+
+}  // namespace nf::simd

@@ -1,0 +1,92 @@
+// simd/product/rows.h: lets the descriptors of gguf/blocks.h read the same block of several rows, where they lie in the
+// file.
+#pragma once
+
+#include "simd/elementwise.h"
+#include "simd/transpose.h"
+
+namespace nf::simd {
+
+// A matrix with wider weights, in Q24, takes the portable path.
+template <class Type>
+inline constexpr int kLaneWeightBits = Type::kIsFloat ? 30 : 31;
+
+inline constexpr uint32_t kPrefetchLead = 4096;  // hardware does not foresee reads that hop from row to row
+
+// Scales always have a row in each lane. Codes may have either layout of simd/transpose.h.
+enum class CodeLayout : uint8_t { kRowPerLane, kAlongRows };
+
+template <class Isa, CodeLayout Layout = CodeLayout::kRowPerLane>
+struct Rows {
+  using Word = typename Isa::U32;
+  using Scale = typename Isa::I32;
+  using Quad = blocks::Quad<Word>;
+  static constexpr bool kAlong = Layout == CodeLayout::kAlongRows;
+
+  const uint8_t* block;  // in the first row
+  size_t stride;
+
+  NF_INLINE Quad quad(uint32_t at) const { return transpose<Isa>(load_rows<Isa>(block + at, stride)); }
+  NF_INLINE Quad codes(uint32_t at) const { return kAlong ? load_rows<Isa>(block + at, stride) : quad(at); }
+  NF_INLINE static Quad as_codes(const Quad& words) { return kAlong ? transpose<Isa>(words) : words; }
+  // Reads the 16 bytes that start or end with the word, whichever stay inside the block.
+  NF_INLINE Word word(uint32_t at) const { return at < 12 ? quad(at).words[0] : quad(at - 12).words[3]; }
+
+  NF_INLINE static Scale half(Word bits) {
+    const Word size = bits & 0x7FFF;
+    const Word shift = max(size >> 10, broadcast<Word>(1)) - 1;
+    return Isa::with_sign(as<Scale>((size - (shift << 10)) << shift), as<Scale>(bits << 16));
+  }
+  NF_INLINE static Scale power_of_two(Word exponent) { return as<Scale>(broadcast<Word>(1) << exponent); }
+  NF_INLINE static Scale times(Scale scale, Word signed_factor) { return scale * as<Scale>(signed_factor); }
+  NF_INLINE static Word look_up(const uint8_t (&table)[16], Word nibbles) { return Isa::look_up(table, nibbles); }
+  NF_INLINE static Word add_fifth_bits(const Quad& codes, uint32_t k, Word bits, uint32_t first) {
+    const Word place = lane_indexes<Word>() & 3;
+    const Word row = kAlong ? Word{} + k : place;                // among the four that share 128 bits
+    const Word bit = (kAlong ? place : Word{} + k) * 4 + first;  // of this word's first code
+    return Isa::add_fifth_bits(codes.words[k], bits, (row * 4 + bit / 8) * blocks::kEachByte,
+                               broadcast<Word>(0x08040201) << bit % 8);
+  }
+
+  // Eight float weights of each row, in Q24.
+  template <class Type>
+  NF_INLINE void floats(Scale (&out)[8]) const {
+    NF_UNROLL
+    for (uint32_t i = 0; i < 2 * Type::kBytes; ++i) {
+      to_fixed<Type>(quad(i / 4 * 16).words[i % 4], &out[size_t{i} * 4 / Type::kBytes]);
+    }
+  }
+
+  // The one or two floats of each word, in Q24.
+  template <class Type>
+  NF_INLINE static void to_fixed(Word word, Scale* out) {
+    if constexpr (Type::kBytes == 4) {
+      *out = float_to_fixed<Isa>(as<Scale>(word));
+    } else {
+      two_floats<Type>(word, out);
+    }
+  }
+
+  // Most of the work is done in 16-bit lanes: a signed mantissa at the top of each, and how far to shift it down.
+  template <class Type>
+  NF_INLINE static void two_floats(Word word, Scale* out) {
+    using U16 = typename VectorOf<uint16_t, sizeof(Word)>::Type;
+    const U16 bits = as<U16>(word);
+    U16 mantissa;
+    U16 shift;
+    if constexpr (Type::kId == TensorType::kF16) {
+      const U16 exponent = max(bits & 0x7C00, U16{} + 0x400) - 0x400;
+      mantissa = ((bits & 0x7FFF) - exponent) << 4;
+      shift = 20 - (exponent >> 10);
+    } else {
+      mantissa = (bits << 7 & 0x3F80) | 0x4000;
+      shift = (132 * 128 - (bits & 0x7F80)) >> 7;  // one bit short, which is kept for rounding
+    }
+    const Word mantissas = Isa::words_with_signs(as<Word>(mantissa), word);
+    out[0] = Isa::shift_down(as<Scale>(mantissas << 16), as<Word>(shift) & 0xFFFF);
+    out[1] = Isa::shift_down(as<Scale>(mantissas & 0xFFFF0000), as<Word>(shift) >> 16);
+    if constexpr (Type::kId == TensorType::kBF16) out[0] = round_shift(out[0], 1), out[1] = round_shift(out[1], 1);
+  }
+};
+
+}  // namespace nf::simd

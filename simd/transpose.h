@@ -1,0 +1,56 @@
+// simd/transpose.h: moves between four vectors that hold 16 bytes of a row in each 128 bits, and four that hold a row
+// in each lane.
+//
+// Part p of vector k is the row of lane 4 p + k. Where multiplies widen the even lanes, those hold the first half of
+// the rows and the odd lanes the second, so that 64-bit sums of the two come out in order.
+#pragma once
+
+#include "gguf/blocks.h"
+#include "simd/lanes.h"
+
+namespace nf::simd {
+
+template <class Isa>
+NF_INLINE constexpr size_t row_of_lane(size_t lane) {
+  return WidensHalves<Isa> ? lane : lane / 2 + lane % 2 * (kLanes<typename Isa::I32> / 2);
+}
+
+// Sixteen bytes from each row.
+template <class Isa, class V = typename Isa::U32>
+NF_INLINE blocks::Quad<V> load_rows(const void* first, size_t stride) {
+  const auto part = [=](size_t k) {
+    return as<V>(Isa::join(static_cast<const uint8_t*>(first) + row_of_lane<Isa>(k) * stride, 2 * stride));
+  };
+  return {{part(0), part(1), part(2), part(3)}};
+}
+
+// From either layout to the other.
+template <class Isa, class V>
+NF_INLINE blocks::Quad<V> transpose(const blocks::Quad<V>& q) {
+  const Zipped<V> first = Isa::zip32(q.words[0], q.words[1]);
+  const Zipped<V> second = Isa::zip32(q.words[2], q.words[3]);
+  const Zipped<V> low = Isa::zip64(first.low, second.low);
+  const Zipped<V> high = Isa::zip64(first.high, second.high);
+  return {{low.low, low.high, high.low, high.high}};
+}
+
+// Adds each row's four 32-bit values, into its lane.
+template <class Isa, class V, class Join>
+NF_INLINE V sum_rows(const blocks::Quad<V>& q, Join add) {
+  if constexpr (WidensHalves<Isa>) {
+    return Isa::add_pairs(Isa::add_pairs(q.words[0], q.words[1]), Isa::add_pairs(q.words[2], q.words[3]));
+  } else {
+    const auto both = [add](Zipped<V> zipped) { return add(zipped.low, zipped.high); };
+    return both(Isa::zip64(both(Isa::zip32(q.words[0], q.words[1])), both(Isa::zip32(q.words[2], q.words[3]))));
+  }
+}
+
+// Writes the four values of lane i as 16 bytes at first + i * stride.
+template <class Isa, class V>
+NF_INLINE void store_lanes(const blocks::Quad<V>& q, void* first, size_t stride) {
+  const blocks::Quad<V> turned = transpose<Isa>(q);
+  NF_UNROLL
+  for (size_t k = 0; k < 4; ++k) Isa::split(turned.words[k], static_cast<uint8_t*>(first) + k * stride, 4 * stride);
+}
+
+}  // namespace nf::simd

@@ -1,0 +1,24 @@
+// simd/wide_accumulators.h: the chain primitives of every set whose products of bytes add up in whole 32-bit lanes.
+// simd/x86/avx2.cpp says what they mean.
+#pragma once
+
+#include "simd/lanes.h"
+#include "simd/product/operands.h"
+
+namespace nf::simd {
+
+struct WideChains {
+  static constexpr int32_t kMultiplierCopies = 1;
+  NF_INLINE static constexpr uint32_t byte_chain(int /*code_bits*/) { return kBlockValues / 4; }
+  NF_INLINE static constexpr bool centres_chains(int /*code_bits*/) { return false; }
+  template <class I32>
+  NF_INLINE static I32 add_chains(I32 a, I32 b) {
+    return a + b;
+  }
+  template <class I32>
+  NF_INLINE static I32 widen_chain(I32 chain, I32 multiplier) {
+    return chain * multiplier;
+  }
+};
+
+}  // namespace nf::simd

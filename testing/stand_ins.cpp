@@ -1,0 +1,130 @@
+// testing/stand_ins.cpp: the VNNI sets with primitives in plain C++, so that any x86 CPU tests their shared loops.
+#include "simd/vector_set.h"
+#include "simd/wide_accumulators.h"
+
+namespace nf::testing {
+
+#if defined(__x86_64__)
+namespace {
+
+using simd::kLanes;
+using simd::load;
+
+template <size_t Size>
+struct StandIn : simd::Vectors<StandIn<Size>, Size>, simd::WideChains {
+  template <class T>
+  using Of = typename simd::VectorOf<T, Size>::Type;
+  using I32 = Of<int32_t>;
+  using U32 = Of<uint32_t>;
+  using I64 = Of<int64_t>;
+  static constexpr uint32_t kTileColumns = 4;
+  static constexpr uint32_t kStreamColumns = Size / 8;
+
+  // Lane i is lane(i).
+  template <class T, class V = Of<T>, class Function>
+  static V lanes(Function lane) {
+    T values[Size / sizeof(T)];
+    for (size_t i = 0; i < Size / sizeof(T); ++i) values[i] = static_cast<T>(lane(i));
+    return load<V>(values);
+  }
+  template <class T, class V>
+  static Of<T> view(V v) {
+    return as<Of<T>>(v);
+  }
+
+  template <class V>
+  static void pin(V& /*sum*/) {}
+  static void keep(I32& /*value*/) {}
+  template <class V>
+  static bool any(V bits) {
+    return simd::reduce(as<I32>(bits), simd::Or{}) != 0;
+  }
+
+  // Whole vectors at a time, since this file is not optimised.
+  static I32 dot_words(I32 sum, I32 a, I32 b) {
+    return as<I32>(as<U32>(sum) + as<U32>((a << 16 >> 16) * (b << 16 >> 16)) + as<U32>((a >> 16) * (b >> 16)));
+  }
+  static I32 dot_bytes(I32 chain, I32 codes, I32 inputs) {
+    chain = dot_words(chain, codes & 0x00FF00FF, signed_words(inputs, 0));
+    return dot_words(chain, high_bytes(codes), signed_words(inputs, 1));
+  }
+  static I64 multiply32(I64 a, I64 b) { return (a << 32 >> 32) * (b << 32 >> 32); }
+  static I64 broadcast_low(int32_t x) { return as<I64>(simd::broadcast<I32>(x)); }
+  static I64 odd_lanes(I32 x) { return as<I64>(view<uint64_t>(x) >> 32); }
+  static I32 high_bytes(I32 x) { return as<I32>(view<uint16_t>(x) >> 8); }
+  static I32 signed_words(I32 x, uint32_t odd) { return as<I32>(view<int16_t>(odd != 0 ? x : x << 8) >> 8); }
+  static I32 with_sign(I32 x, I32 sign) { return sign < 0 ? -x : x; }
+  static U32 words_with_signs(U32 x, U32 signs) {
+    return as<U32>(view<int16_t>(signs) < 0 ? -view<int16_t>(x) : view<int16_t>(x));
+  }
+  static I32 shift_down(I32 x, U32 bits) { return x >> as<I32>(min(bits, U32{} + 31)); }
+  static U32 add_fifth_bits(U32 codes, U32 bits, U32 picks, U32 masks) {
+    return codes +
+           lanes<uint8_t, U32>([bytes = view<uint8_t>(bits), at = view<uint8_t>(picks), mask = view<uint8_t>(masks)](
+                                   size_t i) { return (bytes[i / 16 * 16 + at[i]] & mask[i]) != 0 ? 16 : 0; });
+  }
+  static U32 look_up(const uint8_t (&table)[16], U32 nibbles) {
+    return lanes<uint8_t, U32>([&table, at = view<uint8_t>(nibbles)](size_t i) { return table[at[i]]; });
+  }
+
+  template <class T, class V>
+  static void widen(const T* from, V& to) {
+    to = lanes<simd::Lane<V>>([from](size_t i) { return load<T>(static_cast<const void*>(from + i)); });
+  }
+  static I32 narrow(I64 a, I64 b) {
+    return lanes<int32_t>([&](size_t i) { return i < kLanes<I64> ? a[i] : b[i - kLanes<I64>]; });
+  }
+  template <class V, class T>
+  static void narrow(V from, T* to) {
+    for (size_t i = 0; i < kLanes<V>; ++i) to[i] = static_cast<T>(from[i]);
+  }
+
+  static I32 repeat(const void* part) { return join(static_cast<const uint8_t*>(part), 0); }
+  static I32 join(const uint8_t* first, size_t step) {
+    uint8_t bytes[Size];
+    for (size_t part = 0; part < Size / 16; ++part) __builtin_memcpy(bytes + 16 * part, first + part * step, 16);
+    return load<I32>(bytes);
+  }
+  static void split(I32 x, uint8_t* first, size_t step) {
+    for (size_t part = 0; part < Size / 16; ++part)
+      copy(reinterpret_cast<uint8_t*>(&x) + 16 * part, 16, first + part * step);
+  }
+  template <class T, class V>
+  static simd::Zipped<V> zip(V a, V b) {
+    constexpr size_t kPart = 16 / sizeof(T);
+    const Of<T> both[] = {view<T>(a), view<T>(b)};
+    Of<T> zipped[2]{};
+    for (size_t i = 0; i < Size / sizeof(T); ++i) {
+      const size_t from = i - i % kPart + i % kPart / 2;
+      zipped[0][i] = both[i % 2][from];
+      zipped[1][i] = both[i % 2][from + kPart / 2];
+    }
+    return {as<V>(zipped[0]), as<V>(zipped[1])};
+  }
+  template <class V>
+  static simd::Zipped<V> zip32(V a, V b) {
+    return zip<int32_t>(a, b);
+  }
+  template <class V>
+  static simd::Zipped<V> zip64(V a, V b) {
+    return zip<int64_t>(a, b);
+  }
+
+  static CubicLanes<I64> cubics(const Cubic* table, I64 index) {
+    const auto term = [&](int power) { return lanes<int64_t>([&](size_t i) { return table[index[i]].c[power]; }); };
+    return {term(0), term(1), term(2), term(3)};
+  }
+};
+
+constexpr Kernels k256 = simd::vector_set<StandIn<32>>("stand-in for avx-vnni", 0);
+constexpr Kernels k512 = simd::vector_set<StandIn<64>>("stand-in for avx512-vnni", 0);
+constexpr const Kernels* kStandIns[] = {&k256, &k512};
+
+}  // namespace
+
+Span<const Kernels* const> stand_in_kernels() { return kStandIns; }
+#else
+Span<const Kernels* const> stand_in_kernels() { return {}; }
+#endif
+
+}  // namespace nf::testing
