@@ -182,15 +182,6 @@ bool parse_real(Text text, Dyadic& value) {
   return true;
 }
 
-bool parse_fixed(Text text, int fraction_bits, int64_t& raw) {
-  Decimal number;
-  if (!parse(text, number)) return false;
-  number.scale(fraction_bits + 2);
-  if (number.integer_digits() > 19 || number.magnitude_to_odd() > uint64_t{1} << 62) return false;
-  raw = round_shift(number.with_sign(number.magnitude_to_odd()), 2);
-  return true;
-}
-
 bool parse_float(Text text, FloatFormat format, uint64_t& bits) {
   Dyadic value;
   if (!parse_real(text, value) || !format.is_finite(format.encode(value))) return false;

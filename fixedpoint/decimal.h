@@ -14,8 +14,6 @@ namespace nf {
 // Within 2^-57 of the value, which is below 1e340. If it is not exact its mantissa is odd, so rounding it again, to at
 // most 56 bits, gives what rounding the text would.
 [[nodiscard]] bool parse_real(Text text, Dyadic& value);
-// By the shared rounding rule, for 0 to 64 fraction bits and |raw| <= 2^60.
-[[nodiscard]] bool parse_fixed(Text text, int fraction_bits, int64_t& raw);
 // The nearest finite pattern, with ties to even.
 [[nodiscard]] bool parse_float(Text text, FloatFormat format, uint64_t& bits);
 

@@ -21,12 +21,6 @@ std::string printed(const char* format, int precision, double value) {
   return text;
 }
 
-int64_t fixed_of(Text text, int fraction_bits) {
-  int64_t raw = 0;
-  REQUIRE(parse_fixed(text, fraction_bits, raw));
-  return raw;
-}
-
 TEST_CASE("parsed floats are the nearest ones, at every power of ten") {
   std::mt19937_64 random(1);
   for (int i = 0; i < 7000; ++i) {
@@ -61,25 +55,21 @@ TEST_CASE("a far digit breaks a tie") {
   CHECK((parse_float("16777217." + std::string(5000, '0') + "1", kFloat32, bits) && bits == 0x4B800001));
 }
 
-TEST_CASE("fixed point is parsed by the shared rounding rule") {
-  CHECK(fixed_of("0.95", 24) == 15938355);
-  CHECK(fixed_of("1e-05", 32) == 42950);
-  CHECK(fixed_of("+2.5", 0) == 3);
-  CHECK(fixed_of("-2.5", 0) == -2);
-  CHECK(fixed_of("-2.50000000000000000000000001", 0) == -3);
-  CHECK(fixed_of(".5", 1) == 1);
-  CHECK(fixed_of("3.", 1) == 6);
-  CHECK(fixed_of("1e-99999999999999999999", 24) == 0);
-  CHECK(fixed_of("0e99999999999999999999", 24) == 0);
-  CHECK(fixed_of("1152921504606846976", 0) == int64_t{1} << 60);
+TEST_CASE("a sign, a bare point and an exponent of any length are accepted") {
+  for (const char* text : {"+2.5", "-2.5", ".5", "3.", "1e-05", "1e-99999999999999999999", "0e99999999999999999999"}) {
+    INFO(std::string(text));
+    uint64_t bits = 7;
+    CHECK(parse_float(text, kFloat64, bits));
+    CHECK(bits == std::bit_cast<uint64_t>(std::strtod(text, nullptr)));
+  }
 }
 
 TEST_CASE("other text, and a value that is too large, is refused") {
   for (const char* text : {"", "-", ".", "e5", "1e", "1e+", "1.2.3", " 1", "1 ", "1,5", "0x10", "inf", "nan", "--1",
-                           "1e5.0", "1e400", "1152921504606846977", "99999999999999999999"}) {
-    int64_t raw = 7;
-    CHECK_MESSAGE(!parse_fixed(text, 0, raw), std::string(text));
-    CHECK(raw == 7);
+                           "1e5.0", "1e400", "1e39", "1e99999999999999999999"}) {
+    uint64_t bits = 7;
+    CHECK_MESSAGE(!parse_float(text, kFloat32, bits), std::string(text));
+    CHECK(bits == 7);
   }
 }
 

@@ -77,7 +77,6 @@ class File {
   Bytes bytes() const { return bytes_; }
   uint32_t version() const { return version_; }
   uint32_t alignment() const { return alignment_; }
-  uint32_t entry_count() const { return entry_count_; }
   uint32_t tensor_count() const { return tensor_count_; }
   Table<Entry> entries() const { return {this, kHeaderBytes, entry_count_}; }
   Table<Tensor> tensors() const { return {this, tensors_at_, tensor_count_}; }

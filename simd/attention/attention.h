@@ -20,7 +20,6 @@ struct Codes16 {
   using Sum = int32_t;
   using V = typename Isa::I32;
   using Open = typename Isa::WordSums;
-  static constexpr CacheCodes kCodes = CacheCodes::k16Bit;
   static constexpr int kLengthBits = 15;
   static constexpr int kValueBits = 11;  // with weights below 2^15, the sum over KvHead::kPadding positions fits
 
@@ -66,7 +65,6 @@ struct Codes32 {
   using Sum = int64_t;
   using V = typename Isa::I64;
   using Open = V;
-  static constexpr CacheCodes kCodes = CacheCodes::k32Bit;
   static constexpr int kLengthBits = 31;
   static constexpr int kValueBits = 29;  // with weights that add up to about 2^32 at most, the whole sum fits
 
