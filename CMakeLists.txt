@@ -49,6 +49,10 @@ foreach(part ARCHITECTURES TENSOR_TYPES TOKENIZERS)
     target_compile_definitions(nofloat_core PRIVATE "NF_${part}=\"${names}\"")
   endif()
 endforeach()
+# The kernels know behaviours, not families. The runtime fails to compile if a family that it keeps needs this one.
+if(NOFLOAT_FREESTANDING AND NOFLOAT_ARCHITECTURES AND NOT NOFLOAT_ARCHITECTURES MATCHES "deepseek2|cosmos")
+  target_compile_definitions(nofloat_core PRIVATE NF_WITHOUT_TWO_PART_KEYS)
+endif()
 
 if(NOT NOFLOAT_FREESTANDING)
   find_package(Threads REQUIRED)

@@ -31,12 +31,12 @@ struct OneLane {
   using U32 = uint32_t;
   using I64 = int64_t;
   using U64 = uint64_t;
-  using WordSums = I32;
+  using Int16Accumulator = I32;
 
   // The low halves, with their signs.
   static I64 multiply32(I64 a, I64 b) { return int64_t{static_cast<int32_t>(a)} * static_cast<int32_t>(b); }
   // Two adjacent 16-bit values of `a` times those of `b`, added to the sum.
-  static I32 dot_words(I32 sum, I32 a, I32 b) {
+  static I32 dot_int16(I32 sum, I32 a, I32 b) {
     const int32_t low = static_cast<int16_t>(a) * static_cast<int16_t>(b);
     return as<I32>(as<U32>(sum) + as<U32>(low) + as<U32>((a >> 16) * (b >> 16)));
   }

@@ -3,6 +3,7 @@
 
 #include "fixedpoint/curves.h"
 #include "fixedpoint/name_list.h"
+#include "simd/attention/kv_head.h"
 
 namespace nf {
 
@@ -75,6 +76,8 @@ constexpr bool is_built(const Architecture& architecture) { return is_built(arch
 inline constexpr bool kLatentBuilt = is_built("deepseek2");
 inline constexpr bool kStatesBuilt = is_built("cosmos");
 inline constexpr bool kExpertsBuilt = kLatentBuilt || is_built("qwen3moe");
+static_assert(kTwoPartKeysBuilt || !(kLatentBuilt || kStatesBuilt),
+              "NF_WITHOUT_TWO_PART_KEYS leaves out code that a built architecture needs");
 
 // Of an architecture that is built.
 template <size_t Row = 0>

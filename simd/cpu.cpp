@@ -3,7 +3,7 @@
 
 namespace nf {
 
-#if defined(__x86_64__)
+#if defined(NF_X86)
 namespace {
 
 struct Registers {

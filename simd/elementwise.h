@@ -4,7 +4,7 @@
 
 #include "fixedpoint/curves.h"
 #include "fixedpoint/elementary.h"
-#include "simd/lanes.h"
+#include "simd/primitives.h"
 
 namespace nf::simd {
 

@@ -1,38 +1,34 @@
-// simd/kernel_set.h: makes a table of kernels from the shared loops and one instruction set's primitives.
+// simd/kernel_set.h: fills a table of kernels from the shared loops and one instruction set's primitives.
 #pragma once
 
 #include "simd/attention/attention.h"
 #include "simd/kernels.h"
+#include "simd/primitives.h"
 
 namespace nf::simd {
 
-template <class Isa, class Inputs, class Multiplies>
-constexpr Kernels kernel_set(const char* name, CpuFeatures needs, Kernels::Probes probes = {}) {
+// Adds attention and the element-wise loops to a table that has its name, capabilities and products.
+template <ElementwisePrimitives Isa>
+constexpr Kernels with_shared_loops(Kernels kernels) {
   using Loops = Elementwise<Isa>;
-  using Narrow = Attend<Isa, Codes16<Isa>>;
-  using Broad = Attend<Isa, Codes32<Isa>>;
-  return {.name = name,
-          .needs = needs,
-          .row_tile = Multiplies::kRowTile,
-          .panel_bytes_per_column = Multiplies::kPanelBytesPerColumn,
-          .rough_head = Multiplies::kRoughHead,
-          .form_for = Multiplies::form_for,
-          .prepare = Inputs::prepare,
-          .multiply = Multiplies::multiply,
-          .store = {Narrow::store_position, Broad::store_position},
-          .attend = {Narrow::attend, Broad::attend},
-          .magnitudes = Loops::magnitudes,
-          .add = Loops::add,
-          .multiply_each = Loops::multiply_each,
-          .scale = Loops::scale,
-          .normalise = Loops::normalise,
-          .rotate = Loops::rotate,
-          .activate = Loops::activate,
-          .decode_floats = Loops::decode_floats,
-          .narrow = Loops::narrow,
-          .largest = Loops::largest,
-          .find = Loops::find,
-          .probes = probes};
+  using Attend16 = Attend<Isa, Codes16<Isa>>;
+  using Attend32 = Attend<Isa, Codes32<Isa>>;
+  kernels.store[0] = Attend16::store_position;
+  kernels.store[1] = Attend32::store_position;
+  kernels.attend[0] = Attend16::attend;
+  kernels.attend[1] = Attend32::attend;
+  kernels.magnitudes = Loops::magnitudes;
+  kernels.add = Loops::add;
+  kernels.multiply_each = Loops::multiply_each;
+  kernels.scale = Loops::scale;
+  kernels.normalise = Loops::normalise;
+  kernels.rotate = Loops::rotate;
+  kernels.activate = Loops::activate;
+  kernels.decode_floats = Loops::decode_floats;
+  kernels.narrow = Loops::narrow;
+  kernels.largest = Loops::largest;
+  kernels.find = Loops::find;
+  return kernels;
 }
 
 }  // namespace nf::simd

@@ -16,7 +16,7 @@ extern const Kernels kNeonDotKernels;
 namespace {
 
 constexpr const Kernels* kSets[] = {
-#if defined(__x86_64__)
+#if defined(NF_X86)
     &simd::kAvx512VnniKernels, &simd::kAvxVnniKernels, &simd::kAvx2Kernels,
 #elif defined(NF_NEON)
     &simd::kNeonDotKernels, &simd::kNeonKernels,

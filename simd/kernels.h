@@ -30,9 +30,21 @@ struct Product {
 struct Kernels {
   const char* name;
   CpuFeatures needs;
-  uint32_t row_tile;
-  uint32_t panel_bytes_per_column;
-  bool rough_head;  // whether one token's lossless product is bound by multiplies, so that a rough one saves time
+
+  // What the set can do, and at what cost. The runtime plans by these, and none of them can move a bit.
+  uint32_t row_tile;                // rows of a matrix that a product takes at a time
+  uint32_t panel_bytes_per_column;  // see Product::panel
+  uint32_t max_queries;             // how many are worth grouping in one Attention; at most Attention::kMostQueries
+  bool packs_inputs;                // whether form_for may choose a packed form, and not only the two Q24 ones
+  bool rough_head;  // whether one token's logits come sooner from 16-bit inputs and a rescoring of the best few
+  // What each token after the first adds to a pass, in hundredths of a pass with one token.
+  struct {
+    uint8_t lossless;
+    uint8_t eight_bit;
+  } extra_token_percent;
+
+  // Whether tokens that share a pass take less time than they would one by one, so that batches and drafts can pay.
+  bool faster_in_batch() const { return kHasVectorKernels && extra_token_percent.lossless < 100; }
 
   // Products. `prepare` writes one vector of a batch, in any form but kPlain; its scratch is `prepare_scratch(width)`
   // values.

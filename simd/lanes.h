@@ -55,42 +55,6 @@ NF_INLINE V broadcast(Lane<V> x) {
   return V{} + x;
 }
 
-// What every instruction set with registers of `Size` bytes starts from.
-template <class Isa, size_t Size>
-struct Vectors {
-  using Scalar = OneLane<Isa>;
-  using I32 = typename VectorOf<int32_t, Size>::Type;
-  using U32 = typename VectorOf<uint32_t, Size>::Type;
-  using I64 = typename VectorOf<int64_t, Size>::Type;
-  using U64 = typename VectorOf<uint64_t, Size>::Type;
-  using WordSums = I32;  // what dot_words and dot_bytes add to
-  using ByteSums = I32;
-  static constexpr bool kSignedCodes = false;  // whether dot_bytes reads the weights' codes with signs
-  static constexpr bool kSplitsLimbs = false;  // see simd/product/split_limbs.h
-
-  // One of some 4-byte cells, for every lane of a dot product.
-  NF_INLINE static I32 cell(const void* cells, uint32_t index) {
-    return broadcast<I32>(load<int32_t>(static_cast<const uint8_t*>(cells) + size_t{4} * index));
-  }
-  // Pairs of 16-bit codes, in and out of the order in which dot_words takes them with a cell.
-  NF_INLINE static I32 to_panel(I32 words) { return words; }
-  NF_INLINE static I32 from_panel(I32 words) { return words; }
-};
-
-// NEON widens the halves of a vector, and adds adjacent lanes. x86 widens the even lanes.
-template <class Isa>
-concept WidensHalves = Isa::kWidensHalves;
-
-// An instruction set's WordSums and ByteSums may keep a lane's products apart until here.
-template <class Sums>
-NF_INLINE auto closed(Sums sums) {
-  if constexpr (__is_class(Sums)) {
-    return sums.closed();
-  } else {
-    return sums;
-  }
-}
-
 // 0, 1, 2, ...
 template <class V>
 NF_INLINE V lane_indexes() {

@@ -118,10 +118,6 @@ int64_t narrow_dot(const uint8_t* row, const int64_t* x, uint32_t columns) {
 }
 
 struct PlainProducts {
-  static constexpr uint32_t kRowTile = 1;
-  static constexpr bool kRoughHead = false;
-  static constexpr uint32_t kPanelBytesPerColumn = 0;
-
   static Form form_for(const Matrix& matrix, Precision precision) {
     return precision == Precision::kEightBit && type_info(matrix.type).quantised() ? Form::kPlainRounded : Form::kPlain;
   }
@@ -157,8 +153,20 @@ struct PlainProducts {
   }
 };
 
+constexpr Kernels portable_set() {
+  Kernels kernels{};
+  kernels.name = "portable";
+  kernels.row_tile = 1;
+  kernels.max_queries = 1;
+  kernels.extra_token_percent = {101, 101};  // each token decodes the weights again, so a batch saves nothing
+  kernels.form_for = PlainProducts::form_for;
+  kernels.prepare = PlainProducts::prepare;
+  kernels.multiply = PlainProducts::multiply;
+  return simd::with_shared_loops<Scalar>(kernels);
+}
+
 }  // namespace
 
-constexpr Kernels kPortableKernels = simd::kernel_set<Scalar, PlainProducts, PlainProducts>("portable", 0);
+constexpr Kernels kPortableKernels = portable_set();
 
 }  // namespace nf

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "simd/kernels.h"
-#include "simd/lanes.h"
+#include "simd/primitives.h"
 
 namespace nf::simd {
 
@@ -30,19 +30,19 @@ struct Probes {
       for (Sums& sum : sums) {
         Isa::keep(factor);
         if constexpr (PerLane == 4) {
-          sum = Isa::dot_bytes(sum, factor, factor);
+          sum = Isa::dot_int8(sum, factor, factor);
         } else {
-          sum = Isa::dot_words(sum, factor, factor);
+          sum = Isa::dot_int16(sum, factor, factor);
         }
       }
     }
     NF_UNROLL
-    for (const Sums& sum : sums) Isa::keep(factor = closed(sum));
+    for (const Sums& sum : sums) Isa::keep(factor = finish(sum));
     return uint64_t{rounds} * kSums * kLanes<I32> * PerLane;
   }
 
-  static constexpr Kernels::Probes kTable{read, multiply<typename Isa::ByteSums, 4>,
-                                          multiply<typename Isa::WordSums, 2>};
+  static constexpr Kernels::Probes kTable{read, multiply<typename Isa::Int8Accumulator, 4>,
+                                          multiply<typename Isa::Int16Accumulator, 2>};
 };
 
 }  // namespace nf::simd

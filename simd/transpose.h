@@ -6,7 +6,7 @@
 #pragma once
 
 #include "gguf/blocks.h"
-#include "simd/lanes.h"
+#include "simd/primitives.h"
 
 namespace nf::simd {
 

@@ -2,21 +2,21 @@
 // simd/x86/avx2.cpp says what they mean.
 #pragma once
 
-#include "simd/lanes.h"
+#include "simd/primitives.h"
 #include "simd/product/operands.h"
 
 namespace nf::simd {
 
-struct WideChains {
+struct WideAccumulators {
   static constexpr int32_t kMultiplierCopies = 1;
-  NF_INLINE static constexpr uint32_t byte_chain(int /*code_bits*/) { return kBlockValues / 4; }
-  NF_INLINE static constexpr bool centres_chains(int /*code_bits*/) { return false; }
+  NF_INLINE static constexpr uint32_t int8_steps(int /*code_bits*/) { return kBlockValues / 4; }
+  NF_INLINE static constexpr bool centres_accumulators(int /*code_bits*/) { return false; }
   template <class I32>
-  NF_INLINE static I32 add_chains(I32 a, I32 b) {
+  NF_INLINE static I32 add_accumulators(I32 a, I32 b) {
     return a + b;
   }
   template <class I32>
-  NF_INLINE static I32 widen_chain(I32 chain, I32 multiplier) {
+  NF_INLINE static I32 widen_accumulator(I32 chain, I32 multiplier) {
     return chain * multiplier;
   }
 };

@@ -11,7 +11,7 @@ using simd::kLanes;
 using simd::load;
 
 template <size_t Size>
-struct StandIn : simd::Vectors<StandIn<Size>, Size>, simd::WideChains {
+struct StandIn : simd::Vectors<StandIn<Size>, Size>, simd::WideAccumulators {
   template <class T>
   using Of = typename simd::VectorOf<T, Size>::Type;
   using I32 = Of<int32_t>;
@@ -41,20 +41,20 @@ struct StandIn : simd::Vectors<StandIn<Size>, Size>, simd::WideChains {
   }
 
   // Whole vectors at a time, since this file is not optimised.
-  static I32 dot_words(I32 sum, I32 a, I32 b) {
+  static I32 dot_int16(I32 sum, I32 a, I32 b) {
     return as<I32>(as<U32>(sum) + as<U32>((a << 16 >> 16) * (b << 16 >> 16)) + as<U32>((a >> 16) * (b >> 16)));
   }
-  static I32 dot_bytes(I32 chain, I32 codes, I32 inputs) {
-    chain = dot_words(chain, codes & 0x00FF00FF, signed_words(inputs, 0));
-    return dot_words(chain, high_bytes(codes), signed_words(inputs, 1));
+  static I32 dot_int8(I32 chain, I32 codes, I32 inputs) {
+    chain = dot_int16(chain, codes & 0x00FF00FF, signed_bytes(inputs, 0));
+    return dot_int16(chain, high_bytes(codes), signed_bytes(inputs, 1));
   }
   static I64 multiply32(I64 a, I64 b) { return (a << 32 >> 32) * (b << 32 >> 32); }
   static I64 broadcast_low(int32_t x) { return as<I64>(simd::broadcast<I32>(x)); }
   static I64 odd_lanes(I32 x) { return as<I64>(view<uint64_t>(x) >> 32); }
   static I32 high_bytes(I32 x) { return as<I32>(view<uint16_t>(x) >> 8); }
-  static I32 signed_words(I32 x, uint32_t odd) { return as<I32>(view<int16_t>(odd != 0 ? x : x << 8) >> 8); }
+  static I32 signed_bytes(I32 x, uint32_t odd) { return as<I32>(view<int16_t>(odd != 0 ? x : x << 8) >> 8); }
   static I32 with_sign(I32 x, I32 sign) { return sign < 0 ? -x : x; }
-  static U32 words_with_signs(U32 x, U32 signs) {
+  static U32 with_sign16(U32 x, U32 signs) {
     return as<U32>(view<int16_t>(signs) < 0 ? -view<int16_t>(x) : view<int16_t>(x));
   }
   static I32 shift_down(I32 x, U32 bits) { return x >> as<I32>(min(bits, U32{} + 31)); }

@@ -10,7 +10,7 @@
 namespace nf::simd {
 
 template <class Isa>
-struct ArmVectors : Vectors<Isa, 16>, WideChains {
+struct ArmVectors : Vectors<Isa, 16>, WideAccumulators {
   using I32 = VectorOf<int32_t, 16>::Type;
   using U32 = VectorOf<uint32_t, 16>::Type;
   using I64 = VectorOf<int64_t, 16>::Type;
@@ -30,17 +30,17 @@ struct ArmVectors : Vectors<Isa, 16>, WideChains {
     return as<U64>(vpmaxq_u32(as<uint32x4_t>(bits), as<uint32x4_t>(bits)))[0] != 0;
   }
 
-  struct WordSums {
+  struct Int16Accumulator {
     int32x4_t low, high;
-    NF_INLINE I32 closed() const { return vpaddq_s32(low, high); }
+    NF_INLINE I32 finish() const { return vpaddq_s32(low, high); }
   };
-  NF_INLINE static WordSums dot_words(WordSums sum, I32 a, I32 b) {
+  NF_INLINE static Int16Accumulator dot_int16(Int16Accumulator sum, I32 a, I32 b) {
     return {vmlal_s16(sum.low, vget_low_s16(as<int16x8_t>(a)), vget_low_s16(as<int16x8_t>(b))),
             vmlal_high_s16(sum.high, as<int16x8_t>(a), as<int16x8_t>(b))};
   }
 
   // A multiply can pick its cell from a vector of four, given a lane that is constant once the loops are unrolled.
-  struct Cell {
+  struct InputWord {
     I32 four;
     uint32_t lane;
 
@@ -51,7 +51,7 @@ struct ArmVectors : Vectors<Isa, 16>, WideChains {
       return lane == 2 ? use(Constant<2>{}) : use(Constant<3>{});
     }
   };
-  NF_INLINE static Cell cell(const void* cells, uint32_t index) {
+  NF_INLINE static InputWord input_word(const void* cells, uint32_t index) {
     I32 four = load<I32>(static_cast<const uint8_t*>(cells) + index / 4 * sizeof(I32));
     pin(four);  // or the compiler may load each cell apart
     return {four, index % 4};
@@ -71,11 +71,11 @@ struct ArmVectors : Vectors<Isa, 16>, WideChains {
   NF_INLINE static I64 broadcast_low(int32_t x) { return __builtin_convertvector(vdup_n_s32(x), I64); }
   NF_INLINE static I64 odd_lanes(I32 x) { return as<I64>(as<U64>(x) >> 32); }
   NF_INLINE static I32 high_bytes(I32 x) { return as<I32>(as<uint16x8_t>(x) >> 8); }
-  NF_INLINE static I32 signed_words(I32 x, uint32_t odd) {
+  NF_INLINE static I32 signed_bytes(I32 x, uint32_t odd) {
     return as<I32>(as<int16x8_t>(odd != 0 ? as<uint16x8_t>(x) : as<uint16x8_t>(x) << 8) >> 8);
   }
   NF_INLINE static I32 with_sign(I32 x, I32 sign) { return sign < 0 ? -x : x; }
-  NF_INLINE static U32 words_with_signs(U32 x, U32 signs) {
+  NF_INLINE static U32 with_sign16(U32 x, U32 signs) {
     return as<U32>(as<int16x8_t>(signs) < 0 ? -as<int16x8_t>(x) : as<int16x8_t>(x));
   }
   NF_INLINE static I32 shift_down(I32 x, U32 bits) { return x >> as<I32>(min(bits, broadcast<U32>(31))); }

@@ -19,13 +19,13 @@ struct Codes16 {
   using Code = int16_t;
   using Sum = int32_t;
   using V = typename Isa::I32;
-  using Open = typename Isa::WordSums;
+  using Open = typename Isa::Int16Accumulator;
   static constexpr int kLengthBits = 15;
   static constexpr int kValueBits = 11;  // with weights below 2^15, the sum over KvHead::kPadding positions fits
 
   NF_INLINE static V cells(const Code* at) { return load<V>(at); }
   NF_INLINE static V cell(const Code* at) { return broadcast<V>(load<int32_t>(at)); }
-  NF_INLINE static Open multiply_add(Open sum, V a, V b) { return Isa::dot_words(sum, a, b); }
+  NF_INLINE static Open multiply_add(Open sum, V a, V b) { return Isa::dot_int16(sum, a, b); }
   NF_INLINE static auto exponential() {
     return [cubic = kCoarseExp2](V distance) { return coarse_exp2_negative(cubic, distance); };
   }
@@ -241,7 +241,7 @@ class Attend {
       }
     }
     NF_UNROLL
-    for (uint32_t i = 0; i < Count * kDepth; ++i) sums[i / kDepth][i % kDepth] = closed(open[i / kDepth][i % kDepth]);
+    for (uint32_t i = 0; i < Count * kDepth; ++i) sums[i / kDepth][i % kDepth] = finish(open[i / kDepth][i % kDepth]);
   }
 
   // Both of these take a chunk of positions.

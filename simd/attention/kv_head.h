@@ -3,14 +3,14 @@
 
 #include "fixedpoint/arena.h"
 #include "fixedpoint/ieee.h"
-#include "fixedpoint/name_list.h"
 #include "simd/product/matrix.h"
 
 namespace nf {
 
-// Keys in two parts, and latents, serve only these architectures; see runtime/architecture.h.
-#ifdef NF_ARCHITECTURES
-inline constexpr bool kTwoPartKeysBuilt = lists(NF_ARCHITECTURES, "deepseek2") || lists(NF_ARCHITECTURES, "cosmos");
+// Firmware that runs no model with two-part keys or latent heads (see below) may define NF_WITHOUT_TWO_PART_KEYS, to
+// leave out their code. CMake does so from NOFLOAT_ARCHITECTURES.
+#ifdef NF_WITHOUT_TWO_PART_KEYS
+inline constexpr bool kTwoPartKeysBuilt = false;
 #else
 inline constexpr bool kTwoPartKeysBuilt = true;
 #endif

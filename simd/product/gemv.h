@@ -34,18 +34,19 @@ struct ByteStream : Stream<Isa, Values, Corrects> {
     blocks::Quad<I32> sums;
     NF_UNROLL
     for (uint32_t k = 0; k < 4; ++k) {
-      typename Isa::ByteSums chain{};
+      typename Isa::Int8Accumulator chain{};
       if constexpr (ByteStream::kCentresChains) chain = Isa::repeat(block->starts);
       NF_UNROLL
       for (uint32_t quad = 0; quad < ByteStream::kQuads; ++quad) {
-        chain = Isa::dot_bytes(chain, slice->codes[4 * quad + k],
-                               Isa::repeat(block->cells + 4 * (ByteStream::half(at) + quad)));
+        chain = Isa::dot_int8(chain, slice->codes[4 * quad + k],
+                              Isa::repeat(block->cells + 4 * (ByteStream::half(at) + quad)));
       }
-      sums.words[k] = kOneChain ? closed(chain) : Isa::widen_chain(closed(chain), multiplier);
+      sums.words[k] = kOneChain ? finish(chain) : Isa::widen_accumulator(finish(chain), multiplier);
     }
-    const I32 sum = kOneChain ? Isa::widen_chain(
-                                    sum_rows<Isa>(sums, [](I32 a, I32 b) { return Isa::add_chains(a, b); }), multiplier)
-                              : sum_rows<Isa>(sums, Add{});
+    const I32 sum = kOneChain
+                        ? Isa::widen_accumulator(
+                              sum_rows<Isa>(sums, [](I32 a, I32 b) { return Isa::add_accumulators(a, b); }), multiplier)
+                        : sum_rows<Isa>(sums, Add{});
     slice->fold(sum, block->sums[ByteStream::sum_index(at)], zero_bits, totals[0][0]);
   }
 };
@@ -61,25 +62,25 @@ struct WordStream : Stream<Isa, Values, Corrects> {
                                  int zero_bits, Totals<Isa> (&totals)[Limbs][1]) {
     const Block* blocks[Limbs];
     find_blocks(limbs, at, blocks);
-    typename Isa::WordSums sums[Limbs][4]{};
+    typename Isa::Int16Accumulator sums[Limbs][4]{};
     NF_UNROLL
     for (uint32_t i = 0; i < Values / 2; ++i) {
       const uint32_t quad = i / 8;
       const uint32_t odd = i / 4 % 2;
       const I32 bytes = slice->codes[4 * quad + i % 4];
       const I32 codes = Corrects == Correction::kNone
-                            ? Isa::signed_words(WordStream::kCentred ? bytes : WordStream::bytes_less(bytes, 128), odd)
+                            ? Isa::signed_bytes(WordStream::kCentred ? bytes : WordStream::bytes_less(bytes, 128), odd)
                             : WordStream::words(bytes, odd);
       NF_UNROLL
       for (uint32_t limb = 0; limb < Limbs; ++limb) {
         auto& sum = sums[limb][i % 4];
-        sum = Isa::dot_words(sum, codes, Isa::repeat(blocks[limb]->values[odd] + 8 * (WordStream::half(at) + quad)));
+        sum = Isa::dot_int16(sum, codes, Isa::repeat(blocks[limb]->values[odd] + 8 * (WordStream::half(at) + quad)));
       }
     }
     NF_UNROLL
     for (uint32_t limb = 0; limb < Limbs; ++limb) {
       const auto& own = sums[limb];
-      const blocks::Quad<I32> rows{{closed(own[0]), closed(own[1]), closed(own[2]), closed(own[3])}};
+      const blocks::Quad<I32> rows{{finish(own[0]), finish(own[1]), finish(own[2]), finish(own[3])}};
       slice->fold(sum_rows<Isa>(rows, Add{}), blocks[limb]->sums[WordStream::sum_index(at)], zero_bits,
                   totals[limb][0]);
     }

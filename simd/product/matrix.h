@@ -3,11 +3,9 @@
 
 #include "fixedpoint/basics.h"
 #include "gguf/tensor_type.h"
+#include "simd/cpu.h"
 
 namespace nf {
-
-// Only 64-bit processors have vector kernels, so the others leave out the code that serves them.
-inline constexpr bool kHasVectorKernels = sizeof(void*) == 8;
 
 inline constexpr uint32_t kMaxColumns = 1 << 17;  // with 46-bit inputs and 52-bit weights, a sum fits 128 bits
 

@@ -67,7 +67,7 @@ class Multiplier {
   static constexpr uint32_t kMostTaskRows = 128;
   static constexpr uint32_t kMostPlainTaskRows = 16;
 
-  bool vectorised() const { return kHasVectorKernels && kernels_->row_tile > 1; }
+  bool vectorised() const { return kHasVectorKernels && kernels_->packs_inputs; }
   uint32_t rows_per_task(uint32_t groups, uint32_t results, const Executor& executor) const;
 
   const Kernels* kernels_ = nullptr;

@@ -68,7 +68,7 @@ class Prepare {
       ByteBlock& first = column[size_t{index} * kStep];
       store_lanes<Isa>(cells[0], first.cells, sizeof first);
       store_lanes<Isa>(cells[1], first.cells + 4, sizeof first);
-      if constexpr (Isa::centres_chains(8)) store_lanes<Isa>(starts, first.starts, sizeof first);
+      if constexpr (Isa::centres_accumulators(8)) store_lanes<Isa>(starts, first.starts, sizeof first);
       store_lanes<Isa>(rest, first.sums, sizeof first);
     }
     operand.weight = uint64_t{width} << kEightBitValueBits;

@@ -25,7 +25,7 @@ class Products {
 
  public:
   static constexpr uint32_t kRowTile = 2 * kRows;
-  static constexpr bool kRoughHead = sizeof(I32) < 64;
+  static constexpr bool kRoughHead = Isa::kApproximateHead;
   static constexpr uint32_t kPanelBytesPerColumn = kRowTile * sizeof(int32_t);
 
   static Form form_for(const Matrix& matrix, Precision precision) {
@@ -60,9 +60,9 @@ class Products {
           run<Type, WordSlice<Isa, Type::kGroup, correction<Type>(true)>, 2, Streamed>(product);
         }
       } else {
-        constexpr uint32_t kChain = min<uint32_t>(Isa::byte_chain(Type::kCodeBits), Type::kGroup / 4);
+        constexpr uint32_t kChain = min<uint32_t>(Isa::int8_steps(Type::kCodeBits), Type::kGroup / 4);
         // Signed codes are centred where they must be, or where a panel pays for it once.
-        constexpr bool kCentred = Isa::kSignedCodes ? Type::kCodeBits == 8 : Isa::centres_chains(Type::kCodeBits);
+        constexpr bool kCentred = Isa::kSignedCodes ? Type::kCodeBits == 8 : Isa::centres_accumulators(Type::kCodeBits);
         using Tiled = ByteSlice<Isa, Type::kGroup, correction<Type>(kCentred || Isa::kSignedCodes), kChain>;
         run<Type, Tiled, 1, ByteStream<Isa, Type::kGroup, correction<Type>(kCentred), kChain>>(product);
       }

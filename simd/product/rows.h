@@ -82,7 +82,7 @@ struct Rows {
       mantissa = (bits << 7 & 0x3F80) | 0x4000;
       shift = (132 * 128 - (bits & 0x7F80)) >> 7;  // one bit short, which is kept for rounding
     }
-    const Word mantissas = Isa::words_with_signs(as<Word>(mantissa), word);
+    const Word mantissas = Isa::with_sign16(as<Word>(mantissa), word);
     out[0] = Isa::shift_down(as<Scale>(mantissas << 16), as<Word>(shift) & 0xFFFF);
     out[1] = Isa::shift_down(as<Scale>(mantissas & 0xFFFF0000), as<Word>(shift) >> 16);
     if constexpr (Type::kId == TensorType::kBF16) out[0] = round_shift(out[0], 1), out[1] = round_shift(out[1], 1);

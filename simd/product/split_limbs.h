@@ -45,8 +45,8 @@ struct SplitSlice : CodeSlice<Isa, Values, 4, Corrects> {
         const uint32_t step = i / (C * R);
         const uint32_t c = i / R % C;
         I32& sum = sums[c][i % R];
-        sum = Isa::dot_bytes(step == 0 ? sum << 8 : sum, slices[i % R].codes[step],
-                             Isa::cell(blocks[c]->bytes[part] + SplitSlice::half(at) * Values, step));
+        sum = Isa::dot_int8(step == 0 ? sum << 8 : sum, slices[i % R].codes[step],
+                            Isa::input_word(blocks[c]->bytes[part] + SplitSlice::half(at) * Values, step));
       }
     }
     SplitSlice::fold_all(slices, sums, blocks, at, zero_bits, totals);

@@ -140,23 +140,23 @@ struct ByteSlice : CodeSlice<Isa, Values, 4, Corrects> {
     const Block* blocks[C];
     find_blocks(columns, at, blocks);
     I32 sums[C][R]{};
-    typename Isa::ByteSums chains[C][R];
+    typename Isa::Int8Accumulator chains[C][R];
     NF_UNROLL
     for (uint32_t i = 0; i < kSteps * C; ++i) {
       const uint32_t step = i / (kRun * C) * kRun + i % kRun;
       const uint32_t c = i / kRun % C;
       const uint32_t cell = Chain == 2 ? step / 2 + step % 2 * 4 : step;
-      typename Isa::ByteSums start{};
+      typename Isa::Int8Accumulator start{};
       if constexpr (ByteSlice::kCentresChains) start = broadcast<I32>(blocks[c]->starts[step / 2]);
-      const auto inputs = Isa::cell(blocks[c]->cells + first_cell, cell);
+      const auto inputs = Isa::input_word(blocks[c]->cells + first_cell, cell);
       NF_UNROLL
       for (uint32_t r = 0; r < R; ++r) {
-        chains[c][r] = Isa::dot_bytes(step % Chain == 0 ? start : chains[c][r], slices[r].codes[cell], inputs);
+        chains[c][r] = Isa::dot_int8(step % Chain == 0 ? start : chains[c][r], slices[r].codes[cell], inputs);
       }
       if (step % Chain != Chain - 1) continue;
       NF_UNROLL
       for (uint32_t r = 0; r < R; ++r) {
-        sums[c][r] += Isa::widen_chain(closed(chains[c][r]), broadcast<I32>(blocks[c]->multiplier));
+        sums[c][r] += Isa::widen_accumulator(finish(chains[c][r]), broadcast<I32>(blocks[c]->multiplier));
         Isa::pin(sums[c][r]);
       }
     }
@@ -185,8 +185,8 @@ struct WordSlice : CodeSlice<Isa, Values, 2, Corrects> {
     for (uint32_t i = 0; i < Values / 2 * C * R; ++i) {
       const uint32_t step = i / (C * R);
       const uint32_t c = i / R % C;
-      const auto inputs = Isa::cell(blocks[c]->values[step % 2] + WordSlice::half(at) * 8, step / 2);
-      sums[c][i % R] = Isa::dot_words(sums[c][i % R], slices[i % R].codes[step], inputs);
+      const auto inputs = Isa::input_word(blocks[c]->values[step % 2] + WordSlice::half(at) * 8, step / 2);
+      sums[c][i % R] = Isa::dot_int16(sums[c][i % R], slices[i % R].codes[step], inputs);
     }
     WordSlice::fold_all(slices, sums, blocks, at, zero_bits, totals);
   }

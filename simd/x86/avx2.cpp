@@ -1,5 +1,6 @@
 // simd/x86/avx2.cpp: the AVX2 kernels.
-#if defined(__x86_64__)
+#include "simd/cpu.h"
+#ifdef NF_X86
 #include "simd/vector_set.h"
 #include "simd/x86/vectors_256.h"
 
@@ -7,7 +8,7 @@ namespace nf::simd {
 namespace {
 
 struct Avx2 : X86Vectors256<Avx2> {
-  NF_INLINE static I32 dot_words(I32 sum, I32 a, I32 b) {
+  NF_INLINE static I32 dot_int16(I32 sum, I32 a, I32 b) {
     sum = as<I32>(_mm256_add_epi32(raw(sum), _mm256_madd_epi16(raw(a), raw(b))));
     pin(sum);
     return sum;
@@ -17,15 +18,15 @@ struct Avx2 : X86Vectors256<Avx2> {
   // be safe. That is one for 8-bit codes, or two if the chain starts by taking off their zero point. Widening a chain
   // multiplies both halves, so the multiplier comes in two copies.
   static constexpr int32_t kMultiplierCopies = 0x10001;
-  static constexpr uint32_t byte_chain(int code_bits) { return max(256U >> code_bits, 2U); }
-  static constexpr bool centres_chains(int code_bits) { return code_bits == 8; }
-  NF_INLINE static I32 dot_bytes(I32 chain, I32 codes, I32 inputs) {
-    chain = add_chains(chain, as<I32>(_mm256_maddubs_epi16(raw(codes), raw(inputs))));
+  static constexpr uint32_t int8_steps(int code_bits) { return max(256U >> code_bits, 2U); }
+  static constexpr bool centres_accumulators(int code_bits) { return code_bits == 8; }
+  NF_INLINE static I32 dot_int8(I32 chain, I32 codes, I32 inputs) {
+    chain = add_accumulators(chain, as<I32>(_mm256_maddubs_epi16(raw(codes), raw(inputs))));
     pin(chain);
     return chain;
   }
-  NF_INLINE static I32 add_chains(I32 a, I32 b) { return as<I32>(_mm256_add_epi16(raw(a), raw(b))); }
-  NF_INLINE static I32 widen_chain(I32 chain, I32 multiplier) {
+  NF_INLINE static I32 add_accumulators(I32 a, I32 b) { return as<I32>(_mm256_add_epi16(raw(a), raw(b))); }
+  NF_INLINE static I32 widen_accumulator(I32 chain, I32 multiplier) {
     return as<I32>(_mm256_madd_epi16(raw(chain), raw(multiplier)));
   }
 };

@@ -1,6 +1,7 @@
 // simd/x86/avx512_vnni.cpp: the AVX-512 VNNI kernels. fixedpoint/one_lane.h and simd/x86/vectors_256.h say what the
 // primitives mean.
-#if defined(__x86_64__)
+#include "simd/cpu.h"
+#ifdef NF_X86
 // GCC 12 takes the "undefined" vectors in its own AVX-512 header for uninitialised ones.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wuninitialized"
@@ -16,7 +17,7 @@
 namespace nf::simd {
 namespace {
 
-struct Avx512 : Vectors<Avx512, 64>, WideChains {
+struct Avx512 : Vectors<Avx512, 64>, WideAccumulators {
   static constexpr uint32_t kTileColumns = 4;
   static constexpr uint32_t kStreamColumns = 8;
 
@@ -34,22 +35,22 @@ struct Avx512 : Vectors<Avx512, 64>, WideChains {
     return _mm512_test_epi32_mask(raw(bits), raw(bits)) != 0;
   }
 
-  NF_INLINE static I32 dot_words(I32 sum, I32 a, I32 b) {
+  NF_INLINE static I32 dot_int16(I32 sum, I32 a, I32 b) {
     return as<I32>(_mm512_dpwssd_epi32(raw(sum), raw(a), raw(b)));
   }
-  NF_INLINE static I32 dot_bytes(I32 chain, I32 codes, I32 inputs) {
+  NF_INLINE static I32 dot_int8(I32 chain, I32 codes, I32 inputs) {
     return as<I32>(_mm512_dpbusd_epi32(raw(chain), raw(codes), raw(inputs)));
   }
 
   NF_INLINE static I64 multiply32(I64 a, I64 b) { return as<I64>(_mm512_mul_epi32(raw(a), raw(b))); }
   NF_INLINE static I64 broadcast_low(int32_t x) { return as<I64>(broadcast<I32>(x)); }
   NF_INLINE static I64 odd_lanes(I32 x) { return as<I64>(_mm512_shuffle_epi32(raw(x), _MM_PERM_DDBB)); }
-  NF_INLINE static I32 signed_words(I32 x, uint32_t odd) {
+  NF_INLINE static I32 signed_bytes(I32 x, uint32_t odd) {
     return as<I32>(odd != 0 ? _mm512_srai_epi16(raw(x), 8) : _mm512_maddubs_epi16(_mm512_set1_epi16(1), raw(x)));
   }
   NF_INLINE static I32 high_bytes(I32 x) { return as<I32>(_mm512_srli_epi16(raw(x), 8)); }
   NF_INLINE static I32 with_sign(I32 x, I32 sign) { return sign < 0 ? -x : x; }
-  NF_INLINE static U32 words_with_signs(U32 x, U32 signs) {
+  NF_INLINE static U32 with_sign16(U32 x, U32 signs) {
     return as<U32>(_mm512_mask_sub_epi16(raw(x), _mm512_movepi16_mask(raw(signs)), __m512i{}, raw(x)));
   }
   NF_INLINE static I32 shift_down(I32 x, U32 bits) { return as<I32>(_mm512_srav_epi32(raw(x), raw(bits))); }

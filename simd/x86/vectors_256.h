@@ -5,7 +5,7 @@
 #include <immintrin.h>
 
 #include "gguf/blocks.h"
-#include "simd/lanes.h"
+#include "simd/primitives.h"
 
 namespace nf::simd {
 
@@ -39,12 +39,12 @@ struct X86Vectors256 : Vectors<Isa, 32> {
   // Bytes 1 and 3 of each lane, as two 16-bit values.
   NF_INLINE static I32 high_bytes(I32 x) { return as<I32>(_mm256_srli_epi16(raw(x), 8)); }
   // The even or the odd bytes, with their signs.
-  NF_INLINE static I32 signed_words(I32 x, uint32_t odd) {
+  NF_INLINE static I32 signed_bytes(I32 x, uint32_t odd) {
     return as<I32>(odd != 0 ? _mm256_srai_epi16(raw(x), 8) : _mm256_maddubs_epi16(_mm256_set1_epi16(1), raw(x)));
   }
   // x, negated where `sign` is negative. Where `sign` is 0, x must be too.
   NF_INLINE static I32 with_sign(I32 x, I32 sign) { return as<I32>(_mm256_sign_epi32(raw(x), raw(sign))); }
-  NF_INLINE static U32 words_with_signs(U32 x, U32 signs) { return as<U32>(_mm256_sign_epi16(raw(x), raw(signs))); }
+  NF_INLINE static U32 with_sign16(U32 x, U32 signs) { return as<U32>(_mm256_sign_epi16(raw(x), raw(signs))); }
   // By any number of bits, even more than there are.
   NF_INLINE static I32 shift_down(I32 x, U32 bits) { return as<I32>(_mm256_srav_epi32(raw(x), raw(bits))); }
   // Adds 16 to each byte of `codes` if the byte of `bits` that `picks` names, in the same 128 bits, has the bit in
