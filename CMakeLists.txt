@@ -40,6 +40,7 @@ function(nofloat_sources result)
 endfunction()
 
 nofloat_sources(core_sources ${core_folders})
+list(APPEND core_sources ${product_units})
 add_library(nofloat_core STATIC ${core_sources})
 target_compile_options(nofloat_core PRIVATE ${core_flags})
 foreach(part ARCHITECTURES TENSOR_TYPES TOKENIZERS)

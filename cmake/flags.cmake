@@ -20,16 +20,33 @@ endif()
 # Some distributions turn the stack protector on, and it calls the C library.
 set(core_flags ${product_flags} -ffreestanding -fno-exceptions -fno-rtti -fno-stack-protector)
 
+# Compiles a vector set's file with the flags that follow it, in units that simd/vector_set.h describes. Adds the
+# generated ones to `product_units`.
+function(nofloat_vector_set source)
+  cmake_path(GET source STEM name)
+  set(headers floats scaled affine group16)
+  set(lists FloatTypes ScaledTypes AffineTypes Group16Types)
+  foreach(header list IN ZIP_LISTS headers lists)
+    set(unit ${PROJECT_BINARY_DIR}/products/${name}_${header}.cpp)
+    file(CONFIGURE OUTPUT ${unit} CONTENT
+      "#define NF_PRODUCT_TYPES ${list}\n#include \"gguf/blocks/${header}.h\"\n#include \"${source}\"\n")
+    set_source_files_properties(${unit} PROPERTIES COMPILE_OPTIONS "${ARGN}")
+    list(APPEND product_units ${unit})
+  endforeach()
+  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${ARGN}" COMPILE_DEFINITIONS NF_PRODUCTS_APART)
+  return(PROPAGATE product_units)
+endfunction()
+
+set(product_units "")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
-  set_source_files_properties(simd/x86/avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mbmi2")
-  set_source_files_properties(simd/x86/avx_vnni.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mbmi2;-mavxvnni")
-  set_source_files_properties(simd/x86/avx512_vnni.cpp PROPERTIES COMPILE_OPTIONS
-    "-mbmi2;-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512vnni")
+  nofloat_vector_set(simd/x86/avx2.cpp -mavx2 -mbmi2)
+  nofloat_vector_set(simd/x86/avx_vnni.cpp -mavx2 -mbmi2 -mavxvnni)
+  nofloat_vector_set(simd/x86/avx512_vnni.cpp -mbmi2 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
   # GCC's first scheduling pass moves a tile's loads so early that its sums no longer fit the registers.
-  set_source_files_properties(simd/arm/neon.cpp simd/arm/neon_dot.cpp PROPERTIES COMPILE_OPTIONS
-    $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
-  set_property(SOURCE simd/arm/neon_dot.cpp APPEND PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod)
+  set(late_scheduling $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  nofloat_vector_set(simd/arm/neon.cpp ${late_scheduling})
+  nofloat_vector_set(simd/arm/neon_dot.cpp ${late_scheduling} -march=armv8.2-a+dotprod)
   # Firmware is often built by a compiler for Linux, so __linux__ does not show that there is a kernel to ask.
   if(CMAKE_SYSTEM_NAME MATCHES "Linux|Android" AND NOT NOFLOAT_FREESTANDING)
     set_source_files_properties(simd/cpu.cpp PROPERTIES COMPILE_DEFINITIONS NF_LINUX_PROCESS)

@@ -12,6 +12,6 @@ add_link_options(-fsanitize=address)
 # With every check, one set of kernels takes minutes to compile. They keep the checks on addresses and on arithmetic.
 file(GLOB_RECURSE kernels simd/*.cpp)
 list(FILTER kernels EXCLUDE REGEX "(_test|multiplier)\\.cpp$")
-set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS -DNF_SMALL_CODE -UNF_CHECK_SPANS
+set_property(SOURCE ${kernels} ${product_units} APPEND PROPERTY COMPILE_OPTIONS -DNF_SMALL_CODE -UNF_CHECK_SPANS
   -fno-sanitize=fuzzer-no-link,null,alignment,pointer-overflow,object-size
   -fsanitize-address-outline-instrumentation -fno-sanitize-address-use-after-scope)

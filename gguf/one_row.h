@@ -1,7 +1,7 @@
 // gguf/one_row.h: lets the descriptors read a single block with plain integers, whatever the size of its scales.
 #pragma once
 
-#include "gguf/blocks.h"
+#include "gguf/blocks/descriptor.h"
 
 namespace nf::blocks {
 

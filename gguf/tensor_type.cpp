@@ -1,6 +1,7 @@
 // gguf/tensor_type.cpp: what the descriptors say about a type, and about a run of its blocks.
 #include "gguf/tensor_type.h"
 
+#include "gguf/blocks.h"
 #include "gguf/one_row.h"
 
 namespace nf {

@@ -1,5 +1,6 @@
 // simd/portable.cpp: the kernels that define the answer. Their products hold any weights and inputs, so the other sets
 // fall back on them when a bound fails.
+#include "gguf/blocks.h"
 #include "gguf/one_row.h"
 #include "simd/kernel_set.h"
 #include "simd/product/eight_bit.h"

@@ -5,7 +5,7 @@
 // the rows and the odd lanes the second, so that 64-bit sums of the two come out in order.
 #pragma once
 
-#include "gguf/blocks.h"
+#include "gguf/blocks/quad.h"
 #include "simd/primitives.h"
 
 namespace nf::simd {

@@ -2,34 +2,30 @@
 #include "simd/vector_set.h"
 #include "simd/wide_accumulators.h"
 
-namespace nf::testing {
-
-#if defined(__x86_64__)
+#ifdef NF_X86
+namespace nf::simd {
 namespace {
 
-using simd::kLanes;
-using simd::load;
-
 template <size_t Size>
-struct StandIn : simd::Vectors<StandIn<Size>, Size>, simd::WideAccumulators {
+struct StandIn : Vectors<StandIn<Size>, Size>, WideAccumulators {
   template <class T>
-  using Of = typename simd::VectorOf<T, Size>::Type;
-  using I32 = Of<int32_t>;
-  using U32 = Of<uint32_t>;
-  using I64 = Of<int64_t>;
+  using Vector = typename VectorOf<T, Size>::Type;
+  using I32 = Vector<int32_t>;
+  using U32 = Vector<uint32_t>;
+  using I64 = Vector<int64_t>;
   static constexpr uint32_t kTileColumns = 4;
   static constexpr uint32_t kStreamColumns = Size / 8;
 
   // Lane i is lane(i).
-  template <class T, class V = Of<T>, class Function>
+  template <class T, class V = Vector<T>, class Function>
   static V lanes(Function lane) {
     T values[Size / sizeof(T)];
     for (size_t i = 0; i < Size / sizeof(T); ++i) values[i] = static_cast<T>(lane(i));
     return load<V>(values);
   }
   template <class T, class V>
-  static Of<T> view(V v) {
-    return as<Of<T>>(v);
+  static Vector<T> view(V v) {
+    return as<Vector<T>>(v);
   }
 
   template <class V>
@@ -37,7 +33,7 @@ struct StandIn : simd::Vectors<StandIn<Size>, Size>, simd::WideAccumulators {
   static void keep(I32& /*value*/) {}
   template <class V>
   static bool any(V bits) {
-    return simd::reduce(as<I32>(bits), simd::Or{}) != 0;
+    return reduce(as<I32>(bits), Or{}) != 0;
   }
 
   // Whole vectors at a time, since this file is not optimised.
@@ -49,7 +45,7 @@ struct StandIn : simd::Vectors<StandIn<Size>, Size>, simd::WideAccumulators {
     return dot_int16(chain, high_bytes(codes), signed_bytes(inputs, 1));
   }
   static I64 multiply32(I64 a, I64 b) { return (a << 32 >> 32) * (b << 32 >> 32); }
-  static I64 broadcast_low(int32_t x) { return as<I64>(simd::broadcast<I32>(x)); }
+  static I64 broadcast_low(int32_t x) { return as<I64>(broadcast<I32>(x)); }
   static I64 odd_lanes(I32 x) { return as<I64>(view<uint64_t>(x) >> 32); }
   static I32 high_bytes(I32 x) { return as<I32>(view<uint16_t>(x) >> 8); }
   static I32 signed_bytes(I32 x, uint32_t odd) { return as<I32>(view<int16_t>(odd != 0 ? x : x << 8) >> 8); }
@@ -69,7 +65,7 @@ struct StandIn : simd::Vectors<StandIn<Size>, Size>, simd::WideAccumulators {
 
   template <class T, class V>
   static void widen(const T* from, V& to) {
-    to = lanes<simd::Lane<V>>([from](size_t i) { return load<T>(static_cast<const void*>(from + i)); });
+    to = lanes<Lane<V>>([from](size_t i) { return load<T>(static_cast<const void*>(from + i)); });
   }
   static I32 narrow(I64 a, I64 b) {
     return lanes<int32_t>([&](size_t i) { return i < kLanes<I64> ? a[i] : b[i - kLanes<I64>]; });
@@ -90,10 +86,10 @@ struct StandIn : simd::Vectors<StandIn<Size>, Size>, simd::WideAccumulators {
       copy(reinterpret_cast<uint8_t*>(&x) + 16 * part, 16, first + part * step);
   }
   template <class T, class V>
-  static simd::Zipped<V> zip(V a, V b) {
+  static Zipped<V> zip(V a, V b) {
     constexpr size_t kPart = 16 / sizeof(T);
-    const Of<T> both[] = {view<T>(a), view<T>(b)};
-    Of<T> zipped[2]{};
+    const Vector<T> both[] = {view<T>(a), view<T>(b)};
+    Vector<T> zipped[2]{};
     for (size_t i = 0; i < Size / sizeof(T); ++i) {
       const size_t from = i - i % kPart + i % kPart / 2;
       zipped[0][i] = both[i % 2][from];
@@ -102,11 +98,11 @@ struct StandIn : simd::Vectors<StandIn<Size>, Size>, simd::WideAccumulators {
     return {as<V>(zipped[0]), as<V>(zipped[1])};
   }
   template <class V>
-  static simd::Zipped<V> zip32(V a, V b) {
+  static Zipped<V> zip32(V a, V b) {
     return zip<int32_t>(a, b);
   }
   template <class V>
-  static simd::Zipped<V> zip64(V a, V b) {
+  static Zipped<V> zip64(V a, V b) {
     return zip<int64_t>(a, b);
   }
 
@@ -116,15 +112,26 @@ struct StandIn : simd::Vectors<StandIn<Size>, Size>, simd::WideAccumulators {
   }
 };
 
-constexpr Kernels k256 = simd::vector_set<StandIn<32>>("stand-in for avx-vnni", 0);
-constexpr Kernels k512 = simd::vector_set<StandIn<64>>("stand-in for avx512-vnni", 0);
-constexpr const Kernels* kStandIns[] = {&k256, &k512};
+using StandIn256 = StandIn<32>;
+using StandIn512 = StandIn<64>;
 
 }  // namespace
 
-Span<const Kernels* const> stand_in_kernels() { return kStandIns; }
-#else
-Span<const Kernels* const> stand_in_kernels() { return {}; }
+NF_VECTOR_SET(StandIn256, "stand-in for avx-vnni", 0);
+NF_VECTOR_SET(StandIn512, "stand-in for avx512-vnni", 0);
+
+}  // namespace nf::simd
 #endif
+
+namespace nf::testing {
+
+Span<const Kernels* const> stand_in_kernels() {
+#ifdef NF_X86
+  static constexpr const Kernels* kStandIns[] = {&simd::kStandIn256Kernels, &simd::kStandIn512Kernels};
+  return kStandIns;
+#else
+  return {};
+#endif
+}
 
 }  // namespace nf::testing

@@ -43,7 +43,7 @@ struct Neon : ArmVectors<Neon> {
 
 }  // namespace
 
-extern constexpr Kernels kNeonKernels = vector_set<Neon>("neon", kCpuNeon);
+NF_VECTOR_SET(Neon, "neon", kCpuNeon);
 
 }  // namespace nf::simd
 #endif

@@ -22,7 +22,7 @@ struct NeonDot : ArmVectors<NeonDot> {
 
 }  // namespace
 
-extern constexpr Kernels kNeonDotKernels = vector_set<NeonDot>("neon-dot", kCpuNeon | kCpuNeonDot);
+NF_VECTOR_SET(NeonDot, "neon-dot", kCpuNeon | kCpuNeonDot);
 
 }  // namespace nf::simd
 #endif

@@ -4,7 +4,6 @@
 
 #include <arm_neon.h>
 
-#include "gguf/blocks.h"
 #include "simd/wide_accumulators.h"
 
 namespace nf::simd {

@@ -51,6 +51,14 @@ struct WordBlock {
   int16_t values[2][kValues / 2];           // the even ones and the odd ones, to meet those bytes of the weights
   int32_t sums[3];
 };
+// Takes the place of a WordBlock.
+struct SplitBlock {
+  static constexpr uint32_t kValues = kBlockValues;
+  static constexpr int32_t kBias = 0x8080;  // a limb plus this is from 0 to 2^16 - 1
+  uint8_t bytes[2][kValues];                // the high ones and the low ones
+  int32_t sums[3];
+};
+static_assert(sizeof(SplitBlock) == sizeof(WordBlock));
 // A last block that would be short holds the last 8 values instead, with zeros for those that the one before has.
 struct LongBlock {
   static constexpr uint32_t kValues = 8;

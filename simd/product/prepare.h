@@ -3,9 +3,17 @@
 
 #include "simd/kernels.h"
 #include "simd/product/eight_bit.h"
-#include "simd/product/split_limbs.h"
 
 namespace nf::simd {
+
+template <class Isa>
+auto limb_block() {
+  if constexpr (Isa::kSplitsLimbs) {
+    return SplitBlock{};
+  } else {
+    return WordBlock{};
+  }
+}
 
 template <class Isa>
 class Prepare {

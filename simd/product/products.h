@@ -24,28 +24,11 @@ class Products {
   };
 
  public:
-  static constexpr uint32_t kRowTile = 2 * kRows;
-  static constexpr bool kRoughHead = Isa::kApproximateHead;
-  static constexpr uint32_t kPanelBytesPerColumn = kRowTile * sizeof(int32_t);
-
-  static Form form_for(const Matrix& matrix, Precision precision) {
-    Form form = kPortableKernels.form_for(matrix, precision);
-    if (matrix.rows < kRowTile || matrix.columns < LongBlock::kValues) return form;
-    blocks::Types::visit(matrix.type, [&]<class Type>(Type) {
-      if (bit_width(matrix.bound) > kLaneWeightBits<Type>) return;
-      const Form wide = precision == Precision::kRough ? Form::kWords : Form::kWordLimbs;
-      form = Type::kIsFloat ? Form::kLongs : precision == Precision::kEightBit ? Form::kBytes : wide;
-    });
-    return form;
-  }
-
+  // For inputs in a packed form. Does nothing unless the matrix's type is one of `Types`.
+  template <class Types>
   static void multiply(const Product& product) {
     const Form form = product.inputs->form;
-    if (form == Form::kPlain || form == Form::kPlainRounded) {
-      kPortableKernels.multiply(product);
-      return;
-    }
-    blocks::Types::visit(product.matrix.type, [&]<class Type>(Type) {
+    Types::visit(product.matrix.type, [&]<class Type>(Type) {
       if constexpr (Type::kIsFloat) {
         const bool along_rows =
             form == Form::kLongs && product.tokens == 1 && FloatStream<Isa, Type>::fits(product.matrix);
@@ -91,7 +74,7 @@ class Products {
     for (uint32_t next = 0; next < product.matrix.rows; next += tile) {
       const uint32_t row = min(next, product.matrix.rows - tile);  // a last, short tile goes over some rows again
       if (count == 1) {
-        constexpr uint32_t kRoughLimbs = kRoughHead && !Type::kIsFloat ? 1 : Limbs;
+        constexpr uint32_t kRoughLimbs = Isa::kApproximateHead && !Type::kIsFloat ? 1 : Limbs;
         const bool lone = product.tokens == 1 && product.inputs->form == Form::kWords;
         (lone ? stream<Type, Streamed, kRoughLimbs, 1> : stream<Type, Streamed, Limbs, 1>)(product, row);
       } else if (count > kMostStreamed) {

@@ -2,14 +2,11 @@
 // file.
 #pragma once
 
+#include "gguf/blocks/descriptor.h"
 #include "simd/elementwise.h"
 #include "simd/transpose.h"
 
 namespace nf::simd {
-
-// A matrix with wider weights, in Q24, takes the portable path.
-template <class Type>
-inline constexpr int kLaneWeightBits = Type::kIsFloat ? 30 : 31;
 
 inline constexpr uint32_t kPrefetchLead = 4096;  // hardware does not foresee reads that hop from row to row
 

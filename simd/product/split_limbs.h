@@ -8,24 +8,6 @@
 
 namespace nf::simd {
 
-// Takes the place of a WordBlock.
-struct SplitBlock {
-  static constexpr uint32_t kValues = kBlockValues;
-  static constexpr int32_t kBias = 0x8080;  // a limb plus this is from 0 to 2^16 - 1
-  uint8_t bytes[2][kValues];                // the high ones and the low ones
-  int32_t sums[3];
-};
-static_assert(sizeof(SplitBlock) == sizeof(WordBlock));
-
-template <class Isa>
-auto limb_block() {
-  if constexpr (Isa::kSplitsLimbs) {
-    return SplitBlock{};
-  } else {
-    return WordBlock{};
-  }
-}
-
 template <class Isa, uint32_t Values, Correction Corrects>
 struct SplitSlice : CodeSlice<Isa, Values, 4, Corrects> {
   using I32 = typename Isa::I32;

@@ -33,7 +33,7 @@ struct Avx2 : X86Vectors256<Avx2> {
 
 }  // namespace
 
-extern constexpr Kernels kAvx2Kernels = vector_set<Avx2>("avx2", kCpuAvx2);
+NF_VECTOR_SET(Avx2, "avx2", kCpuAvx2);
 
 }  // namespace nf::simd
 #endif

@@ -17,7 +17,7 @@
 namespace nf::simd {
 namespace {
 
-struct Avx512 : Vectors<Avx512, 64>, WideAccumulators {
+struct Avx512Vnni : Vectors<Avx512Vnni, 64>, WideAccumulators {
   static constexpr uint32_t kTileColumns = 4;
   static constexpr uint32_t kStreamColumns = 8;
 
@@ -107,7 +107,7 @@ struct Avx512 : Vectors<Avx512, 64>, WideAccumulators {
 
 }  // namespace
 
-extern constexpr Kernels kAvx512VnniKernels = vector_set<Avx512>("avx512-vnni", kCpuAvx2 | kCpuAvx512Vnni);
+NF_VECTOR_SET(Avx512Vnni, "avx512-vnni", kCpuAvx2 | kCpuAvx512Vnni);
 
 }  // namespace nf::simd
 #endif

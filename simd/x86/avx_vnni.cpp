@@ -20,7 +20,7 @@ struct AvxVnni : X86Vectors256<AvxVnni>, WideAccumulators {
 
 }  // namespace
 
-extern constexpr Kernels kAvxVnniKernels = vector_set<AvxVnni>("avx-vnni", kCpuAvx2 | kCpuAvxVnni);
+NF_VECTOR_SET(AvxVnni, "avx-vnni", kCpuAvx2 | kCpuAvxVnni);
 
 }  // namespace nf::simd
 #endif

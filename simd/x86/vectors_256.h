@@ -4,7 +4,6 @@
 
 #include <immintrin.h>
 
-#include "gguf/blocks.h"
 #include "simd/primitives.h"
 
 namespace nf::simd {

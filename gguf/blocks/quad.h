@@ -1,0 +1,41 @@
+// gguf/blocks/quad.h: sixteen bytes of a block, and operations on all of them at once.
+#pragma once
+
+#include "fixedpoint/basics.h"
+
+namespace nf::blocks {
+
+// Sixteen consecutive bytes.
+template <class Word>
+struct Quad {
+  Word words[4];
+};
+
+inline constexpr uint32_t kEachByte = 0x01010101;
+
+// `Count` bits of each byte, from bit `shift`, moved to bit `To`.
+template <int Count, uint32_t To = 0, class Word>
+NF_INLINE Quad<Word> field(const Quad<Word>& q, uint32_t shift) {
+  constexpr uint32_t kMask = ((1U << Count) - 1) * kEachByte;
+  const auto word = [&](int i) NF_INLINE_LAMBDA {
+    return (shift >= To ? q.words[i] >> (shift - To) : q.words[i] << (To - shift)) & kMask << To;
+  };
+  return {{word(0), word(1), word(2), word(3)}};
+}
+
+template <class Word, class Function>
+NF_INLINE Quad<Word> each(const Quad<Word>& q, Function function) {
+  return {{function(q.words[0]), function(q.words[1]), function(q.words[2]), function(q.words[3])}};
+}
+
+template <class Word>
+NF_INLINE Quad<Word> operator|(const Quad<Word>& a, const Quad<Word>& b) {
+  return {{a.words[0] | b.words[0], a.words[1] | b.words[1], a.words[2] | b.words[2], a.words[3] | b.words[3]}};
+}
+
+template <class Word>
+NF_INLINE Word byte_of(const Quad<Word>& q, uint32_t index) {
+  return q.words[index / 4] >> (index % 4 * 8) & 255;
+}
+
+}  // namespace nf::blocks

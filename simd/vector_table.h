@@ -1,0 +1,57 @@
+// simd/vector_table.h: the table of kernels for an instruction set that has vectors.
+#pragma once
+
+#include "simd/kernel_set.h"
+#include "simd/probes.h"
+#include "simd/product/prepare.h"
+
+namespace nf::simd {
+
+// Rows in a panel: two vectors, with a row in each lane.
+template <class Isa>
+inline constexpr uint32_t kRowTile = 2 * kLanes<typename Isa::I32>;
+
+// A matrix that is smaller than a tile, or whose Q24 weights do not fit a 32-bit lane, takes the portable path.
+template <class Isa>
+Form vector_form_for(const Matrix& matrix, Precision precision) {
+  const bool quantised = type_info(matrix.type).quantised();
+  if (matrix.rows < kRowTile<Isa> || matrix.columns < LongBlock::kValues ||
+      bit_width(matrix.bound) > (quantised ? 31 : 30)) {
+    return kPortableKernels.form_for(matrix, precision);
+  }
+  if (!quantised) return Form::kLongs;
+  if (precision == Precision::kEightBit) return Form::kBytes;
+  return precision == Precision::kRough ? Form::kWords : Form::kWordLimbs;
+}
+
+// `Isa` only keeps this function local to the set's file.
+template <class Isa, const auto&... Lists>
+void vector_multiply(const Product& product) {
+  const Form form = product.inputs->form;
+  if (form == Form::kPlain || form == Form::kPlainRounded) {
+    kPortableKernels.multiply(product);
+  } else {
+    (Lists.multiply(product), ...);
+  }
+}
+
+// `Lists` are ProductKernels that cover each tensor type once.
+template <VectorPrimitives Isa, const auto&... Lists>
+constexpr Kernels vector_table(const char* name, CpuFeatures needs) {
+  Kernels kernels{};
+  kernels.name = name;
+  kernels.needs = needs;
+  kernels.row_tile = kRowTile<Isa>;
+  kernels.panel_bytes_per_column = kRowTile<Isa> * sizeof(int32_t);
+  kernels.max_queries = Attention::kMostQueries;
+  kernels.packs_inputs = true;
+  kernels.rough_head = Isa::kApproximateHead;
+  kernels.extra_token_percent = {Isa::kExtraTokenPercentLossless, Isa::kExtraTokenPercentEightBit};
+  kernels.form_for = vector_form_for<Isa>;
+  kernels.prepare = Prepare<Isa>::prepare;
+  kernels.multiply = vector_multiply<Isa, Lists...>;
+  kernels.probes = Probes<Isa>::kTable;
+  return with_shared_loops<Isa>(kernels);
+}
+
+}  // namespace nf::simd
