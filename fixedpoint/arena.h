@@ -7,7 +7,7 @@
 namespace nf {
 
 // Whatever needs memory has one `plan` function, which runs twice: on an empty arena to measure, and on a real one to
-// carve. So the two cannot disagree. The memory may have any alignment, and need not be cleared.
+// allocate. So the two cannot disagree. The memory may have any alignment, and need not be cleared.
 class Arena {
  public:
   static constexpr uint64_t kAlignment = 64;

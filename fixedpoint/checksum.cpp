@@ -1,4 +1,4 @@
-// fixedpoint/checksum.cpp: XXH64, and its chain over pieces.
+// fixedpoint/checksum.cpp: XXH64, and a checksum made of the hashes of pieces.
 #include "fixedpoint/checksum.h"
 
 #include "fixedpoint/basics.h"

@@ -1,6 +1,6 @@
 // fixedpoint/curves.h: the functions that run once per element, as tables of cubics.
 //
-// `Lanes` is Scalar or an instruction set. Only 32-bit multiplies, adds and shifts are used.
+// `Lanes` is Scalar or an instruction set (simd/primitives.h). Only 32-bit multiplies, adds and shifts are used.
 #pragma once
 
 #include "fixedpoint/one_lane.h"
@@ -12,7 +12,7 @@ inline constexpr int kCurveBits = 30;
 
 // A function on [0, count / 2^step_bits). Each cubic meets it at 0, 1/4, 3/4 and 1 of its segment.
 struct Curve {
-  const Cubic* segments;
+  const Cubic* segments;  // [count]
   uint32_t count;
   int step_bits;
 };
@@ -29,7 +29,7 @@ NF_INLINE I64 evaluate(const Curve& curve, I64 x, int fraction_bits) {
   return plus(plus(plus(cubic.c3, cubic.c2), cubic.c1), cubic.c0) & 0xFFFFFFFF;
 }
 
-// Each activation is max(x, 0) less a tail that depends on |x| and dies away.
+// SiLU and GELU are each ReLU(x) less a "tail": a function of |x| that dies away, and so fits a short table.
 enum class Activation : uint8_t { kSilu, kGeluTanh, kGeluErf };
 Curve silu_tail_curve();
 Curve gelu_tanh_tail_curve();

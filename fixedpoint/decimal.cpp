@@ -4,14 +4,14 @@
 namespace nf {
 namespace {
 
-constexpr int kMostParsedDigits = 128;
+constexpr int kMaxParsedDigits = 128;
 constexpr int kLargestPower = 340;  // of ten, in a parsed value
 constexpr int kLargestShift = 1200;
-constexpr int kMostPrintedDigits = 40;
+constexpr int kMaxPrintedDigits = 40;
 
 // Exactly ±digits * 10^exponent. Dividing by 2 is multiplying by 5 and moving the point, so nothing is ever rounded.
 struct Decimal {
-  uint8_t digits[kMostParsedDigits + kLargestShift * 7 / 10 + 2];  // lowest first; the highest is not 0
+  uint8_t digits[kMaxParsedDigits + kLargestShift * 7 / 10 + 2];  // lowest first; the highest is not 0
   int count = 0;
   int exponent = 0;
   bool negative = false;
@@ -104,7 +104,7 @@ bool parse(Text text, Decimal& number) {
     }
     seen_digit = true;
     if (seen_point) --exponent;
-    if (number.count < kMostParsedDigits) {
+    if (number.count < kMaxParsedDigits) {
       number.multiply_add(10, static_cast<uint32_t>(text[0] - '0'));
     } else {
       ++exponent;
@@ -145,7 +145,7 @@ Numeral plain(const Decimal& number, int places) {
 // Rounds to `digits`, and takes an exponent below 1e-4 and from 10^plain_digits.
 Numeral general(Decimal& number, int digits, int plain_digits) {
   if (number.count == 0) return plain(number, 0);
-  number.round_at(number.integer_digits() - max(1, min(digits, kMostPrintedDigits)));
+  number.round_at(number.integer_digits() - max(1, min(digits, kMaxPrintedDigits)));
   const int leading = number.integer_digits() - 1;
   const int power = leading < -4 || leading >= plain_digits ? leading : 0;
   number.exponent -= power;
@@ -192,14 +192,14 @@ bool parse_float(Text text, FloatFormat format, uint64_t& bits) {
 Numeral to_places(Wide raw, int fraction_bits, int places) {
   Decimal number;
   assign(number, raw, fraction_bits);
-  if (number.integer_digits() > kMostPrintedDigits) return general(number, kMostPrintedDigits, kMostPrintedDigits);
-  places = max(0, min(places, kMostPrintedDigits));
+  if (number.integer_digits() > kMaxPrintedDigits) return general(number, kMaxPrintedDigits, kMaxPrintedDigits);
+  places = max(0, min(places, kMaxPrintedDigits));
   number.round_at(-places);
   return plain(number, places);
 }
 
 Numeral to_digits(Wide raw, int fraction_bits, int digits) {
-  return general(raw, fraction_bits, digits, max(1, min(digits, kMostPrintedDigits)));
+  return general(raw, fraction_bits, digits, max(1, min(digits, kMaxPrintedDigits)));
 }
 
 Numeral to_shortest(FloatFormat format, uint64_t bits) {

@@ -22,8 +22,8 @@ NF_INLINE constexpr To as(From x) {
   return __builtin_bit_cast(To, x);
 }
 
-// These members say what each primitive means; simd/x86/avx2.cpp and its siblings have the same ones for vectors.
-// `Owner` gives each instruction set its own copy, for the ends of its loops.
+// The element-wise primitives of simd/primitives.h, on one value. `Owner` gives each instruction set its own copy, for
+// the ends of its loops, so that the linker cannot mix them up.
 template <class Owner = void>
 struct OneLane {
   using Scalar = OneLane;
@@ -33,16 +33,12 @@ struct OneLane {
   using U64 = uint64_t;
   using Int16Accumulator = I32;
 
-  // The low halves, with their signs.
   static I64 multiply32(I64 a, I64 b) { return int64_t{static_cast<int32_t>(a)} * static_cast<int32_t>(b); }
-  // Two adjacent 16-bit values of `a` times those of `b`, added to the sum.
   static I32 dot_int16(I32 sum, I32 a, I32 b) {
     const int32_t low = static_cast<int16_t>(a) * static_cast<int16_t>(b);
     return as<I32>(as<U32>(sum) + as<U32>(low) + as<U32>((a >> 16) * (b >> 16)));
   }
-  // A value in the low half of each lane.
   static I64 broadcast_low(int32_t x) { return x; }
-  // Stops the compiler from regrouping a chain of sums, which would need more registers than there are.
   template <class V>
   static void pin(V& /*sum*/) {}
   static bool any(I32 bits) { return bits != 0; }
@@ -52,7 +48,6 @@ struct OneLane {
     return {c[0], c[1], c[2], c[3]};
   }
 
-  // Each of these moves one lane's worth of narrower values in or out of memory. Narrowed values must fit.
   static void widen(const int32_t* from, I64& to) { to = *from; }
   static void widen(const uint8_t* from, I64& to) { to = *from; }
   static void widen(const uint8_t* from, I32& to) { to = *from; }

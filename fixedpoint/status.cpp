@@ -1,4 +1,4 @@
-// fixedpoint/status.cpp: words an error.
+// fixedpoint/status.cpp: turns a Status into its message.
 #include "fixedpoint/status.h"
 
 #include "fixedpoint/basics.h"

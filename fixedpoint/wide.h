@@ -80,7 +80,7 @@ constexpr Wide divide(Wide x, uint64_t divisor) {
 // Stands for any result too large to hold. It is far outside every format, so the next range check reports it.
 inline constexpr int64_t kSaturated = int64_t{1} << 61;
 
-// x / 2^shift by the shared rounding rule, held within ±kSaturated. The shift is from 0 to 126.
+// x / 2^shift by the shared rounding rule, saturated at ±kSaturated. The shift is from 0 to 126.
 NF_INLINE constexpr int64_t round_shift_saturating(Wide x, int shift) {
   const Wide rounded = (x + (Wide{1, 0} << shift >> 1)) >> shift;
   if (rounded < Wide::of(-kSaturated)) return -kSaturated;

@@ -21,6 +21,7 @@ struct OneRow {
   Word word(uint32_t at) const { return load_le<Word>(block + at); }
   Quad<Word> quad(uint32_t at) const { return {{word(at), word(at + 4), word(at + 8), word(at + 12)}}; }
 
+  // Sixteen bytes of codes. `as_codes` puts words that `quad` read in the same layout, which for one row they have.
   Quad<Word> codes(uint32_t at) const { return quad(at); }
   static Quad<Word> as_codes(const Quad<Word>& words) { return words; }
 

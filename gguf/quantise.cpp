@@ -1,7 +1,7 @@
 // gguf/quantise.cpp: the float conversions and the two block quantisers.
 #include "gguf/quantise.h"
 
-#include "gguf/blocks.h"
+#include "gguf/blocks/scaled.h"
 
 namespace nf {
 namespace {

@@ -54,11 +54,11 @@ uint64_t bound_of(Bytes data) {
     for (size_t at = 0; at < data.size(); at += Type::kBytes) exponent = max<uint32_t>(exponent, data[at]);
     return uint64_t{12} << min<uint32_t>(exponent - Type::kUnitExponent, kWeightBits);
   } else {
-    const auto reach = [data](blocks::Half half) {
+    const auto largest_term = [data](blocks::Half half) {
       const uint64_t largest = half.reach == 0 ? 0 : largest_float<uint16_t, Type::kBytes>(kFloat16, data, half.at);
       return largest == kUnbounded ? kUnbounded : largest * half.reach;
     };
-    return reach(Type::kScale) + reach(Type::kOffset);
+    return largest_term(Type::kScale) + largest_term(Type::kOffset);
   }
 }
 

@@ -77,7 +77,7 @@ CpuFeatures detect_cpu() {
   return (attributes >> kDotProductField & 15) != 0 ? kCpuNeon | kCpuNeonDot : kCpuNeon;
 }
 #elif defined(NF_NEON)
-// Code cannot even ask whether it may read the ID registers without the risk of a trap.
+// With no known operating system, reading the ID registers might trap.
 CpuFeatures detect_cpu() { return kCpuNeon; }
 #else
 CpuFeatures detect_cpu() { return 0; }

@@ -8,7 +8,7 @@
 
 namespace nf::simd {
 
-// round_shift for |x| <= 2^62, by way of unsigned values.
+// round_shift for |x| <= 2^62. It shifts unsigned values, since AVX2 has no signed 64-bit shift.
 template <class Isa, class I64 = typename Isa::I64>
 NF_INLINE I64 round_lanes(I64 x, int shift) {
   using U64 = typename Isa::U64;
@@ -135,6 +135,7 @@ struct Elementwise {
   // The left shift that brings the largest value to 62 bits.
   static int headroom(const int64_t* x, size_t n) { return 62 - bit_width(magnitudes(x, n)); }
 
+  // out = x * factor, rounded once. `up` is headroom(x, n).
   static void scale_into(const int64_t* x, int up, Dyadic factor, int64_t* out, size_t n) {
     const int down = up - 31 - factor.exponent;
     const int64_t mantissa = down > 62 ? 0 : factor.mantissa;

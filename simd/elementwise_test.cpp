@@ -77,7 +77,7 @@ TEST_CASE("the longest norm does not wrap in its mean, in a value's distance fro
   }
 }
 
-TEST_CASE("element-wise products are exact on both sides of 32 bits, and are held at 2^62") {
+TEST_CASE("element-wise products are exact on both sides of 32 bits, and saturate") {
   Values edges;
   for (const int64_t edge :
        {int64_t{INT32_MAX}, int64_t{1} << 31, (int64_t{1} << 31) + 1, int64_t{1} << 43, kLargestActivation}) {

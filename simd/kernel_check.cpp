@@ -4,6 +4,7 @@
 namespace nf {
 namespace {
 
+// Runs on construction. Two sets that give the same bits have the same hash.
 class Trial {
  public:
   explicit Trial(const Kernels& kernels) : kernels_(kernels) {
@@ -12,9 +13,9 @@ class Trial {
     attend(CacheCodes::k16Bit);
     attend(CacheCodes::k32Bit);
     loop_over_elements();
-    for (int64_t& value : x_) value &= -4096;  // now the rough form loses nothing
+    for (int64_t& value : x_) value &= -4096;  // now 16-bit inputs lose nothing
     multiply(TensorType::kQ8_0, Precision::kRough, false);
-    x_[5] *= 1000;  // now it spills, or needs two limbs
+    x_[5] *= 1000;  // now it is an outlier, or needs two limbs
     multiply(TensorType::kF32, Precision::kLossless, true);
     multiply(TensorType::kQ8_0, Precision::kLossless, false);
     multiply(TensorType::kQ8_0, Precision::kEightBit, false);
@@ -25,7 +26,7 @@ class Trial {
  private:
   static constexpr uint32_t kRows = 32;  // the largest row_tile
   static constexpr uint32_t kTokens = 2;
-  static constexpr uint32_t kRagged = 19;  // the longest vector, and a few values more
+  static constexpr uint32_t kRagged = 19;  // the most lanes in a vector, and a few values more
 
   uint64_t random() { return state_ = state_ * 6364136223846793005U + 1; }
   void note(uint64_t value) { hash_ = (hash_ + value + (hash_ >> 32)) * 0x9E3779B97F4A7C15U; }
@@ -48,7 +49,7 @@ class Trial {
   }
 
   // With one token and with a batch.
-  void multiply(TensorType type, Precision precision, bool two_longs) {
+  void multiply(TensorType type, Precision precision, bool two_limbs) {
     Arena arena(memory_, sizeof memory_);
     const Extent extent{kTokens, max(type_info(type).block_values, kBlockValues / 2)};
     const auto row_bytes = static_cast<uint32_t>(type_info(type).bytes(extent.width));
@@ -57,7 +58,7 @@ class Trial {
     const Matrix matrix{weights.data(), type, kRows, extent.width, row_bytes, weight_bound(type, weights)};
     const Form form = kernels_.form_for(matrix, precision);
     Operands inputs;
-    inputs.plan(two_longs && form == Form::kLongs ? Form::kLongLimbs : form, {&extent, 1}, arena);
+    inputs.plan(two_limbs && form == Form::kLongs ? Form::kLongLimbs : form, {&extent, 1}, arena);
     inputs.width = inputs.stride = extent.width;
     const Span<int32_t> scratch = arena.take<int32_t>(
         max(prepare_scratch(extent.width), kernels_.panel_bytes_per_column * uint64_t{kBlockValues} / 4));
@@ -122,7 +123,7 @@ class Trial {
 
 }  // namespace
 
-const Kernels& first_sound_kernels(Span<const Kernels* const> sets, CpuFeatures cpu) {
+const Kernels& first_correct_kernels(Span<const Kernels* const> sets, CpuFeatures cpu) {
   for (const Kernels* kernels : sets) {
     if (kernels == &kPortableKernels) break;
     if (runs_on(*kernels, cpu) && hash_of_trial(*kernels) == hash_of_trial(kPortableKernels)) return *kernels;

@@ -7,6 +7,6 @@ namespace nf {
 
 // The first of `sets` that this CPU runs and that gives the portable set's bits on a few small inputs, or else the
 // portable set.
-const Kernels& first_sound_kernels(Span<const Kernels* const> sets, CpuFeatures cpu);
+const Kernels& first_correct_kernels(Span<const Kernels* const> sets, CpuFeatures cpu);
 
 }  // namespace nf

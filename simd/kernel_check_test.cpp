@@ -13,11 +13,11 @@ namespace {
 constexpr CpuFeatures kEveryFeature = UINT32_MAX;
 
 // The fastest that this CPU runs.
-const Kernels& sound() { return *runnable_kernel_sets().front(); }
+const Kernels& correct() { return *runnable_kernel_sets().front(); }
 
 bool is_passed_over(const Kernels& faulty, const Kernels& next) {
   const Kernels* sets[] = {&faulty, &next};
-  return &first_sound_kernels(sets, kEveryFeature) == &next;
+  return &first_correct_kernels(sets, kEveryFeature) == &next;
 }
 
 TEST_CASE("a set is chosen only if the CPU has it") {
@@ -37,50 +37,50 @@ TEST_CASE("every set passes its check, and the fastest is chosen") {
 
 template <Form Spoiled, uint32_t Tokens>
 void multiply_wrongly(const Product& product) {
-  sound().multiply(product);
+  correct().multiply(product);
   if (product.inputs->form == Spoiled && product.tokens == Tokens) ++product.out[Tokens * product.stride - 1];
 }
 
 template <size_t Codes>
 void attend_wrongly(const Attention& attention) {
-  sound().attend[Codes](attention);
+  correct().attend[Codes](attention);
   ++attention.queries[attention.count - 1].out[0];
 }
 
-// Calls the sound kernel, and then flips the lowest bit of its result, or of the first value of argument `Output`.
+// Calls the correct kernel, and then flips the lowest bit of its result, or of the first value of argument `Output`.
 template <auto Member, size_t Output = 0>
 bool flip_is_caught() {
-  Kernels faulty = sound();
+  Kernels faulty = correct();
   faulty.*Member = [](auto... arguments) {
-    if constexpr (std::is_void_v<decltype((sound().*Member)(arguments...))>) {
-      (sound().*Member)(arguments...);
+    if constexpr (std::is_void_v<decltype((correct().*Member)(arguments...))>) {
+      (correct().*Member)(arguments...);
       *std::get<Output>(std::tuple(arguments...)) ^= 1;
     } else {
-      return (sound().*Member)(arguments...) ^ 1;
+      return (correct().*Member)(arguments...) ^ 1;
     }
   };
-  return is_passed_over(faulty, sound());
+  return is_passed_over(faulty, correct());
 }
 
 TEST_CASE("a set with one wrong bit in any kernel is passed over") {
-  if (&sound() == &kPortableKernels) {
+  if (&correct() == &kPortableKernels) {
     MESSAGE("skipped: this CPU has only the portable kernels");
     return;
   }
-  REQUIRE(!is_passed_over(Kernels(sound()), sound()));
+  REQUIRE(!is_passed_over(Kernels(correct()), correct()));
   for (const auto multiply :
        {multiply_wrongly<Form::kBytes, 1>, multiply_wrongly<Form::kBytes, 2>, multiply_wrongly<Form::kWords, 1>,
         multiply_wrongly<Form::kWords, 2>, multiply_wrongly<Form::kWordLimbs, 1>, multiply_wrongly<Form::kWordLimbs, 2>,
         multiply_wrongly<Form::kLongs, 1>, multiply_wrongly<Form::kLongs, 2>, multiply_wrongly<Form::kLongLimbs, 1>,
         multiply_wrongly<Form::kLongLimbs, 2>}) {
-    Kernels faulty = sound();
+    Kernels faulty = correct();
     faulty.multiply = multiply;
-    CHECK(is_passed_over(faulty, sound()));
+    CHECK(is_passed_over(faulty, correct()));
   }
   for (size_t codes = 0; codes < 2; ++codes) {
-    Kernels faulty = sound();
+    Kernels faulty = correct();
     faulty.attend[codes] = codes == 0 ? attend_wrongly<0> : attend_wrongly<1>;
-    CHECK(is_passed_over(faulty, sound()));
+    CHECK(is_passed_over(faulty, correct()));
   }
   CHECK(flip_is_caught<&Kernels::magnitudes>());
   CHECK(flip_is_caught<&Kernels::add>());

@@ -38,7 +38,7 @@ Span<const Kernels* const> all_kernels() { return kSets; }
 
 const Kernels& best_kernels(CpuFeatures cpu) {
   if constexpr (Span(kSets).size() == 1) return kPortableKernels;  // so that the check is not even linked
-  return first_sound_kernels(kSets, cpu);
+  return first_correct_kernels(kSets, cpu);
 }
 
 Status find_kernels(Text name, CpuFeatures cpu, const Kernels*& found) {

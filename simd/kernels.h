@@ -10,16 +10,18 @@
 
 namespace nf {
 
-// out[result * stride + row] = matrix row · vector / 2^shift: the exact sum, rounded once, held within ±2^62.
+// A matrix times some vectors: out[result * stride + row] = matrix row · vector / 2^shift. That is the exact sum,
+// rounded once and saturated at ±kSaturated.
 struct Product {
-  Matrix matrix;  // at least a `row_tile` of rows, or half of one for one token, unless the form is a plain one
+  Matrix matrix;  // with packed inputs, at least `row_tile` rows, or half as many for one token
   const Operands* inputs;
-  uint32_t tokens;
+  uint32_t tokens;  // how many results
   int shift;
-  int64_t* out;
+  int64_t* out;  // [results][stride]
   size_t stride;
   void* panel;  // scratch: `panel_bytes_per_column` for each column, rounded up to a block
-  // Which results these tokens are, if not the first ones. Each input vector serves `sharing` results in a row.
+  // For MoE experts and other stacked matrices: the index of each result that this matrix makes, or null for 0, 1, 2...
+  // Result r reads input vector r / sharing.
   const uint32_t* results = nullptr;
   uint32_t sharing = 1;
 
@@ -46,31 +48,32 @@ struct Kernels {
   // Whether tokens that share a pass take less time than they would one by one, so that batches and drafts can pay.
   bool faster_in_batch() const { return kHasVectorKernels && extra_token_percent.lossless < 100; }
 
-  // Products. `prepare` writes one vector of a batch, in any form but kPlain; its scratch is `prepare_scratch(width)`
-  // values.
+  // Products. `form_for` is the fastest form of inputs for a matrix. `prepare` writes one Q24 vector of a batch in any
+  // form but kQ24, which needs no copy; its scratch is `prepare_scratch(width)` values.
   Form (*form_for)(const Matrix& matrix, Precision precision);
   void (*prepare)(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch);
   void (*multiply)(const Product& product);
 
-  // Attention, by CacheCodes.
+  // Attention, indexed by CacheCodes. `store` puts the Q24 key and value of one position in the KV cache.
   void (*store[2])(const KvHead& head, uint32_t position, const int64_t* key, const int64_t* value);
   void (*attend[2])(const Attention& attention);
 
-  // The bitwise OR of the magnitudes, which has the width of the largest.
+  // Element-wise loops. `magnitudes` is the bitwise OR of each |x|, which has the bit width of the largest.
   uint64_t (*magnitudes)(const int64_t* x, size_t n);
   void (*add)(int64_t* x, const int64_t* addend, size_t n);
-  // x = x * factor / 2^shift, rounded once and held within ±2^62.
+  // x = x * factor / 2^shift, rounded once and saturated at ±kSaturated.
   void (*multiply_each)(int64_t* x, const int64_t* factor, int shift, size_t n);
   // x *= factor, whose mantissa is from 0 to 2^31 - 1, rounded once. The results must be below 2^56.
   void (*scale)(int64_t* x, Dyadic factor, size_t n);
-  // out = weight * x / sqrt(mean(x^2) + epsilon), after taking the mean out of x if `centre`. `out` may be x.
+  // RMSNorm, or LayerNorm if `centre`: out = weight * x / sqrt(mean(x^2) + epsilon). `out` may be x.
   void (*normalise)(const int64_t* x, const int64_t* weight, Dyadic epsilon, bool centre, int64_t* out, size_t n);
-  // x = x * cosine + partner * sine, with factors in Q30.
+  // RoPE: x = x * cosine + partner * sine, with cosines and sines in Q30.
   void (*rotate)(int64_t* x, const int64_t* partner, const int64_t* cosine, const int64_t* sine, size_t n);
+  // SiLU or GELU, by its table: see tail_of in fixedpoint/curves.h.
   void (*activate)(Curve tail, int64_t* x, size_t n);
   // F32 weights, which have passed weight_bound, to Q24.
   void (*decode_floats)(const uint8_t* floats, int64_t* out, size_t n);
-  // Values that fit 32 bits.
+  // Copies values that fit 32 bits.
   void (*narrow)(const int64_t* x, int32_t* out, size_t n);
 
   // For samplers and statistics, on Q20 logits.
@@ -87,7 +90,7 @@ struct Kernels {
 };
 
 constexpr uint64_t prepare_scratch(uint32_t width) {
-  return round_up<uint64_t>(width, kMostChunkValues) / kBlockValues * (kBlockValues + 1);
+  return round_up<uint64_t>(width, kMaxChunkValues) / kBlockValues * (kBlockValues + 1);
 }
 
 extern const Kernels kPortableKernels;

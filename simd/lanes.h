@@ -62,7 +62,7 @@ NF_INLINE V lane_indexes() {
   return load<V>(kIndexes);
 }
 
-// Joins all the lanes, by halves.
+// Combines all the lanes with `join`, such as Add.
 template <class V, class Join>
 NF_INLINE Lane<V> reduce(V v, Join join) {
   if constexpr (!kIsVector<V>) {
@@ -133,7 +133,7 @@ NF_INLINE V shift_in_zeros(V x, Shift shift) {
   }
 }
 
-// The low halves of change(x) for as many values as a vector of 32-bit lanes holds.
+// Loads a vector of 32-bit lanes from 64-bit values: the low 32 bits of change(x).
 template <class Isa, class Change>
 NF_INLINE typename Isa::I32 load_narrowed(const int64_t* x, Change change) {
   using I64 = typename Isa::I64;
@@ -145,7 +145,7 @@ NF_INLINE typename Isa::I32 load_narrowed(const int64_t* x, Change change) {
   }
 }
 
-// Calls body(lanes, i) over n values of type T: with Isa for each whole vector, and with its Scalar for the rest.
+// Calls body(isa, i) over n values of type T: with Isa for each whole vector, and with its Scalar for the rest.
 template <class Isa, class T = int64_t, class Body>
 NF_INLINE void for_lanes(size_t n, Body body) {
   constexpr size_t kStep = kLanes<Of<Isa, T>>;
@@ -156,7 +156,7 @@ NF_INLINE void for_lanes(size_t n, Body body) {
   }
 }
 
-// Joins term(lanes, x[i]) over n values.
+// Combines term(isa, x[i]) over n values with `join`. `start` is its identity.
 template <class Isa, class T, class Join, class Term>
 NF_INLINE T reduce_terms(const T* x, size_t n, T start, Join join, Term term) {
   using V = Of<Isa, T>;
@@ -170,9 +170,9 @@ NF_INLINE T reduce_terms(const T* x, size_t n, T start, Join join, Term term) {
   return result;
 }
 
-// Hides the sum from the compiler, which would otherwise keep a register for each address made from it.
+// base + bytes, hidden from the optimiser, which would otherwise keep a register for each address made from it.
 template <class T>
-NF_INLINE const T* displaced(const T* base, size_t bytes) {
+NF_INLINE const T* opaque_offset(const T* base, size_t bytes) {
   const auto* address = reinterpret_cast<const uint8_t*>(base) + bytes;
   asm("" : "+r"(address));
   return reinterpret_cast<const T*>(address);
@@ -180,7 +180,7 @@ NF_INLINE const T* displaced(const T* base, size_t bytes) {
 
 inline constexpr uint32_t kLineBytes = 64;
 
-// Asks for the lines from an address that may lie past the end of its array.
+// Prefetches cache lines. The address is an integer because it may lie past the end of its array.
 NF_INLINE void prefetch(uintptr_t address, uint32_t bytes) {
 #pragma GCC unroll 16
   for (uint32_t line = 0; line < bytes; line += kLineBytes) {
@@ -199,12 +199,13 @@ struct Constant {
   static constexpr uint32_t kValue = N;
 };
 
-// Calls body(Constant<size>, first) for runs of Most that cover `count`, and for a shorter one at the end.
-template <uint32_t Most, class Body>
+// Cuts `count` items into runs of `Longest`, and a shorter one at the end. Calls body(Constant<length>, first) for
+// each.
+template <uint32_t Longest, class Body>
 NF_INLINE void for_runs(uint32_t count, Body&& body, uint32_t first = 0) {
-  for (; first + Most <= count; first += Most) body(Constant<Most>{}, first);
-  if constexpr (Most > 1) {
-    if (first < count) for_runs<Most - 1>(count, body, first);
+  for (; first + Longest <= count; first += Longest) body(Constant<Longest>{}, first);
+  if constexpr (Longest > 1) {
+    if (first < count) for_runs<Longest - 1>(count, body, first);
   }
 }
 

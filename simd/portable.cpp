@@ -8,6 +8,7 @@
 namespace nf {
 namespace {
 
+// One row times Q24 inputs, exactly, in Q48.
 template <class Type>
 Wide dot(const uint8_t* row, const int64_t* x, uint32_t columns) {
   Wide total;
@@ -17,14 +18,14 @@ Wide dot(const uint8_t* row, const int64_t* x, uint32_t columns) {
     } else {
       Type::decode(blocks::OneRow{row}, [&](const auto& group) {
         int64_t coded = 0;  // below 2^(47 + 7 + 5)
-        int64_t plain = 0;
+        int64_t input_sum = 0;
         NF_UNROLL
         for (int i = 0; i < Type::kGroup; ++i) {
           coded += blocks::code_of<Type>(group, i) * x[i];
-          plain += x[i];
+          input_sum += x[i];
         }
         total += multiply(group.scale, coded);
-        if constexpr (Type::kOffset.reach != 0) total += multiply(group.offset, plain);
+        if constexpr (Type::kOffset.reach != 0) total += multiply(group.offset, input_sum);
         x += Type::kGroup;
       });
     }
@@ -44,6 +45,7 @@ bool is_narrow(const Matrix& matrix, const int64_t* x) {
   return bit_width(matrix.bound) + bit_width(sum + matrix.columns) <= 61;
 }
 
+// OneRow with 32-bit scales, for a matrix that passes is_narrow.
 struct NarrowRow : blocks::OneRow {
   using Scale = int32_t;
 
@@ -57,7 +59,7 @@ struct NarrowRow : blocks::OneRow {
   static Scale times(Scale scale, Word signed_factor) { return scale * as<Scale>(signed_factor); }
 };
 
-// float_weight, for one that fits.
+// blocks::float_weight, for a weight that fits 32 bits.
 template <class Type>
 [[gnu::always_inline]] inline int32_t narrow_float(const uint8_t* at) {
   if constexpr (Type::kId == TensorType::kF16) return NarrowRow::half(load_le<uint16_t>(at));
@@ -92,6 +94,7 @@ struct CodedSum {
 };
 #endif
 
+// `dot`, for a matrix and inputs that pass is_narrow.
 template <class Type>
 int64_t narrow_dot(const uint8_t* row, const int64_t* x, uint32_t columns) {
   int64_t total = 0;
@@ -101,16 +104,16 @@ int64_t narrow_dot(const uint8_t* row, const int64_t* x, uint32_t columns) {
     } else {
       Type::decode(NarrowRow{row}, [&](const auto& group) NF_INLINE_LAMBDA {
         CodedSum coded;
-        int64_t plain = 0;
+        int64_t input_sum = 0;
 #pragma GCC unroll 32
         for (int i = 0; i < Type::kGroup; ++i) {
           // Signed bytes are quicker to load than to take out of a word.
           const bool is_byte = Type::kId == TensorType::kQ8_0;
           coded.add(is_byte ? as<int8_t>(row[2 + i]) : blocks::code_of<Type>(group, i), static_cast<int32_t>(x[i]));
-          plain += x[i];
+          input_sum += x[i];
         }
         total += group.scale * coded.total();
-        if constexpr (Type::kOffset.reach != 0) total += group.offset * plain;
+        if constexpr (Type::kOffset.reach != 0) total += group.offset * input_sum;
         x += Type::kGroup;
       });
     }
@@ -118,11 +121,12 @@ int64_t narrow_dot(const uint8_t* row, const int64_t* x, uint32_t columns) {
   return total;
 }
 
-struct PlainProducts {
+struct PortableProducts {
   static Form form_for(const Matrix& matrix, Precision precision) {
     return precision == Precision::kEightBit && type_info(matrix.type).quantised() ? Form::kPlainRounded : Form::kPlain;
   }
 
+  // Applies the 8-bit rule, and writes the rounded values back in Q24.
   static void prepare(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch) {
     int64_t* out = static_cast<int64_t*>(inputs.blocks) + size_t{token} * inputs.stride;
     const simd::EightBitVector<Scalar> vector(x, inputs.width, scratch);
@@ -131,8 +135,8 @@ struct PlainProducts {
       const int64_t step = int64_t{vector.encode(block, codes)} << vector.exponent;
       for (size_t i = 0; i < kBlockValues; ++i) out[size_t{block} * kBlockValues + i] = codes[i] * step;
     }
-    for (const Spill& spill : Span(vector.spills, vector.spill_count))
-      out[spill.index] = int64_t{spill.value} << vector.exponent;
+    for (const Outlier& outlier : Span(vector.outliers, vector.outlier_count))
+      out[outlier.index] = int64_t{outlier.value} << vector.exponent;
   }
 
   static void multiply(const Product& product) {
@@ -160,9 +164,9 @@ constexpr Kernels portable_set() {
   kernels.row_tile = 1;
   kernels.max_queries = 1;
   kernels.extra_token_percent = {101, 101};  // each token decodes the weights again, so a batch saves nothing
-  kernels.form_for = PlainProducts::form_for;
-  kernels.prepare = PlainProducts::prepare;
-  kernels.multiply = PlainProducts::multiply;
+  kernels.form_for = PortableProducts::form_for;
+  kernels.prepare = PortableProducts::prepare;
+  kernels.multiply = PortableProducts::multiply;
   return simd::with_shared_loops<Scalar>(kernels);
 }
 

@@ -124,7 +124,7 @@ concept ProductPrimitives = requires(typename Isa::I32 i32, typename Isa::Int8Ac
   requires Isa::int8_steps(8) >= 2;
   // centres_accumulators(code_bits): whether it must start from Int8Block::starts, which takes off a zero point of 128.
   { Isa::centres_accumulators(code_bits) } -> Is<bool>;
-  // add_accumulators(a, b): joins two finished accumulators that met different inputs of one block.
+  // add_accumulators(a, b): the sum of two finished accumulators, whose steps add up to int8_steps or fewer.
   { Isa::add_accumulators(i32, i32) } -> Is<decltype(i32)>;
   // widen_accumulator(sum, m * kMultiplierCopies): a finished accumulator's value times m, for 0 < m < 2^15.
   { Isa::widen_accumulator(i32, i32) } -> Is<decltype(i32)>;

@@ -1,8 +1,7 @@
-// simd/transpose.h: moves between four vectors that hold 16 bytes of a row in each 128 bits, and four that hold a row
-// in each lane.
+// simd/transpose.h: moves four vectors between two layouts of the same 16 bytes from each of several rows.
 //
-// Part p of vector k is the row of lane 4 p + k. Where multiplies widen the even lanes, those hold the first half of
-// the rows and the odd lanes the second, so that 64-bit sums of the two come out in order.
+// As loaded, each 128-bit part holds the 16 bytes of one row. Transposed, each 32-bit lane is a row, and vector k holds
+// word k of every row. Part p of loaded vector k goes to lane 4 p + k.
 #pragma once
 
 #include "gguf/blocks/quad.h"
@@ -10,6 +9,8 @@
 
 namespace nf::simd {
 
+// Where multiplies widen the even lanes (x86), those hold the first half of the rows and the odd lanes the second, so
+// that the two vectors of 64-bit sums come out in the order of the rows.
 template <class Isa>
 NF_INLINE constexpr size_t row_of_lane(size_t lane) {
   return WidensHalves<Isa> ? lane : lane / 2 + lane % 2 * (kLanes<typename Isa::I32> / 2);
@@ -34,7 +35,7 @@ NF_INLINE blocks::Quad<V> transpose(const blocks::Quad<V>& q) {
   return {{low.low, low.high, high.low, high.high}};
 }
 
-// Adds each row's four 32-bit values, into its lane.
+// From the loaded layout: the sum of each row's four 32-bit values, in that row's lane.
 template <class Isa, class V, class Join>
 NF_INLINE V sum_rows(const blocks::Quad<V>& q, Join add) {
   if constexpr (WidensHalves<Isa>) {
@@ -48,9 +49,9 @@ NF_INLINE V sum_rows(const blocks::Quad<V>& q, Join add) {
 // Writes the four values of lane i as 16 bytes at first + i * stride.
 template <class Isa, class V>
 NF_INLINE void store_lanes(const blocks::Quad<V>& q, void* first, size_t stride) {
-  const blocks::Quad<V> turned = transpose<Isa>(q);
+  const blocks::Quad<V> transposed = transpose<Isa>(q);
   NF_UNROLL
-  for (size_t k = 0; k < 4; ++k) Isa::split(turned.words[k], static_cast<uint8_t*>(first) + k * stride, 4 * stride);
+  for (size_t k = 0; k < 4; ++k) Isa::split(transposed.words[k], static_cast<uint8_t*>(first) + k * stride, 4 * stride);
 }
 
 }  // namespace nf::simd

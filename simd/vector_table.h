@@ -15,7 +15,7 @@ inline constexpr uint32_t kRowTile = 2 * kLanes<typename Isa::I32>;
 template <class Isa>
 Form vector_form_for(const Matrix& matrix, Precision precision) {
   const bool quantised = type_info(matrix.type).quantised();
-  if (matrix.rows < kRowTile<Isa> || matrix.columns < LongBlock::kValues ||
+  if (matrix.rows < kRowTile<Isa> || matrix.columns < Int32Block::kValues ||
       bit_width(matrix.bound) > (quantised ? 31 : 30)) {
     return kPortableKernels.form_for(matrix, precision);
   }

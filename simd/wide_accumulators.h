@@ -1,5 +1,5 @@
-// simd/wide_accumulators.h: the chain primitives of every set whose products of bytes add up in whole 32-bit lanes.
-// simd/x86/avx2.cpp says what they mean.
+// simd/wide_accumulators.h: the accumulator primitives of every set that adds products of bytes in whole 32-bit lanes,
+// where a block cannot overflow. simd/primitives.h has their contract.
 #pragma once
 
 #include "simd/primitives.h"
@@ -16,8 +16,8 @@ struct WideAccumulators {
     return a + b;
   }
   template <class I32>
-  NF_INLINE static I32 widen_accumulator(I32 chain, I32 multiplier) {
-    return chain * multiplier;
+  NF_INLINE static I32 widen_accumulator(I32 accumulator, I32 multiplier) {
+    return accumulator * multiplier;
   }
 };
 

@@ -40,9 +40,9 @@ struct StandIn : Vectors<StandIn<Size>, Size>, WideAccumulators {
   static I32 dot_int16(I32 sum, I32 a, I32 b) {
     return as<I32>(as<U32>(sum) + as<U32>((a << 16 >> 16) * (b << 16 >> 16)) + as<U32>((a >> 16) * (b >> 16)));
   }
-  static I32 dot_int8(I32 chain, I32 codes, I32 inputs) {
-    chain = dot_int16(chain, codes & 0x00FF00FF, signed_bytes(inputs, 0));
-    return dot_int16(chain, high_bytes(codes), signed_bytes(inputs, 1));
+  static I32 dot_int8(I32 accumulator, I32 codes, I32 inputs) {
+    accumulator = dot_int16(accumulator, codes & 0x00FF00FF, signed_bytes(inputs, 0));
+    return dot_int16(accumulator, high_bytes(codes), signed_bytes(inputs, 1));
   }
   static I64 multiply32(I64 a, I64 b) { return (a << 32 >> 32) * (b << 32 >> 32); }
   static I64 broadcast_low(int32_t x) { return as<I64>(broadcast<I32>(x)); }

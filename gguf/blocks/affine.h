@@ -12,7 +12,7 @@ struct Q5_1 : Nibbles<TensorType::kQ5_1, 5, true> {
   static constexpr const char* kName = "Q5_1";
 };
 
-// Q4_K and Q5_K: two halves, 16 factors of 6 bits, perhaps 256 fifth bits, and 256 nibbles.
+// Q4_K and Q5_K: F16 d and dmin, 8 scales and 8 mins of 6 bits, perhaps 256 fifth bits, and 256 nibbles.
 template <TensorType Id, int Bits>
 struct SuperNibbles : Block<Id, 256, 16 + 32 * Bits> {
   static constexpr int kCodeBits = Bits;

@@ -22,21 +22,24 @@ struct Group {
   typename Rows::Scale offset;
 };
 
-// The F16 at byte `at` of a block, and the most that the rest of the block multiplies it by.
+// Where a block has an F16 scale or offset (ggml's d and dmin), and the most that the rest of the block multiplies it
+// by.
 struct Half {
-  uint32_t at = 0;
+  uint32_t at = 0;  // in bytes
   uint32_t reach = 0;
 };
 
+// The base of each descriptor: `Values` weights in `Size` bytes. A quantised type adds kName, kCodeBits, kScale and
+// decode.
 template <TensorType Id, uint32_t Values, uint32_t Size>
 struct Block {
   static constexpr TensorType kId = Id;
   static constexpr uint32_t kValues = Values;
   static constexpr uint32_t kBytes = Size;
   static constexpr bool kIsFloat = Values == 1;
-  static constexpr int kGroup = 32;
-  static constexpr int kZero = 0;
-  static constexpr Half kOffset{};  // a reach of 0 means that the type has no offset
+  static constexpr int kGroup = 32;  // weights that share a scale
+  static constexpr int kZero = 0;    // the zero point: the unsigned code that stands for 0
+  static constexpr Half kOffset{};   // a max_factor of 0 means that the type has no offset
 };
 
 template <class Rows, class Word = typename Rows::Word, class Scale = typename Rows::Scale>

@@ -29,7 +29,7 @@ struct Q3_K : Block<TensorType::kQ3_K, 256, 110> {
   template <class Rows, class Emit>
   NF_INLINE static void decode(const Rows& rows, Emit&& emit) {
     const auto scale = Rows::half(rows.word(106) >> 16);
-    const auto factors = rows.quad(92);  // the last 12 of these bytes hold 16 factors of 6 bits
+    const auto factors = rows.quad(92);  // the last 12 of these bytes hold 16 scales of 6 bits
     for (uint32_t j = 0; j < 16; ++j) {
       const auto low = byte_of(factors, 4 + j % 8) >> (j / 8 * 4) & 15;
       const auto high = byte_of(factors, 12 + j % 4) >> (j / 4 * 2) & 3;

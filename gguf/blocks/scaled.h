@@ -59,6 +59,7 @@ struct IQ4_XS : Block<TensorType::kIQ4_XS, 256, 136> {
   }
 };
 
+// Twice each E2M1 value, plus 32.
 constexpr uint8_t kMxfp4Levels[16] = {32, 33, 34, 35, 36, 38, 40, 44, 32, 31, 30, 29, 28, 26, 24, 20};
 
 struct MXFP4 : Block<TensorType::kMXFP4, 32, 17> {

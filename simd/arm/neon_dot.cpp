@@ -10,12 +10,12 @@ namespace {
 struct NeonDot : ArmVectors<NeonDot> {
   static constexpr bool kSplitsLimbs = true;
 
-  NF_INLINE static I32 dot_int8(I32 chain, I32 codes, I32 inputs) {
-    return vdotq_s32(chain, as<int8x16_t>(codes), as<int8x16_t>(inputs));
+  NF_INLINE static I32 dot_int8(I32 accumulator, I32 codes, I32 inputs) {
+    return vdotq_s32(accumulator, as<int8x16_t>(codes), as<int8x16_t>(inputs));
   }
-  NF_INLINE static I32 dot_int8(I32 chain, I32 codes, InputWord inputs) {
+  NF_INLINE static I32 dot_int8(I32 accumulator, I32 codes, InputWord inputs) {
     return inputs.pick([&]<class Place>(Place) NF_INLINE_LAMBDA {
-      return vdotq_laneq_s32(chain, as<int8x16_t>(codes), as<int8x16_t>(inputs.four), Place::kValue);
+      return vdotq_laneq_s32(accumulator, as<int8x16_t>(codes), as<int8x16_t>(inputs.four), Place::kValue);
     });
   }
 };

@@ -1,5 +1,4 @@
-// simd/arm/vectors_128.h: the primitives that the two NEON sets share. fixedpoint/one_lane.h and simd/x86/vectors_256.h
-// say what most of them mean.
+// simd/arm/vectors_128.h: the primitives that the two NEON sets share. simd/primitives.h has their contract.
 #pragma once
 
 #include <arm_neon.h>
@@ -38,7 +37,8 @@ struct ArmVectors : Vectors<Isa, 16>, WideAccumulators {
             vmlal_high_s16(sum.high, as<int16x8_t>(a), as<int16x8_t>(b))};
   }
 
-  // A multiply can pick its cell from a vector of four, given a lane that is constant once the loops are unrolled.
+  // A multiply can take its input from one lane of a register, so one load serves four words. `lane` is a constant once
+  // the loops are unrolled.
   struct InputWord {
     I32 four;
     uint32_t lane;
@@ -50,20 +50,18 @@ struct ArmVectors : Vectors<Isa, 16>, WideAccumulators {
       return lane == 2 ? use(Constant<2>{}) : use(Constant<3>{});
     }
   };
-  NF_INLINE static InputWord input_word(const void* cells, uint32_t index) {
-    I32 four = load<I32>(static_cast<const uint8_t*>(cells) + index / 4 * sizeof(I32));
-    pin(four);  // or the compiler may load each cell apart
+  NF_INLINE static InputWord input_word(const void* words, uint32_t index) {
+    I32 four = load<I32>(static_cast<const uint8_t*>(words) + index / 4 * sizeof(I32));
+    pin(four);  // or the compiler may load each word apart
     return {four, index % 4};
   }
 
-  // Adds the products of the first two lanes to one total, and of the last two to the other.
   NF_INLINE static void add_products(U64& first, U64& second, I32 a, I32 b) {
     first = as<U64>(vmlal_s32(as<int64x2_t>(first), vget_low_s32(a), vget_low_s32(b)));
     second = as<U64>(vmlal_high_s32(as<int64x2_t>(second), a, b));
     pin(first);
     pin(second);
   }
-  // The sums of adjacent lanes: those of `a`, and then those of `b`.
   NF_INLINE static I32 add_pairs(I32 a, I32 b) { return vpaddq_s32(a, b); }
 
   NF_INLINE static I64 multiply32(I64 a, I64 b) { return vmull_s32(low_halves(a), low_halves(b)); }

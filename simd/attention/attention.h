@@ -1,10 +1,14 @@
-// simd/attention/attention.h: causal attention on integer codes, written once for every instruction set and both code
-// widths.
+// simd/attention/attention.h: causal attention on integer codes, written once for every instruction set and for both
+// widths of KV cache.
 //
-// Scores are exact dot products of codes. Their distances from the row's maximum give the exponentials. Each value's
-// shift is folded into its exponential, which is rounded once to a weight; the weighted sum is exact, and is divided
-// last. Nothing depends on the order of a sum. Weights of 15 bits have a shift for each aligned chunk of positions, or
-// a long, faint tail would round away beside one heavy position.
+// 1. Scores are exact dot products of the query's codes and each key's.
+// 2. The softmax takes 2^-(largest score - score). Each value's shift is folded into that, which is rounded once to an
+// integer weight.
+// 3. The weighted sum of the values' codes is exact, and is divided by the sum of the exponentials last.
+//
+// So nothing depends on the order of a sum. With 16-bit codes a weight has 15 bits, and each aligned chunk of 32
+// positions has its own shift. Otherwise many small weights would round to 0 beside one large one, such as an attention
+// sink.
 #pragma once
 
 #include "simd/attention/kv_head.h"
@@ -13,30 +17,31 @@
 
 namespace nf::simd {
 
-// A query or key has a Euclidean length below 2^kLengthBits, so that a dot product fits a Sum.
+// Codes16 and Codes32 hold what differs between the two caches. Queries and keys are shifted until their Euclidean
+// length is below 2^kLengthBits, so that a dot product fits a Sum. Values are shifted to kValueBits.
 template <class Isa>
 struct Codes16 {
   using Code = int16_t;
   using Sum = int32_t;
   using V = typename Isa::I32;
-  using Open = typename Isa::Int16Accumulator;
+  using Accumulator = typename Isa::Int16Accumulator;
   static constexpr int kLengthBits = 15;
   static constexpr int kValueBits = 11;  // with weights below 2^15, the sum over KvHead::kPadding positions fits
 
-  NF_INLINE static V cells(const Code* at) { return load<V>(at); }
-  NF_INLINE static V cell(const Code* at) { return broadcast<V>(load<int32_t>(at)); }
-  NF_INLINE static Open multiply_add(Open sum, V a, V b) { return Isa::dot_int16(sum, a, b); }
+  NF_INLINE static V load_words(const Code* at) { return load<V>(at); }
+  NF_INLINE static V broadcast_word(const Code* at) { return broadcast<V>(load<int32_t>(at)); }
+  NF_INLINE static Accumulator multiply_add(Accumulator sum, V a, V b) { return Isa::dot_int16(sum, a, b); }
   NF_INLINE static auto exponential() {
     return [cubic = kCoarseExp2](V distance) { return coarse_exp2_negative(cubic, distance); };
   }
-  // How much more than the `least` a chunk must be shifted, to become weights.
+  // The shift, beyond `least`, that brings a chunk's exponentials to 15 bits.
   NF_INLINE static int extra_shift(const Sum* chunk, int least) {
     V any{};
     NF_UNROLL
     for (uint32_t i = 0; i < KvHead::kPadding; i += kLanes<V>) any |= load<V>(chunk + i);
     return max(bit_width(as<uint32_t>(reduce(any, Or{})) | 1) - 15 - least, 0);
   }
-  // Adds up the lanes, which are not negative, in pairs.
+  // Adds adjacent lanes, which are not negative, into 64-bit ones.
   NF_INLINE static typename Isa::U64 widen_sum(V x) {
     if constexpr (kIsVector<V>) {
       return (as<typename Isa::U64>(x) & UINT32_MAX) + (as<typename Isa::U64>(x) >> 32);
@@ -45,6 +50,7 @@ struct Codes16 {
     }
   }
   NF_INLINE static V limit_weight(V weight) { return min(weight, broadcast<V>(INT16_MAX)); }
+  // totals += sum << extra
   NF_INLINE static void add_to(int64_t* totals, V sum, Sum extra) {
     using I64 = typename Isa::I64;
     int32_t lanes[kLanes<V>];
@@ -64,16 +70,16 @@ struct Codes32 {
   using Code = int32_t;
   using Sum = int64_t;
   using V = typename Isa::I64;
-  using Open = V;
+  using Accumulator = V;
   static constexpr int kLengthBits = 31;
   static constexpr int kValueBits = 29;  // with weights that add up to about 2^32 at most, the whole sum fits
 
-  NF_INLINE static V cells(const Code* at) {
+  NF_INLINE static V load_words(const Code* at) {
     V wide;
     Isa::widen(at, wide);
     return wide;
   }
-  NF_INLINE static V cell(const Code* at) { return Isa::broadcast_low(*at); }
+  NF_INLINE static V broadcast_word(const Code* at) { return Isa::broadcast_low(*at); }
   NF_INLINE static V multiply_add(V sum, V a, V b) {
     sum = as<V>(as<typename Isa::U64>(sum) + as<typename Isa::U64>(Isa::multiply32(a, b)));
     Isa::pin(sum);
@@ -92,7 +98,7 @@ template <class Isa, class Codes>
 class Attend {
  public:
   static void store_position(const KvHead& head, uint32_t position, const int64_t* key, const int64_t* value) {
-    constexpr uint32_t kKeyStride = KvHead::kTile * kCell;
+    constexpr uint32_t kKeyStride = KvHead::kTile * kPerWord;
     const auto shift_for_values = [&head](const int64_t* x) {
       return max(bit_width(Loops::magnitudes(x, head.value_size)) - Codes::kValueBits, 0);
     };
@@ -100,12 +106,13 @@ class Attend {
     head.key_shifts[position] = static_cast<uint8_t>(key_shift);
     Code* keys = static_cast<Code*>(head.keys) + head.key_at<Code>(position, 0);
     encode(key, head.key_size, key_shift,
-           [keys](uint32_t i) -> Code& { return keys[i / kCell * kKeyStride + i % kCell]; });
+           [keys](uint32_t i) -> Code& { return keys[i / kPerWord * kKeyStride + i % kPerWord]; });
 
     const int value_shift = head.is_latent() ? key_shift : shift_for_values(value);
     head.value_shifts[position] = static_cast<uint8_t>(value_shift);
     Code* values = static_cast<Code*>(head.values) + head.value_at<Code>(position, 0);
-    encode(value, head.stored_value_size(), value_shift, [values](uint32_t i) -> Code& { return values[i * kCell]; });
+    encode(value, head.stored_value_size(), value_shift,
+           [values](uint32_t i) -> Code& { return values[i * kPerWord]; });
   }
 
   static void attend(const Attention& attention) { Attend(attention).run(); }
@@ -115,14 +122,14 @@ class Attend {
   using Sum = typename Codes::Sum;
   using V = Of<Isa, Sum>;
   using Loops = Elementwise<Isa>;
-  static constexpr uint32_t kCell = 4 / sizeof(Code);
+  static constexpr uint32_t kPerWord = 4 / sizeof(Code);
   static constexpr uint32_t kStep = kLanes<V>;
   static constexpr uint32_t kDepth = 2;                   // vectors in a tile, for each query
   static constexpr uint32_t kRun = kIsVector<V> ? 4 : 1;  // queries in a tile
   static constexpr uint32_t kChunk = KvHead::kPadding;
   static constexpr uint32_t kMostQueries = Attention::kMostQueries;
-  static constexpr uint32_t kLatentBand = 96;  // so that every query's totals stay in the first cache
-  // Some dimensions of the values.
+  static constexpr uint32_t kLatentBand = 96;  // dimensions at a time, so that every query's totals stay in L1
+  // A range of dimensions of the values.
   struct Band {
     uint32_t first;
     uint32_t size;
@@ -135,7 +142,7 @@ class Attend {
       begin_ = min(begin_, attention.queries[q].begin / kChunk * kChunk);
       end_ = max(end_, attention.queries[q].end);
     }
-    span_ = (round_up(end_ - begin_, kChunk) + kChunk) | kChunk;  // an odd number of chunks, to spread over the cache
+    span_ = (round_up(end_ - begin_, kChunk) + kChunk) | kChunk;  // odd in chunks, so that rows do not share cache sets
     size_ = round_up(max(max(head_.key_size, head_.value_size), in_two_parts() ? second_->key_size : 0), kChunk);
     if (head_.is_latent()) size_ |= kChunk;
     totals_ = static_cast<int64_t*>(attention.scratch);
@@ -162,14 +169,15 @@ class Attend {
         for_runs<kRun>(count, [&]<class Count>(Count, uint32_t q) { score<Count::kValue>(keys, scores, q, position); });
       }
     }
-    for (uint32_t q = 0; q < count; ++q) factors[q] = weigh(q, exponents[q]);
+    for (uint32_t q = 0; q < count; ++q) factors[q] = softmax(q, exponents[q]);
     fill(totals_, count * size_, int64_t{0});
     const uint32_t most = head_.is_latent() ? kLatentBand : head_.value_size;
     for (uint32_t dimension = 0; dimension < head_.value_size; dimension += most) {
       const Band band{dimension, min(most, head_.value_size - dimension)};
       for (uint32_t position = begin_; position < end_; position += kChunk) {
         const Code* values = chunk_of_values(band, position);
-        for_runs<kRun>(count, [&]<class Count>(Count, uint32_t q) { mix<Count::kValue>(values, band, q, position); });
+        for_runs<kRun>(count,
+                       [&]<class Count>(Count, uint32_t q) { sum_values<Count::kValue>(values, band, q, position); });
       }
     }
     for (uint32_t q = 0; q < count; ++q) {
@@ -179,14 +187,15 @@ class Attend {
     }
   }
 
+  // The values of the kChunk positions from `first`, as [word of positions][dimension of the band].
   NF_INLINE const Code* chunk_of_values(Band band, uint32_t first) const {
     if (head_.is_latent()) {
-      auto* turned = reinterpret_cast<Code*>(second_scores_ + attention_.count * span_);
+      auto* transposed = reinterpret_cast<Code*>(second_scores_ + attention_.count * span_);
       KvHead part = head_;
       part.keys = static_cast<Code*>(head_.keys) + head_.key_at<Code>(0, band.first);
       part.value_size = band.size;
-      latent_values<Isa>(part, first, turned);
-      return turned;
+      latent_values<Isa>(part, first, transposed);
+      return transposed;
     }
     const Code* values = static_cast<const Code*>(head_.values) + head_.value_at<Code>(first, 0);
     const uint32_t bytes = kChunk * head_.value_size * sizeof(Code);
@@ -194,7 +203,7 @@ class Attend {
     return values;
   }
 
-  // The least shift that is sure to bring the vector's length below the limit, from its top 16 bits.
+  // The least shift that is sure to bring the vector's length below 2^kLengthBits, judged from its top 16 bits.
   static int length_shift(const int64_t* x, uint32_t size) {
     const int dropped = max(bit_width(Loops::magnitudes(x, size)) - 16, 0);
     const auto squares =
@@ -219,40 +228,42 @@ class Attend {
     const int shift = length_shift(totals_, size);
     Code* codes = codes_ + q * size_;
     encode(totals_, size, shift, [codes](uint32_t i) -> Code& { return codes[i]; });
-    if (size % kCell != 0) codes[size] = 0;
+    if (size % kPerWord != 0) codes[size] = 0;
     return shift + attention_.scale.exponent - (up - 31 - kSpareBits) - kFractionBits;
   }
 
-  // Sums `steps` products of cached cells, `stride` codes apart, and each query's own cells.
+  // The micro-kernel of both Q·K and weights·V. At each step, two vectors of cached words, `second` codes apart, meet
+  // one word of each query's `own` codes. The next step's are `stride` codes on.
   template <uint32_t Count>
   NF_INLINE static void tile(const Code* cached, size_t second, size_t stride, const Code* own, size_t own_stride,
                              uint32_t steps, V (&sums)[Count][kDepth]) {
-    typename Codes::Open open[Count][kDepth]{};
+    typename Codes::Accumulator accumulators[Count][kDepth]{};
     const Code* owns[Count];
     NF_UNROLL
-    for (uint32_t q = 0; q < Count; ++q) owns[q] = displaced(own, q * own_stride * sizeof(Code));
+    for (uint32_t q = 0; q < Count; ++q) owns[q] = opaque_offset(own, q * own_stride * sizeof(Code));
 #pragma GCC unroll 2
-    for (size_t at = 0; at < size_t{steps} * kCell; at += kCell, cached += stride) {
-      const V cells[] = {Codes::cells(cached), Codes::cells(cached + second)};
+    for (size_t at = 0; at < size_t{steps} * kPerWord; at += kPerWord, cached += stride) {
+      const V words[] = {Codes::load_words(cached), Codes::load_words(cached + second)};
       NF_UNROLL
       for (uint32_t i = 0; i < Count * kDepth; ++i) {
-        auto& sum = open[i / kDepth][i % kDepth];
-        sum = Codes::multiply_add(sum, cells[i % kDepth], Codes::cell(owns[i / kDepth] + at));
+        auto& sum = accumulators[i / kDepth][i % kDepth];
+        sum = Codes::multiply_add(sum, words[i % kDepth], Codes::broadcast_word(owns[i / kDepth] + at));
       }
     }
     NF_UNROLL
-    for (uint32_t i = 0; i < Count * kDepth; ++i) sums[i / kDepth][i % kDepth] = finish(open[i / kDepth][i % kDepth]);
+    for (uint32_t i = 0; i < Count * kDepth; ++i)
+      sums[i / kDepth][i % kDepth] = finish(accumulators[i / kDepth][i % kDepth]);
   }
 
-  // Both of these take a chunk of positions.
+  // Q·K for `Count` queries from q, and the chunk of positions from `first`.
   template <uint32_t Count>
   [[gnu::noinline]] void score(const KvHead& head, Sum* all_scores, uint32_t q, uint32_t first) const {
     const size_t second = head.key_at<Code>(kStep, 0);
-    const uint32_t steps = divide_up(head.key_size, kCell);
+    const uint32_t steps = divide_up(head.key_size, kPerWord);
     for (uint32_t position = first; position < min(first + kChunk, end_); position += kDepth * kStep) {
       const Code* keys = static_cast<const Code*>(head.keys) + head.key_at<Code>(position, 0);
       V sums[Count][kDepth]{};
-      tile<Count>(keys, second, KvHead::kTile * kCell, codes_ + q * size_, size_, steps, sums);
+      tile<Count>(keys, second, KvHead::kTile * kPerWord, codes_ + q * size_, size_, steps, sums);
       Sum* const scores = all_scores + q * span_ + (position - begin_);
       const size_t span = span_;
       NF_UNROLL
@@ -261,17 +272,18 @@ class Attend {
     }
   }
 
+  // Adds weights·V to the totals, for the same queries and positions.
   template <uint32_t Count>
-  [[gnu::noinline]] void mix(const Code* chunk, Band band, uint32_t q, uint32_t first) const {
-    const uint32_t steps = divide_up(min(end_ - first, kChunk), kCell);
+  [[gnu::noinline]] void sum_values(const Code* chunk, Band band, uint32_t q, uint32_t first) const {
+    const uint32_t steps = divide_up(min(end_ - first, kChunk), kPerWord);
     Sum extras[Count];
     NF_UNROLL
     for (uint32_t i = 0; i < Count; ++i) extras[i] = extra_shifts(q + i)[(first - begin_) / kChunk];
     for (uint32_t dimension = 0; dimension < band.size; dimension += kDepth * kStep) {
-      const Code* values = chunk + size_t{dimension} * kCell;
+      const Code* values = chunk + size_t{dimension} * kPerWord;
       V sums[Count][kDepth]{};
-      tile<Count>(values, kStep * kCell, size_t{band.size} * kCell, weights_ + q * span_ + (first - begin_), span_,
-                  steps, sums);
+      tile<Count>(values, kStep * kPerWord, size_t{band.size} * kPerWord, weights_ + q * span_ + (first - begin_),
+                  span_, steps, sums);
       int64_t* const totals = totals_ + q * size_ + band.first + dimension;
       const size_t size = size_;
       NF_UNROLL
@@ -290,6 +302,7 @@ class Attend {
       body(i, [inside = lane_indexes<V>() < static_cast<Sum>(n - i)](V x, V other) { return inside ? x : other; });
   }
 
+  // top - shifts[i] in each lane, limited to the lane's width.
   NF_INLINE static V shifts_below(int top, const uint8_t* shifts) {
     V lanes;
     Isa::widen(shifts, lanes);
@@ -309,8 +322,8 @@ class Attend {
     for_vectors(n, [=](uint32_t i, auto keep) { use(i, keep, load<V>(scores + i) >> shifts_below(top, shifts + i)); });
   }
 
-  // Turns a query's scores into weights. Returns the factor that takes their weighted sum to Q24.
-  [[gnu::noinline]] Dyadic weigh(uint32_t q, const Exponents& query_exponents) {
+  // Turns a query's scores into integer weights. Returns the factor that takes their weighted sum to Q24.
+  [[gnu::noinline]] Dyadic softmax(uint32_t q, const Exponents& query_exponents) {
     const Query& query = attention_.queries[q];
     const uint32_t n = query.end - query.begin;
     const uint32_t skipped = query.begin - begin_;
@@ -362,10 +375,11 @@ class Attend {
     return factor;
   }
 
-  // Of a query's chunks. Each overwrites a score that is no longer needed.
+  // [chunk]: the extra shift of each chunk of a query's weights. They overwrite scores that are no longer needed.
   NF_INLINE Sum* extra_shifts(uint32_t q) const { return scores_ + q * span_; }
 
-  // From the folded exponentials, which have replaced the scores. A position that the query does not see weighs 0.
+  // Rounds the exponentials, which have replaced the scores, to weights. A position that the query does not see weighs
+  // 0.
   void round_weights(uint32_t q, int least) const {
     using Unsigned = typename LanesFor<Isa, Sum>::Unsigned;
     const Query& query = attention_.queries[q];
@@ -401,13 +415,13 @@ class Attend {
   const KvHead* second_;
   uint32_t begin_ = UINT32_MAX;  // the positions that any query sees
   uint32_t end_ = 0;
-  size_t span_;  // the room for each query, in positions and in dimensions
-  size_t size_;
-  int64_t* totals_;
-  Sum* scores_;
-  Code* weights_;
-  Code* codes_;
-  Sum* second_scores_;
+  size_t span_;         // positions in a row of the scratch, from begin_
+  size_t size_;         // dimensions in a row of it
+  int64_t* totals_;     // [queries][size_]: the weighted sums
+  Sum* scores_;         // [queries][span_]: the scores, and later their exponentials
+  Code* weights_;       // [queries][span_]
+  Code* codes_;         // [queries][size_]: the scaled queries
+  Sum* second_scores_;  // [queries][span_], for two-part keys; a latent head's transposed values follow
 };
 
 }  // namespace nf::simd

@@ -18,17 +18,20 @@ inline constexpr bool kTwoPartKeysBuilt = true;
 // The enumerators index the kernel tables.
 enum class CacheCodes : uint8_t { k16Bit, k32Bit };
 
-// Each cached vector is its codes times 2^shift, in Q24. Codes sit in 4-byte cells, of one 32-bit code or two 16-bit
-// ones that are multiplied and added together. The layout is the same for every instruction set.
+// One KV head of one layer. Each position's key, and its value, is stored as integer codes and a shift: code << shift
+// is in Q24. Codes are packed in 4-byte words, of one 32-bit code or of two 16-bit ones that a dot product takes
+// together. The layout is the same for every instruction set.
+//
+// A latent head, as in MLA, caches one vector that is both its key and its value.
 struct KvHead {
-  static constexpr uint32_t kTile = 16;     // keys lie side by side in tiles, so that a vector holds a cell of each
+  static constexpr uint32_t kTile = 16;  // positions whose keys are interleaved, so that a vector loads a word of each
   static constexpr uint32_t kPadding = 32;  // kernels read this many positions or dimensions at a time
   static constexpr uint32_t kMaxSize = 1024;
 
-  void* keys = nullptr;    // [position / kTile][cell of dimensions][position % kTile]
-  void* values = nullptr;  // [cell of positions][dimension]
-  uint8_t* key_shifts = nullptr;
-  uint8_t* value_shifts = nullptr;
+  void* keys = nullptr;             // [position / kTile][word of dimensions][position % kTile]
+  void* values = nullptr;           // [word of positions][dimension]
+  uint8_t* key_shifts = nullptr;    // [position]
+  uint8_t* value_shifts = nullptr;  // [position]
   uint32_t key_size = 0;
   uint32_t value_size = 0;  // 0 for keys alone
   bool latent = false;      // the keys are the values too, so `values` holds nothing
@@ -44,22 +47,22 @@ struct KvHead {
   // Where a code is, in an array of Code.
   template <class Code>
   NF_INLINE size_t key_at(uint32_t position, uint32_t dimension) const {
-    constexpr uint32_t kCell = 4 / sizeof(Code);
-    const size_t cell = size_t{position / kTile} * divide_up(key_size, kCell) + dimension / kCell;
-    return (cell * kTile + position % kTile) * kCell + dimension % kCell;
+    constexpr uint32_t kPerWord = 4 / sizeof(Code);
+    const size_t word = size_t{position / kTile} * divide_up(key_size, kPerWord) + dimension / kPerWord;
+    return (word * kTile + position % kTile) * kPerWord + dimension % kPerWord;
   }
   template <class Code>
   NF_INLINE size_t value_at(uint32_t position, uint32_t dimension) const {
-    constexpr uint32_t kCell = 4 / sizeof(Code);
-    return (size_t{position / kCell} * value_size + dimension) * kCell + position % kCell;
+    constexpr uint32_t kPerWord = 4 / sizeof(Code);
+    return (size_t{position / kPerWord} * value_size + dimension) * kPerWord + position % kPerWord;
   }
 
   // Takes room for a head of this one's sizes.
   void plan(CacheCodes codes, uint32_t capacity, Arena& arena) {
-    const uint32_t per_cell = codes == CacheCodes::k16Bit ? 2 : 1;
+    const uint32_t per_word = codes == CacheCodes::k16Bit ? 2 : 1;
     const uint64_t positions = round_up<uint64_t>(capacity, kPadding);
-    keys = arena.take<uint32_t>(positions * divide_up(key_size, per_cell)).data();
-    values = arena.take<uint32_t>(positions / per_cell * stored_value_size() + kPadding).data();
+    keys = arena.take<uint32_t>(positions * divide_up(key_size, per_word)).data();
+    values = arena.take<uint32_t>(positions / per_word * stored_value_size() + kPadding).data();
     key_shifts = arena.take<uint8_t>(positions + kPadding).data();
     value_shifts = arena.take<uint8_t>(positions + kPadding).data();
   }
@@ -71,24 +74,25 @@ struct KvHead {
 };
 
 struct Query {
-  const int64_t* vector;  // [key_size]
-  int64_t* out;           // [value_size]
+  const int64_t* vector;  // [key_size], Q24
+  int64_t* out;           // [value_size], Q24
   uint32_t begin;         // it sees the positions from `begin` up to, but not including, `end`
   uint32_t end;
-  const int64_t* second = nullptr;  // for the second keys, if there are any
-  int64_t* weights = nullptr;       // [end], in Q24; null unless an observer wants them
+  const int64_t* second = nullptr;  // [second_keys->key_size], Q24; null without those
+  int64_t* weights = nullptr;       // [end], Q24: the softmax, written only if this is not null
 };
 
-// Queries that share a head, and so each pass over its cache.
+// Queries that read one KV head in one pass: those of a GQA group, for one token or several.
 struct Attention {
   static constexpr uint32_t kMostQueries = kHasVectorKernels ? 16 : 1;
 
   const KvHead* head;
-  const Query* queries;
+  const Query* queries;  // [count]
   uint32_t count;
-  Dyadic scale;  // of the scores, times log2(e), with a mantissa from 2^30 to 2^31 - 1
-  void* scratch;
-  // A key may have a second part, with shifts of its own. A score is the sum of the two dot products.
+  Dyadic scale;   // of the scores, times log2(e), with a mantissa from 2^30 to 2^31 - 1
+  void* scratch;  // count * scratch_bytes_per_query, and perhaps second_scratch_bytes
+  // Keys may be in two parts, such as the latent and the RoPE key of MLA. The second has shifts of its own, and a score
+  // is the sum of the two dot products.
   const KvHead* second_keys = nullptr;
 
   // Scores, weights, codes and sums for each query.
@@ -97,7 +101,7 @@ struct Attention {
     const uint64_t padded = round_up<uint64_t>(positions, KvHead::kPadding) + 2 * uint64_t{KvHead::kPadding};
     return padded * 3 * code + round_up<uint64_t>(size, KvHead::kPadding) * (8 + code);
   }
-  // More, for each query's second scores and wider rows, and for a latent head's values.
+  // What two-part keys or a latent head need beside that: second scores, wider rows and transposed values.
   NF_INLINE static constexpr uint64_t second_scratch_bytes(uint32_t queries, uint32_t positions, uint32_t size) {
     return queries * (uint64_t{positions} + 5 * uint64_t{KvHead::kPadding}) * 8 +
            uint64_t{size + 1} * KvHead::kPadding * 4;

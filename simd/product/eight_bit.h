@@ -1,12 +1,12 @@
-// simd/product/eight_bit.h: the rule that rounds a product's input to 8 bits, written once for every instruction set.
+// simd/product/eight_bit.h: the 8-bit rule, which quantises a product's input, written once for every instruction set.
 //
-// A value becomes code * multiplier * 2^exponent, with one multiplier for each block of 32 and one exponent. The
-// vector's few largest values would coarsen their blocks, so they are taken out first and kept as whole multiples of
-// 2^exponent.
+// A value becomes code * multiplier * 2^exponent, with one multiplier for each block of 32 and one exponent for the
+// vector. The vector's few largest values, its outliers, would coarsen their blocks, so they are taken out first and
+// kept as whole multiples of 2^exponent.
 //
 // A multiplier is the least that keeps each code within ±127, the sum of codes 2j and 2j + 1 within ±128, and the
-// magnitudes of codes 2j, 2j + 1, 2j + 16 and 2j + 17 to a sum of 256. With those two extra limits, 16-bit
-// lanes can add products of bytes without overflow, which is worth a third of the time on AVX2.
+// magnitudes of codes 2j, 2j + 1, 2j + 16 and 2j + 17 to a sum of 256. With those two extra limits, 16-bit lanes can
+// add products of bytes without overflow, which is worth a third of the time on AVX2.
 #pragma once
 
 #include "simd/elementwise.h"
@@ -15,7 +15,8 @@
 
 namespace nf::simd {
 
-// Works on a chunk of blocks at a time, with a block in each lane.
+// One vector under the rule. The constructor finds the outliers and the exponent. `encode` then quantises a chunk at a
+// time: as many blocks as there are lanes, with a block in each.
 template <class Isa>
 class EightBitVector {
  public:
@@ -28,24 +29,24 @@ class EightBitVector {
         values_(scratch),
         ranks_(scratch + size_t{chunks} * kChunkValues) {
     int dropped = 0;
-    if (!take(x, width, [](I64 value) { return value; })) {
+    if (!load_values(x, width, [](I64 value) { return value; })) {
       dropped = max(bit_width(Elementwise<Isa>::magnitudes(x, width)) - kKeptBits, 0);
-      take(x, width, [dropped](I64 value) { return shift_in_zeros<Isa>(value, dropped); });
+      load_values(x, width, [dropped](I64 value) { return shift_in_zeros<Isa>(value, dropped); });
     }
     for (uint32_t chunk = 0; chunk < chunks; ++chunk) rank_blocks(chunk);
-    const uint32_t exact_values =
-        width < 1024 ? kMostExactValues / 2 : kMostExactValues;  // each costs a third of a block
+    // Each outlier costs a product a third of the time of a block.
+    const uint32_t wanted = width < 1024 ? kMaxOutliers / 2 : kMaxOutliers;
     int32_t rank = Elementwise<Isa>::largest(ranks_, chunks * kChunkBlocks);
-    for (; spill_count < exact_values && rank > kPlaceMask;
+    for (; outlier_count < wanted && rank > kPlaceMask;
          rank = Elementwise<Isa>::largest(ranks_, chunks * kChunkBlocks)) {
-      spill(rank);
+      take_outlier(rank);
     }
     shift_ = max(bit_width(static_cast<uint32_t>(rank)) - kRoundedBits, 0);
     exponent = dropped + shift_;
-    for (uint32_t i = 0; i < spill_count; ++i) spills[i].value = round_shift(spills[i].value, shift_);
+    for (uint32_t i = 0; i < outlier_count; ++i) outliers[i].value = round_shift(outliers[i].value, shift_);
   }
 
-  // Returns the multipliers of a chunk's blocks, and writes their codes. A spilled value has the code 0.
+  // Returns the multipliers of a chunk's blocks, and writes their codes. An outlier has the code 0.
   NF_INLINE I32 encode(uint32_t chunk, I32 (&values)[kBlockValues]) const {
     constexpr int kReciprocalBits = 24;
     I32 pairs{};
@@ -69,8 +70,8 @@ class EightBitVector {
   }
 
   uint32_t chunks;
-  Spill spills[kMostExactValues]{};  // in order of index
-  uint32_t spill_count = 0;
+  Outlier outliers[kMaxOutliers]{};  // in order of index
+  uint32_t outlier_count = 0;
   int exponent = 0;
 
  private:
@@ -84,9 +85,10 @@ class EightBitVector {
     return values_ + (size_t{chunk} * kBlockValues + place) * kChunkBlocks;
   }
 
-  // Copies the low halves of cut(x). Returns whether every value lies from -2^30 to 2^30 - 1, as nearly always.
+  // Transposes the low 32 bits of cut(x) into values_. Returns whether every x lies from -2^30 to 2^30 - 1, as nearly
+  // always.
   template <class Cut>
-  bool take(const int64_t* x, uint32_t width, Cut cut) {
+  bool load_values(const int64_t* x, uint32_t width, Cut cut) {
     I64 raised{};
     for (uint32_t chunk = 0; chunk < chunks; ++chunk) {
       int32_t rows[kChunkBlocks][kBlockValues];
@@ -120,7 +122,8 @@ class EightBitVector {
     return !Isa::any(raised & -(int64_t{2} << kKeptBits));
   }
 
-  // A value's rank is its magnitude with its place, counted from the block's end, in place of the lowest five bits.
+  // A value's rank is its magnitude, with the lowest five bits replaced by 31 less its place in the block. So one
+  // maximum finds both the largest value and where it is.
   NF_INLINE void rank_blocks(uint32_t chunk) {
     I32 highest[2]{};
     NF_UNROLL
@@ -131,21 +134,21 @@ class EightBitVector {
     store(ranks_ + size_t{chunk} * kChunkBlocks, max(highest[0], highest[1]));
   }
 
-  // Takes out the first value of this rank.
-  void spill(int32_t highest) {
+  // Moves the first value of this rank to the outliers.
+  void take_outlier(int32_t highest) {
     const auto block = static_cast<uint32_t>(Elementwise<Isa>::find(ranks_, highest, chunks * kChunkBlocks));
     const auto place = static_cast<uint32_t>(~highest & kPlaceMask);
     int32_t& value = at(block / kChunkBlocks, place)[block % kChunkBlocks];
     const uint32_t index = block * kBlockValues + place;
-    uint32_t slot = spill_count++;
-    for (; slot > 0 && spills[slot - 1].index > index; --slot) spills[slot] = spills[slot - 1];
-    spills[slot] = {index, value};
+    uint32_t slot = outlier_count++;
+    for (; slot > 0 && outliers[slot - 1].index > index; --slot) outliers[slot] = outliers[slot - 1];
+    outliers[slot] = {index, value};
     value = 0;
     rank_blocks(block / kChunkBlocks);
   }
 
   int32_t* values_;  // [chunk][place in the block][block]
-  int32_t* ranks_;   // the highest in each block
+  int32_t* ranks_;   // [block]: the highest rank in each
   int shift_ = 0;
 };
 

@@ -15,7 +15,7 @@ TEST_CASE("codes reach their limits and never pass them, even against the larges
   int largest_code = 0;
   int largest_pair = 0;
   int largest_four = 0;
-  int largest_chain = 0;
+  int largest_sum = 0;
   for (int trial = 0; trial < 4000; ++trial) {
     // Magnitudes that are nearly equal, or ties at a multiplier of 2, put many sums at their limits at once.
     Values x = random_values(random, kWidth, static_cast<int>(random() % 40));
@@ -30,20 +30,20 @@ TEST_CASE("codes reach their limits and never pass them, even against the larges
         largest_code = max(largest_code, max(abs(c[i]), abs(c[i + 1])));
         largest_pair = max(largest_pair, abs(c[i] + c[i + 1]));
         int four = 0;
-        int chain = 0;  // with a weight of -128 or 127, whichever makes each product positive
+        int accumulator = 0;  // with a weight of -128 or 127, whichever makes each product positive
         for (const int code : {c[i], c[i + 1], c[i ^ 16], c[(i ^ 16) + 1]}) {
           four += abs(code);
-          chain += code * (code < 0 ? -128 : 127);
+          accumulator += code * (code < 0 ? -128 : 127);
         }
         largest_four = max(largest_four, four);
-        largest_chain = max(largest_chain, chain);
+        largest_sum = max(largest_sum, accumulator);
       }
     }
   }
   CHECK(largest_code == 127);
   CHECK(largest_pair == 128);
   CHECK(largest_four == 256);
-  CHECK(largest_chain <= INT16_MAX);
+  CHECK(largest_sum <= INT16_MAX);
 }
 
 }  // namespace

@@ -9,16 +9,16 @@
 namespace nf::simd {
 
 template <class Isa, class Type>
-struct FloatStream {
+struct FloatGemv {
   using I32 = typename Isa::I32;
   using I64 = typename Isa::I64;
   static constexpr uint32_t kRows = 4;
   static constexpr uint32_t kValues = sizeof(I32) / Type::kBytes;
 
-  // A short last block of inputs is not laid out in order.
-  NF_INLINE static bool fits(const Matrix& matrix) { return matrix.columns % max(kValues, LongBlock::kValues) == 0; }
+  // Whether rows are whole vectors, and the inputs whole Int32Blocks, which are then in plain order.
+  NF_INLINE static bool fits(const Matrix& matrix) { return matrix.columns % max(kValues, Int32Block::kValues) == 0; }
 
-  // The exact sums of kRows rows, which may wrap on the way.
+  // The exact sums of kRows rows, in Q48. `x` is [columns], in Q24.
   NF_INLINE static void multiply(const uint8_t* first, size_t row_bytes, const int32_t* x, int64_t (&sums)[kRows]) {
     constexpr uint32_t kParts = 4 / Type::kBytes;  // the even and the odd ones, of 16-bit floats
     Totals<Isa> totals[kRows]{};

@@ -1,7 +1,8 @@
-// simd/product/gemv.h: the innermost step of a product with one token, where each slice of weights is used once.
+// simd/product/gemv.h: the micro-kernels of a product with one token (GEMV), where each slice of weights is used once.
 //
 // The codes stay as they lie in the file, 16 bytes of one row to each 128 bits, and meet 16 bytes of input at a time.
-// Only their sums are turned to a row in each lane. That takes fewer loads and shuffles than turning the codes.
+// Only their sums are transposed to a row in each lane, which takes fewer loads and shuffles than transposing the
+// codes.
 #pragma once
 
 #include "simd/product/tiles.h"
@@ -9,56 +10,58 @@
 namespace nf::simd {
 
 template <class Isa, uint32_t Values, Correction Corrects>
-struct Stream : CodeSlice<Isa, Values, 4, Corrects> {
+struct GemvSlice : CodeSlice<Isa, Values, 4, Corrects> {
   using I32 = typename Isa::I32;
   using Source = Rows<Isa, CodeLayout::kAlongRows>;
   static constexpr uint32_t kQuads = Values / 16;
 
   NF_INLINE I32 weight(uint32_t index, int zero_bits) const {
     const I32* quad = this->codes + index / 16 * 4;
-    const blocks::Quad<I32> turned = transpose<Isa>(blocks::Quad<I32>{{quad[0], quad[1], quad[2], quad[3]}});
-    return this->weight_in(turned.words[index / 4 % 4], index % 4, zero_bits);
+    const blocks::Quad<I32> transposed = transpose<Isa>(blocks::Quad<I32>{{quad[0], quad[1], quad[2], quad[3]}});
+    return this->weight_in(transposed.words[index / 4 % 4], index % 4, zero_bits);
   }
 };
 
-template <class Isa, uint32_t Values, Correction Corrects, uint32_t Chain>
-struct ByteStream : Stream<Isa, Values, Corrects> {
+// For 8-bit inputs, like Int8Slice.
+template <class Isa, uint32_t Values, Correction Corrects, uint32_t AccumulatorSteps>
+struct Int8GemvSlice : GemvSlice<Isa, Values, Corrects> {
   using I32 = typename Isa::I32;
-  using Block = ByteBlock;
+  using Block = Int8Block;
 
-  NF_INLINE static void multiply(const ByteStream* slice, const Block* const (&column)[1], uint32_t at, int zero_bits,
-                                 Totals<Isa> (&totals)[1][1]) {
+  NF_INLINE static void multiply(const Int8GemvSlice* slice, const Block* const (&column)[1], uint32_t at,
+                                 int zero_bits, Totals<Isa> (&totals)[1][1]) {
     const Block* block = block_at(column[0], at);
     const I32 multiplier = broadcast<I32>(block->multiplier);
-    constexpr bool kOneChain = Chain == Values / 4;
+    constexpr bool kOneAccumulator = AccumulatorSteps == Values / 4;
     blocks::Quad<I32> sums;
     NF_UNROLL
     for (uint32_t k = 0; k < 4; ++k) {
-      typename Isa::Int8Accumulator chain{};
-      if constexpr (ByteStream::kCentresChains) chain = Isa::repeat(block->starts);
+      typename Isa::Int8Accumulator accumulator{};
+      if constexpr (Int8GemvSlice::kCentresAccumulators) accumulator = Isa::repeat(block->starts);
       NF_UNROLL
-      for (uint32_t quad = 0; quad < ByteStream::kQuads; ++quad) {
-        chain = Isa::dot_int8(chain, slice->codes[4 * quad + k],
-                              Isa::repeat(block->cells + 4 * (ByteStream::half(at) + quad)));
+      for (uint32_t quad = 0; quad < Int8GemvSlice::kQuads; ++quad) {
+        accumulator = Isa::dot_int8(accumulator, slice->codes[4 * quad + k],
+                                    Isa::repeat(block->words + 4 * (Int8GemvSlice::half(at) + quad)));
       }
-      sums.words[k] = kOneChain ? finish(chain) : Isa::widen_accumulator(finish(chain), multiplier);
+      sums.words[k] = kOneAccumulator ? finish(accumulator) : Isa::widen_accumulator(finish(accumulator), multiplier);
     }
-    const I32 sum = kOneChain
+    const I32 sum = kOneAccumulator
                         ? Isa::widen_accumulator(
                               sum_rows<Isa>(sums, [](I32 a, I32 b) { return Isa::add_accumulators(a, b); }), multiplier)
                         : sum_rows<Isa>(sums, Add{});
-    slice->fold(sum, block->sums[ByteStream::sum_index(at)], zero_bits, totals[0][0]);
+    slice->accumulate(sum, block->sums[Int8GemvSlice::sum_index(at)], zero_bits, totals[0][0]);
   }
 };
 
-// Codes with a zero point of 128 need no correction, since they can be read as signed.
+// For 16-bit limbs, like Int16Slice. Codes with a zero point of 128 need no correction, since they can be read as
+// signed.
 template <class Isa, uint32_t Values, Correction Corrects>
-struct WordStream : Stream<Isa, Values, Corrects> {
+struct Int16GemvSlice : GemvSlice<Isa, Values, Corrects> {
   using I32 = typename Isa::I32;
-  using Block = WordBlock;
+  using Block = Int16Block;
 
   template <uint32_t Limbs>
-  NF_INLINE static void multiply(const WordStream* slice, const Block* const (&limbs)[Limbs], uint32_t at,
+  NF_INLINE static void multiply(const Int16GemvSlice* slice, const Block* const (&limbs)[Limbs], uint32_t at,
                                  int zero_bits, Totals<Isa> (&totals)[Limbs][1]) {
     const Block* blocks[Limbs];
     find_blocks(limbs, at, blocks);
@@ -68,21 +71,23 @@ struct WordStream : Stream<Isa, Values, Corrects> {
       const uint32_t quad = i / 8;
       const uint32_t odd = i / 4 % 2;
       const I32 bytes = slice->codes[4 * quad + i % 4];
-      const I32 codes = Corrects == Correction::kNone
-                            ? Isa::signed_bytes(WordStream::kCentred ? bytes : WordStream::bytes_less(bytes, 128), odd)
-                            : WordStream::words(bytes, odd);
+      const I32 codes =
+          Corrects == Correction::kNone
+              ? Isa::signed_bytes(Int16GemvSlice::kCentred ? bytes : Int16GemvSlice::bytes_less(bytes, 128), odd)
+              : Int16GemvSlice::unsigned_bytes(bytes, odd);
       NF_UNROLL
       for (uint32_t limb = 0; limb < Limbs; ++limb) {
         auto& sum = sums[limb][i % 4];
-        sum = Isa::dot_int16(sum, codes, Isa::repeat(blocks[limb]->values[odd] + 8 * (WordStream::half(at) + quad)));
+        sum =
+            Isa::dot_int16(sum, codes, Isa::repeat(blocks[limb]->values[odd] + 8 * (Int16GemvSlice::half(at) + quad)));
       }
     }
     NF_UNROLL
     for (uint32_t limb = 0; limb < Limbs; ++limb) {
       const auto& own = sums[limb];
       const blocks::Quad<I32> rows{{finish(own[0]), finish(own[1]), finish(own[2]), finish(own[3])}};
-      slice->fold(sum_rows<Isa>(rows, Add{}), blocks[limb]->sums[WordStream::sum_index(at)], zero_bits,
-                  totals[limb][0]);
+      slice->accumulate(sum_rows<Isa>(rows, Add{}), blocks[limb]->sums[Int16GemvSlice::sum_index(at)], zero_bits,
+                        totals[limb][0]);
     }
   }
 };

@@ -1,4 +1,5 @@
-// simd/product/grouping.h: sorts a product's results by which matrix of a stack makes them, so that each is read once.
+// simd/product/grouping.h: for stacked matrices, such as MoE experts, sorts a product's results by the matrix that
+// makes them, so that each matrix is read once.
 #pragma once
 
 #include "fixedpoint/arena.h"
@@ -9,19 +10,19 @@ namespace nf {
 struct Group {
   uint32_t matrix;
   uint32_t count;
-  uint32_t* results;  // null for the first `count`
+  uint32_t* results;  // [count] indexes; null means 0, 1, 2...
 
   uint32_t result(uint32_t i) const { return results != nullptr ? results[i] : i; }
 };
 
 class Grouping {
  public:
-  void plan(uint32_t most_matrices, uint64_t most_results, Arena& arena) {
-    groups_ = arena.take<Group>(most_matrices);
-    results_ = arena.take<uint32_t>(most_results);
+  void plan(uint32_t max_matrices, uint64_t max_results, Arena& arena) {
+    groups_ = arena.take<Group>(max_matrices);
+    results_ = arena.take<uint32_t>(max_results);
   }
 
-  // Result i is made by matrix choices[i] or, without choices, by each in turn. Idle matrices get no group.
+  // Result i is made by matrix choices[i] or, with null choices, by matrix i % matrices. Unused matrices get no group.
   Span<const Group> sort(uint32_t matrices, uint32_t results, const uint32_t* choices) {
     const auto group_of = [&](uint32_t i) -> Group& { return groups_[choices != nullptr ? choices[i] : i % matrices]; };
     for (uint32_t matrix = 0; matrix < matrices; ++matrix) groups_[matrix] = {matrix, 0, nullptr};

@@ -6,8 +6,8 @@ namespace {
 
 bool is_eight_bit(Form form) { return form == Form::kPlainRounded || form == Form::kBytes; }
 
-// The form to try when a bound fails. The plain ones hold anything.
-Form roomier(Form form) {
+// The form to try when a bound fails. The Q24 ones hold anything.
+Form fallback(Form form) {
   if (form == Form::kWords) return Form::kWordLimbs;
   if (form == Form::kLongs) return Form::kLongLimbs;
   return is_eight_bit(form) ? Form::kPlainRounded : Form::kPlain;
@@ -20,25 +20,25 @@ uint64_t Multiplier::plan(const Kernels& kernels, bool eight_bit, Span<const Ext
   kernels_ = &kernels;
   for (size_t i = 0; i < kFormCount; ++i) {
     const auto form = static_cast<Form>(i);
-    const bool readable = vectorised() || form == Form::kPlain || form == Form::kPlainRounded;
+    const bool readable = packs_inputs() || form == Form::kPlain || form == Form::kPlainRounded;
     if (readable && (eight_bit || !is_eight_bit(form)))
       forms_[i].plan(form, form == Form::kWords ? inputs.first(1) : inputs, arena);
   }
-  uint32_t most_width = 0;
-  for (const Extent& extent : inputs) most_width = max(most_width, extent.width);
-  const uint64_t panel = uint64_t{kernels.panel_bytes_per_column} * round_up(most_width, kBlockValues);
-  return max(inputs[0].vectors > 1 ? panel : 0, prepare_scratch(most_width) * sizeof(int32_t));
+  uint32_t max_width = 0;
+  for (const Extent& extent : inputs) max_width = max(max_width, extent.width);
+  const uint64_t panel = uint64_t{kernels.panel_bytes_per_column} * round_up(max_width, kBlockValues);
+  return max(inputs[0].vectors > 1 ? panel : 0, prepare_scratch(max_width) * sizeof(int32_t));
 }
 
 // Few enough to share out evenly and, on a slow core, to poll often; enough to hide the cost of starting a task.
 uint32_t Multiplier::rows_per_task(uint32_t groups, uint32_t results, const Executor& executor) const {
   const Matrix& matrix = *matrices_[0];
   const uint32_t tokens = max(results / groups, 1U);
-  if (!vectorised() && executor.poll.callback == nullptr) return kMostPlainTaskRows;  // each task scans its inputs
-  if (!vectorised()) return min(max((1U << 11) / matrix.columns / tokens, 1U), kMostPlainTaskRows);
+  if (!packs_inputs() && executor.poll.callback == nullptr) return kMaxPortableTaskRows;  // each task scans its inputs
+  if (!packs_inputs()) return min(max((1U << 11) / matrix.columns / tokens, 1U), kMaxPortableTaskRows);
   const uint32_t even_share = matrix.rows * groups / (executor.workers * 12);
   const uint32_t worth_starting = (1U << 14) / matrix.columns / tokens;
-  return min(round_up(max(max(even_share, worth_starting), 1U), kernels_->row_tile), kMostTaskRows);
+  return min(round_up(max(max(even_share, worth_starting), 1U), kernels_->row_tile), kMaxTaskRows);
 }
 
 void Multiplier::spread(uint32_t groups, uint32_t results, const Executor& executor) {
@@ -55,7 +55,7 @@ Status Multiplier::prepare(Vectors x, uint32_t vectors, Span<const Matrix* const
   task_rows_ = rows_per_task(1, vectors, executor);
   bool ready[kFormCount] = {};
   for (size_t which = 0; which < matrices.size(); ++which) {
-    for (Form form = kernels_->form_for(*matrices[which], precision);; form = roomier(form)) {
+    for (Form form = kernels_->form_for(*matrices[which], precision);; form = fallback(form)) {
       Operands& inputs = forms_[static_cast<size_t>(form)];
       inputs.width = inputs.stride = x.width;
       if (form == Form::kPlain) {

@@ -8,16 +8,17 @@
 
 namespace nf {
 
-// A vector for each token of a batch or, with a `fan`, for each of its heads or chosen experts in turn.
+// Q24 vectors, `per_token` of them for each token of a batch: one, or one for each head or chosen expert.
 struct Vectors {
-  int64_t* data = nullptr;
+  int64_t* data = nullptr;  // [tokens * per_token][stride], of which the first `width` are used
   uint32_t width = 0;
   uint32_t stride = 0;
   uint32_t fan = 1;
 
   int64_t* operator[](uint32_t index) const { return data + size_t{index} * stride; }
+  // Values `first` to `first + count` of each vector.
   Vectors part(uint32_t first, uint32_t count) const { return {data + first, count, stride, fan}; }
-  // Of vectors that have no gaps between them.
+  // Each vector as `pieces` shorter ones, such as heads. Needs stride == width.
   Vectors split(uint32_t pieces) const { return {data, width / pieces, width / pieces, pieces}; }
 };
 
@@ -27,18 +28,21 @@ struct RowRange {
   uint32_t count;
 };
 
+// Multiplies one batch of inputs by a few matrices, such as Q, K and V. Call `prepare` once, and then `multiply` for
+// each task, on any thread.
 class Multiplier {
  public:
   static constexpr size_t kMostMatrices = 3;
 
-  // Returns the scratch, in bytes, that each worker needs. The first extent is that of the head's inputs, the only ones
-  // that may be rough.
+  // Takes room for inputs of any of these shapes. The first is that of the output head's, the only ones that may be
+  // approximate. Returns the scratch, in bytes, that each worker needs.
   uint64_t plan(const Kernels& kernels, bool eight_bit, Span<const Extent> inputs, Arena& arena);
 
-  // `x` must not change until the last product. `scratch` holds `scratch_bytes` for each worker.
+  // Writes `x` in the fastest form that is exact for each matrix. It must not change until the last product. `scratch`
+  // is [workers][scratch_bytes].
   Status prepare(Vectors x, uint32_t vectors, Span<const Matrix* const> matrices, Precision precision,
                  const Executor& executor, uint8_t* scratch, size_t scratch_bytes);
-  // For stacks: so many groups make so many results between them.
+  // After `prepare`, for stacked matrices such as MoE experts: `groups` of them make `results` results in all.
   void spread(uint32_t groups, uint32_t results, const Executor& executor);
 
   uint32_t task_count(const Matrix& matrix) const { return max(matrix.rows / task_rows_, 1U); }
@@ -47,7 +51,7 @@ class Multiplier {
     return {first, task + 1 == task_count(matrix) ? matrix.rows - first : task_rows_};
   }
   // The last task also takes the rows that are left over.
-  uint32_t most_task_rows() const { return 2 * (vectorised() ? kMostTaskRows : kMostPlainTaskRows); }
+  uint32_t most_task_rows() const { return 2 * (packs_inputs() ? kMaxTaskRows : kMaxPortableTaskRows); }
 
   // Multiplies some rows of matrix number `which`. The result for the first of them goes to `out`.
   void multiply(size_t which, RowRange rows, int shift, int64_t* out, size_t stride, void* scratch) const {
@@ -60,14 +64,14 @@ class Multiplier {
                         stride, scratch, group.results, sharing_});
   }
 
-  // How many of the prepared matrices meet rounded inputs.
+  // How many of the prepared matrices get 8-bit inputs.
   uint32_t eight_bit_matrices() const { return eight_bit_matrices_; }
 
  private:
-  static constexpr uint32_t kMostTaskRows = 128;
-  static constexpr uint32_t kMostPlainTaskRows = 16;
+  static constexpr uint32_t kMaxTaskRows = 128;
+  static constexpr uint32_t kMaxPortableTaskRows = 16;
 
-  bool vectorised() const { return kHasVectorKernels && kernels_->packs_inputs; }
+  bool packs_inputs() const { return kHasVectorKernels && kernels_->packs_inputs; }
   uint32_t rows_per_task(uint32_t groups, uint32_t results, const Executor& executor) const;
 
   const Kernels* kernels_ = nullptr;

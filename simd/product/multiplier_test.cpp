@@ -177,7 +177,7 @@ TEST_CASE("products are exact at the edges of each limb, code and accumulator") 
   }
 }
 
-TEST_CASE("chains of 16-bit sums are exact when codes at their limits meet extreme weights of either sign") {
+TEST_CASE("16-bit accumulators are exact when codes at their limits meet extreme weights of either sign") {
   // Codes 2j, 2j + 1, 2j + 16 and 2j + 17 of a block. The first block is there to lose its largest values.
   constexpr int64_t kFours[][4] = {{127, 0, 127, 0}, {0, 127, 0, 127},  {127, 1, 127, 1},  {127, 0, 127, 0},
                                    {64, 64, 64, 64}, {127, -127, 0, 0}, {0, 0, -127, 127}, {64, -64, 64, -64}};
@@ -211,15 +211,15 @@ TEST_CASE("64-bit totals are exact as inputs double until every form has had to 
     for (int bits = 22; bits <= kActivationBits; ++bits) {
       INFO(bits, " bits");
       check_alone_and_with_opposite(weights.matrix, Values(256, (int64_t{1} << bits) - 1));
-      Values few(256, 1);  // these spill in both modes, and from the first and the last place
+      Values few(256, 1);  // these are outliers in both modes, and from the first and the last place
       for (const size_t i : {0U, 31U, 32U, 255U}) few[i] = (int64_t{1} << bits) - 1;
       check_alone_and_with_opposite(weights.matrix, few);
     }
   }
 }
 
-TEST_CASE("operands fit a matrix only while their weight times its bound is below 2^62") {
-  Operand tokens[] = {{1, nullptr, 0}, {uint64_t{1} << 32, nullptr, 0}, {kUnfit, nullptr, 0}};
+TEST_CASE("operands fit a matrix only while their L1 bound times its largest weight is below 2^62") {
+  OperandInfo tokens[] = {{1, nullptr, 0}, {uint64_t{1} << 32, nullptr, 0}, {kUnfit, nullptr, 0}};
   const Operands inputs{.form = Form::kWordLimbs, .tokens = tokens};
   CHECK(inputs.fit({.bound = (1 << 30) - 1}, 2));
   CHECK(!inputs.fit({.bound = 1 << 30}, 2));
@@ -252,6 +252,17 @@ TEST_CASE("a vector set takes its own path for every type") {
         CHECK((form == Form::kPlain || form == Form::kPlainRounded) == (kernels == &kPortableKernels));
       }
     }
+  }
+}
+
+TEST_CASE("the vector sets declare packed inputs, shared attention and quicker batches, and the portable set none") {
+  CHECK(kHasVectorKernels == (all_kernels().size() > 1));
+  for (const Kernels* kernels : all_kernels()) {
+    INFO(std::string(kernels->name));
+    const bool vector = kernels != &kPortableKernels;
+    CHECK(kernels->packs_inputs == vector);
+    CHECK(kernels->faster_in_batch() == vector);
+    CHECK(kernels->max_queries == (vector ? Attention::kMostQueries : 1));
   }
 }
 

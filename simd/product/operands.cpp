@@ -8,34 +8,35 @@ namespace nf {
 void Operands::plan(Form wanted, Span<const Extent> extents, Arena& arena) {
   form = wanted;
   if (form == Form::kPlain) return;
-  const bool plain = !kHasVectorKernels || form == Form::kPlainRounded;
+  const bool unpacked = !kHasVectorKernels || form == Form::kPlainRounded;
   uint64_t bytes = 0;
   uint64_t vectors = 0;
-  uint64_t spill_count = 0;
+  uint64_t outlier_count = 0;
   for (const Extent& extent : extents) {
     width = extent.width;
-    const uint64_t column = plain                      ? width * sizeof(int64_t)
-                            : form == Form::kBytes     ? blocks_per_column<ByteBlock>() * sizeof(ByteBlock)
-                            : form <= Form::kWordLimbs ? blocks_per_column<WordBlock>() * sizeof(WordBlock)
-                                                       : blocks_per_column<LongBlock>() * sizeof(LongBlock);
+    const uint64_t column = unpacked                   ? width * sizeof(int64_t)
+                            : form == Form::kBytes     ? blocks_per_column<Int8Block>() * sizeof(Int8Block)
+                            : form <= Form::kWordLimbs ? blocks_per_column<Int16Block>() * sizeof(Int16Block)
+                                                       : blocks_per_column<Int32Block>() * sizeof(Int32Block);
     const uint64_t columns =
         form == Form::kWords ? round_up<uint64_t>(extent.vectors, 2) : extent.vectors * limbs(form);
     bytes = max(bytes, columns * column);
     vectors = max(vectors, extent.vectors);
-    spill_count = max(spill_count, extent.vectors * most_spills(form, width));
+    outlier_count = max(outlier_count, extent.vectors * max_outliers(form, width));
   }
   blocks = arena.take<uint8_t>(bytes).data();
-  if (plain) return;
-  tokens = arena.take<Operand>(vectors).data();
-  spills = arena.take<Spill>(spill_count).data();
+  if (unpacked) return;
+  tokens = arena.take<OperandInfo>(vectors).data();
+  outliers = arena.take<Outlier>(outlier_count).data();
 }
 
-// Sums wrap, so only a column's total has to fit, and that is at most the largest weight times the column's `weight`.
+// Sums may wrap, so only the total for a row and a column has to fit. It is at most the largest weight times the L1
+// norm of the column.
 bool Operands::fit(const Matrix& matrix, uint32_t count) const {
   if (!kHasVectorKernels || form == Form::kPlain || form == Form::kPlainRounded) return true;
   for (uint32_t token = 0; token < count; ++token) {
-    const uint64_t weight = tokens[token].weight;
-    if (weight == kUnfit || bit_width(multiply_unsigned(weight, matrix.bound)) > 62) return false;
+    const uint64_t l1_bound = tokens[token].l1_bound;
+    if (l1_bound == kUnfit || bit_width(multiply_unsigned(l1_bound, matrix.bound)) > 62) return false;
   }
   return true;
 }

@@ -1,4 +1,4 @@
-// simd/product/prepare.h: writes a vector in each of the SIMD forms of simd/product/operands.h.
+// simd/product/prepare.h: writes a Q24 vector in each of the packed forms of simd/product/operands.h.
 #pragma once
 
 #include "simd/kernels.h"
@@ -6,12 +6,13 @@
 
 namespace nf::simd {
 
+// The kind of block in which a set keeps 16-bit limbs.
 template <class Isa>
 auto limb_block() {
   if constexpr (Isa::kSplitsLimbs) {
     return SplitBlock{};
   } else {
-    return WordBlock{};
+    return Int16Block{};
   }
 }
 
@@ -23,21 +24,21 @@ class Prepare {
       kPortableKernels.prepare(inputs, token, x, scratch);
       return;
     }
-    Operand& operand = inputs.tokens[token];
-    Spill* spills = inputs.spills + size_t{token} * Operands::most_spills(inputs.form, inputs.width);
-    operand = {.weight = uint64_t{inputs.width} * kLimbBias, .spills = spills, .exponent = 0};
-    Spill* end = spills;
+    OperandInfo& operand = inputs.tokens[token];
+    Outlier* outliers = inputs.outliers + size_t{token} * Operands::max_outliers(inputs.form, inputs.width);
+    operand = {.l1_bound = uint64_t{inputs.width} * kLimbBias, .outliers = outliers, .exponent = 0};
+    Outlier* end = outliers;
     if (inputs.form == Form::kBytes) {
-      end = bytes(x, inputs.width, scratch, inputs.column<ByteBlock>(token), operand);
+      end = pack_int8(x, inputs.width, scratch, inputs.column<Int8Block>(token), operand);
     } else if (inputs.form == Form::kWords) {
-      words(x, inputs.width, inputs.column<Block>(token), operand);
+      pack_int16(x, inputs.width, inputs.column<Block>(token), operand);
     } else if (inputs.form == Form::kWordLimbs) {
-      end = word_limbs(x, inputs.width, inputs.column<Block>(2 * token), spills);
+      end = pack_int16_limbs(x, inputs.width, inputs.column<Block>(2 * token), outliers);
     } else {
-      longs(inputs, token, x, operand);
+      pack_int32(inputs, token, x, operand);
     }
-    for (const Spill* spill = spills; spill != end && operand.weight != kUnfit; ++spill) {
-      operand.weight += magnitude(spill->value);
+    for (const Outlier* outlier = outliers; outlier != end && operand.l1_bound != kUnfit; ++outlier) {
+      operand.l1_bound += magnitude(outlier->value);
     }
     *end = {UINT32_MAX, 0};
   }
@@ -49,12 +50,14 @@ class Prepare {
   static constexpr uint32_t kStep = kLanes<I32>;
   static constexpr int32_t kLimbBias = Block::kBias;
 
-  static Spill* bytes(const int64_t* x, uint32_t width, int32_t* scratch, ByteBlock* column, Operand& operand) {
+  // This and pack_int16_limbs return the end of the outliers that they list.
+  static Outlier* pack_int8(const int64_t* x, uint32_t width, int32_t* scratch, Int8Block* column,
+                            OperandInfo& operand) {
     const EightBitVector<Isa> vector(x, width, scratch);
     for (uint32_t index = 0; index < vector.chunks; ++index) {
       I32 codes[kBlockValues];
       const I32 multiplier = vector.encode(index, codes);
-      blocks::Quad<I32> cells[2];
+      blocks::Quad<I32> packed[2];
       blocks::Quad<I32> starts;
       I32 sums[2]{};
       NF_UNROLL
@@ -64,7 +67,7 @@ class Prepare {
         NF_UNROLL
         for (size_t half = 0; half < 2; ++half) {
           const I32* c = codes + 16 * half + 4 * i;
-          cells[half].words[i] = (c[0] & 255) | (c[1] & 255) << 8 | (c[2] & 255) << 16 | c[3] << 24;
+          packed[half].words[i] = (c[0] & 255) | (c[1] & 255) << 8 | (c[2] & 255) << 16 | c[3] << 24;
           low += c[0] + c[1];
           high += c[2] + c[3];
           sums[half] += (c[0] + c[1]) + (c[2] + c[3]);
@@ -73,22 +76,22 @@ class Prepare {
       }
       const blocks::Quad<I32> rest{{sums[0] * multiplier, sums[1] * multiplier, (sums[0] + sums[1]) * multiplier,
                                     multiplier * Isa::kMultiplierCopies}};
-      ByteBlock& first = column[size_t{index} * kStep];
-      store_lanes<Isa>(cells[0], first.cells, sizeof first);
-      store_lanes<Isa>(cells[1], first.cells + 4, sizeof first);
+      Int8Block& first = column[size_t{index} * kStep];
+      store_lanes<Isa>(packed[0], first.words, sizeof first);
+      store_lanes<Isa>(packed[1], first.words + 4, sizeof first);
       if constexpr (Isa::centres_accumulators(8)) store_lanes<Isa>(starts, first.starts, sizeof first);
       store_lanes<Isa>(rest, first.sums, sizeof first);
     }
-    operand.weight = uint64_t{width} << kEightBitValueBits;
+    operand.l1_bound = uint64_t{width} << kEightBitValueBits;
     operand.exponent = vector.exponent;
-    if (vector.exponent > kFractionBits) operand.weight = kUnfit;
-    copy(vector.spills, vector.spill_count, operand.spills);
-    return operand.spills + vector.spill_count;
+    if (vector.exponent > kFractionBits) operand.l1_bound = kUnfit;
+    copy(vector.outliers, vector.outlier_count, operand.outliers);
+    return operand.outliers + vector.outlier_count;
   }
 
-  static void words(const int64_t* x, uint32_t width, Block* column, Operand& operand) {
+  static void pack_int16(const int64_t* x, uint32_t width, Block* column, OperandInfo& operand) {
     const int exponent = operand.exponent = rough_exponent(Elementwise<Isa>::magnitudes(x, width));
-    if (exponent > kFractionBits) operand.weight = kUnfit;
+    if (exponent > kFractionBits) operand.l1_bound = kUnfit;
     for (uint32_t index = 0; index < width / kBlockValues; ++index, x += kBlockValues) {
       int32_t codes[kBlockValues];
       for (uint32_t i = 0; i < kBlockValues; ++i) codes[i] = static_cast<int32_t>(rough_code(x[i], exponent));
@@ -96,13 +99,13 @@ class Prepare {
     }
   }
 
-  // x = low + high * 2^16, with low + kLimbBias from 0 to 2^16 - 1. The high limb is the low half of the result.
+  // x = low + high * 2^16, with low + kLimbBias from 0 to 2^16 - 1. The high limb is the low 32 bits of the result.
   template <class L, class V>
   NF_INLINE static V high_limb(V x) {
     return shift_in_zeros<L>(x + kLimbBias, kLimbBits);
   }
 
-  static Spill* word_limbs(const int64_t* x, uint32_t width, Block* low_column, Spill* spills) {
+  static Outlier* pack_int16_limbs(const int64_t* x, uint32_t width, Block* low_column, Outlier* outliers) {
     Block* high_column = low_column + width / kBlockValues;
     for (uint32_t index = 0; index < width / kBlockValues; ++index, x += kBlockValues) {
       int32_t low[kBlockValues];
@@ -119,17 +122,18 @@ class Prepare {
       if (Isa::any(beyond & ~int32_t{UINT16_MAX})) [[unlikely]] {
         for (uint32_t i = 0; i < kBlockValues; ++i) {
           if ((high[i] + kLimbBias) >> kLimbBits == 0) continue;
-          *spills++ = {index * kBlockValues + i, high[i]};
+          *outliers++ = {index * kBlockValues + i, high[i]};
           high[i] = 0;
         }
       }
       write_low_halves(low, low_column[index]);
       write_low_halves(high, high_column[index]);
     }
-    return spills;
+    return outliers;
   }
 
-  NF_INLINE static void write_low_halves(const int32_t* values, WordBlock& block) {
+  // These two fill a block from the low 16 bits of 32 values.
+  NF_INLINE static void write_low_halves(const int32_t* values, Int16Block& block) {
     I32 sums[2]{};
     NF_UNROLL
     for (uint32_t i = 0; i < kBlockValues; i += 2 * kStep) {
@@ -165,31 +169,31 @@ class Prepare {
     sums[2] = sums[0] + sums[1];
   }
 
-  static void longs(const Operands& inputs, uint32_t token, const int64_t* x, Operand& operand) {
+  static void pack_int32(const Operands& inputs, uint32_t token, const int64_t* x, OperandInfo& operand) {
     const uint32_t width = inputs.width;
     const auto sum =
         static_cast<uint64_t>(reduce_terms<Isa>(x, width, int64_t{0}, Add{}, [](auto, auto v) { return abs(v); }));
     if (inputs.form == Form::kLongs) {
-      operand.weight = Elementwise<Isa>::magnitudes(x, width) <= INT32_MAX ? sum : kUnfit;
-      write_longs(x, width, inputs.column<LongBlock>(token), [](auto, auto v) { return v; });
+      operand.l1_bound = Elementwise<Isa>::magnitudes(x, width) <= INT32_MAX ? sum : kUnfit;
+      write_int32(x, width, inputs.column<Int32Block>(token), [](auto, auto v) { return v; });
       return;
     }
-    operand.weight = max(operand.weight, (sum >> kLimbBits) + width);
-    write_longs(x, width, inputs.column<LongBlock>(2 * token),
+    operand.l1_bound = max(operand.l1_bound, (sum >> kLimbBits) + width);
+    write_int32(x, width, inputs.column<Int32Block>(2 * token),
                 []<class L>(L, auto v) { return v - (high_limb<L>(v) << kLimbBits); });
-    write_longs(x, width, inputs.column<LongBlock>(2 * token + 1), []<class L>(L, auto v) { return high_limb<L>(v); });
+    write_int32(x, width, inputs.column<Int32Block>(2 * token + 1), []<class L>(L, auto v) { return high_limb<L>(v); });
   }
 
   template <class Limb>
-  NF_INLINE static void write_longs(const int64_t* x, uint32_t width, LongBlock* column, Limb limb) {
+  NF_INLINE static void write_int32(const int64_t* x, uint32_t width, Int32Block* column, Limb limb) {
     auto* out = reinterpret_cast<int32_t*>(column);
     for_lanes<Isa>(width,
                    [=]<class L>(L lanes, size_t i) { L::narrow(limb(lanes, load<typename L::I64>(x + i)), out + i); });
-    const uint32_t extra = width % LongBlock::kValues;
+    const uint32_t extra = width % Int32Block::kValues;
     if (extra == 0) return;
     int32_t* last = out + width - extra;
-    copy(last, extra, last + LongBlock::kValues - extra);
-    fill(last, LongBlock::kValues - extra, 0);
+    copy(last, extra, last + Int32Block::kValues - extra);
+    fill(last, Int32Block::kValues - extra, 0);
   }
 };
 

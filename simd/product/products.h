@@ -1,7 +1,8 @@
 // simd/product/products.h: matrix products, written once for every vector instruction set and tensor type.
 //
-// A few tokens are bound by memory, so they meet each slice of weights as soon as that is unpacked. A batch is bound by
-// multiplies, so it unpacks a few rows into a panel and then runs all its tokens against them.
+// A few tokens are bound by memory, so `stream` multiplies each slice of weights as soon as it is unpacked. A batch is
+// bound by multiplies, so it unpacks a few whole rows into a scratch panel, and then runs all its tokens against that,
+// a tile at a time. The innermost steps are in gemv.h for one token, and in tiles.h for more.
 #pragma once
 
 #include "simd/kernels.h"
@@ -17,7 +18,7 @@ class Products {
   using I64 = typename Isa::I64;
   static constexpr uint32_t kRows = kLanes<I32>;
 
-  // The bytes of the next panel that have not been asked for yet.
+  // The addresses of later weights that have not been prefetched yet.
   struct Upcoming {
     uintptr_t next;
     uintptr_t end;
@@ -31,23 +32,24 @@ class Products {
     Types::visit(product.matrix.type, [&]<class Type>(Type) {
       if constexpr (Type::kIsFloat) {
         const bool along_rows =
-            form == Form::kLongs && product.tokens == 1 && FloatStream<Isa, Type>::fits(product.matrix);
-        along_rows             ? stream_floats<Type>(product)
+            form == Form::kLongs && product.tokens == 1 && FloatGemv<Isa, Type>::fits(product.matrix);
+        along_rows             ? float_gemv<Type>(product)
         : form == Form::kLongs ? run<Type, FloatSlice<Isa>, 1>(product)
                                : run<Type, FloatSlice<Isa>, 2>(product);
       } else if (form != Form::kBytes) {
         if constexpr (Isa::kSplitsLimbs) {
           run<Type, SplitSlice<Isa, Type::kGroup, correction<Type>(true)>, 2>(product);
         } else {
-          using Streamed = WordStream<Isa, Type::kGroup, correction<Type>(Type::kZero == 128)>;
-          run<Type, WordSlice<Isa, Type::kGroup, correction<Type>(true)>, 2, Streamed>(product);
+          using Streamed = Int16GemvSlice<Isa, Type::kGroup, correction<Type>(Type::kZero == 128)>;
+          run<Type, Int16Slice<Isa, Type::kGroup, correction<Type>(true)>, 2, Streamed>(product);
         }
       } else {
-        constexpr uint32_t kChain = min<uint32_t>(Isa::int8_steps(Type::kCodeBits), Type::kGroup / 4);
-        // Signed codes are centred where they must be, or where a panel pays for it once.
+        constexpr uint32_t kAccumulatorSteps = min<uint32_t>(Isa::int8_steps(Type::kCodeBits), Type::kGroup / 4);
+        // Whether the zero point comes off the codes, not the sums. With signed codes, 8-bit ones need that, and a
+        // panel always does it, since it pays once for all tokens.
         constexpr bool kCentred = Isa::kSignedCodes ? Type::kCodeBits == 8 : Isa::centres_accumulators(Type::kCodeBits);
-        using Tiled = ByteSlice<Isa, Type::kGroup, correction<Type>(kCentred || Isa::kSignedCodes), kChain>;
-        run<Type, Tiled, 1, ByteStream<Isa, Type::kGroup, correction<Type>(kCentred), kChain>>(product);
+        using Tiled = Int8Slice<Isa, Type::kGroup, correction<Type>(kCentred || Isa::kSignedCodes), kAccumulatorSteps>;
+        run<Type, Tiled, 1, Int8GemvSlice<Isa, Type::kGroup, correction<Type>(kCentred), kAccumulatorSteps>>(product);
       }
     });
   }
@@ -61,47 +63,49 @@ class Products {
   template <class Type>
   static constexpr int kZeroBits = bit_width(Type::kZero) - 1;
 
-  // Two rough vectors take one turn, in the code that is there for the two limbs of one.
-  NF_INLINE static uint32_t turns(const Product& product) {
+  // How many inputs the loops see. Two 16-bit inputs count as one: they reuse the two-limb kernel, one in each limb.
+  NF_INLINE static uint32_t input_count(const Product& product) {
     return product.inputs->form == Form::kWords ? (product.tokens + 1) / 2 : product.tokens;
   }
 
+  // Walks the rows, and picks the loop by the number of tokens. `Streamed` is the slice for one token.
   template <class Type, class Slice, uint32_t Limbs, class Streamed = Slice>
   static void run(const Product& product) {
-    constexpr uint32_t kMostStreamed = Type::kIsFloat ? 1 : Isa::kStreamColumns / Limbs;
-    const uint32_t count = turns(product);
-    const uint32_t tile = count <= kMostStreamed ? kRows : Slice::kRowVectors * kRows;
+    constexpr uint32_t kMaxStreamed = Type::kIsFloat ? 1 : Isa::kStreamColumns / Limbs;
+    const uint32_t count = input_count(product);
+    const uint32_t tile = count <= kMaxStreamed ? kRows : Slice::kRowVectors * kRows;
     for (uint32_t next = 0; next < product.matrix.rows; next += tile) {
       const uint32_t row = min(next, product.matrix.rows - tile);  // a last, short tile goes over some rows again
       if (count == 1) {
-        constexpr uint32_t kRoughLimbs = Isa::kApproximateHead && !Type::kIsFloat ? 1 : Limbs;
+        constexpr uint32_t kLoneLimbs = Isa::kApproximateHead && !Type::kIsFloat ? 1 : Limbs;
         const bool lone = product.tokens == 1 && product.inputs->form == Form::kWords;
-        (lone ? stream<Type, Streamed, kRoughLimbs, 1> : stream<Type, Streamed, Limbs, 1>)(product, row);
-      } else if (count > kMostStreamed) {
+        (lone ? stream<Type, Streamed, kLoneLimbs, 1> : stream<Type, Streamed, Limbs, 1>)(product, row);
+      } else if (count > kMaxStreamed) {
         fill_panel<Type, Slice>(product, row);
         use_panel<Slice, Limbs>(product, row, kZeroBits<Type>);
-      } else if constexpr (kMostStreamed > 1) {
-        constexpr uint32_t kFewer = max(kMostStreamed / 2, 2U);  // only two sizes have code of their own
-        (count > kFewer ? stream<Type, Slice, Limbs, kMostStreamed> : stream<Type, Slice, Limbs, kFewer>)(product, row);
+      } else if constexpr (kMaxStreamed > 1) {
+        constexpr uint32_t kFewer = max(kMaxStreamed / 2, 2U);  // only two sizes have code of their own
+        (count > kFewer ? stream<Type, Slice, Limbs, kMaxStreamed> : stream<Type, Slice, Limbs, kFewer>)(product, row);
       }
     }
   }
 
   template <class Type>
-  [[gnu::flatten, gnu::noinline]] static void stream_floats(const Product& product) {
-    using Stream = FloatStream<Isa, Type>;
+  [[gnu::flatten, gnu::noinline]] static void float_gemv(const Product& product) {
+    using Gemv = FloatGemv<Isa, Type>;
     const Matrix& matrix = product.matrix;
-    const auto* x = reinterpret_cast<const int32_t*>(product.inputs->column<LongBlock>(product.input(0)));
+    const auto* x = reinterpret_cast<const int32_t*>(product.inputs->column<Int32Block>(product.input(0)));
     int64_t* out = product.out + product.result(0) * product.stride;
-    for (uint32_t next = 0; next < matrix.rows; next += Stream::kRows) {
-      const uint32_t row = min(next, matrix.rows - Stream::kRows);
-      int64_t sums[Stream::kRows];
-      Stream::multiply(matrix.row(row), matrix.row_bytes, x, sums);
-      for (uint32_t i = 0; i < Stream::kRows; ++i) out[row + i] = round_shift(sums[i], product.shift);
+    for (uint32_t next = 0; next < matrix.rows; next += Gemv::kRows) {
+      const uint32_t row = min(next, matrix.rows - Gemv::kRows);
+      int64_t sums[Gemv::kRows];
+      Gemv::multiply(matrix.row(row), matrix.row_bytes, x, sums);
+      for (uint32_t i = 0; i < Gemv::kRows; ++i) out[row + i] = round_shift(sums[i], product.shift);
     }
   }
 
-  // Calls use(slice, at) along a vector of rows, and meanwhile fetches rows that will be wanted next.
+  // Unpacks kRows rows from start to end, calling use(slice, index of its first weight). Meanwhile prefetches the rows
+  // that follow.
   template <class Type, class Slice, class Use>
   NF_INLINE static void unpack(const Matrix& matrix, uint32_t row, Use use) {
     constexpr uint32_t kBlockBytes = Type::kIsFloat ? Slice::kValues * Type::kBytes : Type::kBytes;
@@ -131,35 +135,36 @@ class Products {
     }
   }
 
-  // With fewer than `Tokens`, the last one fills the other places.
+  // kRows rows times up to `Tokens` inputs, with no panel. With fewer, the last input is repeated.
   template <class Type, class Slice, uint32_t Limbs, uint32_t Tokens>
   [[gnu::flatten, gnu::noinline]] static void stream(const Product& product, uint32_t row) {
     const typename Slice::Block* columns[Tokens * Limbs];
-    const Spill* spills[Tokens];
-    uint32_t next_spill = UINT32_MAX;
+    const Outlier* outliers[Tokens];
+    uint32_t next_outlier = UINT32_MAX;
     NF_UNROLL
     for (uint32_t t = 0; t < Tokens; ++t) {
-      const uint32_t input = product.input(min(t, turns(product) - 1));
+      const uint32_t input = product.input(min(t, input_count(product) - 1));
       NF_UNROLL
       for (uint32_t limb = 0; limb < Limbs; ++limb) {
         columns[t * Limbs + limb] = product.inputs->column<typename Slice::Block>(input * Limbs + limb);
       }
-      spills[t] = product.inputs->tokens[input].spills;
-      next_spill = min(next_spill, spills[t]->index);
+      outliers[t] = product.inputs->tokens[input].outliers;
+      next_outlier = min(next_outlier, outliers[t]->index);
     }
     Totals<Isa> totals[Tokens * Limbs][1]{};
-    Totals<Isa> spilled[Tokens]{};
+    Totals<Isa> outlier_totals[Tokens]{};
     unpack<Type, Slice>(product.matrix, row, [&](const Slice& slice, uint32_t at) {
-      if constexpr (Slice::kHasSpills) {
-        if (next_spill < at + Slice::kValues) [[unlikely]] {
+      if constexpr (Slice::kHasOutliers) {
+        if (next_outlier < at + Slice::kValues) [[unlikely]] {
+          // Indexing a copy lets the slice itself stay in registers.
           Slice in_memory = slice;
-          const Slice* copied = displaced(&in_memory, 0);
-          next_spill = UINT32_MAX;
+          const Slice* copied = opaque_offset(&in_memory, 0);
+          next_outlier = UINT32_MAX;
           for (uint32_t t = 0; t < Tokens; ++t) {
-            for (; spills[t]->index < at + Slice::kValues; ++spills[t]) {
-              spilled[t].add_each(copied->weight(spills[t]->index - at, kZeroBits<Type>), spills[t]->value);
+            for (; outliers[t]->index < at + Slice::kValues; ++outliers[t]) {
+              outlier_totals[t].add_each(copied->weight(outliers[t]->index - at, kZeroBits<Type>), outliers[t]->value);
             }
-            next_spill = min(next_spill, spills[t]->index);
+            next_outlier = min(next_outlier, outliers[t]->index);
           }
         }
       }
@@ -168,12 +173,13 @@ class Products {
     NF_UNROLL
     for (uint32_t t = 0; t < Tokens; ++t) {
       const Totals<Isa>& top = totals[t * Limbs + Limbs - 1][0];
-      if (t < turns(product))
+      if (t < input_count(product))
         write<Limbs>(product, t, row, totals[t * Limbs][0],
-                     {top.first + spilled[t].first, top.second + spilled[t].second});
+                     {top.first + outlier_totals[t].first, top.second + outlier_totals[t].second});
     }
   }
 
+  // The panel is [columns / Slice::kValues][Slice::kRowVectors] slices.
   template <class Type, class Slice>
   [[gnu::flatten, gnu::noinline]] static void fill_panel(const Product& product, uint32_t row) {
     for (uint32_t r = 0; r < Slice::kRowVectors; ++r) {
@@ -190,11 +196,12 @@ class Products {
     const size_t panel_bytes = size_t{Slice::kRowVectors} * kRows * product.matrix.row_bytes;
     const uintptr_t next_panel = reinterpret_cast<uintptr_t>(product.matrix.row(row)) + panel_bytes;
     Upcoming upcoming{next_panel + panel_bytes / 2, next_panel + panel_bytes * 3 / 2};
-    for_runs<Slice::kMostColumns / Limbs>(turns(product), [&]<class Count>(Count, uint32_t token) {
+    for_runs<Slice::kTileColumns / Limbs>(input_count(product), [&]<class Count>(Count, uint32_t token) {
       upcoming.next = tile<Slice, Limbs, Count::kValue>(product, row, token, zero_bits, upcoming);
     });
   }
 
+  // The panel times `Tokens` inputs. Returns how far it has prefetched.
   template <class Slice, uint32_t Limbs, uint32_t Tokens>
   [[gnu::flatten, gnu::noinline]] static uintptr_t tile(const Product& product, uint32_t row, uint32_t token,
                                                         int zero_bits, Upcoming upcoming) {
@@ -217,13 +224,13 @@ class Products {
     NF_UNROLL
     for (uint32_t t = 0; t < Tokens; ++t) {
       Totals<Isa>(&top)[kDepth] = totals[t * Limbs + Limbs - 1];
-      if constexpr (Slice::kHasSpills) {
-        for (const Spill* spill = product.inputs->tokens[product.input(token + t)].spills; spill->index < width;
-             ++spill) {
-          slices = panel + spill->index / Slice::kValues * kDepth;
+      if constexpr (Slice::kHasOutliers) {
+        for (const Outlier* outlier = product.inputs->tokens[product.input(token + t)].outliers; outlier->index < width;
+             ++outlier) {
+          slices = panel + outlier->index / Slice::kValues * kDepth;
           NF_UNROLL
           for (uint32_t r = 0; r < kDepth; ++r) {
-            top[r].add_each(slices[r].weight(spill->index % Slice::kValues, zero_bits), spill->value);
+            top[r].add_each(slices[r].weight(outlier->index % Slice::kValues, zero_bits), outlier->value);
           }
         }
       }
@@ -234,7 +241,8 @@ class Products {
     return upcoming.next;
   }
 
-  // Rounding down the low limb's total drops only bits that cannot reach the result, so this still rounds once.
+  // Rounds the totals of kRows rows and stores them. Joining the limbs drops the low total's last 16 bits, which cannot
+  // reach the result, so it is still rounded only once.
   template <uint32_t Limbs>
   NF_INLINE static void write(const Product& product, uint32_t token, uint32_t row, Totals<Isa> low, Totals<Isa> high) {
     const auto put = [&](uint32_t which, int exponent, I64 first, I64 second) {

@@ -1,5 +1,5 @@
-// simd/product/rows.h: lets the descriptors of gguf/blocks.h read the same block of several rows, where they lie in the
-// file.
+// simd/product/rows.h: the vector form of gguf/one_row.h. It lets a descriptor read the same block of several rows at
+// once, where they lie in the file.
 #pragma once
 
 #include "gguf/blocks/descriptor.h"
@@ -8,9 +8,9 @@
 
 namespace nf::simd {
 
-inline constexpr uint32_t kPrefetchLead = 4096;  // hardware does not foresee reads that hop from row to row
+inline constexpr uint32_t kPrefetchLead = 4096;  // in bytes; hardware does not foresee reads that hop from row to row
 
-// Scales always have a row in each lane. Codes may have either layout of simd/transpose.h.
+// Scales always have a row in each lane. Codes may be transposed like them, or stay as loaded: see simd/transpose.h.
 enum class CodeLayout : uint8_t { kRowPerLane, kAlongRows };
 
 template <class Isa, CodeLayout Layout = CodeLayout::kRowPerLane>
@@ -21,7 +21,7 @@ struct Rows {
   static constexpr bool kAlong = Layout == CodeLayout::kAlongRows;
 
   const uint8_t* block;  // in the first row
-  size_t stride;
+  size_t stride;         // bytes from row to row
 
   NF_INLINE Quad quad(uint32_t at) const { return transpose<Isa>(load_rows<Isa>(block + at, stride)); }
   NF_INLINE Quad codes(uint32_t at) const { return kAlong ? load_rows<Isa>(block + at, stride) : quad(at); }
@@ -64,7 +64,8 @@ struct Rows {
     }
   }
 
-  // Most of the work is done in 16-bit lanes: a signed mantissa at the top of each, and how far to shift it down.
+  // F16 or BF16. Most of the work is done in 16-bit lanes: a signed mantissa at the top of each, and how far to shift
+  // it down.
   template <class Type>
   NF_INLINE static void two_floats(Word word, Scale* out) {
     using U16 = typename VectorOf<uint16_t, sizeof(Word)>::Type;

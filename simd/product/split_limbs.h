@@ -8,6 +8,7 @@
 
 namespace nf::simd {
 
+// Multiplies by the limbs' high bytes, shifts the sums up by 8 bits, and adds the products with their low bytes.
 template <class Isa, uint32_t Values, Correction Corrects>
 struct SplitSlice : CodeSlice<Isa, Values, 4, Corrects> {
   using I32 = typename Isa::I32;
@@ -21,7 +22,7 @@ struct SplitSlice : CodeSlice<Isa, Values, 4, Corrects> {
     I32 sums[C][R]{};
     NF_UNROLL
     for (uint32_t part = 0; part < 2; ++part) {
-      if (R > 1) slices = displaced(slices, 0);  // a panel's codes are read again, for want of registers
+      if (R > 1) slices = opaque_offset(slices, 0);  // a panel's codes are read again, for want of registers
       NF_UNROLL
       for (uint32_t i = 0; i < Values / 4 * C * R; ++i) {
         const uint32_t step = i / (C * R);
@@ -31,7 +32,7 @@ struct SplitSlice : CodeSlice<Isa, Values, 4, Corrects> {
                             Isa::input_word(blocks[c]->bytes[part] + SplitSlice::half(at) * Values, step));
       }
     }
-    SplitSlice::fold_all(slices, sums, blocks, at, zero_bits, totals);
+    SplitSlice::accumulate_all(slices, sums, blocks, at, zero_bits, totals);
   }
 };
 

@@ -14,20 +14,20 @@ struct Avx2 : X86Vectors256<Avx2> {
     return sum;
   }
 
-  // A chain adds products of unsigned and signed bytes in 16-bit halves, for as many steps as the 8-bit rule shows to
-  // be safe. That is one for 8-bit codes, or two if the chain starts by taking off their zero point. Widening a chain
-  // multiplies both halves, so the multiplier comes in two copies.
+  // vpmaddubsw adds products of bytes in 16-bit lanes, so the accumulators are 16-bit too. Given the limits of the
+  // 8-bit rule, one holds two steps of 8-bit codes if it starts by taking off their zero point, and more of narrower
+  // codes. vpmaddwd then widens it and multiplies both 16-bit halves, so the multiplier comes in two copies.
   static constexpr int32_t kMultiplierCopies = 0x10001;
   static constexpr uint32_t int8_steps(int code_bits) { return max(256U >> code_bits, 2U); }
   static constexpr bool centres_accumulators(int code_bits) { return code_bits == 8; }
-  NF_INLINE static I32 dot_int8(I32 chain, I32 codes, I32 inputs) {
-    chain = add_accumulators(chain, as<I32>(_mm256_maddubs_epi16(raw(codes), raw(inputs))));
-    pin(chain);
-    return chain;
+  NF_INLINE static I32 dot_int8(I32 accumulator, I32 codes, I32 inputs) {
+    accumulator = add_accumulators(accumulator, as<I32>(_mm256_maddubs_epi16(raw(codes), raw(inputs))));
+    pin(accumulator);
+    return accumulator;
   }
   NF_INLINE static I32 add_accumulators(I32 a, I32 b) { return as<I32>(_mm256_add_epi16(raw(a), raw(b))); }
-  NF_INLINE static I32 widen_accumulator(I32 chain, I32 multiplier) {
-    return as<I32>(_mm256_madd_epi16(raw(chain), raw(multiplier)));
+  NF_INLINE static I32 widen_accumulator(I32 accumulator, I32 multiplier) {
+    return as<I32>(_mm256_madd_epi16(raw(accumulator), raw(multiplier)));
   }
 };
 

@@ -1,5 +1,4 @@
-// simd/x86/avx512_vnni.cpp: the AVX-512 VNNI kernels. fixedpoint/one_lane.h and simd/x86/vectors_256.h say what the
-// primitives mean.
+// simd/x86/avx512_vnni.cpp: the AVX-512 VNNI kernels. simd/primitives.h has the contract.
 #include "simd/cpu.h"
 #ifdef NF_X86
 // GCC 12 takes the "undefined" vectors in its own AVX-512 header for uninitialised ones.
@@ -38,8 +37,8 @@ struct Avx512Vnni : Vectors<Avx512Vnni, 64>, WideAccumulators {
   NF_INLINE static I32 dot_int16(I32 sum, I32 a, I32 b) {
     return as<I32>(_mm512_dpwssd_epi32(raw(sum), raw(a), raw(b)));
   }
-  NF_INLINE static I32 dot_int8(I32 chain, I32 codes, I32 inputs) {
-    return as<I32>(_mm512_dpbusd_epi32(raw(chain), raw(codes), raw(inputs)));
+  NF_INLINE static I32 dot_int8(I32 accumulator, I32 codes, I32 inputs) {
+    return as<I32>(_mm512_dpbusd_epi32(raw(accumulator), raw(codes), raw(inputs)));
   }
 
   NF_INLINE static I64 multiply32(I64 a, I64 b) { return as<I64>(_mm512_mul_epi32(raw(a), raw(b))); }

@@ -13,8 +13,8 @@ struct AvxVnni : X86Vectors256<AvxVnni>, WideAccumulators {
     return as<I32>(_mm256_dpwssd_avx_epi32(raw(sum), raw(a), raw(b)));
   }
 
-  NF_INLINE static I32 dot_int8(I32 chain, I32 codes, I32 inputs) {
-    return as<I32>(_mm256_dpbusd_avx_epi32(raw(chain), raw(codes), raw(inputs)));
+  NF_INLINE static I32 dot_int8(I32 accumulator, I32 codes, I32 inputs) {
+    return as<I32>(_mm256_dpbusd_avx_epi32(raw(accumulator), raw(codes), raw(inputs)));
   }
 };
 

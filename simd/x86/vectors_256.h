@@ -1,5 +1,4 @@
-// simd/x86/vectors_256.h: the primitives that the x86 sets with 256-bit vectors share. fixedpoint/one_lane.h says what
-// most of them mean.
+// simd/x86/vectors_256.h: the primitives that AVX2 and AVX-VNNI share. simd/primitives.h has their contract.
 #pragma once
 
 #include <immintrin.h>
@@ -24,7 +23,6 @@ struct X86Vectors256 : Vectors<Isa, 32> {
   NF_INLINE static void pin(V& sum) {
     asm("" : "+x"(sum));
   }
-  // Makes the compiler compute a value, and forget what it is.
   NF_INLINE static void keep(I32& value) { asm volatile("" : "+x"(value)); }
   template <class V>
   NF_INLINE static bool any(V bits) {
@@ -33,21 +31,14 @@ struct X86Vectors256 : Vectors<Isa, 32> {
 
   NF_INLINE static I64 multiply32(I64 a, I64 b) { return as<I64>(_mm256_mul_epi32(raw(a), raw(b))); }
   NF_INLINE static I64 broadcast_low(int32_t x) { return as<I64>(broadcast<I32>(x)); }
-  // The odd 32-bit lanes, in the low halves.
   NF_INLINE static I64 odd_lanes(I32 x) { return as<I64>(_mm256_shuffle_epi32(raw(x), 0xF5)); }
-  // Bytes 1 and 3 of each lane, as two 16-bit values.
   NF_INLINE static I32 high_bytes(I32 x) { return as<I32>(_mm256_srli_epi16(raw(x), 8)); }
-  // The even or the odd bytes, with their signs.
   NF_INLINE static I32 signed_bytes(I32 x, uint32_t odd) {
     return as<I32>(odd != 0 ? _mm256_srai_epi16(raw(x), 8) : _mm256_maddubs_epi16(_mm256_set1_epi16(1), raw(x)));
   }
-  // x, negated where `sign` is negative. Where `sign` is 0, x must be too.
   NF_INLINE static I32 with_sign(I32 x, I32 sign) { return as<I32>(_mm256_sign_epi32(raw(x), raw(sign))); }
   NF_INLINE static U32 with_sign16(U32 x, U32 signs) { return as<U32>(_mm256_sign_epi16(raw(x), raw(signs))); }
-  // By any number of bits, even more than there are.
   NF_INLINE static I32 shift_down(I32 x, U32 bits) { return as<I32>(_mm256_srav_epi32(raw(x), raw(bits))); }
-  // Adds 16 to each byte of `codes` if the byte of `bits` that `picks` names, in the same 128 bits, has the bit in
-  // `masks`.
   NF_INLINE static U32 add_fifth_bits(U32 codes, U32 bits, U32 picks, U32 masks) {
     const U32 bit = as<U32>(_mm256_shuffle_epi8(raw(bits), raw(picks))) & masks;
     const __m256i signed_like_masks = _mm256_sign_epi8(_mm256_set1_epi8(16), raw(masks));  // bit 7 counts as negative
@@ -76,7 +67,6 @@ struct X86Vectors256 : Vectors<Isa, 32> {
     store(to, _mm_packs_epi32(_mm256_castsi256_si128(raw(from)), _mm256_extracti128_si256(raw(from), 1)));
   }
 
-  // The 128-bit parts of a vector, all from one place or `step` bytes apart.
   NF_INLINE static I32 repeat(const void* part) { return as<I32>(_mm256_broadcastsi128_si256(load<__m128i>(part))); }
   NF_INLINE static I32 join(const uint8_t* first, size_t step) { return parts(first, first + step); }
   NF_INLINE static void split(I32 x, uint8_t* first, size_t step) {
