@@ -19,7 +19,8 @@ NF_INLINE constexpr size_t row_of_lane(size_t lane) {
 // Sixteen bytes from each row.
 template <class Isa, class V = typename Isa::U32>
 NF_INLINE blocks::Quad<V> load_rows(const void* first, size_t stride) {
-  const auto part = [=](size_t k) {
+  // Unless this is forced inline, GCC may inline its callers too late to keep a slice of weights in registers.
+  const auto part = [=](size_t k) NF_INLINE_LAMBDA {
     return as<V>(Isa::join(static_cast<const uint8_t*>(first) + row_of_lane<Isa>(k) * stride, 2 * stride));
   };
   return {{part(0), part(1), part(2), part(3)}};
