@@ -216,7 +216,7 @@ TEST_CASE("the invariance gate catches a rough head that passes its bound, in ev
   Kernels defective = sound();
   defective.multiply = [](const Product& product) {
     sound().multiply(product);
-    if (product.inputs->form != Form::kWords) return;
+    if (product.inputs->form != Form::kInt16) return;
     for (size_t token = 0; token < product.tokens; ++token) {
       for (size_t row = 0; row < product.matrix.rows; row += 2) product.out[token * product.stride + row] -= 1 << 27;
     }

@@ -36,8 +36,8 @@ MachineLimits measure_limits(const Kernels& kernels, const Executor& executor, B
     probes.read(memory.data() + share * size, size);
     return size;
   };
-  return {best_rate(executor, read), best_rate(executor, [&](uint32_t) { return probes.multiply_bytes(kRounds); }),
-          best_rate(executor, [&](uint32_t) { return probes.multiply_words(kRounds); })};
+  return {best_rate(executor, read), best_rate(executor, [&](uint32_t) { return probes.multiply_int8(kRounds); }),
+          best_rate(executor, [&](uint32_t) { return probes.multiply_int16(kRounds); })};
 }
 
 Workload workload_of(const Model& model) {

@@ -29,7 +29,7 @@ void lost_spill(std::vector<int64_t>& x) {
 template <Defect kDefect>
 void prepare_with(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch) {
   std::vector<int64_t> changed(x, x + inputs.width);
-  if (inputs.form == Form::kPlainRounded || inputs.form == Form::kBytes) kDefect(changed);
+  if (inputs.form == Form::kQ24Rounded || inputs.form == Form::kInt8) kDefect(changed);
   sound_kernels().prepare(inputs, token, changed.data(), scratch);
 }
 

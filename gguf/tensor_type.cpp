@@ -55,8 +55,9 @@ uint64_t bound_of(Bytes data) {
     return uint64_t{12} << min<uint32_t>(exponent - Type::kUnitExponent, kWeightBits);
   } else {
     const auto largest_term = [data](blocks::Half half) {
-      const uint64_t largest = half.reach == 0 ? 0 : largest_float<uint16_t, Type::kBytes>(kFloat16, data, half.at);
-      return largest == kUnbounded ? kUnbounded : largest * half.reach;
+      const uint64_t largest =
+          half.max_factor == 0 ? 0 : largest_float<uint16_t, Type::kBytes>(kFloat16, data, half.at);
+      return largest == kUnbounded ? kUnbounded : largest * half.max_factor;
     };
     return largest_term(Type::kScale) + largest_term(Type::kOffset);
   }

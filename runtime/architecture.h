@@ -76,7 +76,7 @@ constexpr bool is_built(const Architecture& architecture) { return is_built(arch
 inline constexpr bool kLatentBuilt = is_built("deepseek2");
 inline constexpr bool kStatesBuilt = is_built("cosmos");
 inline constexpr bool kExpertsBuilt = kLatentBuilt || is_built("qwen3moe");
-static_assert(kTwoPartKeysBuilt || !(kLatentBuilt || kStatesBuilt),
+static_assert(kHasTwoPartKeys || !(kLatentBuilt || kStatesBuilt),
               "NF_WITHOUT_TWO_PART_KEYS leaves out code that a built architecture needs");
 
 // Of an architecture that is built.

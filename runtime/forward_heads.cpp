@@ -109,7 +109,7 @@ void Forward::attend(uint32_t layer, const Pattern& pattern) {
   const Config& c = config();
   const uint32_t group = c.heads / c.kv_heads;
   const uint32_t window = c.has_window(layer) ? c.window : UINT32_MAX;
-  const bool in_two_parts = kTwoPartKeysBuilt && pattern.second.queries.data != nullptr;
+  const bool in_two_parts = kHasTwoPartKeys && pattern.second.queries.data != nullptr;
   const bool to_be_blended = c.has_states() && !in_two_parts;  // then it is a mean of values, and needs no check
   const Span<const QueryRun> runs = cut_queries();
   pass_.for_tasks(static_cast<uint32_t>(runs.size()) * c.kv_heads, [&](uint32_t task, Worker& worker) {
@@ -121,7 +121,7 @@ void Forward::attend(uint32_t layer, const Pattern& pattern) {
     KvHead head = cached[kv_head];
     if (kStatesBuilt && pattern.first.keys != Pattern::kOwnKeys) head.borrow_keys(cached[pattern.first.keys]);
 
-    Query list[Attention::kMostQueries];
+    Query list[Attention::kMaxQueries];
     for (uint32_t i = 0; i < run.count; ++i) {
       const auto query = [&](const Pattern::Part& part) {
         return part.queries[token_of(i)] + size_t{head_of(i)} * part.step;

@@ -14,7 +14,7 @@ void Forward::plan(const Setup& setup, Arena& arena) {
   // Many queries in a task share each pass over the cache, but each needs room for its scores.
   const uint64_t queries = batch * (c.heads / c.kv_heads);
   most_queries_ =
-      static_cast<uint32_t>(min<uint64_t>(queries, setup.kernels.row_tile > 1 ? Attention::kMostQueries : 1));
+      static_cast<uint32_t>(min<uint64_t>(queries, setup.kernels.row_tile > 1 ? Attention::kMaxQueries : 1));
   query_runs_ = arena.take<QueryRun>(queries);
   const uint32_t size = max(max(c.key_size, c.value_size), max(c.latent.size, c.state_size));
   uint64_t scratch = most_queries_ * Attention::scratch_bytes_per_query(cache_codes_, setup.capacity, size);
@@ -30,9 +30,9 @@ void Forward::plan(const Setup& setup, Arena& arena) {
   pass_.plan({c, setup.kernels, setup.executor, setup.observer, setup.eight_bit, setup.batch, inputs, scratch}, arena);
 
   // An odd number of cache lines apart, so that a product's results for many tokens do not crowd into one set.
-  const auto take = [&](uint32_t width, uint32_t fan = 1, bool packed = false) {
+  const auto take = [&](uint32_t width, uint32_t per_token = 1, bool packed = false) {
     const uint32_t stride = batch > 1 && width != 0 && !packed ? round_up(width, 8U) | 8 : width;
-    return Vectors{arena.take<int64_t>(batch * fan * stride).data(), width, stride, fan};
+    return Vectors{arena.take<int64_t>(batch * per_token * stride).data(), width, stride, per_token};
   };
   residual_ = take(c.width);
   normed_ = take(c.width);

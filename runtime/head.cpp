@@ -71,12 +71,12 @@ void Pass::project_logits(Vectors x, const Weights& head) {
 
 bool Pass::project_rough_logits(Vectors x, const Model& model) {
   const Weights& head = model.head;
-  const bool pays = kernels_->rough_head || tokens_ >= kLeastTokensForAnyKernels;
+  const bool pays = kernels_->approximate_head || tokens_ >= kLeastTokensForAnyKernels;
   if (!pays || model.head_bounds.empty() || config_->logit_cap.mantissa != 0 || observed()) return false;
-  if (kernels_->form_for(head.weight, Precision::kRough) != Form::kWords) return false;
+  if (kernels_->form_for(head.weight, Precision::kApproximate) != Form::kInt16) return false;
   const uint32_t tokens = tokens_;
   const Projection projection{head, {}, Step::kLogits};
-  prepare(Stage::kHead, x, {&projection, 1}, Precision::kRough);
+  prepare(Stage::kHead, x, {&projection, 1}, Precision::kApproximate);
   for_tasks(multiplier_.task_count(head.weight), [&](uint32_t task, Worker& worker) {
     const RowRange rows = multiplier_.task_rows(head.weight, task);
     multiply_head(head, rows, worker);
@@ -97,9 +97,9 @@ bool Pass::refine_logits(Vectors x, const Model& model, uint32_t count) {
   int32_t* const logits = rows_[0].logits;
   if (count > kMostTopLogits) return false;
   begin(Stage::kInputs);
-  const int exponent = rough_exponent(kernels_->magnitudes(x[0], x.width));
+  const int exponent = approximate_exponent(kernels_->magnitudes(x[0], x.width));
   int64_t error = 0;
-  for (const int64_t value : Span(x[0], x.width)) error += abs(value - (rough_code(value, exponent) << exponent));
+  for (const int64_t value : Span(x[0], x.width)) error += abs(value - (approximate_code(value, exponent) << exponent));
   const auto margin = [error](uint64_t bound) {
     return multiply_saturating(static_cast<int64_t>(bound), error, kLogitShift) + 2;
   };

@@ -43,7 +43,7 @@ TEST_CASE("the largest logits are exact, and the others are smaller, on every ke
           if (max(exact[i], quick[i]) >= sorted[count - 1] && quick[i] != exact[i]) ++wrong;
         }
         CHECK(wrong == 0);
-        if (count == 1) CHECK((quick != exact) == kernels->rough_head);
+        if (count == 1) CHECK((quick != exact) == kernels->approximate_head);
       }
       CHECK(context.eight_bit_products() == 0);
     }

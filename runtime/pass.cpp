@@ -22,8 +22,8 @@ void Pass::plan(const Setup& setup, Arena& arena) {
                  uint64_t{setup.batch} * max(latent_heads, config.experts.used), arena);
   const uint64_t for_products = multiplier_.plan(*kernels_, setup.eight_bit, setup.inputs, arena);
   const uint64_t task_values =
-      round_up(uint64_t{multiplier_.most_task_rows()} * setup.batch, Arena::kAlignment / sizeof(int64_t));
-  const uint64_t for_biases = multiplier_.most_task_rows() * sizeof(int64_t);
+      round_up(uint64_t{multiplier_.max_task_rows()} * setup.batch, Arena::kAlignment / sizeof(int64_t));
+  const uint64_t for_biases = multiplier_.max_task_rows() * sizeof(int64_t);
   const uint64_t scratch_bytes = round_up(max(max(for_products, for_biases), setup.scratch_bytes), Arena::kAlignment);
   scratch_bytes_ = static_cast<size_t>(scratch_bytes);
   scratch_ = arena.take<uint8_t>(scratch_bytes * executor_.workers);
@@ -45,9 +45,9 @@ void Pass::start(Precision precision) {
 
 bool Pass::check(Worker& worker, Step step, const Vectors& vectors, uint32_t index, RowRange range) const {
   int64_t* const values = vectors[index] + range.first;
-  if (vectors.fan == 1) return check(worker, step, index, values, range);
-  return check(worker, step, index / vectors.fan, values,
-               {index % vectors.fan * vectors.width + range.first, range.count});
+  if (vectors.per_token == 1) return check(worker, step, index, values, range);
+  return check(worker, step, index / vectors.per_token, values,
+               {index % vectors.per_token * vectors.width + range.first, range.count});
 }
 
 bool Pass::check(Worker& worker, Step step, uint32_t token, int64_t* values, RowRange range) const {
@@ -131,18 +131,18 @@ void Pass::normalise(const Norm& norm, const int64_t* x, int64_t* out, int lift)
 
 void Pass::prepare(Stage then, Vectors x, Span<const Projection> projections, Precision precision) {
   begin(Stage::kInputs);
-  const Matrix* matrices[Multiplier::kMostMatrices];
+  const Matrix* matrices[Multiplier::kMaxMatrices];
   for (size_t i = 0; i < projections.size(); ++i) matrices[i] = &projections[i].weights.weight;
   const Projection& first = projections[0];
-  settle(multiplier_.prepare(x, tokens_ * x.fan, {matrices, projections.size()},
+  settle(multiplier_.prepare(x, tokens_ * x.per_token, {matrices, projections.size()},
                              first.lossless ? Precision::kLossless : precision, executor_, scratch_.data(),
                              scratch_bytes_));
-  const uint32_t results = tokens_ * first.out.fan;
+  const uint32_t results = tokens_ * first.out.per_token;
   everything_ = {0, results, nullptr};
   groups_ = {&everything_, 1};
   if (kExpertsBuilt && first.weights.stacked > 1 && results != 0) {
     groups_ = grouping_.sort(first.weights.stacked, results, first.choices);
-    multiplier_.spread(group_count(), results, executor_);
+    multiplier_.set_groups(group_count(), results, executor_);
   }
   if (then != Stage::kHead) eight_bit_products_ += uint64_t{results} * multiplier_.eight_bit_matrices();
   begin(then);

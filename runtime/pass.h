@@ -124,14 +124,14 @@ class Pass {
   void project_then(Stage stage, Vectors x, Span<const Projection> projections, Then then) {
     prepare(stage, x, projections, precision_);
     const Matrix& shape = projections[0].weights.weight;
-    const uint32_t fan = projections[0].out.fan;
+    const uint32_t per_token = projections[0].out.per_token;
     const uint32_t tasks = multiplier_.task_count(shape);
     for_tasks(tasks * group_count(), [&](uint32_t task, Worker& worker) {
       const Group& group = groups_[task / tasks];
       const RowRange rows = multiplier_.task_rows(shape, task % tasks);
       for (size_t which = 0; which < projections.size(); ++which)
         project_rows(which, projections[which], group, rows, worker);
-      for (uint32_t i = 0; i < group.count && group.result(i) / fan < worker.failed_token; ++i)
+      for (uint32_t i = 0; i < group.count && group.result(i) / per_token < worker.failed_token; ++i)
         then(group.result(i), rows, worker);
     });
   }

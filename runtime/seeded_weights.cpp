@@ -62,15 +62,15 @@ void draw_block(Random& random, const Layout& layout, Dyadic size, bool subnorma
   const auto store_half = [block](blocks::Half half, Dyadic value) {
     store_le(&block[half.at], static_cast<uint16_t>(finite_pattern(kFloat16, value)));
   };
-  if (layout.scale.reach == 0) {
+  if (layout.scale.max_factor == 0) {
     block[0] = static_cast<uint8_t>(127 + share(12).integer_bits());
-  } else if (layout.offset.reach == 0) {
-    store_half(layout.scale, share(layout.scale.reach));
+  } else if (layout.offset.max_factor == 0) {
+    store_half(layout.scale, share(layout.scale.max_factor));
   } else {
     // Codes from 0 span twice the peak, and the offset centres them. A bare offset is added; one with factors is
     // subtracted.
-    store_half(layout.scale, share(layout.scale.reach / 2));
-    store_half(layout.offset, share(layout.offset.reach == 1 ? -1 : int64_t{layout.offset.reach}));
+    store_half(layout.scale, share(layout.scale.max_factor / 2));
+    store_half(layout.offset, share(layout.offset.max_factor == 1 ? -1 : int64_t{layout.offset.max_factor}));
   }
 }
 

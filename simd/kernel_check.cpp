@@ -14,7 +14,7 @@ class Trial {
     attend(CacheCodes::k32Bit);
     loop_over_elements();
     for (int64_t& value : x_) value &= -4096;  // now 16-bit inputs lose nothing
-    multiply(TensorType::kQ8_0, Precision::kRough, false);
+    multiply(TensorType::kQ8_0, Precision::kApproximate, false);
     x_[5] *= 1000;  // now it is an outlier, or needs two limbs
     multiply(TensorType::kF32, Precision::kLossless, true);
     multiply(TensorType::kQ8_0, Precision::kLossless, false);
@@ -58,14 +58,14 @@ class Trial {
     const Matrix matrix{weights.data(), type, kRows, extent.width, row_bytes, weight_bound(type, weights)};
     const Form form = kernels_.form_for(matrix, precision);
     Operands inputs;
-    inputs.plan(two_limbs && form == Form::kLongs ? Form::kLongLimbs : form, {&extent, 1}, arena);
+    inputs.plan(two_limbs && form == Form::kInt32 ? Form::kInt32Limbs : form, {&extent, 1}, arena);
     inputs.width = inputs.stride = extent.width;
     const Span<int32_t> scratch = arena.take<int32_t>(
         max(prepare_scratch(extent.width), kernels_.panel_bytes_per_column * uint64_t{kBlockValues} / 4));
     if (!fits(arena)) return;
 
-    if (form == Form::kPlain) inputs.blocks = x_;
-    for (uint32_t token = 0; token < kTokens && form != Form::kPlain; ++token) {
+    if (form == Form::kQ24) inputs.blocks = x_;
+    for (uint32_t token = 0; token < kTokens && form != Form::kQ24; ++token) {
       kernels_.prepare(inputs, token, x_ + size_t{token} * extent.width, scratch.data());
     }
     for (uint32_t tokens = 1; tokens <= kTokens; ++tokens) {

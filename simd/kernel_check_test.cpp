@@ -69,10 +69,10 @@ TEST_CASE("a set with one wrong bit in any kernel is passed over") {
   }
   REQUIRE(!is_passed_over(Kernels(correct()), correct()));
   for (const auto multiply :
-       {multiply_wrongly<Form::kBytes, 1>, multiply_wrongly<Form::kBytes, 2>, multiply_wrongly<Form::kWords, 1>,
-        multiply_wrongly<Form::kWords, 2>, multiply_wrongly<Form::kWordLimbs, 1>, multiply_wrongly<Form::kWordLimbs, 2>,
-        multiply_wrongly<Form::kLongs, 1>, multiply_wrongly<Form::kLongs, 2>, multiply_wrongly<Form::kLongLimbs, 1>,
-        multiply_wrongly<Form::kLongLimbs, 2>}) {
+       {multiply_wrongly<Form::kInt8, 1>, multiply_wrongly<Form::kInt8, 2>, multiply_wrongly<Form::kInt16, 1>,
+        multiply_wrongly<Form::kInt16, 2>, multiply_wrongly<Form::kInt16Limbs, 1>,
+        multiply_wrongly<Form::kInt16Limbs, 2>, multiply_wrongly<Form::kInt32, 1>, multiply_wrongly<Form::kInt32, 2>,
+        multiply_wrongly<Form::kInt32Limbs, 1>, multiply_wrongly<Form::kInt32Limbs, 2>}) {
     Kernels faulty = correct();
     faulty.multiply = multiply;
     CHECK(is_passed_over(faulty, correct()));

@@ -36,9 +36,9 @@ struct Kernels {
   // What the set can do, and at what cost. The runtime plans by these, and none of them can move a bit.
   uint32_t row_tile;                // rows of a matrix that a product takes at a time
   uint32_t panel_bytes_per_column;  // see Product::panel
-  uint32_t max_queries;             // how many are worth grouping in one Attention; at most Attention::kMostQueries
+  uint32_t max_queries;             // how many are worth grouping in one Attention; at most Attention::kMaxQueries
   bool packs_inputs;                // whether form_for may choose a packed form, and not only the two Q24 ones
-  bool rough_head;  // whether one token's logits come sooner from 16-bit inputs and a rescoring of the best few
+  bool approximate_head;  // whether one token's logits come sooner from 16-bit inputs and a rescoring of the best few
   // What each token after the first adds to a pass, in hundredths of a pass with one token.
   struct {
     uint8_t lossless;
@@ -84,8 +84,8 @@ struct Kernels {
   // For benchmarks; null in the portable set. The last two return how many multiply-adds they did.
   struct Probes {
     void (*read)(const uint8_t* bytes, size_t size);
-    uint64_t (*multiply_bytes)(uint32_t rounds);
-    uint64_t (*multiply_words)(uint32_t rounds);
+    uint64_t (*multiply_int8)(uint32_t rounds);
+    uint64_t (*multiply_int16)(uint32_t rounds);
   } probes;
 };
 

@@ -25,7 +25,7 @@ Wide dot(const uint8_t* row, const int64_t* x, uint32_t columns) {
           input_sum += x[i];
         }
         total += multiply(group.scale, coded);
-        if constexpr (Type::kOffset.reach != 0) total += multiply(group.offset, input_sum);
+        if constexpr (Type::kOffset.max_factor != 0) total += multiply(group.offset, input_sum);
         x += Type::kGroup;
       });
     }
@@ -113,7 +113,7 @@ int64_t narrow_dot(const uint8_t* row, const int64_t* x, uint32_t columns) {
           input_sum += x[i];
         }
         total += group.scale * coded.total();
-        if constexpr (Type::kOffset.reach != 0) total += group.offset * input_sum;
+        if constexpr (Type::kOffset.max_factor != 0) total += group.offset * input_sum;
         x += Type::kGroup;
       });
     }
@@ -123,7 +123,7 @@ int64_t narrow_dot(const uint8_t* row, const int64_t* x, uint32_t columns) {
 
 struct PortableProducts {
   static Form form_for(const Matrix& matrix, Precision precision) {
-    return precision == Precision::kEightBit && type_info(matrix.type).quantised() ? Form::kPlainRounded : Form::kPlain;
+    return precision == Precision::kEightBit && type_info(matrix.type).quantised() ? Form::kQ24Rounded : Form::kQ24;
   }
 
   // Applies the 8-bit rule, and writes the rounded values back in Q24.

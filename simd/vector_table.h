@@ -19,16 +19,16 @@ Form vector_form_for(const Matrix& matrix, Precision precision) {
       bit_width(matrix.bound) > (quantised ? 31 : 30)) {
     return kPortableKernels.form_for(matrix, precision);
   }
-  if (!quantised) return Form::kLongs;
-  if (precision == Precision::kEightBit) return Form::kBytes;
-  return precision == Precision::kRough ? Form::kWords : Form::kWordLimbs;
+  if (!quantised) return Form::kInt32;
+  if (precision == Precision::kEightBit) return Form::kInt8;
+  return precision == Precision::kApproximate ? Form::kInt16 : Form::kInt16Limbs;
 }
 
 // `Isa` only keeps this function local to the set's file.
 template <class Isa, const auto&... Lists>
 void vector_multiply(const Product& product) {
   const Form form = product.inputs->form;
-  if (form == Form::kPlain || form == Form::kPlainRounded) {
+  if (form == Form::kQ24 || form == Form::kQ24Rounded) {
     kPortableKernels.multiply(product);
   } else {
     (Lists.multiply(product), ...);
@@ -43,9 +43,9 @@ constexpr Kernels vector_table(const char* name, CpuFeatures needs) {
   kernels.needs = needs;
   kernels.row_tile = kRowTile<Isa>;
   kernels.panel_bytes_per_column = kRowTile<Isa> * sizeof(int32_t);
-  kernels.max_queries = Attention::kMostQueries;
+  kernels.max_queries = Attention::kMaxQueries;
   kernels.packs_inputs = true;
-  kernels.rough_head = Isa::kApproximateHead;
+  kernels.approximate_head = Isa::kApproximateHead;
   kernels.extra_token_percent = {Isa::kExtraTokenPercentLossless, Isa::kExtraTokenPercentEightBit};
   kernels.form_for = vector_form_for<Isa>;
   kernels.prepare = Prepare<Isa>::prepare;

@@ -26,7 +26,7 @@ struct Group {
 // by.
 struct Half {
   uint32_t at = 0;  // in bytes
-  uint32_t reach = 0;
+  uint32_t max_factor = 0;
 };
 
 // The base of each descriptor: `Values` weights in `Size` bytes. A quantised type adds kName, kCodeBits, kScale and

@@ -127,7 +127,7 @@ class Attend {
   static constexpr uint32_t kDepth = 2;                   // vectors in a tile, for each query
   static constexpr uint32_t kRun = kIsVector<V> ? 4 : 1;  // queries in a tile
   static constexpr uint32_t kChunk = KvHead::kPadding;
-  static constexpr uint32_t kMostQueries = Attention::kMostQueries;
+  static constexpr uint32_t kMaxQueries = Attention::kMaxQueries;
   static constexpr uint32_t kLatentBand = 96;  // dimensions at a time, so that every query's totals stay in L1
   // A range of dimensions of the values.
   struct Band {
@@ -152,12 +152,12 @@ class Attend {
     second_scores_ = reinterpret_cast<Sum*>(codes_ + attention.count * size_);
   }
 
-  NF_INLINE bool in_two_parts() const { return kTwoPartKeysBuilt && second_ != nullptr; }
+  NF_INLINE bool in_two_parts() const { return kHasTwoPartKeys && second_ != nullptr; }
 
   void run() {
     const uint32_t count = attention_.count;
-    Exponents exponents[kMostQueries];
-    Dyadic factors[kMostQueries] = {};
+    Exponents exponents[kMaxQueries];
+    Dyadic factors[kMaxQueries] = {};
     for (uint32_t part = 0; part < (in_two_parts() ? 2U : 1U); ++part) {
       const KvHead& keys = part == 0 ? head_ : *second_;
       for (uint32_t q = 0; q < count; ++q) {

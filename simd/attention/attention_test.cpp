@@ -83,7 +83,7 @@ Problem random_problem(std::mt19937_64& random, uint32_t positions, int key_bits
 std::vector<Values> agreed(const Problem& problem, CacheCodes codes) {
   std::vector<Values> wanted = problem.solve(kPortableKernels, codes, 1);
   for_each_kernel_set([&](const Kernels& kernels) {
-    for (const uint32_t together : {1U, min(7U, Attention::kMostQueries), Attention::kMostQueries}) {
+    for (const uint32_t together : {1U, min(7U, Attention::kMaxQueries), Attention::kMaxQueries}) {
       INFO(together, " queries together");
       REQUIRE(problem.solve(kernels, codes, together) == wanted);
     }

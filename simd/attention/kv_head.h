@@ -10,9 +10,9 @@ namespace nf {
 // Firmware that runs no model with two-part keys or latent heads (see below) may define NF_WITHOUT_TWO_PART_KEYS, to
 // leave out their code. CMake does so from NOFLOAT_ARCHITECTURES.
 #ifdef NF_WITHOUT_TWO_PART_KEYS
-inline constexpr bool kTwoPartKeysBuilt = false;
+inline constexpr bool kHasTwoPartKeys = false;
 #else
-inline constexpr bool kTwoPartKeysBuilt = true;
+inline constexpr bool kHasTwoPartKeys = true;
 #endif
 
 // The enumerators index the kernel tables.
@@ -36,7 +36,7 @@ struct KvHead {
   uint32_t value_size = 0;  // 0 for keys alone
   bool latent = false;      // the keys are the values too, so `values` holds nothing
 
-  NF_INLINE bool is_latent() const { return kTwoPartKeysBuilt && latent; }
+  NF_INLINE bool is_latent() const { return kHasTwoPartKeys && latent; }
   NF_INLINE uint32_t stored_value_size() const { return is_latent() ? 0 : value_size; }
   void borrow_keys(const KvHead& other) {
     keys = other.keys;
@@ -84,7 +84,7 @@ struct Query {
 
 // Queries that read one KV head in one pass: those of a GQA group, for one token or several.
 struct Attention {
-  static constexpr uint32_t kMostQueries = kHasVectorKernels ? 16 : 1;
+  static constexpr uint32_t kMaxQueries = kHasVectorKernels ? 16 : 1;
 
   const KvHead* head;
   const Query* queries;  // [count]

@@ -4,13 +4,13 @@
 namespace nf {
 namespace {
 
-bool is_eight_bit(Form form) { return form == Form::kPlainRounded || form == Form::kBytes; }
+bool is_eight_bit(Form form) { return form == Form::kQ24Rounded || form == Form::kInt8; }
 
 // The form to try when a bound fails. The Q24 ones hold anything.
 Form fallback(Form form) {
-  if (form == Form::kWords) return Form::kWordLimbs;
-  if (form == Form::kLongs) return Form::kLongLimbs;
-  return is_eight_bit(form) ? Form::kPlainRounded : Form::kPlain;
+  if (form == Form::kInt16) return Form::kInt16Limbs;
+  if (form == Form::kInt32) return Form::kInt32Limbs;
+  return is_eight_bit(form) ? Form::kQ24Rounded : Form::kQ24;
 }
 
 }  // namespace
@@ -20,9 +20,9 @@ uint64_t Multiplier::plan(const Kernels& kernels, bool eight_bit, Span<const Ext
   kernels_ = &kernels;
   for (size_t i = 0; i < kFormCount; ++i) {
     const auto form = static_cast<Form>(i);
-    const bool readable = packs_inputs() || form == Form::kPlain || form == Form::kPlainRounded;
+    const bool readable = packs_inputs() || form == Form::kQ24 || form == Form::kQ24Rounded;
     if (readable && (eight_bit || !is_eight_bit(form)))
-      forms_[i].plan(form, form == Form::kWords ? inputs.first(1) : inputs, arena);
+      forms_[i].plan(form, form == Form::kInt16 ? inputs.first(1) : inputs, arena);
   }
   uint32_t max_width = 0;
   for (const Extent& extent : inputs) max_width = max(max_width, extent.width);
@@ -41,7 +41,7 @@ uint32_t Multiplier::rows_per_task(uint32_t groups, uint32_t results, const Exec
   return min(round_up(max(max(even_share, worth_starting), 1U), kernels_->row_tile), kMaxTaskRows);
 }
 
-void Multiplier::spread(uint32_t groups, uint32_t results, const Executor& executor) {
+void Multiplier::set_groups(uint32_t groups, uint32_t results, const Executor& executor) {
   task_rows_ = rows_per_task(groups, results, executor);
   sharing_ = results / vectors_;
 }
@@ -58,7 +58,7 @@ Status Multiplier::prepare(Vectors x, uint32_t vectors, Span<const Matrix* const
     for (Form form = kernels_->form_for(*matrices[which], precision);; form = fallback(form)) {
       Operands& inputs = forms_[static_cast<size_t>(form)];
       inputs.width = inputs.stride = x.width;
-      if (form == Form::kPlain) {
+      if (form == Form::kQ24) {
         inputs.blocks = x.data;
         inputs.stride = x.stride;
       } else if (!ready[static_cast<size_t>(form)]) {

@@ -13,11 +13,11 @@ struct Vectors {
   int64_t* data = nullptr;  // [tokens * per_token][stride], of which the first `width` are used
   uint32_t width = 0;
   uint32_t stride = 0;
-  uint32_t fan = 1;
+  uint32_t per_token = 1;
 
   int64_t* operator[](uint32_t index) const { return data + size_t{index} * stride; }
   // Values `first` to `first + count` of each vector.
-  Vectors part(uint32_t first, uint32_t count) const { return {data + first, count, stride, fan}; }
+  Vectors part(uint32_t first, uint32_t count) const { return {data + first, count, stride, per_token}; }
   // Each vector as `pieces` shorter ones, such as heads. Needs stride == width.
   Vectors split(uint32_t pieces) const { return {data, width / pieces, width / pieces, pieces}; }
 };
@@ -32,7 +32,7 @@ struct RowRange {
 // each task, on any thread.
 class Multiplier {
  public:
-  static constexpr size_t kMostMatrices = 3;
+  static constexpr size_t kMaxMatrices = 3;
 
   // Takes room for inputs of any of these shapes. The first is that of the output head's, the only ones that may be
   // approximate. Returns the scratch, in bytes, that each worker needs.
@@ -43,7 +43,7 @@ class Multiplier {
   Status prepare(Vectors x, uint32_t vectors, Span<const Matrix* const> matrices, Precision precision,
                  const Executor& executor, uint8_t* scratch, size_t scratch_bytes);
   // After `prepare`, for stacked matrices such as MoE experts: `groups` of them make `results` results in all.
-  void spread(uint32_t groups, uint32_t results, const Executor& executor);
+  void set_groups(uint32_t groups, uint32_t results, const Executor& executor);
 
   uint32_t task_count(const Matrix& matrix) const { return max(matrix.rows / task_rows_, 1U); }
   RowRange task_rows(const Matrix& matrix, uint32_t task) const {
@@ -51,7 +51,7 @@ class Multiplier {
     return {first, task + 1 == task_count(matrix) ? matrix.rows - first : task_rows_};
   }
   // The last task also takes the rows that are left over.
-  uint32_t most_task_rows() const { return 2 * (packs_inputs() ? kMaxTaskRows : kMaxPortableTaskRows); }
+  uint32_t max_task_rows() const { return 2 * (packs_inputs() ? kMaxTaskRows : kMaxPortableTaskRows); }
 
   // Multiplies some rows of matrix number `which`. The result for the first of them goes to `out`.
   void multiply(size_t which, RowRange rows, int shift, int64_t* out, size_t stride, void* scratch) const {
@@ -76,8 +76,8 @@ class Multiplier {
 
   const Kernels* kernels_ = nullptr;
   Operands forms_[kFormCount];
-  const Matrix* matrices_[kMostMatrices]{};
-  const Operands* chosen_[kMostMatrices]{};
+  const Matrix* matrices_[kMaxMatrices]{};
+  const Operands* chosen_[kMaxMatrices]{};
   uint32_t vectors_ = 0;
   uint32_t sharing_ = 1;
   uint32_t task_rows_ = 1;

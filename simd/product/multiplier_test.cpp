@@ -48,9 +48,9 @@ struct TestMatrix {
         } else if constexpr (Type::kId == TensorType::kMXFP4) {
           *block = static_cast<uint8_t>(100 + bits - (fixed_byte >= 0 ? 0 : static_cast<int>(random() % 32)));
         } else {
-          const int64_t most = min(limit / (Type::kScale.reach + Type::kOffset.reach), kLargestHalf);
+          const int64_t most = min(limit / (Type::kScale.max_factor + Type::kOffset.max_factor), kLargestHalf);
           for (const blocks::Half half : {Type::kScale, Type::kOffset}) {
-            if (half.reach != 0) store_le(block + half.at, static_cast<uint16_t>(pattern(kFloat16, most)));
+            if (half.max_factor != 0) store_le(block + half.at, static_cast<uint16_t>(pattern(kFloat16, most)));
           }
         }
       });
@@ -106,7 +106,7 @@ Values rounded_to_eight_bits(const Values& x, uint32_t width) {
   Values out(x.size());
   std::vector<int32_t> scratch(static_cast<size_t>(prepare_scratch(width)));
   for (uint32_t token = 0; token < x.size() / width; ++token) {
-    kPortableKernels.prepare({Form::kPlainRounded, width, out.data(), width}, token, &x[size_t{token} * width],
+    kPortableKernels.prepare({Form::kQ24Rounded, width, out.data(), width}, token, &x[size_t{token} * width],
                              scratch.data());
   }
   return out;
@@ -220,7 +220,7 @@ TEST_CASE("64-bit totals are exact as inputs double until every form has had to 
 
 TEST_CASE("operands fit a matrix only while their L1 bound times its largest weight is below 2^62") {
   OperandInfo tokens[] = {{1, nullptr, 0}, {uint64_t{1} << 32, nullptr, 0}, {kUnfit, nullptr, 0}};
-  const Operands inputs{.form = Form::kWordLimbs, .tokens = tokens};
+  const Operands inputs{.form = Form::kInt16Limbs, .tokens = tokens};
   CHECK(inputs.fit({.bound = (1 << 30) - 1}, 2));
   CHECK(!inputs.fit({.bound = 1 << 30}, 2));
   CHECK(!inputs.fit({.bound = uint64_t{1} << 32}, 2));  // the product is 0 in 64 bits
@@ -249,7 +249,7 @@ TEST_CASE("a vector set takes its own path for every type") {
       const TestMatrix weights(type, 64, 256, 26, random);
       for (const Precision precision : {Precision::kLossless, Precision::kEightBit}) {
         const Form form = kernels->form_for(weights.matrix, precision);
-        CHECK((form == Form::kPlain || form == Form::kPlainRounded) == (kernels == &kPortableKernels));
+        CHECK((form == Form::kQ24 || form == Form::kQ24Rounded) == (kernels == &kPortableKernels));
       }
     }
   }
@@ -262,7 +262,7 @@ TEST_CASE("the vector sets declare packed inputs, shared attention and quicker b
     const bool vector = kernels != &kPortableKernels;
     CHECK(kernels->packs_inputs == vector);
     CHECK(kernels->faster_in_batch() == vector);
-    CHECK(kernels->max_queries == (vector ? Attention::kMostQueries : 1));
+    CHECK(kernels->max_queries == (vector ? Attention::kMaxQueries : 1));
   }
 }
 

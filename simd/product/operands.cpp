@@ -7,19 +7,19 @@ namespace nf {
 
 void Operands::plan(Form wanted, Span<const Extent> extents, Arena& arena) {
   form = wanted;
-  if (form == Form::kPlain) return;
-  const bool unpacked = !kHasVectorKernels || form == Form::kPlainRounded;
+  if (form == Form::kQ24) return;
+  const bool unpacked = !kHasVectorKernels || form == Form::kQ24Rounded;
   uint64_t bytes = 0;
   uint64_t vectors = 0;
   uint64_t outlier_count = 0;
   for (const Extent& extent : extents) {
     width = extent.width;
-    const uint64_t column = unpacked                   ? width * sizeof(int64_t)
-                            : form == Form::kBytes     ? blocks_per_column<Int8Block>() * sizeof(Int8Block)
-                            : form <= Form::kWordLimbs ? blocks_per_column<Int16Block>() * sizeof(Int16Block)
-                                                       : blocks_per_column<Int32Block>() * sizeof(Int32Block);
+    const uint64_t column = unpacked                    ? width * sizeof(int64_t)
+                            : form == Form::kInt8       ? blocks_per_column<Int8Block>() * sizeof(Int8Block)
+                            : form <= Form::kInt16Limbs ? blocks_per_column<Int16Block>() * sizeof(Int16Block)
+                                                        : blocks_per_column<Int32Block>() * sizeof(Int32Block);
     const uint64_t columns =
-        form == Form::kWords ? round_up<uint64_t>(extent.vectors, 2) : extent.vectors * limbs(form);
+        form == Form::kInt16 ? round_up<uint64_t>(extent.vectors, 2) : extent.vectors * limbs(form);
     bytes = max(bytes, columns * column);
     vectors = max(vectors, extent.vectors);
     outlier_count = max(outlier_count, extent.vectors * max_outliers(form, width));
@@ -33,7 +33,7 @@ void Operands::plan(Form wanted, Span<const Extent> extents, Arena& arena) {
 // Sums may wrap, so only the total for a row and a column has to fit. It is at most the largest weight times the L1
 // norm of the column.
 bool Operands::fit(const Matrix& matrix, uint32_t count) const {
-  if (!kHasVectorKernels || form == Form::kPlain || form == Form::kPlainRounded) return true;
+  if (!kHasVectorKernels || form == Form::kQ24 || form == Form::kQ24Rounded) return true;
   for (uint32_t token = 0; token < count; ++token) {
     const uint64_t l1_bound = tokens[token].l1_bound;
     if (l1_bound == kUnfit || bit_width(multiply_unsigned(l1_bound, matrix.bound)) > 62) return false;

@@ -14,16 +14,16 @@ namespace nf {
 
 // kApproximate lets a set round the inputs to 16 bits, where that is quicker. It serves to shortlist logits that are
 // then computed exactly, so no result depends on it.
-enum class Precision : uint8_t { kLossless, kEightBit, kRough };
+enum class Precision : uint8_t { kLossless, kEightBit, kApproximate };
 
 enum class Form : uint8_t {
-  kPlain,         // lossless, portable: the int64_t values as they are
-  kPlainRounded,  // 8-bit, portable: int64_t values after the 8-bit rule
-  kBytes,         // 8-bit, packed: a column of Int8Blocks
-  kWords,         // approximate, packed: a column of Int16Blocks
-  kWordLimbs,     // lossless, packed: two columns of Int16Blocks
-  kLongs,         // lossless, packed for float weights: a column of Int32Blocks
-  kLongLimbs,     // the same in two columns, for inputs that are too large for one
+  kQ24,         // lossless, portable: the int64_t values as they are
+  kQ24Rounded,  // 8-bit, portable: int64_t values after the 8-bit rule
+  kInt8,        // 8-bit, packed: a column of Int8Blocks
+  kInt16,       // approximate, packed: a column of Int16Blocks
+  kInt16Limbs,  // lossless, packed: two columns of Int16Blocks
+  kInt32,       // lossless, packed for float weights: a column of Int32Blocks
+  kInt32Limbs,  // the same in two columns, for inputs that are too large for one
 };
 inline constexpr size_t kFormCount = 7;
 
@@ -34,8 +34,10 @@ inline constexpr int kEightBitValueBits = 18;                   // a code times 
 inline constexpr int kLimbBits = 16;
 
 // An approximate vector is 16-bit codes times 2^exponent. `magnitudes` is from Kernels::magnitudes.
-NF_INLINE constexpr int rough_exponent(uint64_t magnitudes) { return max(bit_width(magnitudes) - (kLimbBits - 1), 0); }
-NF_INLINE constexpr int64_t rough_code(int64_t x, int exponent) {
+NF_INLINE constexpr int approximate_exponent(uint64_t magnitudes) {
+  return max(bit_width(magnitudes) - (kLimbBits - 1), 0);
+}
+NF_INLINE constexpr int64_t approximate_code(int64_t x, int exponent) {
   return min(round_shift(x, exponent), int64_t{0x7F7F});  // the most that two signed bytes hold
 }
 
@@ -102,10 +104,10 @@ struct Operands {
   Outlier* outliers = nullptr;    // [vectors][max_outliers]
 
   NF_INLINE static constexpr uint32_t limbs(Form form) {
-    return form == Form::kWordLimbs || form == Form::kLongLimbs ? 2 : 1;
+    return form == Form::kInt16Limbs || form == Form::kInt32Limbs ? 2 : 1;
   }
   NF_INLINE static constexpr uint32_t max_outliers(Form form, uint32_t width) {
-    return 1 + (form == Form::kWordLimbs ? width : kMaxOutliers);
+    return 1 + (form == Form::kInt16Limbs ? width : kMaxOutliers);
   }
   template <class Block>
   NF_INLINE Block* column(uint32_t index) const {

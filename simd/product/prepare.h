@@ -20,7 +20,7 @@ template <class Isa>
 class Prepare {
  public:
   static void prepare(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch) {
-    if (inputs.form == Form::kPlainRounded) {
+    if (inputs.form == Form::kQ24Rounded) {
       kPortableKernels.prepare(inputs, token, x, scratch);
       return;
     }
@@ -28,11 +28,11 @@ class Prepare {
     Outlier* outliers = inputs.outliers + size_t{token} * Operands::max_outliers(inputs.form, inputs.width);
     operand = {.l1_bound = uint64_t{inputs.width} * kLimbBias, .outliers = outliers, .exponent = 0};
     Outlier* end = outliers;
-    if (inputs.form == Form::kBytes) {
+    if (inputs.form == Form::kInt8) {
       end = pack_int8(x, inputs.width, scratch, inputs.column<Int8Block>(token), operand);
-    } else if (inputs.form == Form::kWords) {
+    } else if (inputs.form == Form::kInt16) {
       pack_int16(x, inputs.width, inputs.column<Block>(token), operand);
-    } else if (inputs.form == Form::kWordLimbs) {
+    } else if (inputs.form == Form::kInt16Limbs) {
       end = pack_int16_limbs(x, inputs.width, inputs.column<Block>(2 * token), outliers);
     } else {
       pack_int32(inputs, token, x, operand);
@@ -90,11 +90,11 @@ class Prepare {
   }
 
   static void pack_int16(const int64_t* x, uint32_t width, Block* column, OperandInfo& operand) {
-    const int exponent = operand.exponent = rough_exponent(Elementwise<Isa>::magnitudes(x, width));
+    const int exponent = operand.exponent = approximate_exponent(Elementwise<Isa>::magnitudes(x, width));
     if (exponent > kFractionBits) operand.l1_bound = kUnfit;
     for (uint32_t index = 0; index < width / kBlockValues; ++index, x += kBlockValues) {
       int32_t codes[kBlockValues];
-      for (uint32_t i = 0; i < kBlockValues; ++i) codes[i] = static_cast<int32_t>(rough_code(x[i], exponent));
+      for (uint32_t i = 0; i < kBlockValues; ++i) codes[i] = static_cast<int32_t>(approximate_code(x[i], exponent));
       write_low_halves(codes, column[index]);
     }
   }
@@ -173,7 +173,7 @@ class Prepare {
     const uint32_t width = inputs.width;
     const auto sum =
         static_cast<uint64_t>(reduce_terms<Isa>(x, width, int64_t{0}, Add{}, [](auto, auto v) { return abs(v); }));
-    if (inputs.form == Form::kLongs) {
+    if (inputs.form == Form::kInt32) {
       operand.l1_bound = Elementwise<Isa>::magnitudes(x, width) <= INT32_MAX ? sum : kUnfit;
       write_int32(x, width, inputs.column<Int32Block>(token), [](auto, auto v) { return v; });
       return;

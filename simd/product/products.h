@@ -32,11 +32,11 @@ class Products {
     Types::visit(product.matrix.type, [&]<class Type>(Type) {
       if constexpr (Type::kIsFloat) {
         const bool along_rows =
-            form == Form::kLongs && product.tokens == 1 && FloatGemv<Isa, Type>::fits(product.matrix);
+            form == Form::kInt32 && product.tokens == 1 && FloatGemv<Isa, Type>::fits(product.matrix);
         along_rows             ? float_gemv<Type>(product)
-        : form == Form::kLongs ? run<Type, FloatSlice<Isa>, 1>(product)
+        : form == Form::kInt32 ? run<Type, FloatSlice<Isa>, 1>(product)
                                : run<Type, FloatSlice<Isa>, 2>(product);
-      } else if (form != Form::kBytes) {
+      } else if (form != Form::kInt8) {
         if constexpr (Isa::kSplitsLimbs) {
           run<Type, SplitSlice<Isa, Type::kGroup, correction<Type>(true)>, 2>(product);
         } else {
@@ -57,7 +57,7 @@ class Products {
  private:
   template <class Type>
   static constexpr Correction correction(bool centred) {
-    return Type::kOffset.reach != 0 ? Correction::kOffset : centred ? Correction::kNone : Correction::kZeroPoint;
+    return Type::kOffset.max_factor != 0 ? Correction::kOffset : centred ? Correction::kNone : Correction::kZeroPoint;
   }
 
   template <class Type>
@@ -65,7 +65,7 @@ class Products {
 
   // How many inputs the loops see. Two 16-bit inputs count as one: they reuse the two-limb kernel, one in each limb.
   NF_INLINE static uint32_t input_count(const Product& product) {
-    return product.inputs->form == Form::kWords ? (product.tokens + 1) / 2 : product.tokens;
+    return product.inputs->form == Form::kInt16 ? (product.tokens + 1) / 2 : product.tokens;
   }
 
   // Walks the rows, and picks the loop by the number of tokens. `Streamed` is the slice for one token.
@@ -78,7 +78,7 @@ class Products {
       const uint32_t row = min(next, product.matrix.rows - tile);  // a last, short tile goes over some rows again
       if (count == 1) {
         constexpr uint32_t kLoneLimbs = Isa::kApproximateHead && !Type::kIsFloat ? 1 : Limbs;
-        const bool lone = product.tokens == 1 && product.inputs->form == Form::kWords;
+        const bool lone = product.tokens == 1 && product.inputs->form == Form::kInt16;
         (lone ? stream<Type, Streamed, kLoneLimbs, 1> : stream<Type, Streamed, Limbs, 1>)(product, row);
       } else if (count > kMaxStreamed) {
         fill_panel<Type, Slice>(product, row);
@@ -255,7 +255,7 @@ class Products {
     };
     if constexpr (Limbs == 1) {
       put_column(token, high);
-    } else if (product.inputs->form == Form::kWords) {
+    } else if (product.inputs->form == Form::kInt16) {
       put_column(2 * token, low);
       if (2 * token + 1 < product.tokens) put_column(2 * token + 1, high);
     } else {
