@@ -31,11 +31,11 @@ set(hosted_folders host gates)
 include(cmake/flags.cmake)
 include(cmake/sanitizers.cmake)
 
-# A folder's sources are its .cpp files, at any depth. Those named *_test.cpp or *_testing.cpp belong to the tests.
+# A folder's sources are its .cpp files, at any depth. Those named *_test.cpp belong to the tests.
 function(nofloat_sources result)
   list(TRANSFORM ARGN APPEND /*.cpp)
   file(GLOB_RECURSE files CONFIGURE_DEPENDS ${ARGN})
-  list(FILTER files EXCLUDE REGEX "_test(ing)?\\.cpp$")
+  list(FILTER files EXCLUDE REGEX "_test\\.cpp$")
   set(${result} ${files} PARENT_SCOPE)
 endfunction()
 
@@ -63,7 +63,7 @@ if(NOT NOFLOAT_FREESTANDING)
   target_link_libraries(nofloat_hosted PUBLIC nofloat_core Threads::Threads)
   # Reading these is half the work of compiling a hosted file.
   set(common_headers <algorithm> <charconv> <chrono> <filesystem> <functional> <map> <optional> <string> <vector>
-    host/files.h host/json.h host/json_writer.h host/session.h)
+    host/os/files.h host/json/json.h host/json/json_writer.h host/session.h)
   target_precompile_headers(nofloat_hosted PRIVATE ${common_headers})
 
   nofloat_sources(cli_sources cli)
@@ -89,7 +89,7 @@ if(NOFLOAT_INSTALL)
 endif()
 if(NOFLOAT_TESTS)
   enable_testing()
-  include(gates/binaries.cmake)
+  include(gates/scripts/binaries.cmake)
   if(NOT NOFLOAT_FREESTANDING)
     include(cmake/tests.cmake)
   endif()

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "cli/terminal.h"
-#include "host/files.h"
+#include "host/os/files.h"
 
 namespace nf::cli {
 namespace {

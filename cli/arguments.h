@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "gates/statistic.h"
-#include "host/utf8.h"
+#include "host/statistic.h"
+#include "host/text/utf8.h"
 
 namespace nf {
 class Json;

@@ -1,8 +1,8 @@
 // cli/batches_test.cpp: drafts and many sequences, from the command line.
 #ifndef _WIN32
-#include "cli/program_testing.h"
-#include "gates/shard.h"
-#include "host/chat_testing.h"
+#include "testing/program.h"
+#include "gates/report/shard.h"
+#include "testing/chat.h"
 
 namespace nf {
 namespace {

@@ -6,8 +6,8 @@
 
 #include <csignal>
 
-#include "cli/program_testing.h"
-#include "host/chat_testing.h"
+#include "testing/program.h"
+#include "testing/chat.h"
 
 namespace nf {
 namespace {

@@ -1,8 +1,8 @@
 // cli/commands_test.cpp: each command from end to end, on seeded models and, where they are at hand, real ones.
 #ifndef _WIN32
-#include "cli/program_testing.h"
-#include "host/json_writer.h"
-#include "tokenizer/tokenizer_testing.h"
+#include "testing/program.h"
+#include "host/json/json_writer.h"
+#include "testing/tokenizer.h"
 
 namespace nf {
 namespace {

@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "cli/terminal.h"
-#include "host/hub.h"
-#include "host/permissions.h"
+#include "host/hub/hub.h"
+#include "host/os/permissions.h"
 
 namespace nf::cli {
 

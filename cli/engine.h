@@ -3,7 +3,7 @@
 
 #include "cli/arguments.h"
 #include "host/hashing.h"
-#include "host/json_writer.h"
+#include "host/json/json_writer.h"
 #include "host/session.h"
 
 namespace nf::cli {

@@ -3,8 +3,8 @@
 #include <csignal>
 #include <future>
 
-#include "cli/program_testing.h"
-#include "host/checkpoint_testing.h"
+#include "testing/program.h"
+#include "testing/checkpoint.h"
 
 #ifdef __linux__
 #include <linux/filter.h>

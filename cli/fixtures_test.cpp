@@ -1,5 +1,5 @@
 // cli/fixtures_test.cpp: what users stored with version 1 opens whole. The files in fixtures must never be renewed.
-#include "cli/program_testing.h"
+#include "testing/program.h"
 
 namespace nf {
 namespace {

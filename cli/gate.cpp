@@ -7,8 +7,8 @@
 #include "cli/engine.h"
 #include "cli/terminal.h"
 #include "gates/kernel_check.h"
-#include "gates/page.h"
-#include "host/files.h"
+#include "gates/report/page.h"
+#include "host/os/files.h"
 
 namespace nf::cli {
 namespace {

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "gates/shard.h"
-#include "gates/verdict.h"
+#include "gates/report/shard.h"
+#include "gates/report/verdict.h"
 
 namespace nf::cli {
 

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <sstream>
 
-#include "cli/program_testing.h"
+#include "testing/program.h"
 #include "host/hashing.h"
-#include "runtime/edited_file_testing.h"
+#include "testing/edited_file.h"
 
 namespace nf {
 namespace {

@@ -4,7 +4,7 @@
 #include <exception>
 
 #include "cli/arguments.h"
-#include "host/json_writer.h"
+#include "host/json/json_writer.h"
 #include "host/session.h"
 
 namespace nf::cli {

@@ -4,10 +4,10 @@
 #include <algorithm>
 
 #include "cli/input.h"
-#include "gates/receipt.h"
-#include "gates/row_statistics.h"
+#include "gates/receipt/receipt.h"
+#include "gates/accuracy/row_statistics.h"
 #include "host/hashing.h"
-#include "host/json_writer.h"
+#include "host/json/json_writer.h"
 
 namespace nf::cli {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/gate.h"
-#include "host/scheduler.h"
+#include "host/serve/engine.h"
 
 namespace nf::cli {
 

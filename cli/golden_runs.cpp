@@ -3,8 +3,8 @@
 
 #include "cli/input.h"
 #include "cli/request.h"
-#include "cli/run.h"
-#include "host/prompt_cache.h"
+#include "cli/commands/run.h"
+#include "host/serve/prompt_cache.h"
 
 namespace nf::cli {
 

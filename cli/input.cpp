@@ -5,8 +5,8 @@
 #include <charconv>
 
 #include "cli/terminal.h"
-#include "host/files.h"
-#include "host/saved_text.h"
+#include "host/os/files.h"
+#include "host/text/saved_text.h"
 #include "tokenizer/encoder.h"
 
 namespace nf::cli {

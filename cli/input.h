@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "host/chat.h"
+#include "host/chat/chat.h"
 
 namespace nf::cli {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "gates/probe.h"
+#include "gates/inspect/probe.h"
 
 namespace nf::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "cli/engine.h"
 #include "cli/input.h"
-#include "gates/recorder.h"
+#include "gates/inspect/recorder.h"
 
 namespace nf::cli {
 

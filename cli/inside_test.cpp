@@ -2,8 +2,8 @@
 #include <doctest/doctest.h>
 
 #ifndef _WIN32
-#include "cli/program_testing.h"
-#include "runtime/edited_file_testing.h"
+#include "testing/program.h"
+#include "testing/edited_file.h"
 
 namespace nf {
 namespace {

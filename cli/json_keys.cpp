@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "cli/input.h"
-#include "gates/receipt.h"
+#include "gates/receipt/receipt.h"
 
 namespace nf::cli {
 

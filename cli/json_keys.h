@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "host/json.h"
+#include "host/json/json.h"
 
 namespace nf::cli {
 

@@ -8,9 +8,9 @@
 #include <cstdio>
 
 #include "cli/terminal.h"
-#include "host/error.h"
-#include "host/saved_text.h"
-#include "host/streams.h"
+#include "host/os/error.h"
+#include "host/text/saved_text.h"
+#include "host/os/streams.h"
 
 namespace nf::cli {
 namespace {

@@ -1,11 +1,11 @@
 // cli/limits_test.cpp: past each limit of docs/limits.md, the program refuses in one line, with its memory and CPU time
 // capped. Inputs that were crafted to be slow end under the same caps.
-#include "cli/program_testing.h"
-#include "host/checkpoint_testing.h"
-#include "host/json_writer.h"
-#include "runtime/edited_file_testing.h"
+#include "testing/program.h"
+#include "testing/checkpoint.h"
+#include "host/json/json_writer.h"
+#include "testing/edited_file.h"
 #include "testing/gguf_writer.h"
-#include "tokenizer/tokenizer_testing.h"
+#include "testing/tokenizer.h"
 
 namespace nf {
 namespace {

@@ -4,9 +4,9 @@
 #include "cli/commands.h"
 #include "cli/startup.h"
 #include "cli/terminal.h"
-#include "host/error.h"
-#include "host/file_watch.h"
-#include "host/permissions.h"
+#include "host/os/error.h"
+#include "host/os/file_watch.h"
+#include "host/os/permissions.h"
 #include "runtime/nofloat.h"
 
 namespace nf::cli {

@@ -3,8 +3,8 @@
 
 #include "cli/input.h"
 #include "cli/json_keys.h"
-#include "gates/receipt.h"
-#include "gates/shard.h"
+#include "gates/receipt/receipt.h"
+#include "gates/report/shard.h"
 
 namespace nf::cli {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/request.h"
-#include "host/json.h"
+#include "host/json/json.h"
 
 namespace nf::cli {
 

@@ -3,8 +3,8 @@
 
 #include <utility>
 
-#include "host/json.h"
-#include "host/saved_text.h"
+#include "host/json/json.h"
+#include "host/text/saved_text.h"
 
 namespace nf::cli {
 namespace {

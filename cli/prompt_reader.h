@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "host/line_reader.h"
+#include "host/text/line_reader.h"
 
 namespace nf::cli {
 

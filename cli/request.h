@@ -3,7 +3,7 @@
 
 #include "cli/engine.h"
 #include "cli/generation.h"
-#include "host/scheduler.h"
+#include "host/serve/engine.h"
 
 namespace nf::cli {
 

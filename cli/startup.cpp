@@ -6,8 +6,8 @@
 
 #include <csignal>
 
-#include "host/file_watch.h"
-#include "host/memory.h"
+#include "host/os/file_watch.h"
+#include "host/os/memory.h"
 
 #ifdef _WIN32
 #define NOMINMAX 1

@@ -9,11 +9,11 @@
 #include "cli/engine.h"
 #include "cli/input.h"
 #include "cli/json_keys.h"
-#include "cli/run.h"
-#include "gates/receipt.h"
-#include "host/file_lock.h"
-#include "host/files.h"
-#include "host/utf8.h"
+#include "cli/commands/run.h"
+#include "gates/receipt/receipt.h"
+#include "host/os/file_lock.h"
+#include "host/os/files.h"
+#include "host/text/utf8.h"
 
 namespace nf::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "cli/golden.h"
-#include "host/json.h"
+#include "host/json/json.h"
 
 namespace nf::cli {
 

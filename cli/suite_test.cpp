@@ -1,9 +1,9 @@
 // cli/suite_test.cpp: receipts, the invariance gate and suites, from the command line.
 #ifndef _WIN32
-#include "cli/program_testing.h"
-#include "gates/shard.h"
-#include "host/json_writer.h"
-#include "runtime/edited_file_testing.h"
+#include "testing/program.h"
+#include "gates/report/shard.h"
+#include "host/json/json_writer.h"
+#include "testing/edited_file.h"
 
 namespace nf {
 namespace {

@@ -7,10 +7,10 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "host/file_watch.h"
-#include "host/files.h"
-#include "host/streams.h"
-#include "host/utf8.h"
+#include "host/os/file_watch.h"
+#include "host/os/files.h"
+#include "host/os/streams.h"
+#include "host/text/utf8.h"
 
 namespace nf::cli {
 namespace {

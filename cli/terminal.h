@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "host/json_writer.h"
+#include "host/json/json_writer.h"
 
 namespace nf::cli {
 

@@ -9,7 +9,7 @@ TEST_CASE("the program is run through a shell") { MESSAGE("skipped: needs a POSI
 
 #include <sstream>
 
-#include "cli/program_testing.h"
+#include "testing/program.h"
 
 namespace nf {
 namespace {

@@ -17,8 +17,8 @@ file(CONFIGURE OUTPUT ${test_main} CONTENT "#define DOCTEST_CONFIG_IMPLEMENT_WIT
 set_source_files_properties(${test_main} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O0)
 
 set(test_folders ${core_folders} ${hosted_folders} cli fuzz)
-list(TRANSFORM test_folders APPEND /*_testing.cpp OUTPUT_VARIABLE patterns)
-file(GLOB_RECURSE helpers CONFIGURE_DEPENDS testing/*.cpp ${patterns})
+file(GLOB helpers CONFIGURE_DEPENDS testing/*.cpp fuzz/*.cpp)
+list(FILTER helpers EXCLUDE REGEX "(_test|/fuzzer)\\.cpp$")
 add_library(nofloat_testing STATIC ${test_main} ${helpers})
 target_link_libraries(nofloat_testing PUBLIC nofloat_test_headers nofloat_hosted)
 if(helpers)
@@ -39,8 +39,8 @@ foreach(folder ${test_folders})
 endforeach()
 
 # Only the tests that depend on the instruction set, for a target whose emulator is too slow for the rest.
-file(GLOB_RECURSE kernel_tests CONFIGURE_DEPENDS simd/*_test.cpp testing/stand_ins.cpp runtime/logit_range_test.cpp
-  runtime/edited_file_testing.cpp runtime/model_testing.cpp)
+file(GLOB_RECURSE kernel_tests CONFIGURE_DEPENDS simd/*_test.cpp testing/stand_ins.cpp runtime/graph/logit_range_test.cpp
+  testing/edited_file.cpp testing/model.cpp)
 add_executable(kernel_test EXCLUDE_FROM_ALL ${test_main} ${kernel_tests})
 target_link_libraries(kernel_test PRIVATE nofloat_test_headers nofloat_hosted)
 target_precompile_headers(kernel_test REUSE_FROM nofloat_test_headers)

@@ -1,5 +1,5 @@
 /* firmware/limits_test.c: exact arenas, a misaligned model in flash, the longest wait for a poll, and cancelling. */
-#include "firmware/clock_testing.h"
+#include "testing/board_clock.h"
 #include "story_model.h"
 
 static uint8_t model_arena[STORY_MODEL_ARENA_BYTES + 1];

@@ -2,7 +2,7 @@
 //
 // The float pass is let off lightly: its sines are worked out beforehand, its exponential is a short polynomial, and it
 // neither samples nor keeps a digest.
-#include "firmware/clock_testing.h"
+#include "testing/board_clock.h"
 #include "fixedpoint/elementary.h"
 #include "floats_model.h"
 #include "runtime/handles.h"

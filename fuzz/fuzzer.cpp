@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "fuzz/targets_testing.h"
+#include "fuzz/targets.h"
 
 namespace {
 const nf::fuzz::Target* chosen = nullptr;

@@ -1,7 +1,7 @@
 // fuzz/mutation_test.cpp: a few seconds of what the fuzzers do, the same on every run.
 #include <doctest/doctest.h>
 
-#include "fuzz/targets_testing.h"
+#include "fuzz/targets.h"
 
 namespace nf::fuzz {
 namespace {

@@ -1,7 +1,7 @@
 // gates/kernel_check.h: the proof, before any gate, that this build has the frozen arithmetic.
 #pragma once
 
-#include "gates/verdict.h"
+#include "gates/report/verdict.h"
 
 namespace nf {
 

@@ -4,7 +4,7 @@
 #include <doctest/doctest.h>
 
 #include "gguf/keys.h"
-#include "host/files_testing.h"
+#include "testing/files.h"
 #include "testing/gguf_writer.h"
 
 namespace nf::gguf {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "gguf/reader.h"
-#include "host/mapped_file.h"
+#include "host/os/mapped_file.h"
 
 namespace nf {
 

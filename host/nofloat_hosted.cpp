@@ -1,7 +1,7 @@
 // host/nofloat_hosted.cpp: the hosted helpers of the C API.
 #include <cstdio>
 
-#include "host/chat.h"
+#include "host/chat/chat.h"
 
 namespace nf {
 namespace {

@@ -1,7 +1,7 @@
 // host/nofloat_hosted_test.cpp: the C API's hosted helpers.
 #include <thread>
 
-#include "host/session_testing.h"
+#include "testing/session.h"
 
 namespace nf {
 namespace {

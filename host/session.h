@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "host/memory.h"
+#include "host/os/memory.h"
 #include "host/model_files.h"
-#include "host/thread_pool.h"
+#include "host/os/thread_pool.h"
 #include "runtime/handles.h"
 
 namespace nf {

@@ -3,7 +3,7 @@
 
 #include <doctest/doctest.h>
 
-#include "tokenizer/tokenizer_testing.h"
+#include "testing/tokenizer.h"
 
 namespace nf {
 namespace {

@@ -2,7 +2,7 @@
 #include "runtime/handles.h"
 
 #include "gguf/keys.h"
-#include "runtime/saved_state.h"
+#include "runtime/sequence/saved_state.h"
 
 namespace nf {
 namespace {

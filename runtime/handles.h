@@ -1,7 +1,7 @@
 // runtime/handles.h: what the C API's handles hold.
 #pragma once
 
-#include "runtime/generate.h"
+#include "runtime/generate/generate.h"
 #include "tokenizer/tokenizer.h"
 
 // A model file's two halves, either of which may be missing.

@@ -2,7 +2,7 @@
 #include "runtime/nofloat.h"
 
 #include "runtime/handles.h"
-#include "runtime/saved_state.h"
+#include "runtime/sequence/saved_state.h"
 
 namespace nf {
 namespace {

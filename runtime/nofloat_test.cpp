@@ -1,5 +1,5 @@
 // runtime/nofloat_test.cpp: the C API in arenas of the caller's, used rightly and wrongly.
-#include "host/session_testing.h"
+#include "testing/session.h"
 
 namespace nf {
 namespace {

@@ -1,8 +1,8 @@
 // runtime/random_walk_test.cpp: whatever a context has been through, it acts as a fresh one with the same tokens.
 #include <random>
 
-#include "host/session_testing.h"
-#include "runtime/fragile_model_testing.h"
+#include "testing/session.h"
+#include "testing/fragile_model.h"
 
 namespace nf {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "host/files_testing.h"
-#include "tokenizer/tokenizer_testing.h"
+#include "testing/files.h"
+#include "testing/tokenizer.h"
 
 namespace nf {
 namespace {

@@ -5,7 +5,7 @@
 #include <iterator>
 #include <sstream>
 
-#include "tokenizer/tokenizer_testing.h"
+#include "testing/tokenizer.h"
 
 namespace nf {
 namespace {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <random>
 
-#include "host/files_testing.h"
-#include "tokenizer/tokenizer_testing.h"
+#include "testing/files.h"
+#include "testing/tokenizer.h"
 
 namespace nf {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <doctest/doctest.h>
 
-#include "host/files_testing.h"
-#include "tokenizer/tokenizer_testing.h"
+#include "testing/files.h"
+#include "testing/tokenizer.h"
 
 namespace nf::tokenizer {
 namespace {

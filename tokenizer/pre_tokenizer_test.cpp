@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "host/error.h"
+#include "host/os/error.h"
 #include "tokenizer/unicode.h"
 
 namespace nf::tokenizer {

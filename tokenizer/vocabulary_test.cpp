@@ -1,8 +1,8 @@
 // tokenizer/vocabulary_test.cpp: what loading accepts, refuses and finds out.
 #include <doctest/doctest.h>
 
-#include "host/files_testing.h"
-#include "tokenizer/tokenizer_testing.h"
+#include "testing/files.h"
+#include "testing/tokenizer.h"
 
 namespace nf {
 namespace {

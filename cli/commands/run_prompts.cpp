@@ -1,0 +1,145 @@
+// cli/commands/run_prompts.cpp: nofloat run --prompts, which feeds lines to the scheduler and prints their results in order.
+#include <deque>
+
+#include "cli/commands.h"
+#include "cli/input.h"
+#include "cli/prompt_line.h"
+#include "cli/prompt_reader.h"
+#include "cli/commands/run.h"
+#include "cli/terminal.h"
+#include "host/timing.h"
+#include "host/text/saved_text.h"
+
+namespace nf::cli {
+namespace {
+
+constexpr size_t kMostHeldPerSequence = 256;  // results that wait for an earlier one
+
+class Batch {
+ public:
+  explicit Batch(const Arguments& arguments)
+      : arguments_(arguments),
+        parallel_(read_parallel(arguments)),
+        prompts_(arguments.required(kPrompts)),
+        engine_(arguments),
+        scheduler_(make_scheduler(engine_, parallel_)) {}
+
+  int run() {
+    engine_.note_caveats();
+    // It waits for a line only with nothing else to do, so the writer of a pipe may wait for each result.
+    for (bool more = true; more || !scheduler_.idle();) {
+      const bool has_room = !scheduler_.full() && results_.size() < kMostHeldPerSequence * parallel_;
+      if (more && (scheduler_.idle() || (has_room && prompts_.ready()))) {
+        PromptReader::Entry entry{};
+        more = prompts_.next(entry);
+        if (more && !entry.text.empty()) timing_.add(0, [&] { take(std::move(entry.text), entry.line); });
+      } else {
+        timing_.add(0, [this] { scheduler_.step(); });
+      }
+      if (!print_ready()) return failures_ == 0 ? kDone : kBadInput;
+    }
+    note(summary());
+    return failures_ == 0 ? kDone : kBadInput;
+  }
+
+ private:
+  struct Result {
+    uint64_t line;
+    std::string id{};
+    std::string json{};  // empty until it is known
+    std::string error{};
+
+    JsonWriter begin() const {
+      JsonWriter writer;
+      writer.begin_object();
+      if (!id.empty()) writer.key("id").raw(id);
+      return writer;
+    }
+    void fail(const Error& failure) {
+      error = failure.what();
+      json = begin().member("line", line).member("error", error).end_object().text();
+    }
+  };
+
+  void take(std::string text, uint64_t line) {
+    Result& result = results_.emplace_back(Result{line});
+    try {
+      const std::string place = place_in(text, 0, prompts_.name(), result.line) + ": ";
+      if (text.size() > PromptReader::kMostBytes)
+        throw Error(place + "a line may have " + std::to_string(PromptReader::kMostBytes) + " bytes");
+      if (is_wide_text(text)) throw Error(place + "this line is not UTF-8");
+      const JsonDocument document(std::move(text), prompts_.name(), result.line);
+      result.id = id_of(document.root());
+      scheduler_.add(read_prompt_line(document.root(), arguments_, engine_), callbacks_for(result, document));
+    } catch (const Error& error) {
+      result.fail(error);
+    }
+  }
+
+  Scheduler::Callbacks callbacks_for(Result& result, const JsonDocument& document) {
+    const auto done = [this, &result](const Completion& completion) {
+      JsonWriter json = result.begin();
+      describe(completion, json);
+      result.json = json.end_object().text();
+      const Drafts drafts = Drafts::of(completion.session);
+      drafts_ = {drafts_.drafted + drafts.drafted, drafts_.accepted + drafts.accepted};
+      prompt_tokens_ += completion.prompt_size;
+      timing_.tokens += completion.ids().size();
+      label_ = " (" + engine_.label(completion.session) + ")";
+    };
+    const auto failed = [&result, document](const Error& error) {
+      try {
+        blame_prompt(document.root(), error);
+      } catch (const Error& placed) {
+        result.fail(placed);
+      }
+    };
+    return {done, failed};
+  }
+
+  // False once nobody reads.
+  bool print_ready() {
+    for (; !results_.empty() && !results_.front().json.empty(); results_.pop_front()) {
+      const Result& result = results_.front();
+      if (!print(result.json + "\n")) return false;
+      ++printed_;
+      if (result.error.empty()) continue;
+      ++failures_;
+      note("nofloat: " + result.error);
+    }
+    return true;
+  }
+
+  std::string summary() const {
+    return std::to_string(printed_) + (printed_ == 1 ? " prompt" : " prompts") +
+           (failures_ != 0 ? " (" + std::to_string(failures_) + " failed)" : "") + " in " +
+           timing_.seconds().places(2) + " s: " + std::to_string(prompt_tokens_) + " prompt tokens, " +
+           std::to_string(timing_.tokens) + " generated at " + timing_.tokens_per_second().places(1) + "/s" +
+           drafts_.clause() + label_;
+  }
+
+  const Arguments& arguments_;
+  uint32_t parallel_;
+  PromptReader prompts_;
+  Engine engine_;
+  std::deque<Result> results_;  // from the first that is not yet printed
+  Scheduler scheduler_;
+  uint64_t printed_ = 0;
+  uint64_t failures_ = 0;
+  uint64_t prompt_tokens_ = 0;
+  Timing timing_;  // of the prompts too, but not of waits for input
+  Drafts drafts_;
+  std::string label_;
+};
+
+}  // namespace
+
+int run_prompts(const Arguments& arguments) {
+  for (const Flag& flag : {kPrompt, kFile, kIds, kMessages, kReceipt, kPromptCache}) {
+    if (arguments.has(flag)) throw Error(flag.name() + " is for a single prompt, so it cannot go with --prompts");
+  }
+  read_request(arguments);  // a bad flag is bad usage, not the failure of each line
+  return Batch(arguments).run();
+}
+
+}  // namespace nf::cli

@@ -1,0 +1,32 @@
+// fuzz/suite.cpp: suites. They are only read: no case runs, so nothing is fetched or written.
+#include "cli/suite_file.h"
+#include "fuzz/targets.h"
+
+namespace nf::fuzz {
+namespace {
+
+Inputs seeds() {
+  const std::string digest = '"' + std::string(64, 'a') + '"';
+  return {R"({"suite_format": 1, "defaults": {"model": "m.gguf", "prompt": "a", "n-predict": 8.0}, "cases": [
+              {"name": "one", "ids": [1, 2], "stop": ["x", "y"], "ignore-eos": true, "optional": true,
+               "expect": {"ids": [3], "text": "b", "arithmetic_version": 1, "digest": )" +
+              digest + R"(}}], "sha256": {"./m.gguf": )" + digest + "}}",
+          R"({"note": "", "cases": [{"name": "a", "gate": "Tokens", "hf-repo": "o/n", "hf-file": "f", "--MODE": "w8a8"},
+              {"name": "b", "gate": "distribution", "model": "m", "reference": "../r", "file": "t", "max_kl": 1e-3},
+              {"name": "c", "gate": "verify", "model": "/m", "receipt": "r.json"}]})"};
+}
+
+void run(const std::string& input) {
+  const cli::SuiteFile suite(put("suite.json", input));
+  suite.hash();
+  for (const cli::SuiteCase& each : suite.cases()) {
+    expect(each.command != nullptr && !each.models.empty(), "each case has a command and a model");
+    const cli::Arguments parsed(*each.command, each.flags, cli::Arguments::From::kJson);
+  }
+}
+
+}  // namespace
+
+const Target kSuite{"suite", seeds, run};
+
+}  // namespace nf::fuzz

@@ -1,0 +1,233 @@
+// gates/accuracy/row_statistics.cpp: exponentials from tables, and a form of KL that loses nothing to cancellation.
+#include "gates/accuracy/row_statistics.h"
+
+#include <algorithm>
+#include <array>
+
+#include "fixedpoint/elementary.h"
+#include "host/os/error.h"
+
+namespace nf {
+namespace {
+
+constexpr int kNatBits = Distribution::kLogProbabilityBits;
+constexpr int kExtraBits = kNatBits - kLogitFractionBits;
+
+constexpr uint64_t multiply_high(uint64_t a, uint64_t b) { return multiply_unsigned(a, b).high; }
+
+// e^-gap for a gap between Q20 logits, as the product of three table entries. It is mantissa / 2^(61 + shift), within
+// 2^-50 of itself. Past 64, where even 2^24 tokens together weigh under 1e-20, it is 0.
+class Decay {
+ public:
+  static constexpr int kBits = 61;
+  struct Value {
+    uint64_t mantissa;
+    int shift;
+
+    uint64_t fixed() const { return shift < 63 ? round_shift(mantissa, shift) : 0; }
+  };
+
+  static const Decay& tables() {
+    static const Decay kTables;
+    return kTables;
+  }
+
+  Value operator()(int64_t gap) const {
+    const Value& whole = whole_[static_cast<size_t>(min<int64_t>(gap >> kLogitFractionBits, kReach))];
+    const auto fraction = static_cast<size_t>(gap);
+    const uint64_t product = multiply_high(coarse_[fraction / kSteps % kSteps], fine_[fraction % kSteps]);
+    return {multiply_high(whole.mantissa, product), whole.shift};
+  }
+
+  // The same in Q61, with one multiply: within 2^-49 of itself, plus 2^-60.
+  uint64_t fixed(uint32_t gap) const {
+    return multiply_high(upper_[min<size_t>(gap / kLowerSteps, upper_.size() - 1)], lower_[gap % kLowerSteps]);
+  }
+
+ private:
+  static constexpr size_t kLowerSteps = 1 << 12;
+  static constexpr size_t kSteps = 1 << (kLogitFractionBits / 2);
+  static constexpr size_t kReach = 64;
+
+  Decay() {
+    // A mantissa from 2^62 to 2^63: the fractions' own shifts, 0 or 1, are applied at once.
+    const auto exact = [](size_t gap) -> Value {
+      const Dyadic power = exp(-(static_cast<int64_t>(gap) << (kLogBits - kLogitFractionBits)));
+      return {static_cast<uint64_t>(power.mantissa) << 2, -power.exponent - kUnitBits};
+    };
+    const auto in_q63 = [&](size_t gap) { return exact(gap).mantissa >> exact(gap).shift; };
+    for (size_t i = 0; i < kSteps; ++i) {
+      fine_[i] = in_q63(i);
+      coarse_[i] = in_q63(i * kSteps);
+    }
+    for (size_t i = 0; i < kReach; ++i) whole_[i] = exact(i << kLogitFractionBits);
+    for (size_t i = 0; i < kLowerSteps; ++i) lower_[i] = (*this)(static_cast<int64_t>(i)).fixed() << 2;
+    for (size_t i = 0; i < upper_.size(); ++i) upper_[i] = (*this)(static_cast<int64_t>(i * kLowerSteps)).fixed() << 1;
+  }
+
+  std::array<uint64_t, kSteps> fine_{};
+  std::array<uint64_t, kSteps> coarse_{};
+  std::array<Value, kReach + 1> whole_{};
+  std::array<uint64_t, kLowerSteps> lower_{};
+  std::array<uint64_t, (size_t{44} << kLogitFractionBits) / kLowerSteps> upper_{};  // e^-44 is 0 in Q61
+};
+
+// Of two probabilities whose logarithms differ by u, as fractions of the larger:
+constexpr int kTermBits = 61;
+struct Terms {
+  Wide kl;              // the token's share of KL, in Q(kTermBits + 11)
+  uint64_t difference;  // 1 - e^-u, in Q(kTermBits)
+};
+constexpr int kKlTermBits = kTermBits + 11;
+
+// With d = ln q - ln p, KL is the sum of p (e^d - 1 - d). No term is negative, and an error in the rows' normalisers
+// enters only squared. Over the larger of p and q, a term is u - 1 + e^-u if that is p, and else 1 - (1 + u) e^-u.
+Terms terms_of(const Decay& decay, uint64_t u, bool candidate_larger) {
+  constexpr uint64_t kUnity = uint64_t{1} << kTermBits;
+  if (u >> (kNatBits - 7) == 0) {  // below 1/128, where the closed forms would cancel: series to u^5
+    const uint64_t x = u << (64 - kNatBits);
+    const auto nest = [x](uint64_t coefficient, uint64_t inner) { return coefficient - multiply_high(x, inner); };
+    const uint64_t of_reference = nest(kUnity / 2, nest(kUnity / 6, nest(kUnity / 24, kUnity / 120)));
+    const uint64_t difference = multiply_high(x, nest(kUnity, of_reference));
+    // The two forms add up to u (1 - e^-u).
+    const uint64_t factor = candidate_larger ? nest(kUnity, of_reference) - of_reference : of_reference;
+    return {Wide{multiply_high(multiply_high(x << 7, x << 7), factor), 0} >> (14 + kTermBits - kKlTermBits),
+            difference};
+  }
+  uint64_t power = decay(static_cast<int64_t>(u >> kExtraBits)).fixed();
+  power -= multiply_high(power, u << (64 - kExtraBits) >> kLogitFractionBits);  // the rest of u is below 2^-20
+  const uint64_t difference = kUnity - power;
+  const Wide lost = Wide{difference, 0} << (kKlTermBits - kTermBits);
+  const Wide scaled = multiply_unsigned(u, candidate_larger ? power : kUnity) >> (kNatBits + kTermBits - kKlTermBits);
+  return {candidate_larger ? lost - scaled : scaled - lost, difference};
+}
+
+// A sum that is not negative, times a positive factor, as a statistic.
+Statistic scaled(Wide sum, int fraction_bits, Dyadic factor) {
+  const int excess = max(bit_width(sum) - 61, 0);
+  const int64_t product = times_unit(static_cast<int64_t>((sum >> excess).low), factor.mantissa / 2);
+  return Statistic::of({product, excess - fraction_bits + factor.exponent + kUnitBits + 1});
+}
+
+// Two rows of one length. A token's gap is how far its logit lies below the top of its row.
+struct Pair {
+  Pair(const Distribution& reference, const Distribution& candidate)
+      : p(reference.logits()),
+        q(candidate.logits()),
+        p_weights(reference.weights()),
+        q_weights(candidate.weights()),
+        p_top(p[static_cast<size_t>(reference.top())]),
+        q_top(q[static_cast<size_t>(candidate.top())]),
+        p_log_top(reference.log_probability(reference.top())),
+        q_log_top(candidate.log_probability(candidate.top())) {}
+
+  Divergence by_definition() const;
+  Divergence without_cancellation(Statistic largest_difference) const;  // five times slower
+
+  Span<const int32_t> p, q;
+  Span<const uint64_t> p_weights, q_weights;
+  int64_t p_top, q_top;
+  int64_t p_log_top, q_log_top;
+  Dyadic p_scale = exp(p_log_top << (kLogBits - kNatBits));
+  Dyadic q_scale = exp(q_log_top << (kLogBits - kNatBits));
+};
+
+// ln p - ln q is the candidate's gap less the reference's, plus `offset`.
+Divergence Pair::by_definition() const {
+  const int64_t offset = p_log_top - q_log_top;
+  const int64_t even = -offset >> kExtraBits;  // past this, the reference likes a token better
+  Wide sum;
+  Wide p_part;
+  Wide q_part;
+  int64_t least = INT64_MAX;
+  int64_t most = INT64_MIN;
+  for (size_t i = 0; i < p.size(); ++i) {
+    const int64_t change = q_top - p_top + p[i] - q[i];
+    const auto mask = static_cast<uint64_t>((even - change) >> 63);
+    sum += multiply(static_cast<int64_t>(p_weights[i]), change);
+    p_part += Wide{p_weights[i] & mask, 0};
+    q_part += Wide{q_weights[i] & mask, 0};
+    least = min(least, change);
+    most = max(most, change);
+  }
+  const Wide mean = scaled(sum.negative() ? -sum : sum, Decay::kBits + kLogitFractionBits, p_scale).raw;
+  const Wide kl = (sum.negative() ? -mean : mean) + (Wide::of(offset) << (Statistic::kBits - kNatBits));
+  const Wide variation = scaled(p_part, Decay::kBits, p_scale).raw - scaled(q_part, Decay::kBits, q_scale).raw;
+  const int64_t largest = max((most << kExtraBits) + offset, -(least << kExtraBits) - offset);
+  return {{max(kl, Wide{})}, {max(variation, Wide{})}, Statistic::of({largest, -kNatBits})};
+}
+
+Divergence Pair::without_cancellation(Statistic largest_difference) const {
+  // Each token is weighed in the row that likes it better, relative to that row's top. A weight keeps 32 bits, so that
+  // the sums, of terms up to 2^13 over 2^24 tokens, fit.
+  constexpr int kWeightBits = 32;
+  constexpr int kSumBits = 88;
+  const Decay& decay = Decay::tables();
+  Wide kl[2];
+  Wide variation;
+  for (size_t i = 0; i < p.size(); ++i) {
+    const int64_t p_gap = p_top - p[i];
+    const int64_t q_gap = q_top - q[i];
+    const int64_t d = ((p_gap - q_gap) << kExtraBits) + q_log_top - p_log_top;
+    const bool candidate_larger = d > 0;
+    const Terms terms = terms_of(decay, magnitude(d), candidate_larger);
+    const Decay::Value weight = decay(candidate_larger ? q_gap : p_gap);
+    const uint64_t mantissa = weight.mantissa >> (Decay::kBits - kWeightBits);
+    const Wide term = multiply_unsigned(terms.kl.low, mantissa) + Wide{0, terms.kl.high * mantissa};
+    kl[candidate_larger ? 1 : 0] += term >> (weight.shift + kKlTermBits + kWeightBits - kSumBits);
+    variation += multiply_unsigned(candidate_larger ? 0 : terms.difference, mantissa) >> weight.shift;
+  }
+
+  Divergence result{scaled(kl[0], kSumBits, p_scale), scaled(variation, kTermBits + kWeightBits, p_scale),
+                    largest_difference};
+  result.kl += scaled(kl[1], kSumBits, q_scale);
+  return result;
+}
+
+}  // namespace
+
+Distribution::Distribution(Span<const int32_t> logits) : logits_(logits), weights_(logits.size()) {
+  if (logits.empty()) throw Error("a row of logits is empty");
+  int32_t top = INT32_MIN;
+  int32_t second = logits.size() == 1 ? logits[0] : INT32_MIN;
+  for (size_t i = 0; i < logits.size(); ++i) {
+    if (logits[i] < second) continue;  // nearly always
+    second = max(second, min(top, logits[i]));
+    if (logits[i] > top) top_ = static_cast<Token>(i);
+    top = max(top, logits[i]);
+  }
+  margin_ = int64_t{top} - second;
+
+  const Decay& decay = Decay::tables();
+  Wide total;
+  uint64_t* weight = weights_.data();
+  for (const int32_t logit : logits) {
+    total += Wide{* weight++ = decay.fixed(static_cast<uint32_t>(top) - static_cast<uint32_t>(logit)), 0};
+  }
+  total = max(total, Wide{uint64_t{1} << Decay::kBits, 0});  // the top token's weight is rounded down
+  const int excess = bit_width(total) - 62;
+  log_top_ =
+      -round_shift(ln({static_cast<int64_t>((total >> excess).low), excess - Decay::kBits}), kLogBits - kNatBits);
+}
+
+int64_t Distribution::log_probability(Token token) const {
+  if (static_cast<size_t>(token) >= logits_.size()) {
+    throw Error("the token id " + std::to_string(token) + " is outside the vocabulary of " +
+                std::to_string(logits_.size()));
+  }
+  return log_top_ + ((int64_t{logits_[static_cast<size_t>(token)]} - logits_[static_cast<size_t>(top_)]) << kExtraBits);
+}
+
+Divergence compare(const Distribution& reference, const Distribution& candidate) {
+  if (reference.logits().size() != candidate.logits().size()) {
+    throw Error("cannot compare rows of " + std::to_string(reference.logits().size()) + " and " +
+                std::to_string(candidate.logits().size()) + " logits");
+  }
+  const Pair pair(reference, candidate);
+  const Divergence result = pair.by_definition();
+  // Below this, the error of the normalisers would reach the seventh digit.
+  const Statistic least = Statistic::of({1, max(bit_width(uint64_t{pair.p.size()}), 18) - 36});
+  return result.kl < least ? pair.without_cancellation(result.largest_difference) : result;
+}
+
+}  // namespace nf

@@ -1,0 +1,61 @@
+// gates/bench/machine_limits.cpp: times the kernels' probes.
+#include "gates/bench/machine_limits.h"
+
+#include <atomic>
+
+#include "host/timing.h"
+#include "host/os/error.h"
+
+namespace nf {
+namespace {
+
+// work(share) does one thread's share, and returns how much that was.
+template <class Work>
+Statistic best_rate(const Executor& executor, Work work) {
+  constexpr int kTries = 15;
+  Statistic best;
+  for (int attempt = 0; attempt < kTries; ++attempt) {
+    std::atomic<uint64_t> done = 0;
+    Timing timing;
+    timing.add(
+        0, [&] { check(executor.for_each(executor.workers, [&](uint32_t share, uint32_t) { done += work(share); })); });
+    const Statistic rate = Statistic::ratio(static_cast<int64_t>(done.load()), max<uint64_t>(timing.nanoseconds, 1));
+    best = max(best, rate);
+  }
+  return best;
+}
+
+}  // namespace
+
+MachineLimits measure_limits(const Kernels& kernels, const Executor& executor, Bytes memory) {
+  constexpr uint32_t kRounds = 1 << 23;  // some 15 ms
+  const Kernels::Probes& probes = kernels.probes;
+  if (probes.read == nullptr) throw Error("the machine's limits need vector kernels, and these are the portable ones");
+  const size_t size = memory.size() / executor.workers;
+  const auto read = [&](uint32_t share) {
+    probes.read(memory.data() + share * size, size);
+    return size;
+  };
+  return {best_rate(executor, read), best_rate(executor, [&](uint32_t) { return probes.multiply_int8(kRounds); }),
+          best_rate(executor, [&](uint32_t) { return probes.multiply_int16(kRounds); })};
+}
+
+Workload workload_of(const Model& model) {
+  Workload work{.bytes = uint64_t{model.head.weight.rows} * model.head.weight.row_bytes};
+  for (const Layer& layer : model.layers) {
+    const auto add = [&work](const Weights& weights, uint64_t matrices) {
+      work.bytes += matrices * weights.weight.rows * weights.weight.row_bytes;
+      work.multiplies += matrices * weights.weight.rows * weights.weight.columns;
+    };
+    for (const Weights* each :
+         {&layer.query_latent, &layer.latent, &layer.query, &layer.key, &layer.value, &layer.state,
+          &layer.attention_output, &layer.router, &layer.gate, &layer.up, &layer.down}) {
+      add(*each, each->stacked);
+    }
+    for (const Weights* each : {&layer.expert_gate, &layer.expert_up, &layer.expert_down})
+      add(*each, model.config.experts.used);
+  }
+  return work;
+}
+
+}  // namespace nf

@@ -1,0 +1,28 @@
+// gates/bench/machine_limits.h: how fast this machine can read and multiply, and how much of each a model needs.
+#pragma once
+
+#include "host/statistic.h"
+#include "runtime/model/model.h"
+#include "simd/kernels.h"
+
+namespace nf {
+
+// In billions per second, on all the executor's threads: the best of several tries.
+struct MachineLimits {
+  Statistic bytes_read;
+  Statistic byte_multiplies;  // multiply-adds of 8-bit values, with nothing else to do
+  Statistic word_multiplies;  // and of 16-bit values
+};
+
+// Reads `memory`, which should be far larger than the caches. The portable kernels have no probes, and are an Error.
+MachineLimits measure_limits(const Kernels& kernels, const Executor& executor, Bytes memory);
+
+// For one token, leaving out attention.
+struct Workload {
+  uint64_t bytes = 0;       // of the layers' matrices and the head
+  uint64_t multiplies = 0;  // in the layers' matrices
+};
+
+Workload workload_of(const Model& model);
+
+}  // namespace nf

@@ -1,0 +1,173 @@
+// gates/invariance/invariance_trial.cpp: plays the script in a trial's contexts, and notes the first difference.
+#include "gates/invariance/invariance_trial.h"
+
+#include "host/hashing.h"
+#include "runtime/sequence/saved_state.h"
+
+namespace nf::invariance {
+
+// The last reply is a quarter of the tokens or, where they allow, enough for the longest draft and a token each side.
+Script::Script(Span<const Token> all) : tokens(all) {
+  const auto size = static_cast<uint32_t>(all.size());
+  last_reply = size - max(size / 4, min(kLongestDraft + 2, size - 5));
+  for (uint32_t i = 0; i < size; ++i) {
+    origins.push_back(i >= (i < 4 ? 2 : last_reply) ? Origin::kGenerated : Origin::kPrompt);
+  }
+}
+
+Variant& Variants::add(std::string name) {
+  list.push_back(baseline);
+  list.back().name = std::move(name);
+  return list.back();
+}
+
+std::vector<uint8_t> state_of(Context& context) {
+  std::vector<uint8_t> state(static_cast<size_t>(SavedState::size(context)));
+  check(SavedState(context, 0).save(state));
+  return state;
+}
+
+Digest hash_state(Context& context) {
+  const std::vector<uint8_t> state = state_of(context);
+  Sha256 hash = fast_sha256();
+  hash.add(Bytes(state));
+  return hash.finish();
+}
+
+Span<const int32_t> last_row(Context& context) {
+  Span<const int32_t> row;
+  check(context.logits(row));
+  return row;
+}
+
+Trial::Trial(const Model& model, Script& script, const Variant& variant, TrialReport& report)
+    : script_(script), variant_(variant), report_(report), pool_(variant.threads) {
+  model_.tag = nf_model::kOpen;
+  model_.weights = model;
+  model_.tokenizer_status = {Code::kBadArgument, "the gate runs on ids"};
+}
+
+Token Trial::other_token(uint32_t position) const {
+  return static_cast<Token>((static_cast<uint32_t>(script_.tokens[position]) + 1) % model().config.vocabulary);
+}
+
+nf_context& Trial::open_handle(ContextOptions options) {
+  options.executor = {variant_.threads > 1 ? parallel_for : nullptr, this, variant_.threads};
+  Owned& owned = contexts_.emplace_back();
+  nf_context& handle = owned.handle;
+  const auto plan = [&](Arena arena) {
+    handle.sampler = arena.take<Sampler>(1);
+    check(handle.sequence.plan(model(), options, arena));
+    return arena.needed();
+  };
+  const uint64_t bytes = plan({});
+  owned.memory = allocate(bytes);
+  plan({owned.memory.get(), static_cast<size_t>(bytes)});
+  handle.tag = nf_context::kOpen;
+  handle.model = &model_;
+  return handle;
+}
+
+void Trial::prefill(Context& context, uint32_t end) {
+  const size_t width = model().config.vocabulary;
+  const Memory memory = allocate(uint64_t{min(context.options().batch, end)} * width * sizeof(int32_t));
+  while (context.size() < end) {
+    const uint32_t at = context.size();
+    const Span<const Token> tokens = next_tokens(at, min(end, at + context.options().batch));
+    const Span<int32_t> rows{reinterpret_cast<int32_t*>(memory.get()), tokens.size() * width};
+    check(context.evaluate(tokens, origin(at), rows));
+    for (uint32_t i = 0; i < tokens.size(); ++i) compare(context, at + i, rows.slice(i * width, width));
+  }
+}
+
+void Trial::skim(Context& context, uint32_t end) {
+  while (context.size() < end) {
+    check(context.evaluate(next_tokens(context.size(), end), origin(context.size())));
+    compare_last(context);
+  }
+}
+
+void Trial::step(Context& context, uint32_t end) {
+  while (context.size() < end) {
+    append(context);
+    compare_last(context);
+  }
+}
+
+void Trial::append(Context& context) const { check(context.append(tokens()[context.size()], origin(context.size()))); }
+
+void Trial::stray(Context& context, uint32_t end) const {
+  std::vector<Token> others;
+  for (uint32_t i = context.size(); i < end; ++i) others.push_back(other_token(i));
+  check(context.evaluate(others, Origin::kPrompt));
+}
+
+void Trial::compare_last(Context& context) { compare(context, context.size() - 1, last_row(context)); }
+
+void Trial::compare_cache(Context& context) {
+  if (hash_state(context) != script_.state) differ(context.size() - 1, "the cache differs");
+}
+
+void Trial::compare_both(Context& one, Context& other) {
+  for (uint32_t position = 0; position < max(one.size(), other.size()); ++position) {
+    if (position >= min(one.size(), other.size()) || one.tokens()[position] != other.tokens()[position]) {
+      return differ(position, "the token differs");
+    }
+    if (one.digest(position + 1) != other.digest(position + 1)) return differ(position, "the digest differs");
+  }
+  ++report_.rows;
+  if (hash_row(last_row(one)) != hash_row(last_row(other))) differ(one.size() - 1, "the logits differ");
+  if (state_of(one) != state_of(other)) differ(one.size() - 1, "the cache differs");
+}
+
+void Trial::differ(uint32_t position, const std::string& what) {
+  if (position >= report_.first_difference.value_or(SIZE_MAX)) return;
+  report_.first_difference = position;
+  report_.verdict = {Verdict::kFail, {what + " at position " + std::to_string(position)}};
+}
+
+void Trial::excuse(const std::string& why) {
+  idle(why);
+  report_.excused = true;
+}
+
+std::string Trial::why_idle() const {
+  uint64_t products = 0;
+  for (const Owned& owned : contexts_) products += owned.handle.sequence.eight_bit_products();
+  if (!why_idle_.empty()) return why_idle_;
+  if (report_.rows == 0) return "no row was compared";
+  if (variant_.threads > 1 && shared_loops_ == 0) return "no loop was shared between threads";
+  if (options().mode == Mode::kLossless || products != 0) return "";
+  return model().quantised_matrices != 0 ? "no 8-bit product ran"
+                                         : "no 8-bit product ran: the file has no quantised matrix; make one with "
+                                           "`nofloat convert MODEL -o q8_0.gguf --type q8_0`";
+}
+
+void Trial::parallel_for(void* self, uint32_t count, Executor::Task task, void* argument) {
+  auto& trial = *static_cast<Trial*>(self);
+  ++trial.shared_loops_;
+  const Executor executor = trial.pool_.executor();
+  executor.parallel_for(executor.user, count, task, argument);
+}
+
+// Those of one origin.
+Span<const Token> Trial::next_tokens(uint32_t at, uint32_t end) const {
+  uint32_t stop = at;
+  while (stop < end && origin(stop) == origin(at)) ++stop;
+  return tokens().slice(at, stop - at);
+}
+
+void Trial::compare(const Context& context, uint32_t position, Span<const int32_t> row) {
+  const Digest hash = hash_row(row);
+  const Digest& digest = context.digest(position + 1);
+  if (position == script_.rows.size()) {
+    script_.rows.push_back(hash);
+    script_.digests.push_back(digest);
+    return;
+  }
+  ++report_.rows;
+  if (hash != script_.rows[position]) differ(position, "the logits differ");
+  if (digest != script_.digests[position]) differ(position, "the digest differs");
+}
+
+}  // namespace nf::invariance

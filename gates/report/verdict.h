@@ -1,0 +1,35 @@
+// gates/report/verdict.h: how a gate ends.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "host/statistic.h"
+
+namespace nf {
+
+// A gate that compared nothing, or whose path under test did not run, is skipped: it never passes.
+struct Verdict {
+  enum Outcome { kPass, kFail, kSkip };
+
+  Outcome outcome = kSkip;
+  std::vector<std::string> reasons;  // one line each; none for a pass
+
+  const char* name() const { return outcome == kPass ? "pass" : outcome == kFail ? "fail" : "skip"; }
+
+  // Each fails the gate, with a reason that starts with `what`, unless the value keeps to its limit.
+  void at_most(const std::string& what, Statistic value, Statistic limit) {
+    if (limit < value) fail(what + value.digits(4) + ", above " + limit.digits(4));
+  }
+  void at_least(const std::string& what, Statistic value, Statistic limit) {
+    // So that 9 of 10 meets a limit of 0.9, whichever way that was rounded to binary.
+    const Wide slack = Wide::of(1) << (Statistic::kBits - 50);
+    if (value.raw + slack < limit.raw) fail(what + value.digits(4) + ", below " + limit.digits(4));
+  }
+  void fail(std::string reason) {
+    outcome = kFail;
+    reasons.push_back(std::move(reason));
+  }
+};
+
+}  // namespace nf

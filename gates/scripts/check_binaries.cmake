@@ -1,0 +1,154 @@
+# gates/scripts/check_binaries.cmake: a script that holds object files to the promises about the built code.
+#
+# CHECK names one of the functions below. It must find a fault in each of PLANTED, and none in FILES.
+cmake_minimum_required(VERSION 3.25)
+include(${CMAKE_CURRENT_LIST_DIR}/float_patterns.cmake)
+set(ENV{LC_ALL} C)
+
+# Runs a tool, and sets `result` to the lines of its output that match.
+function(lines_of result pattern)
+  set(listing ${CMAKE_CURRENT_BINARY_DIR}/planted/${CHECK}.txt)
+  execute_process(COMMAND ${ARGN} OUTPUT_FILE ${listing} RESULT_VARIABLE failed ERROR_VARIABLE complaint)
+  if(failed)
+    message(FATAL_ERROR "${ARGN}: ${complaint}")
+  endif()
+  file(STRINGS ${listing} lines REGEX "${pattern}")
+  set(${result} "${lines}" PARENT_SCOPE)
+endfunction()
+
+# The demangled names that nm lists with these arguments.
+function(symbols result)
+  set(address_and_type "^[0-9a-f ]+ [A-Za-z?] ")
+  lines_of(names "${address_and_type}" ${NM} --demangle ${ARGN})
+  list(TRANSFORM names REPLACE "${address_and_type}(.*)" "\\1")
+  set(${result} "${names}" PARENT_SCOPE)
+endfunction()
+
+# Each check sets `faults` to what is wrong with one file.
+
+function(no_floating_point file)
+  float_mnemonics(${format})
+  string(REPLACE ".*" "[a-z0-9_.]*" mnemonic "${float}")
+  set(instruction "^ *[0-9a-f]+:[ \t]+(\\{[a-z0-9]+\\}[ \t]+)?")
+  lines_of(lines ">:$|${instruction}(${mnemonic}|\\(bad\\)|<unknown>)([ \t]|$)"
+           ${OBJDUMP} --disassemble --demangle --no-show-raw-insn ${file})
+  set(faults "")
+  foreach(line IN LISTS lines)
+    if(line MATCHES "^[0-9a-f]+ <(.*)>:$")
+      set(function "${CMAKE_MATCH_1}")
+    elseif(line MATCHES "${instruction}([^ \t]+)")
+      set(name "${CMAKE_MATCH_2}")
+      if(NOT name MATCHES "^(${harmless})$")
+        list(APPEND faults "${name} in ${function}")
+      endif()
+    endif()
+  endforeach()
+  symbols(imports --undefined-only ${file})
+  foreach(pattern IN LISTS float_imports)
+    set(calls "${imports}")
+    list(FILTER calls INCLUDE REGEX "${pattern}")
+    list(APPEND faults ${calls})
+  endforeach()
+  return(PROPAGATE faults)
+endfunction()
+
+function(core_imports file)
+  symbols(faults --undefined-only ${file})
+  list(REMOVE_ITEM faults ${own_symbols} memcpy memmove memset memcmp)
+  foreach(allowed
+      # The compiler's integer helpers.
+      "^__(u?(div|mod|divmod|cmp)|mul|mulo|neg|ashl|ashr|lshr|clz|ctz|ffs|popcount|parity|bswap)[sdt]i[234]$"
+      "^__aeabi_(u?idiv(mod)?|u?ldivmod|lmul|lls[lr]|lasr|u?lcmp|mem(cpy|move|set|clr)[48]?)$"
+      "^__gnu_thumb1_case_|^___chkstk_ms$"
+      # What the linker itself defines.
+      "^(_GLOBAL_OFFSET_TABLE_|__stack_pointer|__indirect_function_table)$")
+    list(FILTER faults EXCLUDE REGEX "${allowed}")
+  endforeach()
+  return(PROPAGATE faults)
+endfunction()
+
+# Constants that hold addresses are in .data.rel.ro, which only the loader writes. On some targets GCC puts such
+# literals in .data itself, where they differ from variables in having no name.
+function(core_has_no_state file)
+  set(section "\\.([st]?(data|bss)|(pre)?init_array|fini_array|[cd]tors|tls)")
+  if(format MATCHES "wasm")  # its segments are all in one section
+    string(REPLACE objdump readobj readobj ${OBJDUMP})
+    lines_of(faults "Name: ${section}|InitFunctions" ${readobj} --sections ${file})
+  else()
+    lines_of(faults "^ *[0-9]+ ${section}[^ ]* +0*[1-9a-f]" ${OBJDUMP} --section-headers ${file})
+    list(TRANSFORM faults REPLACE "^ *[0-9]+ ([^ ]+).*" "\\1")
+    list(FILTER faults EXCLUDE REGEX "^\\.data\\.rel\\.ro")
+  endif()
+  if(format MATCHES "elf" AND ".data" IN_LIST faults)
+    lines_of(variables " O \\.data[ \t]" ${OBJDUMP} --syms ${file})
+    if(NOT variables)
+      list(REMOVE_ITEM faults .data)
+    endif()
+  endif()
+  return(PROPAGATE faults)
+endfunction()
+
+# The linker keeps any one copy of an inline function, so a copy made with AVX flags could reach a portable caller.
+function(isa_code_is_private file)
+  symbols(faults --defined-only --extern-only ${file})
+  set(tables "${faults}")
+  set(table "^([a-z_]+::)*k[A-Za-z0-9]+Kernels$")
+  list(FILTER tables INCLUDE REGEX "${table}")
+  list(FILTER faults EXCLUDE REGEX "${table}|^\\.refptr\\.")  # the latter are addresses of data, on Windows
+  list(LENGTH tables count)
+  if(NOT count EQUAL 1)
+    list(APPEND faults "${count} kernel tables")
+  endif()
+  return(PROPAGATE faults)
+endfunction()
+
+# The functions in nofloat.h, and nothing else.
+function(library_exports file)
+  if(file MATCHES "\\.so[.0-9]*$")
+    set(dynamic --dynamic)
+  endif()
+  symbols(faults --defined-only --extern-only ${dynamic} ${file})
+  set(missing ${API})
+  list(REMOVE_ITEM missing ${faults})
+  list(TRANSFORM missing APPEND " is missing")
+  list(REMOVE_ITEM faults ${API})
+  list(APPEND faults ${missing})
+  return(PROPAGATE faults)
+endfunction()
+
+if(NOT FILES OR NOT PLANTED)
+  message(FATAL_ERROR "There is nothing to check")
+endif()
+list(GET PLANTED 0 sample)
+lines_of(format "file format" ${OBJDUMP} --section-headers ${sample})
+string(REGEX REPLACE ".*file format " "" format "${format}")
+string(TOLOWER "${format}" format)
+if(NOT format MATCHES "^(elf|pe|coff|wasm)" OR NOT format MATCHES "x86-64|i386|aarch64|arm|riscv|s390|wasm")
+  message("Skipped: these checks cannot read ${format} objects")
+  return()
+endif()
+if(CHECK STREQUAL core_imports)
+  symbols(own_symbols --defined-only --extern-only ${FILES})
+endif()
+
+foreach(file IN LISTS PLANTED)
+  cmake_language(CALL ${CHECK} ${file})
+  cmake_path(GET file STEM name)
+  if(faults STREQUAL "")
+    message(SEND_ERROR "The planted violation ${name} was not caught")
+  else()
+    list(GET faults 0 fault)
+    message(STATUS "Caught the planted ${name}: ${fault}")
+  endif()
+endforeach()
+
+foreach(file IN LISTS FILES)
+  cmake_language(CALL ${CHECK} ${file})
+  if(NOT faults STREQUAL "")
+    list(REMOVE_DUPLICATES faults)
+    list(JOIN faults "\n  " faults)
+    message(SEND_ERROR "${file}:\n  ${faults}")
+  endif()
+endforeach()
+list(LENGTH FILES count)
+message(STATUS "Checked ${count} ${format} files")

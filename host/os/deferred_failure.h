@@ -1,0 +1,27 @@
+// host/os/deferred_failure.h: no exception may pass through the core, so one that a callback meets waits here.
+#pragma once
+
+#include <exception>
+
+namespace nf {
+
+class DeferredFailure {
+ public:
+  // In the callback. Once an action has failed, later ones are not tried.
+  template <class Action>
+  void attempt(Action action) noexcept try {
+    if (!failure_) action();
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+
+  // After the core has returned.
+  void rethrow() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  std::exception_ptr failure_;
+};
+
+}  // namespace nf

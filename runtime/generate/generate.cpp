@@ -1,0 +1,113 @@
+// runtime/generate/generate.cpp: drafts, picks, appends and streams tokens until there is a reason to stop.
+#include "runtime/generate/generate.h"
+
+#include "runtime/handles.h"
+
+namespace nf {
+
+Status Picker::prepare(const nf_model& model, const nf_sampling& sampling) {
+  sampling_ = sampling;
+  banned_count_ = 0;
+  const uint32_t searched = sampling_.ignore_eos != 0 ? model.vocabulary() : 0;
+  for (Token token = 0; static_cast<uint32_t>(token) < searched; ++token) {
+    if (!model.ends_generation(token)) continue;
+    if (banned_count_ == Sampler::kMostBanned) {
+      return {.code = Code::kUnsupported, .what = "cannot ignore more than {a} end tokens", .a = banned_count_};
+    }
+    banned_[banned_count_++] = token;
+  }
+  return check_sampling(sampling_);
+}
+
+Status Picker::pick(nf_context& context, Token& token) const {
+  Context& sequence = context.sequence;
+  Span<const int32_t> logits;
+  NF_TRY(sequence.top_logits(ranks_read(), logits));
+  token = context.sampler[0].pick(*sequence.options().kernels, logits, sequence.tokens(), sampling_,
+                                  {banned_, banned_count_}, sequence.options().executor.poll);
+  return token != kNoToken ? Status{} : Status{Code::kCancelled, "cancelled"};
+}
+
+Status Generator::start(nf_context& context, const nf_generation& generation) {
+  context_ = &context;
+  left_ = generation.max_tokens != 0 ? generation.max_tokens : UINT32_MAX;
+  status_ = picker_.prepare(*context.model, generation.sampling);
+  if (status_.ok()) status_ = stream_.start(*context.model, context.sequence, generation);
+  going_ = status_.ok();
+  return status_;
+}
+
+void Generator::join(SharedPass& pass, uint32_t sequences) {
+  if (!goes_on()) return;
+  Context& sequence = context_->sequence;
+  Token guesses[Context::kMostGuesses];
+  uint32_t count = 0;
+  if (most_draft != 0 && !sequence.has_logits()) {
+    const uint32_t room = min(min(most_draft, sequence.most_guesses()), left_ - 1);
+    count = drafter_.draft(sequence.tokens(), least_chance(sequences), {guesses, room});
+    drafted += count;
+  }
+  pass.add(sequence, {guesses, count}, picker_.ranks_read());
+}
+
+// A right guess saves what a token costs on average, and any guess costs one more token in the pass.
+uint32_t Generator::least_chance(uint32_t sequences) const {
+  const Context& sequence = context_->sequence;
+  const Model& model = sequence.model();
+  const bool eight_bit = sequence.options().mode != Mode::kLossless && model.quantised_matrices != 0;
+  // In hundredths of a pass with one token. Plain products gain nothing from company, and experts less than others.
+  const uint64_t extra = sequence.options().kernels->row_tile == 1  ? 101
+                         : eight_bit && !model.config.has_experts() ? 33
+                                                                    : 50;
+  return static_cast<uint32_t>(Drafter::kCertain * extra * sequences / (100 + extra * (sequences - 1)) + 1);
+}
+
+// Takes the logits of the pass: those of the last token, and of each guess that turns out right.
+void Generator::advance() {
+  for (bool guessed = false; goes_on() && (!guessed || context_->sequence.has_logits()); guessed = true) {
+    const Status status = add_token();
+    if (!status.ok()) finish(status);
+    if (status.ok() && context_->sequence.has_logits()) ++accepted;
+  }
+  if (kHasVectorKernels) drafter_.learn(context_->sequence.tokens());
+}
+
+Status Generator::add_token() {
+  Token token = kNoToken;
+  NF_TRY(picker_.pick(*context_, token));
+  NF_TRY(context_->sequence.append(token, Origin::kGenerated));
+  --left_;
+  stream_.push();
+  return {};
+}
+
+// Finishes if there is a reason to. Returns whether it goes on.
+bool Generator::goes_on() {
+  if (!going_) return false;
+  if (left_ == 0) stream_.stop(NF_STOP_LENGTH);
+  if (context_->sequence.size() == context_->sequence.options().capacity) stream_.stop(NF_STOP_CONTEXT_FULL);
+  if (stream_.reason() != NF_GOING) finish({});
+  return going_;
+}
+
+void Generator::finish(const Status& status) {
+  going_ = false;
+  status_ = status;
+  if (status.code != Code::kCancelled) stream_.flush();  // a cancelled call is likely to be made again
+}
+
+Status step(Span<nf_context* const> contexts) {
+  if constexpr (kHasVectorKernels) {  // plain products gain nothing from company
+    SharedPass pass;
+    for (nf_context* context : contexts) {
+      if (context->generator.going()) context->generator.join(pass, static_cast<uint32_t>(contexts.size()));
+    }
+    NF_TRY(pass.run());
+  }
+  for (nf_context* context : contexts) {
+    if (context->generator.going()) context->generator.advance();
+  }
+  return {};
+}
+
+}  // namespace nf

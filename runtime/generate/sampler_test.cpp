@@ -1,0 +1,166 @@
+// runtime/generate/sampler_test.cpp: the sampler against a plain one that sorts, in double.
+#include "runtime/generate/sampler.h"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+#include <set>
+#include <vector>
+
+#include "testing/kernels.h"
+
+namespace nf {
+namespace {
+
+using Row = std::vector<int32_t>;
+constexpr int32_t kLogitOne = 1 << kLogitFractionBits;
+
+Token pick(const Row& row, const nf_sampling& sampling, const std::vector<Token>& history = {},
+           const std::vector<Token>& banned = {}, const Kernels& kernels = kPortableKernels) {
+  Sampler sampler;
+  return sampler.pick(kernels, row, history, sampling, banned);
+}
+
+nf_sampling warm(uint32_t top_k = 0, uint32_t top_p = 0, uint32_t min_p = 0) {
+  return {0, 0, top_k, top_p, min_p, NF_MILLION, 0};
+}
+
+std::set<Token> picks_over_seeds(const Row& row, nf_sampling sampling) {
+  std::set<Token> picked;
+  for (; sampling.seed < 400; ++sampling.seed) picked.insert(pick(row, sampling));
+  return picked;
+}
+
+// Each token's chance.
+std::vector<double> plain_chances(const Row& row, const nf_sampling& sampling, const std::vector<Token>& history) {
+  std::vector<double> logits(row.begin(), row.end());
+  const std::set<Token> recent(history.end() - std::min<ptrdiff_t>(std::ssize(history), 64), history.end());
+  for (const Token token : sampling.repeat_penalty != 0 ? recent : std::set<Token>{}) {
+    double& logit = logits[static_cast<size_t>(token)];
+    logit =
+        std::floor((logit > 0 ? logit * 1e6 / sampling.repeat_penalty : logit * sampling.repeat_penalty / 1e6) + 0.5);
+  }
+  std::vector<size_t> kept(row.size());
+  std::iota(kept.begin(), kept.end(), size_t{0});
+  std::stable_sort(kept.begin(), kept.end(), [&](size_t a, size_t b) { return logits[a] > logits[b]; });
+  const auto weight = [&, top = logits[kept[0]]](size_t token, double temperature) {
+    return std::exp((logits[token] - top) / kLogitOne / temperature);
+  };
+  if (sampling.top_k != 0) kept.resize(std::min<size_t>(kept.size(), sampling.top_k));
+  if (sampling.top_p != 0) {
+    double missing = 0;
+    for (const size_t token : kept) missing += weight(token, 1) * sampling.top_p / 1e6;
+    size_t count = 0;
+    while (count < kept.size() && missing > 1e-9) missing -= weight(kept[count++], 1);
+    kept.resize(count);
+  }
+  std::erase_if(kept, [&](size_t token) { return weight(token, 1) < sampling.min_p / 1e6; });
+
+  std::vector<double> chances(row.size());
+  for (const size_t token : kept) chances[token] = weight(token, sampling.temperature / 1e6);
+  const double total = std::accumulate(chances.begin(), chances.end(), 0.0);
+  for (double& chance : chances) chance /= total;
+  return chances;
+}
+
+TEST_CASE("a sampled token is the one that a plain sampler draws, on every kernel set") {
+  std::mt19937 random(1);
+  const auto one_of = [&](std::initializer_list<uint32_t> values) { return values.begin()[random() % values.size()]; };
+  for (int trial = 0; trial < 600; ++trial) {
+    Row row(one_of({1, 2, 33, 257, 1000, 5003}));
+    const uint32_t spread = one_of({1, 1000, kLogitOne, 12 * kLogitOne, 200 * kLogitOne});
+    const uint32_t step = one_of({1, 1, kLogitOne / 4});  // a coarse one makes ties
+    for (int32_t& logit : row)
+      logit = static_cast<int32_t>(random() % spread / step * step) - static_cast<int32_t>(spread / 2);
+    if (trial % 5 == 0) std::sort(row.begin(), row.end());
+    std::vector<Token> history(random() % 100);
+    for (Token& token : history) token = static_cast<Token>(random() % row.size());
+    const nf_sampling sampling{0,
+                               one_of({0, 1300000, 500000}),
+                               one_of({0, 0, 1, 40, 128, 129, 900}),
+                               one_of({0, 300000, 950000}),
+                               one_of({0, 50000}),
+                               one_of({10000, 800000, 5000000}),
+                               random()};
+    INFO("trial ", trial);
+
+    const Token token = pick(row, sampling, history);
+    const std::vector<double> chances = plain_chances(row, sampling, history);
+    const double before = std::accumulate(chances.begin(), chances.begin() + token, 0.0);
+    const double drawn = std::ldexp(static_cast<double>(draw(sampling.seed, history.size())), -64);
+    CHECK(chances[static_cast<size_t>(token)] > 0);
+    CHECK(drawn >= before - 1e-6);
+    CHECK(drawn <= before + chances[static_cast<size_t>(token)] + 1e-6);
+    for (const Kernels* kernels : testing::runnable_kernel_sets()) {
+      CHECK(pick(row, sampling, history, {}, *kernels) == token);
+    }
+  }
+}
+
+TEST_CASE("ties go to the lowest index, in a greedy pick and at each cutoff") {
+  CHECK(pick({1, 7, 7, 3}, {}) == 1);
+  CHECK(picks_over_seeds(Row(1000, 5), warm(3)) == std::set<Token>{0, 1, 2});
+  CHECK(*picks_over_seeds(Row(1000, 5), warm(130)).rbegin() <= 129);
+  CHECK(picks_over_seeds(Row(10, 5), warm(0, 300000)) == std::set<Token>{0, 1, 2});  // 0.3 is exact
+  CHECK(picks_over_seeds(Row(10, 5), warm(0, 300001)) == std::set<Token>{0, 1, 2, 3});
+  CHECK(picks_over_seeds({5, 4, 5}, warm(0, 0, NF_MILLION)) == std::set<Token>{0, 2});
+}
+
+TEST_CASE("the filters see the logits before the temperature does") {
+  nf_sampling hot = warm(0, 0, 50000);
+  hot.temperature = 100 * NF_MILLION;
+  CHECK(picks_over_seeds({0, -2 * kLogitOne, -4 * kLogitOne}, hot) == std::set<Token>{0, 1});
+}
+
+TEST_CASE("the repeat penalty applies once to each of the last 64 tokens, to greedy picks too") {
+  nf_sampling sampling{};
+  sampling.repeat_penalty = 2 * NF_MILLION;
+  CHECK(pick({100, 60, 0}, sampling, {0}) == 1);
+  CHECK(pick({100, 40, 0}, sampling, {0, 0, 0}) == 0);
+  CHECK(pick({-100, -150, -900}, sampling, {0}) == 1);
+  std::vector<Token> history(64, 2);
+  history[0] = 0;
+  CHECK(pick({100, 60, 0}, sampling, history) == 1);
+  history.push_back(2);
+  CHECK(pick({100, 60, 0}, sampling, history) == 0);
+}
+
+TEST_CASE("a banned token is never picked, and takes no place in the top k") {
+  const Row row{9 * kLogitOne, 0, 9 * kLogitOne, 1};
+  CHECK(pick(row, {}, {}, {0, 2}) == 3);
+  CHECK(pick(row, warm(1), {}, {2, 0}) == 3);
+  for (nf_sampling sampling = warm(); sampling.seed < 50; ++sampling.seed)
+    CHECK(pick(row, sampling, {}, {0, 2}) % 2 == 1);
+}
+
+TEST_CASE("the edges of the logits' and the options' ranges are handled") {
+  const Row row{-INT32_MAX, INT32_MAX, -INT32_MAX, INT32_MAX - 100};
+  nf_sampling sampling = warm();
+  sampling.temperature = 1;
+  CHECK(picks_over_seeds(row, sampling) == std::set<Token>{1});
+  sampling.temperature = 1000 * NF_MILLION;
+  CHECK(picks_over_seeds(row, sampling).size() == 4);
+  sampling = {0, 1000 * NF_MILLION, 0, 0, 0, 0, 0};
+  CHECK(pick(row, sampling, {0, 1}) == 3);
+  CHECK(check_sampling(sampling).ok());
+  CHECK(check_sampling(warm(0, NF_MILLION + 1)).code == Code::kBadArgument);
+}
+
+TEST_CASE("draws are uniform over positions and over seeds, and fixed for ever") {
+  CHECK(draw(0, 0) == 0xE220A8397B1DCDAF);  // SplitMix64's first two outputs from a state of 0
+  CHECK(draw(0, 1) == 0x6E789E6AA1B965F4);
+  int counts[2][16] = {};
+  for (uint64_t i = 0; i < 16000; ++i) {
+    ++counts[0][draw(7, i) >> 60];
+    ++counts[1][draw(i, 7) >> 60];
+  }
+  for (const auto& sixteenths : counts) {
+    for (const int count : sixteenths) CHECK(std::abs(count - 1000) < 130);
+  }
+}
+
+}  // namespace
+}  // namespace nf

@@ -1,0 +1,81 @@
+// runtime/graph/head_test.cpp: the rough pass over the head changes nothing that a sampler can see.
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "host/os/error.h"
+#include "host/os/thread_pool.h"
+#include "testing/model.h"
+#include "runtime/generate/sampler.h"
+#include "testing/kernels.h"
+
+namespace nf {
+namespace {
+
+// Rows that fit no tile, and enough of them for the rough pass.
+constexpr uint32_t kVocabulary = 5003;
+
+std::vector<int32_t> top_logits(Context& context, uint32_t count) {
+  Span<const int32_t> row;
+  check(context.top_logits(count, row));
+  return {row.begin(), row.end()};
+}
+
+TEST_CASE("the largest logits are exact, and the others are smaller, on every kernel set") {
+  ThreadPool pool(3);
+  for (const TensorType type : {TensorType::kQ8_0, TensorType::kQ4_1, TensorType::kQ6_K}) {
+    const TestModel model(Recipe{.layers = 1,
+                                 .width = 256,
+                                 .vocabulary = kVocabulary,
+                                 .types = {&type, 1},
+                                 .tied_head = type == TensorType::kQ8_0});
+    for (const Kernels* kernels : testing::runnable_kernel_sets()) {
+      TestContext context(model, {.capacity = 8, .kernels = kernels, .executor = pool.executor()});
+      for (const uint32_t count : {1U, 2U, 40U, Pass::kMostTopLogits}) {
+        check(context.append(static_cast<Token>(count), Origin::kPrompt));
+        const std::vector<int32_t> quick = top_logits(context, count);
+        const std::vector<int32_t> exact = context.last_logits();
+        std::vector<int32_t> sorted = exact;
+        std::sort(sorted.begin(), sorted.end(), std::greater<>());
+        size_t wrong = 0;
+        for (size_t i = 0; i < kVocabulary; ++i) {
+          if (max(exact[i], quick[i]) >= sorted[count - 1] && quick[i] != exact[i]) ++wrong;
+        }
+        CHECK(wrong == 0);
+        if (count == 1) CHECK((quick != exact) == kernels->approximate_head);
+      }
+      CHECK(context.eight_bit_products() == 0);
+    }
+  }
+}
+
+TEST_CASE("picks and digests are those of the exact head, with bans and penalties") {
+  const TestModel model(Recipe{.layers = 1, .vocabulary = kVocabulary});
+  const Kernels* kernels = &kPortableKernels;
+  static_cast<void>(find_kernels("avx2", detect_cpu(), kernels));
+  const nf_sampling samplings[] = {{},
+                                   {0, 3000000, 0, 0, 0, 0, 0},
+                                   {0, 500000, 0, 0, 0, 0, 0},
+                                   {0, 1500000, 3, 0, 0, 9000000, 1},
+                                   NF_SAMPLING(2000000, 2)};
+  Sampler sampler;
+  for (const nf_sampling& sampling : samplings) {
+    TestContext quick(model, {.capacity = 32, .kernels = kernels});
+    TestContext exact(model, {.capacity = 32, .kernels = kernels});
+    for (Context* context : {&quick, &exact}) check(context->append(1, Origin::kPrompt));
+    for (int step = 0; step < 24; ++step) {
+      const std::vector<int32_t> row = exact.last_logits();
+      const Token banned[] = {sampler.pick(*kernels, row, {}, {})};
+      const Token wanted = sampler.pick(*kernels, row, exact.tokens(), sampling, banned);
+      REQUIRE(sampler.pick(*kernels, top_logits(quick, Sampler::ranks_read(sampling, 1)), quick.tokens(), sampling,
+                           banned) == wanted);
+      const Token next = step % 2 == 0 ? wanted : step;  // a forced token's logit was never rescored
+      for (Context* context : {&quick, &exact}) check(context->append(next, Origin::kGenerated));
+    }
+    CHECK(quick.digest() == exact.digest());
+  }
+}
+
+}  // namespace
+}  // namespace nf

@@ -1,0 +1,198 @@
+// runtime/model/model.cpp: gives each tensor of the file its place in the model, and checks it.
+#include "runtime/model/model.h"
+
+#include "fixedpoint/round.h"
+#include "runtime/model/slots.h"
+#include "runtime/graph/turned_keys.h"
+
+namespace nf {
+namespace {
+
+constexpr Text kEmbeddingName = "token_embd.weight";
+constexpr Text kHeadName = "output.weight";
+constexpr uint32_t kLeastRoughRows = 4096;
+
+// "blk.<layer>.<stem>.weight", and its relatives.
+struct Name {
+  uint32_t layer = Slots::kOutsideLayers;
+  Text stem;
+  bool is_bias;
+
+  explicit Name(Text name) : is_bias(name.ends_with(".bias")) {
+    if (!is_bias && !name.ends_with(".weight")) return;
+    stem = name.first(name.size() - (is_bias ? 5 : 7));
+    if (!stem.starts_with("blk.")) return;
+    uint32_t number = 0;
+    size_t end = 4;
+    for (; end < min<size_t>(stem.size(), 8) && stem[end] >= '0' && stem[end] <= '9'; ++end) {
+      number = number * 10 + static_cast<uint32_t>(stem[end] - '0');
+    }
+    if (end == 4 || !stem.from(end).starts_with(".")) return;
+    layer = number;
+    stem = stem.from(end + 1);
+  }
+};
+
+Status check_type(const gguf::Tensor& tensor) {
+  const TypeInfo type = type_info(tensor.type);
+  if (type.runs()) return {};
+  return {.code = Code::kUnsupported,
+          .what = "tensor {name} has type {a} ({detail}), which is not supported: use a file in another quantisation",
+          .name = tensor.name,
+          .detail = type.name,
+          .a = static_cast<uint32_t>(tensor.type)};
+}
+
+// Reads every scale and float, a few slices at a time. `row_bounds` may be empty.
+Status find_bound(Matrix& matrix, Span<uint32_t> row_bounds, const Executor& executor) {
+  constexpr uint32_t kSlices = 16;
+  const uint32_t slice_bytes = executor.parallel_for != nullptr ? 1 << 18 : 1 << 13;
+  const uint32_t slice_rows = max<uint32_t>(slice_bytes / matrix.row_bytes, 1);
+  const uint32_t step = row_bounds.empty() ? slice_rows : 1;
+  for (uint32_t first = 0; first < matrix.rows; first += kSlices * slice_rows) {
+    uint64_t bounds[kSlices]{};
+    NF_TRY(executor.for_each(min(divide_up(matrix.rows - first, slice_rows), kSlices), [&](uint32_t slice, uint32_t) {
+      const uint32_t end = min(first + (slice + 1) * slice_rows, matrix.rows);
+      uint64_t largest = 0;
+      for (uint32_t row = first + slice * slice_rows; row < end; row += step) {
+        const uint64_t bound =
+            weight_bound(matrix.type, {matrix.row(row), size_t{min(step, end - row)} * matrix.row_bytes});
+        if (!row_bounds.empty())
+          row_bounds[row] = static_cast<uint32_t>(bound);  // a wider one rules out the rough pass
+        largest = max(largest, bound);
+      }
+      bounds[slice] = largest;
+    }));
+    for (const uint64_t bound : bounds) matrix.bound = max(matrix.bound, bound);
+  }
+  return {};
+}
+
+// A stack is read as one matrix.
+Status read_matrix(const gguf::Tensor& tensor, uint32_t stacked, uint32_t each, uint32_t columns, Matrix& matrix) {
+  const TypeInfo type = type_info(tensor.type);
+  const uint32_t rows = stacked * each;
+  if (tensor.values() != uint64_t{rows} * columns ||
+      (tensor.shape[0] != columns && (columns != 1 || tensor.shape[0] != rows)) ||
+      (tensor.shape[2] != 1 && tensor.shape[2] != stacked) || tensor.shape[3] != 1) {
+    const char* what = columns == 1 ? "tensor {name} has the wrong shape: the metadata calls for {a} values"
+                                    : "tensor {name} has the wrong shape: the metadata calls for {a} rows of {b}";
+    return {.code = Code::kMalformed, .what = what, .name = tensor.name, .a = rows, .b = columns};
+  }
+  if (columns == 1 && type.quantised()) {
+    return {Code::kUnsupported, "tensor {name} is a vector in {detail}; vectors must be F32, F16 or BF16", tensor.name,
+            type.name};
+  }
+  matrix = {tensor.data.data(), tensor.type, rows, columns, static_cast<uint32_t>(type.bytes(columns))};
+  return {};
+}
+
+bool fuses(Text stem, Text part) {
+  if (kExpertsBuilt && stem == "ffn_gate_up_exps") return part == "ffn_gate_exps" || part == "ffn_up_exps";
+  return stem == "attn_qkv" && (part == "attn_q" || part == "attn_k" || part == "attn_v");
+}
+
+// A fused tensor fills several slots, with its rows in their order.
+Status place(const gguf::Tensor& tensor, Model& model, const Executor& executor) {
+  const Name name(tensor.name);
+  if (name.layer >= model.config.layers && name.layer < model.config.stored_layers) return {};
+  Slot slots[3]{};
+  size_t count = 0;
+  uint32_t rows = 0;
+  const int wanted = name.is_bias ? Slot::kBias | Slot::kMaybeBias : Slot::kWeight | Slot::kMaybeWeight;
+  for (const Slot& slot : Slots(model, name.layer)) {
+    if ((name.stem != slot.name && !fuses(name.stem, slot.name)) || (slot.has & wanted) == 0) continue;
+    slots[count++] = slot;
+    rows += slot.rows;
+  }
+  if (count == 0) {
+    return {Code::kUnsupported, "tensor {name} has no place in this {detail} model, so the result could be wrong",
+            tensor.name, model.config.architecture->name};
+  }
+
+  Matrix whole;
+  NF_TRY(read_matrix(tensor, slots[0].stacked, rows, name.is_bias ? 1 : slots[0].columns, whole));
+  NF_TRY(find_bound(
+      whole, tensor.name == (model.tied_head ? kEmbeddingName : kHeadName) ? model.head_bounds : Span<uint32_t>{},
+      executor));
+  if (bit_width(whole.bound) > kWeightBits) {
+    return {Code::kMalformed, "tensor {name} holds an infinity, a NaN or a weight of 2^28 or more", tensor.name};
+  }
+  uint32_t first = 0;
+  for (const Slot& slot : Span(slots, count)) {
+    Matrix& matrix = name.is_bias ? slot.weights->bias : slot.weights->weight;
+    if (matrix) return {Code::kMalformed, "tensor {name} repeats an earlier one", tensor.name};
+    matrix = whole.slice(first, slot.rows);
+    slot.weights->stacked = slot.stacked;
+    slot.weights->pitch = rows;
+    first += slot.rows;
+  }
+  if (name.layer != Slots::kOutsideLayers && type_info(whole.type).quantised()) ++model.quantised_matrices;
+  return {};
+}
+
+Status check_complete(Model& model, uint32_t layer) {
+  for (const Slot& slot : Slots(model, layer)) {
+    const bool no_weight = (slot.has & Slot::kWeight) != 0 && !slot.weights->weight;
+    if (!no_weight && ((slot.has & Slot::kBias) == 0 || slot.weights->bias)) continue;
+    const char* what = layer == Slots::kOutsideLayers ? "tensor {name}.{detail} is missing"
+                                                      : "tensor blk.{layer}.{name}.{detail} is missing";
+    return {Code::kMalformed, what, slot.name, no_weight ? "weight" : "bias", static_cast<int32_t>(layer)};
+  }
+  return {};
+}
+
+}  // namespace
+
+Status Model::plan(Span<const gguf::File> parts, Arena& arena, Poll poll) {
+  *this = {};
+  NF_TRY(gguf::check_parts(parts));
+  uint64_t vocabulary = 0;
+  bool quantised_head = false;
+  Status types;
+  for (const gguf::File& part : parts) {
+    for (const gguf::Tensor& tensor : part.tensors()) {
+      NF_TRY(poll.check());
+      if (types.ok()) types = check_type(tensor);
+      if (tensor.name == kEmbeddingName) vocabulary = tensor.shape[1];
+      if (tensor.name == kHeadName) tied_head = false;
+      if (tensor.name == (tied_head ? kEmbeddingName : kHeadName)) quantised_head = type_info(tensor.type).quantised();
+    }
+  }
+  NF_TRY(config.read(parts[0], static_cast<uint32_t>(vocabulary), poll));
+  NF_TRY(types);
+  if (vocabulary == 0)
+    return {Code::kMalformed, "tensor {name} is missing: the file holds no whole model", kEmbeddingName};
+  if (vocabulary > Config::kMaxVocabulary) {
+    return {.code = Code::kUnsupported,
+            .what = "the model has {a} tokens, and the limit is {b}",
+            .a = vocabulary,
+            .b = Config::kMaxVocabulary};
+  }
+  head_bounds =
+      arena.take<uint32_t>(kHasVectorKernels && quantised_head && vocabulary >= kLeastRoughRows ? vocabulary : 0);
+  layers = arena.take<Layer>(config.layers);
+  if (config.has_latent()) turned_keys = arena.take<uint8_t>(turned_key_bytes(config));
+  rotation.plan(config.rotated_size, arena);
+  window_rotation.plan(config.window != 0 ? config.rotated_size : 0, arena);
+  if (!arena.fits()) layers = {};  // so that `load` refuses
+  return {};
+}
+
+Status Model::load(Span<const gguf::File> parts, const Executor& executor) {
+  if (layers.empty()) return {Code::kBadArgument, "the model was not planned in an arena of its size"};
+  for (Layer& layer : layers) layer = {};
+  embedding = position_embedding = rotation_divisors = output_norm = head = {};
+  quantised_matrices = 0;
+  for (const gguf::File& part : parts) {
+    for (const gguf::Tensor& tensor : part.tensors()) NF_TRY(place(tensor, *this, executor));
+  }
+  NF_TRY(check_complete(*this, Slots::kOutsideLayers));
+  for (uint32_t layer = 0; layer < config.layers; ++layer) NF_TRY(check_complete(*this, layer));
+  if (config.has_latent() && config.latent.expanding) NF_TRY(turn_keys(*this, executor));
+  if (tied_head) head.weight = embedding.weight;
+  NF_TRY(rotation.load(config.rotation, rotation_divisors.weight, executor.poll));
+  return window_rotation.load(config.window_rotation, rotation_divisors.weight, executor.poll);
+}
+
+}  // namespace nf

@@ -1,0 +1,231 @@
+// runtime/selftest/seeded_tensors.cpp: the tensors of a seeded model, and the magnitude of each.
+//
+// Each branch starts with a norm and multiplies it by known amounts, so any depth and width stay in range. With
+// outliers, the first layer's feed-forward branch plants them in the residual stream. The later branches and norms then
+// raise the other channels, as in trained models, so that every layer still matters to the logits.
+#include "fixedpoint/elementary.h"
+#include "runtime/selftest/seeded_parts.h"
+#include "runtime/selftest/seeded_weights.h"
+
+namespace nf {
+namespace {
+
+constexpr int kOutlierBits = 10;                 // outliers are 2^10 times the rest
+constexpr int kMassiveStreamBits = 7;            // and the rest of a massive stream starts near 2^7
+constexpr uint64_t kSeedStride = (1 << 20) + 1;  // odd, so that no bit of a seed is lost
+
+class Tensors {
+ public:
+  Tensors(gguf::Writer& writer, const Recipe& recipe, SeededPass pass)
+      : writer_(writer), recipe_(recipe), shape_(recipe), architecture_(shape_.architecture), pass_(pass) {}
+
+  void put_all() {
+    const Draw embedding = bell(recipe_.width, 1);
+    put_matrix("token_embd", {recipe_.width, recipe_.vocabulary}, embedding);
+    if (architecture_.positions == Positions::kLearned) {
+      put_floats("position_embd", {recipe_.width, recipe_.context_length}, embedding);
+    }
+    if (recipe_.rope_freqs) put_vector("rope_freqs", ".weight", recipe_.head_size / 2, {Spread::kRising});
+    for (layer_ = 0; layer_ < shape_.stored_layers; ++layer_) {
+      put_stream_norm("attn_norm");
+      latent() ? put_latent_attention() : put_attention();
+      put_branch_end("attn_output", "post_attention_norm", {recipe_.heads * shape_.value_size, recipe_.width}, 0,
+                     false);
+      put_stream_norm("ffn_norm");
+      planted_ = has_outliers();
+      const bool dense = !kExpertsBuilt || shape_.experts == 0 || (latent() && layer_ < recipe_.dense_layers);
+      dense ? put_feed_forward({"ffn_gate", "ffn_up", "ffn_down"}, recipe_.hidden) : put_experts();
+      if (latent() && layer_ >= recipe_.layers) put_next_token_inputs();
+    }
+    layer_ = -1;
+    put_stream_norm("output_norm");
+    if (!recipe_.tied_head) put_matrix("output", {recipe_.width, recipe_.vocabulary}, embedding);
+  }
+
+ private:
+  struct FeedForwardNames {
+    Text gate;  // empty if its rows come first in `up`
+    Text up;
+    Text down;
+  };
+
+  static constexpr Dyadic kUnitSize{1, 0};
+  static constexpr Draw kPlainGains{Spread::kGains};
+  static constexpr Draw kSmallBias{Spread::kGains, {1, -2}};
+
+  static Dyadic shifted(Dyadic value, int bits) { return {value.mantissa, value.exponent + bits}; }
+  // For four pairs of outliers.
+  static uint32_t period_of(uint32_t channels) { return max(channels / 8, 2U) * 2; }
+  // About log2 of the RMS of a vector with such outliers, relative to its other channels.
+  static int rms_bits(uint32_t channels) { return kOutlierBits + rsqrt({period_of(channels), -1}).integer_bits(); }
+
+  bool has_outliers() const { return recipe_.outliers != Outliers::kNone; }
+  bool latent() const { return shape_.has_latent(); }
+  bool all_biased() const { return (recipe_.biases && !latent()) || architecture_.centred_norms; }
+
+  // log2 of what a branch adds to the stream's ordinary channels. The later branches together add a fraction of its
+  // RMS.
+  int branch_bits(bool plants) const {
+    if (!planted_) return 0;
+    const int first = recipe_.outliers == Outliers::kMassive ? kMassiveStreamBits : 0;
+    return plants ? first : first + rms_bits(recipe_.width) - 4 - bit_width(recipe_.layers) / 2;
+  }
+
+  // For a matrix that multiplies its input's magnitude by 2^bits.
+  Draw bell(uint32_t columns, int bits) const {
+    return {.size = shifted(rsqrt({columns, 0}), bits), .subnormals = has_outliers()};
+  }
+  static Draw with_outliers(Draw draw, uint32_t channels) {
+    draw.outlier_period = period_of(channels);
+    draw.outlier_size = shifted(draw.size, kOutlierBits);
+    return draw;
+  }
+
+  void put_attention() {
+    const uint32_t width = recipe_.width;
+    const uint32_t queries = recipe_.heads * recipe_.head_size;
+    const uint32_t keys = architecture_.centred_norms ? queries : recipe_.kv_heads * recipe_.head_size;
+    const bool biased = all_biased() || recipe_.architecture == "qwen2";
+    if (recipe_.fused_qkv || architecture_.centred_norms) {
+      put_matrix("attn_qkv", {width, queries + 2 * keys}, bell(width, 0), biased);
+    } else {
+      // As in Qwen2, the large key biases are in the pairs that turn slowest.
+      const Draw key_bias{Spread::kGains, kSmallBias.size, has_outliers() ? recipe_.head_size : 0, {1, 8}};
+      put_matrix("attn_q", {width, queries}, bell(width, 0), biased);
+      put_matrix("attn_k", {width, keys}, bell(width, 0), biased, key_bias);
+      put_matrix("attn_v", {width, keys}, bell(width, 0), biased);
+    }
+    if (architecture_.head_norms) {
+      put_vector("attn_q_norm", ".weight", recipe_.head_size, kPlainGains);
+      put_vector("attn_k_norm", ".weight", recipe_.head_size, kPlainGains);
+    }
+    if (shape_.has_states()) {
+      // States of about unit length are near enough for their pattern to weigh other tokens than the latest.
+      put_floats("attn_54", {width, recipe_.state_size}, {.size = rsqrt({int64_t{width} * recipe_.state_size, 0})});
+      put_vector("attn_gate", ".weight", 1, {Spread::kExact, recipe_.blend});
+    }
+  }
+
+  void put_latent_attention() {
+    const uint32_t latent = recipe_.latent;
+    const uint32_t rank = recipe_.query_rank;
+    const uint32_t queries = recipe_.heads * (recipe_.head_size + recipe_.rotated_size);
+    put_matrix(rank == 0 ? "attn_q" : "attn_q_a", {recipe_.width, rank == 0 ? queries : rank}, bell(recipe_.width, 0));
+    if (rank != 0) {
+      put_vector("attn_q_a_norm", ".weight", rank, kPlainGains);
+      put_matrix("attn_q_b", {rank, queries}, bell(rank, 0));
+    }
+    put_matrix("attn_kv_a_mqa", {recipe_.width, latent + recipe_.rotated_size}, bell(recipe_.width, 0));
+    put_vector("attn_kv_a_norm", ".weight", latent, kPlainGains);
+    if (recipe_.joined_kv) {
+      put_matrix("attn_kv_b", {latent, recipe_.heads * (recipe_.head_size + shape_.value_size)}, bell(latent, 0));
+    } else {
+      put_matrix("attn_k_b", {recipe_.head_size, latent, recipe_.heads}, bell(latent, 0));
+      put_matrix("attn_v_b", {latent, shape_.value_size, recipe_.heads}, bell(latent, 0));
+    }
+  }
+
+  // With a `count`, that many of them, stacked.
+  void put_feed_forward(const FeedForwardNames& names, uint32_t hidden, uint32_t count = 0) {
+    const bool fused = names.gate.empty();
+    const bool spiky = has_outliers() && layer_ % 4 == 1 && !fused;
+    const bool biased = all_biased() && count == 0;
+    const Draw plain = bell(recipe_.width, 0);
+    if (architecture_.gated && !fused) put_matrix(names.gate, {recipe_.width, hidden, count}, plain, biased);
+    const Draw up = spiky ? with_outliers(plain, hidden) : plain;
+    put_matrix(names.up, {recipe_.width, fused ? 2 * hidden : hidden, count}, up, biased);
+    put_branch_end(names.down, "post_ffw_norm", {hidden, recipe_.width, count}, spiky ? rms_bits(hidden) : 0,
+                   planted_ && layer_ == 0);
+  }
+
+  void put_experts() {
+    put_floats("ffn_gate_inp", {recipe_.width, shape_.experts}, bell(recipe_.width, 0));
+    const bool fused = latent() && recipe_.fused_experts;
+    put_feed_forward(
+        {fused ? Text{} : "ffn_gate_exps", fused ? Text{"ffn_gate_up_exps"} : "ffn_up_exps", "ffn_down_exps"},
+        shape_.expert_hidden, shape_.experts);
+    if (!latent()) return;
+    if (recipe_.sigmoid_routing) put_vector("exp_probs_b", ".bias", shape_.experts, {.size = {1, -3}});
+    if (recipe_.shared_experts == 0) return;
+    put_feed_forward({"ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp"},
+                     recipe_.shared_experts * shape_.expert_hidden);
+  }
+
+  // What joins a token to the stream, in a layer that predicts the token after next.
+  void put_next_token_inputs() {
+    put_matrix("nextn.eh_proj", {2 * recipe_.width, recipe_.width}, bell(2 * recipe_.width, 0));
+    put_vector("nextn.enorm", ".weight", recipe_.width, kPlainGains);
+    put_vector("nextn.hnorm", ".weight", recipe_.width, kPlainGains);
+  }
+
+  // A branch's last matrix, for inputs of about 2^input_bits, and its norm if it has one. The later of the two brings
+  // the branch to the stream's magnitude.
+  void put_branch_end(Text matrix, Text norm, const Extent& extent, int input_bits, bool plants) {
+    const bool normed = architecture_.output_norms;
+    const Draw rows = bell(extent.columns, normed ? 0 : branch_bits(plants) - input_bits);
+    const Draw gains{Spread::kGains, shifted(kUnitSize, branch_bits(plants))};
+    put_matrix(matrix, extent, plants && !normed ? with_outliers(rows, recipe_.width) : rows,
+               all_biased() && extent.matrices == 0);
+    if (normed) put_vector(norm, ".weight", recipe_.width, plants ? with_outliers(gains, recipe_.width) : gains);
+  }
+
+  void put_stream_norm(Text stem) {
+    const Draw gains = planted_ ? Draw{Spread::kGains, {4, 0}, period_of(recipe_.width), kUnitSize} : kPlainGains;
+    put_vector(stem, ".weight", recipe_.width, gains);
+    if (architecture_.centred_norms) put_vector(stem, ".bias", recipe_.width, kSmallBias);
+  }
+
+  void put_matrix(Text stem, const Extent& extent, const Draw& draw, bool biased = false,
+                  const Draw& bias = kSmallBias) {
+    put(stem, ".weight", next_type(extent.columns), extent, draw);
+    if (biased) put_vector(stem, ".bias", extent.channels, bias);
+  }
+
+  // A matrix that converters never quantise.
+  void put_floats(Text stem, const Extent& extent, const Draw& draw) {
+    put(stem, ".weight", TensorType::kF32, extent, draw);
+  }
+
+  void put_vector(Text stem, Text suffix, uint32_t size, const Draw& draw) {
+    put(stem, suffix, TensorType::kF32, {0, size}, draw);
+  }
+
+  void put(Text stem, Text suffix, TensorType type, const Extent& extent, const Draw& draw) {
+    if (pass_ == SeededPass::kValues) {
+      put_seeded_weights(writer_, recipe_.seed * kSeedStride + tensors_++, draw, type, extent);
+      return;
+    }
+    char joined[32];
+    copy(stem.data(), stem.size(), joined);
+    copy(suffix.data(), suffix.size(), joined + stem.size());
+    const Text name{joined, stem.size() + suffix.size()};
+    const uint64_t shape[] = {extent.columns, extent.channels, extent.matrices};
+    writer_.put_tensor(
+        layer_ < 0 ? gguf::Name{name} : gguf::Name{static_cast<uint32_t>(layer_), name}, type,
+        Span<const uint64_t>{shape}.first(extent.matrices == 0 ? 2 : 3).from(extent.columns == 0 ? 1 : 0));
+  }
+
+  TensorType next_type(uint32_t columns) {
+    const TensorType type = recipe_.types[matrices_++ % recipe_.types.size()];
+    if (columns % type_info(type).block_values == 0) return type;
+    return columns % type_info(TensorType::kQ8_0).block_values == 0 ? TensorType::kQ8_0 : TensorType::kF16;
+  }
+
+  gguf::Writer& writer_;
+  const Recipe& recipe_;
+  SeededShape shape_;
+  const Architecture& architecture_;
+  SeededPass pass_;
+  int64_t layer_ = -1;
+  bool planted_ = false;  // the stream has its outliers by now
+  uint32_t tensors_ = 0;
+  uint32_t matrices_ = 0;
+};
+
+}  // namespace
+
+void put_seeded_tensors(gguf::Writer& writer, const Recipe& recipe, SeededPass pass) {
+  Tensors(writer, recipe, pass).put_all();
+}
+
+}  // namespace nf

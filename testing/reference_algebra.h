@@ -1,0 +1,30 @@
+// testing/reference_algebra.h: the double-precision vectors and products that the reference is written in.
+#pragma once
+
+#include <vector>
+
+#include "gguf/reader.h"
+
+namespace nf::reference {
+
+using Vector = std::vector<double>;
+using Sequence = std::vector<Vector>;  // a vector for each position
+
+// Floats keep their full value here, so their rounding to Q24 counts as the product's error.
+Vector row_of(const gguf::Tensor& tensor, size_t row);
+// `index` picks one matrix from a stack of them.
+Sequence multiply(const gguf::Tensor& matrix, const Sequence& inputs, size_t index = 0);
+
+void add(Vector& x, const Vector& addend, double weight = 1);
+// The same stretch of every position's vector.
+Sequence part(const Sequence& x, size_t first, size_t count);
+// Puts each position's `more` after what it has.
+void append(Sequence& x, const Sequence& more);
+
+// Turns the values into the logarithms of their softmax.
+void log_softmax(Vector& x);
+Vector softmax(Vector x);
+// The indices of the `count` largest values. Ties go to the lowest index.
+std::vector<size_t> largest(const Vector& x, size_t count);
+
+}  // namespace nf::reference
