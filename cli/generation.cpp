@@ -46,7 +46,7 @@ nf_sampling read_sampling(const Arguments& arguments, uint32_t default_temperatu
 }
 
 uint32_t read_draft(const Arguments& arguments) {
-  return min(arguments.integer(kDraft, Context::kMostGuesses, 0U, UINT32_MAX), Context::kMostGuesses);
+  return min(arguments.integer(kDraft, Sequence::kMaxDraft, 0U, UINT32_MAX), Sequence::kMaxDraft);
 }
 
 Drafts Drafts::of(const Session& session) {

@@ -32,7 +32,7 @@ size_t token_at(const nf_model& model, const std::vector<Token>& ids, size_t byt
 std::string explain(const Completion& run, size_t index, std::optional<Token> wanted, const std::string& expected,
                     JsonWriter& json) {
   const nf_model& model = *run.session.handle()->model;
-  Context& sequence = run.session.sequence();
+  Sequence& sequence = run.session.sequence();
   const std::string start = "generated token " + std::to_string(index) + " differs: expected " + expected;
   json.member("first_difference", index);
   if (index == run.ids().size()) return start + ", but the run had ended";

@@ -29,7 +29,7 @@ bool PromptReader::next(Entry& entry) {
   const std::string_view content = utf8_text(entry.text, name_);
   const std::string_view start = trimmed(content);
   if (start.empty()) {
-    if (entry.text.size() <= kMostBytes) entry.text.clear();
+    if (entry.text.size() <= kMaxBytes) entry.text.clear();
     return true;
   }
   if (!std::exchange(started_, true) && start.starts_with('[')) {
@@ -39,21 +39,21 @@ bool PromptReader::next(Entry& entry) {
   if (start != "{") return true;
   const std::string close = std::string(content.substr(0, content.find('{'))) + "}";
   for (std::string line; !line.starts_with(close) && lines_.next(line);) {
-    if (entry.text.size() <= kMostBytes) entry.text.append("\n").append(line);
+    if (entry.text.size() <= kMaxBytes) entry.text.append("\n").append(line);
   }
   return true;
 }
 
 void PromptReader::read_list(Entry first) {
-  for (std::string line; first.text.size() <= kMostBytes && lines_.next(line);) first.text.append("\n").append(line);
-  if (first.text.size() > kMostBytes) {
-    throw Error(printable(name_) + ": a list of prompts may have " + std::to_string(kMostBytes) +
+  for (std::string line; first.text.size() <= kMaxBytes && lines_.next(line);) first.text.append("\n").append(line);
+  if (first.text.size() > kMaxBytes) {
+    throw Error(printable(name_) + ": a list of prompts may have " + std::to_string(kMaxBytes) +
                 " bytes: for more, put each on a line, with no list");
   }
   const JsonDocument document(std::move(first.text), name_, first.line);
   const std::string_view text = document.text();
   // Spaces keep an item's columns true in messages. Far into a long line, columns count from the item instead.
-  constexpr size_t kMostSpaces = 1024;
+  constexpr size_t kMaxSpaces = 1024;
   uint64_t line = first.line;
   size_t column = 0;
   size_t at = 0;
@@ -64,7 +64,7 @@ void PromptReader::read_list(Entry first) {
       if (text[at] == '\n') ++line, column = 0;
     }
     listed_.push_back(
-        {std::string(column <= kMostSpaces ? column : 0, ' ').append(text.substr(begin, end - begin)), line});
+        {std::string(column <= kMaxSpaces ? column : 0, ' ').append(text.substr(begin, end - begin)), line});
   }
 }
 

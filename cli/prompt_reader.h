@@ -10,16 +10,16 @@ namespace nf::cli {
 // A prompt is a line, or an object indented over several. A file that starts with [ is one list of them.
 class PromptReader {
  public:
-  static constexpr size_t kMostBytes = size_t{1} << 26;  // of a prompt, or of a list
+  static constexpr size_t kMaxBytes = size_t{1} << 26;  // of a prompt, or of a list
 
   struct Entry {
-    std::string text;  // empty for a blank line; longer than kMostBytes if it was cut
+    std::string text;  // empty for a blank line; longer than kMaxBytes if it was cut
     uint64_t line;     // on which it starts
   };
 
   // "-" is standard input.
   explicit PromptReader(const std::string& path)
-      : lines_(path, kMostBytes), name_(path == "-" ? "standard input" : path) {}
+      : lines_(path, kMaxBytes), name_(path == "-" ? "standard input" : path) {}
 
   const std::string& name() const { return name_; }
   // Whether `next` can start without waiting for the writer of a pipe.

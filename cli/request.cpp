@@ -40,7 +40,7 @@ Scheduler make_scheduler(Engine& engine, uint32_t parallel) {
 void describe(const Completion& completion, JsonWriter& json) {
   constexpr const char* kStopReasons[] = {"eos", "length", "stop", "context_full"};
   const Session& session = completion.session;
-  const Context& sequence = session.sequence();
+  const Sequence& sequence = session.sequence();
   json.key("prompt_ids").array(sequence.tokens().first(completion.prompt_size));
   json.key("ids").array(completion.ids()).key("text");
   session.handle()->model->tokenizer_status.ok() ? json.value(completion.text) : json.null();

@@ -65,7 +65,7 @@ class Session {
   Session(const nf_model& model, const nf_context_options& options);
 
   nf_context* handle() const { return handle_; }
-  Context& sequence() const { return handle_->sequence; }
+  Sequence& sequence() const { return handle_->sequence; }
   std::string save() const;
 
  private:

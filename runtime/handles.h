@@ -43,7 +43,7 @@ struct nf_context {
   bool busy = false;  // inside a call, and so perhaps inside one of its callbacks
   void* owner = nullptr;
   const nf_model* model = nullptr;
-  nf::Context sequence;
+  nf::Sequence sequence;
   nf::Span<nf::Sampler> sampler;  // one
   nf::Generator generator;
   uint64_t fingerprint = 0;  // of the model; 0 until a saved state needs it

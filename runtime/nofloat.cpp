@@ -184,7 +184,7 @@ nf_code nf_context_describe(const nf_context* context, nf_context_info* info, nf
   return call(error, [&]() -> Status {
     NF_TRY(check_handle(context));
     NF_TRY(require(info != nullptr, "info"));
-    const Context& sequence = context->sequence;
+    const Sequence& sequence = context->sequence;
     *info = {
         sequence.tokens().data(), sequence.size(), sequence.options().capacity, sequence.options().kernels->name, {}};
     copy(sequence.digest().bytes, NF_DIGEST_BYTES, info->digest);
@@ -273,7 +273,7 @@ nf_code nf_generate(nf_context* context, const nf_generation* generation, int32_
 
 nf_code nf_limit_draft(nf_context* context, uint32_t tokens, nf_error* error) {
   return change(context, error, [&] {
-    context->generator.most_draft = tokens;
+    context->generator.max_draft = tokens;
     return Status{};
   });
 }

@@ -57,7 +57,7 @@ class TestModel : public Model {
   std::vector<uint8_t> arena_;
 };
 
-class TestContext : public Context {
+class TestContext : public Sequence {
  public:
   // A capacity of 0 stands for the model's context length.
   explicit TestContext(const Model& model, ContextOptions options = {});

@@ -118,7 +118,7 @@ class Conversation {
   }
 
   void print_json(std::string_view error = {}) const {
-    const Context& sequence = session_.sequence();
+    const Sequence& sequence = session_.sequence();
     JsonWriter json;
     json.begin_object().key("replies").array(replies_).key("ids").array(sequence.tokens()).key("marks").begin_array();
     for (const Origin origin : sequence.origins()) json.value(static_cast<int>(origin));

@@ -50,7 +50,7 @@ int run(const Arguments& arguments) {
   std::vector<const char*> stop_pointers;
   Timing decode;
   if (request.count != 0) decode.add(0, [&] { reason = reply.generate(session, request.generation(stop_pointers)); });
-  const Context& sequence = session.sequence();
+  const Sequence& sequence = session.sequence();
   if (arguments.has(kReceipt)) {
     if (reason == NF_STOP_CALLER)
       throw Error("standard output closed before the text ended, so no receipt was written");

@@ -13,7 +13,7 @@
 namespace nf::cli {
 namespace {
 
-constexpr size_t kMostHeldPerSequence = 256;  // results that wait for an earlier one
+constexpr size_t kMaxHeldPerSequence = 256;  // results that wait for an earlier one
 
 class Batch {
  public:
@@ -28,7 +28,7 @@ class Batch {
     engine_.note_caveats();
     // It waits for a line only with nothing else to do, so the writer of a pipe may wait for each result.
     for (bool more = true; more || !scheduler_.idle();) {
-      const bool has_room = !scheduler_.full() && results_.size() < kMostHeldPerSequence * parallel_;
+      const bool has_room = !scheduler_.full() && results_.size() < kMaxHeldPerSequence * parallel_;
       if (more && (scheduler_.idle() || (has_room && prompts_.ready()))) {
         PromptReader::Entry entry{};
         more = prompts_.next(entry);
@@ -65,8 +65,8 @@ class Batch {
     Result& result = results_.emplace_back(Result{line});
     try {
       const std::string place = place_in(text, 0, prompts_.name(), result.line) + ": ";
-      if (text.size() > PromptReader::kMostBytes)
-        throw Error(place + "a line may have " + std::to_string(PromptReader::kMostBytes) + " bytes");
+      if (text.size() > PromptReader::kMaxBytes)
+        throw Error(place + "a line may have " + std::to_string(PromptReader::kMaxBytes) + " bytes");
       if (is_wide_text(text)) throw Error(place + "this line is not UTF-8");
       const JsonDocument document(std::move(text), prompts_.name(), result.line);
       result.id = id_of(document.root());

@@ -238,9 +238,9 @@ Table DistributionReport::worst_positions(size_t count) const {
 }
 
 std::string DistributionReport::table() const {
-  constexpr size_t kMostWindows = 8;
+  constexpr size_t kMaxWindows = 8;
   std::string lines = printable(job_["title"].string()) + "\n\n" + plain_text(figures());
-  if (window_summaries_.size() > 1 && window_summaries_.size() <= kMostWindows) {
+  if (window_summaries_.size() > 1 && window_summaries_.size() <= kMaxWindows) {
     lines.append("\n").append(plain_text(window_table_));
   }
   if (const Table worst = worst_positions(3); worst.size() > 1) lines.append("\n").append(plain_text(worst));

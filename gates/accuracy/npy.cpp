@@ -10,7 +10,7 @@
 namespace nf {
 namespace {
 
-constexpr size_t kMostAxes = 64;  // as in NumPy
+constexpr size_t kMaxAxes = 64;  // as in NumPy
 
 // What follows a key in the header, past any quote or bracket and up to one of `ends`.
 std::string_view entry(std::string_view header, std::string_view key, std::string_view ends) {
@@ -95,7 +95,7 @@ NpyArray read_npy(Bytes file, const std::string& name) {
   for (size_t at = 0; (at = axes.find_first_not_of(", ", at)) < axes.size(); at = axes.find(',', at)) {
     const auto parsed = std::from_chars(&axes[at], axes.data() + axes.size(), array.shape.emplace_back());
     bytes = multiply_unsigned(bytes.low, array.shape.back());
-    if (parsed.ec != std::errc{} || bytes.high != 0 || array.shape.size() > kMostAxes) throw Error(cut_short);
+    if (parsed.ec != std::errc{} || bytes.high != 0 || array.shape.size() > kMaxAxes) throw Error(cut_short);
   }
   if (bytes.low != array.values.size()) throw Error(cut_short);
   return array;

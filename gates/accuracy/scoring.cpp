@@ -11,7 +11,7 @@
 namespace nf {
 namespace {
 
-constexpr size_t kMostLogitBytes = size_t{64} << 20;
+constexpr size_t kMaxLogitBytes = size_t{64} << 20;
 
 Statistic sum_of_nll(const Executor& executor, Span<const int32_t> rows, Span<const Token> targets) {
   const size_t width = rows.size() / targets.size();
@@ -26,7 +26,7 @@ Statistic sum_of_nll(const Executor& executor, Span<const int32_t> rows, Span<co
 
 }  // namespace
 
-void advance(Context& context, Span<const Token> tokens, size_t split, Span<int32_t> rows) {
+void advance(Sequence& context, Span<const Token> tokens, size_t split, Span<int32_t> rows) {
   const size_t start = context.size();
   const size_t cut = std::clamp(split, start, tokens.size());
   const uint64_t generated = uint64_t{tokens.size() - cut} * context.model().config.vocabulary;
@@ -35,8 +35,8 @@ void advance(Context& context, Span<const Token> tokens, size_t split, Span<int3
   if (cut < tokens.size()) check(context.evaluate(tokens.from(cut), Origin::kGenerated, rows.from(early)));
 }
 
-size_t rows_at_once(const Context& context) {
-  const size_t fitting = kMostLogitBytes / sizeof(int32_t) / context.model().config.vocabulary;
+size_t rows_at_once(const Sequence& context) {
+  const size_t fitting = kMaxLogitBytes / sizeof(int32_t) / context.model().config.vocabulary;
   return std::clamp<size_t>(fitting, 1, context.options().batch);
 }
 
@@ -54,7 +54,7 @@ size_t count_chunks(size_t tokens, size_t chunk) {
               ": give more text, or a smaller -c");
 }
 
-std::string why_no_products(const Context& context) {
+std::string why_no_products(const Sequence& context) {
   if (context.options().mode == Mode::kLossless) return "the mode under test is lossless itself";
   if (context.model().quantised_matrices == 0) {
     return "the file has no quantised matrix; make one with `nofloat convert MODEL -o q8_0.gguf --type q8_0`";
@@ -62,7 +62,7 @@ std::string why_no_products(const Context& context) {
   return "no generated token was fed back";
 }
 
-void for_each_rows(Context& context, Span<const Token> tokens, const Scoring& scoring,
+void for_each_rows(Sequence& context, Span<const Token> tokens, const Scoring& scoring,
                    const std::function<void(size_t, Span<const int32_t>)>& visit) {
   const size_t width = context.model().config.vocabulary;
   const size_t most_rows = rows_at_once(context);
@@ -78,7 +78,7 @@ void for_each_rows(Context& context, Span<const Token> tokens, const Scoring& sc
   }
 }
 
-Perplexity measure_perplexity(Context& context, Span<const Token> tokens, const PerplexityOptions& options) {
+Perplexity measure_perplexity(Sequence& context, Span<const Token> tokens, const PerplexityOptions& options) {
   const size_t size = options.chunk;
   const size_t width = context.model().config.vocabulary;
   if (size_t{options.split} + 2 > size) {

@@ -17,19 +17,19 @@ struct Scoring {
 
 // Brings a context, which holds a start of the tokens, to their end. Those from `split` on count as generated. `rows`
 // receives the logits of the last positions.
-void advance(Context& context, Span<const Token> tokens, size_t split, Span<int32_t> rows);
+void advance(Sequence& context, Span<const Token> tokens, size_t split, Span<int32_t> rows);
 // How many rows of logits to ask for at a time.
-size_t rows_at_once(const Context& context);
+size_t rows_at_once(const Sequence& context);
 
 // An id outside the vocabulary is an Error.
 void check_tokens(Span<const Token> tokens, size_t vocabulary);
 // Whole chunks in a text. None is an Error.
 size_t count_chunks(size_t tokens, size_t chunk);
 // Why a context that was asked for rows may have made no 8-bit product.
-std::string why_no_products(const Context& context);
+std::string why_no_products(const Sequence& context);
 
 // Runs the tokens from an empty context, and hands over their logits in order, some whole rows at a time.
-void for_each_rows(Context& context, Span<const Token> tokens, const Scoring& scoring,
+void for_each_rows(Sequence& context, Span<const Token> tokens, const Scoring& scoring,
                    const std::function<void(size_t position, Span<const int32_t> rows)>& visit);
 
 struct PerplexityOptions {
@@ -48,6 +48,6 @@ struct Perplexity {
 };
 
 // By the method of llama-perplexity. Text that fills no chunk is an Error.
-Perplexity measure_perplexity(Context& context, Span<const Token> tokens, const PerplexityOptions& options);
+Perplexity measure_perplexity(Sequence& context, Span<const Token> tokens, const PerplexityOptions& options);
 
 }  // namespace nf

@@ -25,7 +25,7 @@ class GreedyRun {
   Span<const Token> generated() const { return session_.sequence().tokens().from(prompt_size_); }
 
   bool finished() const {
-    const Context& sequence = session_.sequence();
+    const Sequence& sequence = session_.sequence();
     return generated().size() == options_.tokens || sequence.size() == sequence.options().capacity ||
            (!generated().empty() && session_.handle()->model->ends_generation(generated().back()));
   }

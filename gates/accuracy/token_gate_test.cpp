@@ -49,7 +49,7 @@ TokenReport gate(const std::string& path, const Trial& trial) {
   for (std::vector<uint8_t>& memory : memories) {
     pairs.push_back({{model.handle(), context_options(NF_LOSSLESS)}, {model.handle(), context_options(trial.mode)}});
     if (trial.defect == nullptr) continue;
-    Context& candidate = pairs.back().candidate.sequence();
+    Sequence& candidate = pairs.back().candidate.sequence();
     ContextOptions options = candidate.options();
     options.kernels = &defective;
     plan_in(memory, [&](Arena& arena) { return candidate.plan(model.handle().weights, options, arena); });

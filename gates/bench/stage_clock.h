@@ -13,7 +13,7 @@ using StageTimes = std::array<uint64_t, std::size(kStageNames)>;  // in nanoseco
 // Adds to `times` for as long as it lives.
 class StageClock {
  public:
-  StageClock(Context& context, StageTimes& times) : context_(context), times_(times) {
+  StageClock(Sequence& context, StageTimes& times) : context_(context), times_(times) {
     context.listen({[](void* self, Stage stage) { static_cast<StageClock*>(self)->begin(stage); }, this});
   }
   StageClock(const StageClock&) = delete;
@@ -31,7 +31,7 @@ class StageClock {
     since_ = now;
   }
 
-  Context& context_;
+  Sequence& context_;
   StageTimes& times_;
   Stage stage_ = Stage::kOutside;
   std::chrono::steady_clock::time_point since_ = std::chrono::steady_clock::now();

@@ -194,7 +194,7 @@ class Unobserved {
 
 void ErrorTally::add(uint32_t position, Span<const int64_t> row, Span<const int64_t> reference) {
   // A row whose RMS is below 2^-10 is mostly the rounding of the format, so it counts as that large.
-  constexpr int kLeastSquareBits = 2 * (kFractionBits - 10);
+  constexpr int kMinSquareBits = 2 * (kFractionBits - 10);
   Wide squares;
   size_t worst = 0;
   uint64_t widest = 0;
@@ -203,7 +203,7 @@ void ErrorTally::add(uint32_t position, Span<const int64_t> row, Span<const int6
     squares += multiply_unsigned(gap, gap);
     if (gap > widest) worst = i, widest = gap;
   }
-  const Wide whole = max(sum_of_squares(reference), Wide{row.size(), 0} << kLeastSquareBits);
+  const Wide whole = max(sum_of_squares(reference), Wide{row.size(), 0} << kMinSquareBits);
   samples_.push_back({squares, whole, {{}, position, worst, row[worst], reference[worst]}});
 }
 

@@ -23,12 +23,12 @@ Table table_of(const Diff& diff, const Selection& shown) {
 }
 
 std::string unmatched_line(const Diff& diff) {
-  constexpr size_t kMostNames = 8;
+  constexpr size_t kMaxNames = 8;
   std::string line = "not compared, since only one side has them: ";
-  for (size_t i = 0; i < min(diff.unmatched.size(), kMostNames); ++i) {
+  for (size_t i = 0; i < min(diff.unmatched.size(), kMaxNames); ++i) {
     line.append(i == 0 ? "" : ", ").append(printable(diff.unmatched[i]));
   }
-  const size_t more = diff.unmatched.size() - min(diff.unmatched.size(), kMostNames);
+  const size_t more = diff.unmatched.size() - min(diff.unmatched.size(), kMaxNames);
   return more == 0 ? line : line + " and " + std::to_string(more) + " more";
 }
 

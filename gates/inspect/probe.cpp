@@ -12,7 +12,7 @@ std::vector<uint32_t> probed_positions(Span<const Token> tokens, const Selection
   for (uint32_t position = selection.positions.empty() ? 1 : 0; position < tokens.size(); ++position) {
     if (selection.has(position) && seen.insert(tokens[position]).second) all.push_back(position);
   }
-  std::vector<uint32_t> sample(min(all.size(), ProbeOptions::kMostPositions));
+  std::vector<uint32_t> sample(min(all.size(), ProbeOptions::kMaxPositions));
   for (size_t i = 0; i < sample.size(); ++i)
     sample[i] = all[static_cast<size_t>(uint64_t{i} * all.size() / sample.size())];
   return sample;

@@ -25,7 +25,7 @@ struct Probed {
 
 struct ProbeOptions {
   static constexpr size_t kFewestPositions = 8;
-  static constexpr size_t kMostPositions = 128;
+  static constexpr size_t kMaxPositions = 128;
 
   Selection selection{};
   Statistic max_cosine = Statistic::ratio(98, 100);
@@ -39,7 +39,7 @@ struct Probe {
 };
 
 // It leaves out a repeated token, which has the same vectors in the first layer, and unless it is chosen the first
-// position, which models use as a sink. Of more than kMostPositions it takes an even sample.
+// position, which models use as a sink. Of more than kMaxPositions it takes an even sample.
 Probe probe(const Runner& runner, Span<const Token> tokens, const ProbeOptions& options);
 
 }  // namespace nf

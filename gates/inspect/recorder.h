@@ -87,7 +87,7 @@ struct Runner {
 };
 
 // A context that owns its arena.
-class OwnedContext : public Context {
+class OwnedContext : public Sequence {
  public:
   OwnedContext(const Model& model, const ContextOptions& options);
 

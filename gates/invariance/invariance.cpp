@@ -47,7 +47,7 @@ void vary_stepping(Variants& variants) {
 
 void vary_rewinding(Variants& variants) {
   variants.add("from other tokens").play = [](Trial& trial) {
-    Context& context = trial.open();
+    Sequence& context = trial.open();
     const uint32_t kept = trial.size() / 2 | 1;  // odd, so that it parts two positions that share a cell of the cache
     trial.skim(context, kept);
     trial.stray(context, trial.size());
@@ -62,7 +62,7 @@ void vary_rewinding(Variants& variants) {
 // As `chat` runs: each message at once, each reply by token, and the token that ended a reply taken back.
 void vary_chat(Variants& variants) {
   variants.add("warm, over two turns").play = [](Trial& trial) {
-    Context& context = trial.open();
+    Sequence& context = trial.open();
     for (uint32_t end = 0; end < trial.size();) {
       while (end < trial.size() && trial.origin(end) == Origin::kPrompt) ++end;
       trial.skim(context, end);
@@ -77,7 +77,7 @@ void vary_chat(Variants& variants) {
 // With no logits until the end, whose digest holds every generated position.
 void vary_replay(Variants& variants) {
   variants.add("cold, from ids and marks").play = [](Trial& trial) {
-    Context& context = trial.open();
+    Sequence& context = trial.open();
     for (uint32_t begin = 0, end = 0; begin < trial.size(); begin = end) {
       while (end < trial.size() && trial.origin(end) == trial.origin(begin)) ++end;
       check(context.evaluate(trial.tokens().slice(begin, end - begin), trial.origin(begin)));
@@ -88,14 +88,14 @@ void vary_replay(Variants& variants) {
 
 void vary_restoring(Variants& variants) {
   variants.add("whole and in part, over other tokens").play = [](Trial& trial) {
-    Context& source = trial.open();
+    Sequence& source = trial.open();
     trial.skim(source, trial.size() - 1);
     const std::vector<uint8_t> state = state_of(source);
 
     ContextOptions other = source.options();
     other.batch = other.batch / 2 + 1;
     other.capacity = trial.size();
-    Context& context = trial.open(other);
+    Sequence& context = trial.open(other);
     trial.stray(context, 4);
     for (const uint32_t kept : {trial.size() / 2 | 1, trial.size() - 1}) {
       check(SavedState(context, 0).restore(state, kept));
@@ -161,7 +161,7 @@ InvarianceReport gate_invariance(const Model& model, Span<const Token> tokens, c
   {
     TrialReport unused;
     Trial recording(model, script, baseline, unused);
-    Context& context = recording.open();
+    Sequence& context = recording.open();
     recording.prefill(context, size);
     script.state = hash_state(context);
   }

@@ -10,12 +10,12 @@ constexpr uint32_t kAllRanks = UINT32_MAX;
 
 Variant& add_with_room_for_drafts(Variants& variants, std::string name) {
   Variant& variant = variants.add(std::move(name));
-  variant.options.batch = max(variant.options.batch, Context::kMostGuesses + 1);
+  variant.options.batch = max(variant.options.batch, Sequence::kMaxDraft + 1);
   return variant;
 }
 
 // Runs the context's last token with guesses at the script's next ones, which are right but for number `wrong`.
-void run_guesses(const Trial& trial, Context& context, uint32_t count, uint32_t wrong, uint32_t ranks) {
+void run_guesses(const Trial& trial, Sequence& context, uint32_t count, uint32_t wrong, uint32_t ranks) {
   const Span<const Token> next = trial.tokens().slice(context.size(), count);
   std::vector<Token> guesses(next.begin(), next.end());
   if (wrong < count) guesses[wrong] = trial.other_token(context.size() + wrong);
@@ -26,7 +26,7 @@ void run_guesses(const Trial& trial, Context& context, uint32_t count, uint32_t 
 
 // A draft of each length from the same token. The rest of the script follows each, and reads the cache that it left.
 void force_drafts(Trial& trial, uint32_t start, uint32_t (*right_of)(uint32_t length)) {
-  Context& context = trial.open();
+  Sequence& context = trial.open();
   trial.skim(context, start - 1);
   trial.append(context);
   for (uint32_t length = 1; start + length < trial.size(); ++length) {
@@ -46,9 +46,9 @@ void force_drafts(Trial& trial, uint32_t start, uint32_t (*right_of)(uint32_t le
 
 // The prompt repeats itself, so that the drafter has something to go on.
 void generate_twice(Trial& trial, const nf_sampling& sampling) {
-  constexpr uint32_t kMostTokens = 28;
+  constexpr uint32_t kMaxTokens = 28;
   ContextOptions options = trial.options();
-  options.capacity = min(kMostTokens, max(trial.model().config.context_length, trial.size()));
+  options.capacity = min(kMaxTokens, max(trial.model().config.context_length, trial.size()));
   const uint32_t prompt = options.capacity * 4 / 7;
   const auto generate = [&](uint32_t draft) -> nf_context& {
     nf_context& context = trial.open_handle(options);
@@ -62,7 +62,7 @@ void generate_twice(Trial& trial, const nf_sampling& sampling) {
     call_api(nf_generate, &context, &generation, nullptr);
     return context;
   };
-  nf_context& drafting = generate(Context::kMostGuesses);
+  nf_context& drafting = generate(Sequence::kMaxDraft);
   if (drafting.generator.drafted == 0) return trial.excuse("the drafter offered no guess");
   trial.compare_both(drafting.sequence, generate(0).sequence);
 }
@@ -102,7 +102,7 @@ class Member {
 
  private:
   // The largest batch leads, so the leader changes as members come and go.
-  static Context& open(Trial& trial, uint32_t index) {
+  static Sequence& open(Trial& trial, uint32_t index) {
     constexpr uint32_t kBatches[] = {1, 16, 64, 5};
     ContextOptions options = trial.options();
     options.batch = kBatches[index % std::size(kBatches)];
@@ -112,7 +112,7 @@ class Member {
 
   Trial& trial_;
   uint32_t index_;
-  Context& context_;
+  Sequence& context_;
   bool joined_ = false;
   bool worked_ = false;
 };
@@ -131,8 +131,8 @@ void keep_company(Trial& trial, uint32_t count) {
 }
 
 // Holds the last position's top logits to its whole row, and that to the baseline's. Returns whether any was rough.
-bool compare_top(Trial& trial, Context& context) {
-  constexpr uint32_t kCounts[] = {1, 40, 2, Pass::kMostTopLogits};
+bool compare_top(Trial& trial, Sequence& context) {
+  constexpr uint32_t kCounts[] = {1, 40, 2, Pass::kMaxTopLogits};
   const uint32_t position = context.size() - 1;
   const uint32_t count = min(kCounts[position % std::size(kCounts)], trial.model().config.vocabulary);
   Span<const int32_t> row;
@@ -151,7 +151,7 @@ bool compare_top(Trial& trial, Context& context) {
 
 // The first turn by token, and the last reply in drafts, since some kernels take the rough head only for several rows.
 void read_top_logits(Trial& trial) {
-  Context& context = trial.open();
+  Sequence& context = trial.open();
   bool rough = false;
   while (context.size() < trial.size()) {
     if (context.size() == 4) trial.skim(context, trial.script().last_reply);

@@ -21,20 +21,20 @@ Variant& Variants::add(std::string name) {
   return list.back();
 }
 
-std::vector<uint8_t> state_of(Context& context) {
+std::vector<uint8_t> state_of(Sequence& context) {
   std::vector<uint8_t> state(static_cast<size_t>(SavedState::size(context)));
   check(SavedState(context, 0).save(state));
   return state;
 }
 
-Digest hash_state(Context& context) {
+Digest hash_state(Sequence& context) {
   const std::vector<uint8_t> state = state_of(context);
   Sha256 hash = fast_sha256();
   hash.add(Bytes(state));
   return hash.finish();
 }
 
-Span<const int32_t> last_row(Context& context) {
+Span<const int32_t> last_row(Sequence& context) {
   Span<const int32_t> row;
   check(context.logits(row));
   return row;
@@ -68,7 +68,7 @@ nf_context& Trial::open_handle(ContextOptions options) {
   return handle;
 }
 
-void Trial::prefill(Context& context, uint32_t end) {
+void Trial::prefill(Sequence& context, uint32_t end) {
   const size_t width = model().config.vocabulary;
   const Memory memory = allocate(uint64_t{min(context.options().batch, end)} * width * sizeof(int32_t));
   while (context.size() < end) {
@@ -80,35 +80,35 @@ void Trial::prefill(Context& context, uint32_t end) {
   }
 }
 
-void Trial::skim(Context& context, uint32_t end) {
+void Trial::skim(Sequence& context, uint32_t end) {
   while (context.size() < end) {
     check(context.evaluate(next_tokens(context.size(), end), origin(context.size())));
     compare_last(context);
   }
 }
 
-void Trial::step(Context& context, uint32_t end) {
+void Trial::step(Sequence& context, uint32_t end) {
   while (context.size() < end) {
     append(context);
     compare_last(context);
   }
 }
 
-void Trial::append(Context& context) const { check(context.append(tokens()[context.size()], origin(context.size()))); }
+void Trial::append(Sequence& context) const { check(context.append(tokens()[context.size()], origin(context.size()))); }
 
-void Trial::stray(Context& context, uint32_t end) const {
+void Trial::stray(Sequence& context, uint32_t end) const {
   std::vector<Token> others;
   for (uint32_t i = context.size(); i < end; ++i) others.push_back(other_token(i));
   check(context.evaluate(others, Origin::kPrompt));
 }
 
-void Trial::compare_last(Context& context) { compare(context, context.size() - 1, last_row(context)); }
+void Trial::compare_last(Sequence& context) { compare(context, context.size() - 1, last_row(context)); }
 
-void Trial::compare_cache(Context& context) {
+void Trial::compare_cache(Sequence& context) {
   if (hash_state(context) != script_.state) differ(context.size() - 1, "the cache differs");
 }
 
-void Trial::compare_both(Context& one, Context& other) {
+void Trial::compare_both(Sequence& one, Sequence& other) {
   for (uint32_t position = 0; position < max(one.size(), other.size()); ++position) {
     if (position >= min(one.size(), other.size()) || one.tokens()[position] != other.tokens()[position]) {
       return differ(position, "the token differs");
@@ -157,7 +157,7 @@ Span<const Token> Trial::next_tokens(uint32_t at, uint32_t end) const {
   return tokens().slice(at, stop - at);
 }
 
-void Trial::compare(const Context& context, uint32_t position, Span<const int32_t> row) {
+void Trial::compare(const Sequence& context, uint32_t position, Span<const int32_t> row) {
   const Digest hash = hash_row(row);
   const Digest& digest = context.digest(position + 1);
   if (position == script_.rows.size()) {

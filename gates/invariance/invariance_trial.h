@@ -63,27 +63,27 @@ class Trial {
   Token other_token(uint32_t position) const;
 
   // An empty context, which lasts as long as the trial.
-  Context& open() { return open(options()); }
-  Context& open(const ContextOptions& options) { return open_handle(options).sequence; }
+  Sequence& open() { return open(options()); }
+  Sequence& open(const ContextOptions& options) { return open_handle(options).sequence; }
   // The same for the C API. Its model has no tokenizer, and no token ends its generation.
   nf_context& open_handle(ContextOptions options);
 
   // Each of these three takes the context on to `end` tokens. In whole batches, with a row for every position:
-  void prefill(Context& context, uint32_t end);
+  void prefill(Sequence& context, uint32_t end);
   // As a prompt runs, with no row until its end, which lets the last layer leave out work:
-  void skim(Context& context, uint32_t end);
+  void skim(Sequence& context, uint32_t end);
   // As generation runs:
-  void step(Context& context, uint32_t end);
+  void step(Sequence& context, uint32_t end);
   // Adds the script's next token, and runs nothing of it.
-  void append(Context& context) const;
+  void append(Sequence& context) const;
   // Runs other tokens than the script's, up to `end`, and so fills the cache with what must not be seen again.
-  void stray(Context& context, uint32_t end) const;
+  void stray(Sequence& context, uint32_t end) const;
 
-  void compare_last(Context& context);
+  void compare_last(Sequence& context);
   // At the end of the script.
-  void compare_cache(Context& context);
+  void compare_cache(Sequence& context);
   // For two contexts that have left the script in the same way: their digests, last rows and caches.
-  void compare_both(Context& one, Context& other);
+  void compare_both(Sequence& one, Sequence& other);
   // `what` is such as "the digest differs".
   void differ(uint32_t position, const std::string& what);
 
@@ -102,7 +102,7 @@ class Trial {
 
   static void parallel_for(void* self, uint32_t count, Executor::Task task, void* argument);
   Span<const Token> next_tokens(uint32_t at, uint32_t end) const;
-  void compare(const Context& context, uint32_t position, Span<const int32_t> row);
+  void compare(const Sequence& context, uint32_t position, Span<const int32_t> row);
 
   nf_model model_;
   Script& script_;
@@ -114,8 +114,8 @@ class Trial {
   std::deque<Owned> contexts_;
 };
 
-std::vector<uint8_t> state_of(Context& context);
-Digest hash_state(Context& context);
-Span<const int32_t> last_row(Context& context);
+std::vector<uint8_t> state_of(Sequence& context);
+Digest hash_state(Sequence& context);
+Span<const int32_t> last_row(Sequence& context);
 
 }  // namespace nf::invariance

@@ -130,7 +130,7 @@ Receipt Receipt::of(const nf_context& context, size_t prompt_size, const nf_samp
   return receipt;
 }
 
-Receipt Receipt::of(const Context& sequence, size_t prompt_size, const nf_sampling& sampling, const Digest& model) {
+Receipt Receipt::of(const Sequence& sequence, size_t prompt_size, const nf_sampling& sampling, const Digest& model) {
   if (sampling.ignore_eos != 0) throw Error("a receipt with ignore_eos needs the model's end tokens");
   Receipt receipt{.model = model,
                   .mode = sequence.options().mode,
@@ -191,7 +191,7 @@ Receipt Receipt::read(const Json& root) {
 
 Replay replay(const Receipt& receipt, nf_context& context, const Progress& progress) {
   const nf_model& model = *context.model;
-  Context& sequence = context.sequence;
+  Sequence& sequence = context.sequence;
   const size_t width = model.vocabulary();
   const size_t prompt_size = receipt.prompt_size;
   if (receipt.generated().empty()) return {{Verdict::kSkip, {"the receipt holds no generated token"}}};
@@ -216,7 +216,7 @@ Replay replay(const Receipt& receipt, nf_context& context, const Progress& progr
   if (const Token token = receipt.banned ? wrongly_banned(model, banned) : kNoToken; token != kNoToken) {
     return {{Verdict::kFail, {"the receipt bans " + name_token(model, token) + ", which is no end token"}}};
   }
-  if (banned.size() > Sampler::kMostBanned) throw Error("the model has too many end tokens to ignore");
+  if (banned.size() > Sampler::kMaxBanned) throw Error("the model has too many end tokens to ignore");
   for_each_rows(sequence, tokens, {prompt_size, prompt_size - 1}, [&](size_t position, Span<const int32_t> rows) {
     for (size_t next = position + 1; !rows.empty() && next < tokens.size(); ++next, rows = rows.from(width)) {
       const Span<const int32_t> row = rows.first(width);

@@ -26,7 +26,7 @@ struct Receipt {
 
   static Receipt of(const nf_context& context, size_t prompt_size, const nf_sampling& sampling, const Digest& model);
   // Of a run without `ignore_eos`: a sequence does not know its model's end tokens.
-  static Receipt of(const Context& sequence, size_t prompt_size, const nf_sampling& sampling, const Digest& model);
+  static Receipt of(const Sequence& sequence, size_t prompt_size, const nf_sampling& sampling, const Digest& model);
   // A fault is an Error that gives the line and the key.
   static Receipt read(const Json& root);
   std::string json() const;

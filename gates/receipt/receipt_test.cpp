@@ -17,7 +17,7 @@ class Machine {
   explicit Machine(int32_t mode = NF_LOSSLESS, const FileBytes& file = seeded_file({}))
       : file_(file), model_(file_.path()), session_(model_.handle(), context_options(mode, 128, 7)) {}
 
-  Context& sequence() const { return session_.sequence(); }
+  Sequence& sequence() const { return session_.sequence(); }
   // Goes on from the tokens that the context holds.
   Receipt generate(const nf_sampling& sampling = {}, uint32_t count = 30) const {
     if (sequence().size() == 0) check(sequence().evaluate(random_tokens(kPrompt), Origin::kPrompt));

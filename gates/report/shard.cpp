@@ -82,8 +82,8 @@ Shard Shard::parse(std::string_view text) {
   };
   const size_t slash = text.find('/');
   const Shard shard{number(text.substr(0, slash)), slash < text.size() ? number(text.substr(slash + 1)) : 0};
-  if (shard.index >= 1 && shard.index <= shard.count && shard.count <= kMostShards) return shard;
-  throw Error("a shard is I/N, with I from 1 to N and N up to " + std::to_string(kMostShards) + ", not \"" +
+  if (shard.index >= 1 && shard.index <= shard.count && shard.count <= kMaxShards) return shard;
+  throw Error("a shard is I/N, with I from 1 to N and N up to " + std::to_string(kMaxShards) + ", not \"" +
               printable(text) + "\"");
 }
 

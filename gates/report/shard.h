@@ -10,7 +10,7 @@ namespace nf {
 
 // Part `index` of `count`, from 1. Items are dealt in turn, so that slow neighbours go to different machines.
 struct Shard {
-  static constexpr uint32_t kMostShards = 100000;
+  static constexpr uint32_t kMaxShards = 100000;
 
   uint32_t index = 1;
   uint32_t count = 1;

@@ -27,7 +27,7 @@ std::vector<Token> Chat::tokens(Span<const ChatMessage> messages, bool after_rep
 }
 
 void Chat::prompt(nf_context* context, Span<const ChatMessage> messages) const {
-  Context& sequence = context->sequence;
+  Sequence& sequence = context->sequence;
   const std::vector<Token> turn = tokens(messages, sequence.size() != 0);
   const bool ended = sequence.size() != 0 && model_.ends_generation(sequence.tokens().back());
   const auto evaluate = [&] { return ended ? sequence.replace_last(turn) : sequence.evaluate(turn, Origin::kPrompt); };

@@ -28,14 +28,14 @@ namespace fs = std::filesystem;
 
 // A file that is open cannot be replaced, so it cannot be its own lock.
 intptr_t acquire(const std::string& path) {
-  constexpr int kMostDenials = 200;  // access is also denied while the last holder's file is being deleted
+  constexpr int kMaxDenials = 200;  // access is also denied while the last holder's file is being deleted
   const fs::path neighbour = fs::canonical(path) += ".nofloat-lock";
   for (int denials = 0;; Sleep(10)) {
     HANDLE handle =
         CreateFileW(neighbour.c_str(), GENERIC_WRITE, 0, nullptr, OPEN_ALWAYS, FILE_FLAG_DELETE_ON_CLOSE, nullptr);
     if (handle != INVALID_HANDLE_VALUE) return reinterpret_cast<intptr_t>(handle);
     const DWORD reason = GetLastError();
-    if (reason == ERROR_SHARING_VIOLATION || (reason == ERROR_ACCESS_DENIED && ++denials < kMostDenials)) continue;
+    if (reason == ERROR_SHARING_VIOLATION || (reason == ERROR_ACCESS_DENIED && ++denials < kMaxDenials)) continue;
     throw Error("cannot lock " + printable(path) + ": " + std::system_category().message(static_cast<int>(reason)));
   }
 }

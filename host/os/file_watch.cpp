@@ -54,9 +54,9 @@ Samples samples_of(int descriptor, uint64_t size) {
 
 // A trace has more files than a process may hold open, so the later ones get -1, and are found by name.
 int spare_copy(int descriptor) {
-  constexpr int kMostDescriptors = 64;
+  constexpr int kMaxDescriptors = 64;
   const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
-  if (copy < kMostDescriptors) return copy;
+  if (copy < kMaxDescriptors) return copy;
   close(copy);
   return -1;
 }

@@ -48,11 +48,11 @@ OpenFile open_stream(const std::string& path, int flags, const char* mode) {
 
 // Where a write to the path lands, even if its links lead to nothing yet.
 fs::path through_links(const std::string& path) {
-  constexpr int kMostLinks = 40;
+  constexpr int kMaxLinks = 40;
   fs::path end = path;
   std::error_code ignored;
   for (int links = 0; fs::is_symlink(end, ignored); ++links) {
-    if (links == kMostLinks) fail("write", path, std::make_error_code(std::errc::too_many_symbolic_link_levels));
+    if (links == kMaxLinks) fail("write", path, std::make_error_code(std::errc::too_many_symbolic_link_levels));
     end = end.parent_path() / fs::read_symlink(end);
   }
   return end;

@@ -43,12 +43,12 @@ nf_context_options Scheduler::options_for(const Request& request, bool runs_alon
   const uint32_t capacity = min(round_up(longest, kCapacityStep), limits_.capacity);
   const auto can_lead = [&](const Job& job) {
     const ContextOptions& own = job.session.sequence().options();
-    return own.capacity >= longest && own.batch > Context::kMostGuesses + 1;
+    return own.capacity >= longest && own.batch > Sequence::kMaxDraft + 1;
   };
   nf_context_options options = limits_;
   if (!runs_alone && std::any_of(jobs_.begin(), jobs_.end(), can_lead)) {
     options.capacity = capacity_for(request);
-    options.batch = Context::kMostGuesses + 1;
+    options.batch = Sequence::kMaxDraft + 1;
   } else {
     options.capacity = capacity;
   }

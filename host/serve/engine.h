@@ -17,7 +17,7 @@ struct Request {
   nf_sampling sampling{};
   std::vector<std::string> stop_strings{};
   std::vector<Token> stop_tokens{};
-  uint32_t draft = Context::kMostGuesses;
+  uint32_t draft = Sequence::kMaxDraft;
 
   uint64_t most_tokens() const { return uint64_t{prompt.size()} + static_cast<uint32_t>(count); }
   // With no callbacks. It points into this request and into `pointers`.

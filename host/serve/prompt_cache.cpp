@@ -22,7 +22,7 @@ void make_private(const std::string& path) {
 
 uint32_t evaluate_cached(const Session& session, Span<const Token> prompt, const std::string& path) {
   if (path == "-") throw Error("a prompt cache is read and then replaced, so it must be a file, not -");
-  const Context& sequence = session.sequence();
+  const Sequence& sequence = session.sequence();
   std::error_code absent;
   if (fs::exists(path, absent) && (fs::file_size(path, absent) != 0 || absent)) {
     const InputPermissions apart;  // all that it gives is the prompt, which has its own permissions

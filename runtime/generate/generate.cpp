@@ -11,7 +11,7 @@ Status Picker::prepare(const nf_model& model, const nf_sampling& sampling) {
   const uint32_t searched = sampling_.ignore_eos != 0 ? model.vocabulary() : 0;
   for (Token token = 0; static_cast<uint32_t>(token) < searched; ++token) {
     if (!model.ends_generation(token)) continue;
-    if (banned_count_ == Sampler::kMostBanned) {
+    if (banned_count_ == Sampler::kMaxBanned) {
       return {.code = Code::kUnsupported, .what = "cannot ignore more than {a} end tokens", .a = banned_count_};
     }
     banned_[banned_count_++] = token;
@@ -20,7 +20,7 @@ Status Picker::prepare(const nf_model& model, const nf_sampling& sampling) {
 }
 
 Status Picker::pick(nf_context& context, Token& token) const {
-  Context& sequence = context.sequence;
+  Sequence& sequence = context.sequence;
   Span<const int32_t> logits;
   NF_TRY(sequence.top_logits(ranks_read(), logits));
   token = context.sampler[0].pick(*sequence.options().kernels, logits, sequence.tokens(), sampling_,
@@ -39,11 +39,11 @@ Status Generator::start(nf_context& context, const nf_generation& generation) {
 
 void Generator::join(SharedPass& pass, uint32_t sequences) {
   if (!goes_on()) return;
-  Context& sequence = context_->sequence;
-  Token guesses[Context::kMostGuesses];
+  Sequence& sequence = context_->sequence;
+  Token guesses[Sequence::kMaxDraft];
   uint32_t count = 0;
-  if (most_draft != 0 && !sequence.has_logits()) {
-    const uint32_t room = min(min(most_draft, sequence.most_guesses()), left_ - 1);
+  if (max_draft != 0 && !sequence.has_logits()) {
+    const uint32_t room = min(min(max_draft, sequence.draft_room()), left_ - 1);
     count = drafter_.draft(sequence.tokens(), least_chance(sequences), {guesses, room});
     drafted += count;
   }
@@ -52,7 +52,7 @@ void Generator::join(SharedPass& pass, uint32_t sequences) {
 
 // A right guess saves what a token costs on average, and any guess costs one more token in the pass.
 uint32_t Generator::least_chance(uint32_t sequences) const {
-  const Context& sequence = context_->sequence;
+  const Sequence& sequence = context_->sequence;
   const Model& model = sequence.model();
   const bool eight_bit = sequence.options().mode != Mode::kLossless && model.quantised_matrices != 0;
   // In hundredths of a pass with one token. Plain products gain nothing from company, and experts less than others.

@@ -19,7 +19,7 @@ class Picker {
 
  private:
   nf_sampling sampling_{};
-  Token banned_[Sampler::kMostBanned]{};
+  Token banned_[Sampler::kMaxBanned]{};
   size_t banned_count_ = 0;
 };
 
@@ -39,7 +39,7 @@ class Generator {
   const Status& status() const { return status_; }
   int32_t reason() const { return stream_.reason(); }
 
-  uint32_t most_draft = Context::kMostGuesses;
+  uint32_t max_draft = Sequence::kMaxDraft;
   // Since the context was opened.
   uint64_t drafted = 0;
   uint64_t accepted = 0;

@@ -20,7 +20,7 @@ uint64_t draw(uint64_t seed, uint64_t position);
 class Sampler {
  public:
   static constexpr size_t kRepeatWindow = 64;
-  static constexpr size_t kMostBanned = 32;
+  static constexpr size_t kMaxBanned = 32;
 
   // A pick depends on only this many of the largest logits.
   static uint32_t ranks_read(const nf_sampling& sampling, size_t banned);
@@ -68,7 +68,7 @@ class Sampler {
   Span<const int32_t> logits_;
   size_t altered_;
   size_t listed_;                                        // once there is a shortlist, it stands for the row
-  Alteration alterations_[kRepeatWindow + kMostBanned];  // in order of token, as is the shortlist
+  Alteration alterations_[kRepeatWindow + kMaxBanned];  // in order of token, as is the shortlist
   Rank shortlist_[kShortlist];
   int32_t run_logits_[kRun];
   uint32_t run_tokens_[kRun];

@@ -7,7 +7,7 @@
 namespace nf {
 namespace {
 
-constexpr uint32_t kMostUnfinishedBytes = 3;  // of a UTF-8 character
+constexpr uint32_t kMaxUnfinishedBytes = 3;  // of a UTF-8 character
 
 bool has_text(const Tokenizer& tokenizer, Token token) {
   size_t size = 0;
@@ -25,7 +25,7 @@ void Stream::visit_text(uint32_t position, Visit visit) const {
   const Tokenizer& tokenizer = model_->tokenizer;
   const Span<const Token> tokens = sequence_->tokens();
   uint32_t first = position;
-  for (uint32_t texts = 0; first != 0 && texts < kMostUnfinishedBytes; --first) {
+  for (uint32_t texts = 0; first != 0 && texts < kMaxUnfinishedBytes; --first) {
     if (sequence_->origins()[first - 1] != Origin::kGenerated || is_end(tokens[first - 1])) break;
     if (has_text(tokenizer, tokens[first - 1])) ++texts;
   }
@@ -40,7 +40,7 @@ void Stream::visit_text(uint32_t position, Visit visit) const {
     visit(tokenizer.stored(token), false);
 }
 
-Status Stream::start(const nf_model& model, const Context& sequence, const nf_generation& generation) {
+Status Stream::start(const nf_model& model, const Sequence& sequence, const nf_generation& generation) {
   model_ = &model;
   sequence_ = &sequence;
   generation_ = generation;

@@ -13,7 +13,7 @@ namespace nf {
 class Stream {
  public:
   // Goes on with the last generation's text, unless that came to its end or the sequence has changed since.
-  Status start(const nf_model& model, const Context& sequence, const nf_generation& generation);
+  Status start(const nf_model& model, const Sequence& sequence, const nf_generation& generation);
   // Takes the token that was just added to the sequence.
   void push();
   // Delivers the text that was held back as the start of a stop string.
@@ -38,7 +38,7 @@ class Stream {
   void emit(Text text);
 
   const nf_model* model_ = nullptr;
-  const Context* sequence_ = nullptr;
+  const Sequence* sequence_ = nullptr;
   nf_generation generation_{};
   StopStrings stops_;
   int32_t reason_ = 0;

@@ -14,7 +14,7 @@ Status Forward::run() {
 
     normalise(layer.attention_norm, residual_, normed_, Step::kAttentionNorm);
     config().has_latent() ? latent_attention(index) : attention(index);
-    pass_.project(Stage::kOutputProduct, attended_, {layer.attention_output, branch_, Step::kAttentionOutput});
+    pass_.project(Stage::kAttentionOutput, attended_, {layer.attention_output, branch_, Step::kAttentionOutput});
     add_branch(layer.attention_output_norm, Step::kAttentionOutputNorm, Step::kAttentionResidual);
 
     normalise(layer.feed_forward_norm, residual_, normed_, Step::kFeedForwardNorm);
@@ -68,9 +68,9 @@ void Forward::attention(uint32_t index) {
   const Layer& layer = model_->layers[index];
   const Projection heads[] = {
       {layer.query, query_, Step::kQuery}, {layer.key, key_, Step::kKey}, {layer.value, value_, Step::kValue}};
-  pass_.project(Stage::kHeadProducts, normed_, heads);
+  pass_.project(Stage::kQkv, normed_, heads);
   if (c.has_states()) {
-    pass_.project(Stage::kHeadProducts, normed_, {layer.state, state_, Step::kState});
+    pass_.project(Stage::kQkv, normed_, {layer.state, state_, Step::kState});
     cache_state(index);
   }
   cache_heads(index);
@@ -93,16 +93,16 @@ void Forward::latent_attention(uint32_t index) {
   const Projection first[] = {narrowed ? Projection{layer.query_latent, query_latent_, Step::kQueryLatent}
                                        : Projection{layer.query, query_, Step::kQuery},
                               {layer.latent, latent_, Step::kLatent}};
-  pass_.project(Stage::kHeadProducts, normed_, first);
+  pass_.project(Stage::kQkv, normed_, first);
   if (narrowed) {
     normalise(layer.query_latent_norm, query_latent_, query_latent_, Step::kQueryLatentNorm);
-    pass_.project(Stage::kHeadProducts, query_latent_, {layer.query, query_, Step::kQuery});
+    pass_.project(Stage::kQkv, query_latent_, {layer.query, query_, Step::kQuery});
   }
   cache_latent(index);
   keep_outputs(index);
 
   const uint32_t plain = c.key_size - c.rotated_size;
-  pass_.project(Stage::kHeadProducts, query_.split(c.heads).part(0, plain),
+  pass_.project(Stage::kQkv, query_.split(c.heads).part(0, plain),
                 {layer.key, absorbed_.split(c.heads), Step::kQueryAbsorbed});
   attend(index, {{absorbed_, c.latent.size, Pattern::kOwnKeys},
                  {query_.part(plain, c.rotated_size), c.key_size, 1},
@@ -110,7 +110,7 @@ void Forward::latent_attention(uint32_t index) {
                  mixed_latent_,
                  Step::kAttentionWeights,
                  Step::kAttentionLatent});
-  pass_.project(Stage::kOutputProduct, mixed_latent_.split(c.heads),
+  pass_.project(Stage::kAttentionOutput, mixed_latent_.split(c.heads),
                 {layer.value, attended_.split(c.heads), Step::kAttention});
 }
 
@@ -145,8 +145,8 @@ void Forward::feed_forward(const Weights& gate, const Weights& up, const Weights
   const Vectors hidden = (architecture.gated ? branch.gate : branch.up).part(0, up.weight.rows);
   const Projection widen[] = {{gate, hidden, branch.gate_step, choices},
                               {up, branch.up.part(0, hidden.width), branch.up_step, choices}};
-  const bool lifted = architecture.output_norms && pass_.precision() == Precision::kLossless && !down.bias;
-  pass_.project_then(Stage::kWidening, normed_, Span(widen).from(architecture.gated ? 0 : 1),
+  const bool lifted = architecture.post_norms && pass_.precision() == Precision::kLossless && !down.bias;
+  pass_.project_then(Stage::kFfnUp, normed_, Span(widen).from(architecture.gated ? 0 : 1),
                      [&](uint32_t result, RowRange rows, Worker& worker) {
                        int64_t* x = hidden[result] + rows.first;
                        kernels.activate(tail, x, rows.count);
@@ -156,19 +156,19 @@ void Forward::feed_forward(const Weights& gate, const Weights& up, const Weights
                        pass_.check(worker, branch.activation_step, hidden, result, rows);
                      });
   if (lifted) multiply_lifted(hidden, branch.up);
-  pass_.project(Stage::kNarrowing, hidden, {down, branch.down, branch.down_step, choices});
+  pass_.project(Stage::kFfnDown, hidden, {down, branch.down, branch.down_step, choices});
 }
 
 // A branch can be as faint as 1e-4, and a norm at its end would magnify its rounding. So as far as that norm it takes
 // more bits, if there is room for them in a product's quick form.
 void Forward::multiply_lifted(Vectors gate, Vectors up) {
   constexpr int kQuickBits = 30;
-  constexpr int kMostLift = 8;
+  constexpr int kMaxLift = 8;
   const Kernels& kernels = pass_.kernels();
   pass_.for_tokens([&](uint32_t token, Worker& worker) {
     const int bits = bit_width(kernels.magnitudes(gate[token], gate.width)) +
                      bit_width(kernels.magnitudes(up[token], gate.width)) - kFractionBits;
-    const int lift = min(max(kQuickBits - bits, 0), kMostLift);
+    const int lift = min(max(kQuickBits - bits, 0), kMaxLift);
     kernels.multiply_each(gate[token], up[token], kFractionBits - lift, gate.width);
     pass_.set_lift(token, lift);
     pass_.check(worker, Step::kActivation, gate, token);

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kLogitShift = 2 * kFractionBits - kLogitFractionBits;
 constexpr int kRoughBits = 30;  // a rough logit and its margin stay below this, so the exact one is in range
-constexpr uint32_t kLeastTokensForAnyKernels = 2;  // with so many, multiplies bind even the widest
+constexpr uint32_t kMinTokensForAnyKernels = 2;  // with so many, multiplies bind even the widest
 
 // cap * tanh(logit / cap)
 void cap_logits(Dyadic cap, int64_t* logits, uint32_t n) {
@@ -71,7 +71,7 @@ void Pass::project_logits(Vectors x, const Weights& head) {
 
 bool Pass::project_rough_logits(Vectors x, const Model& model) {
   const Weights& head = model.head;
-  const bool pays = kernels_->approximate_head || tokens_ >= kLeastTokensForAnyKernels;
+  const bool pays = kernels_->approximate_head || tokens_ >= kMinTokensForAnyKernels;
   if (!pays || model.head_bounds.empty() || config_->logit_cap.mantissa != 0 || observed()) return false;
   if (kernels_->form_for(head.weight, Precision::kApproximate) != Form::kInt16) return false;
   const uint32_t tokens = tokens_;
@@ -95,7 +95,7 @@ bool Pass::project_rough_logits(Vectors x, const Model& model) {
 bool Pass::refine_logits(Vectors x, const Model& model, uint32_t count) {
   const Weights& head = model.head;
   int32_t* const logits = rows_[0].logits;
-  if (count > kMostTopLogits) return false;
+  if (count > kMaxTopLogits) return false;
   begin(Stage::kInputs);
   const int exponent = approximate_exponent(kernels_->magnitudes(x[0], x.width));
   int64_t error = 0;
@@ -117,7 +117,7 @@ bool Pass::refine_logits(Vectors x, const Model& model, uint32_t count) {
     kernels_->narrow(worker.values, logits + tile.first, tile.count);
     return tile.first + tile.count;
   };
-  uint32_t best[kMostTopLogits];
+  uint32_t best[kMaxTopLogits];
   find_largest(*kernels_, {logits, head.weight.rows}, {best, count});
   int32_t bar = INT32_MAX;
   for (const uint32_t row : Span(best, count)) {

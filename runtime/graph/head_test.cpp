@@ -16,7 +16,7 @@ namespace {
 // Rows that fit no tile, and enough of them for the rough pass.
 constexpr uint32_t kVocabulary = 5003;
 
-std::vector<int32_t> top_logits(Context& context, uint32_t count) {
+std::vector<int32_t> top_logits(Sequence& context, uint32_t count) {
   Span<const int32_t> row;
   check(context.top_logits(count, row));
   return {row.begin(), row.end()};
@@ -32,7 +32,7 @@ TEST_CASE("the largest logits are exact, and the others are smaller, on every ke
                                  .tied_head = type == TensorType::kQ8_0});
     for (const Kernels* kernels : testing::runnable_kernel_sets()) {
       TestContext context(model, {.capacity = 8, .kernels = kernels, .executor = pool.executor()});
-      for (const uint32_t count : {1U, 2U, 40U, Pass::kMostTopLogits}) {
+      for (const uint32_t count : {1U, 2U, 40U, Pass::kMaxTopLogits}) {
         check(context.append(static_cast<Token>(count), Origin::kPrompt));
         const std::vector<int32_t> quick = top_logits(context, count);
         const std::vector<int32_t> exact = context.last_logits();
@@ -63,7 +63,7 @@ TEST_CASE("picks and digests are those of the exact head, with bans and penaltie
   for (const nf_sampling& sampling : samplings) {
     TestContext quick(model, {.capacity = 32, .kernels = kernels});
     TestContext exact(model, {.capacity = 32, .kernels = kernels});
-    for (Context* context : {&quick, &exact}) check(context->append(1, Origin::kPrompt));
+    for (Sequence* context : {&quick, &exact}) check(context->append(1, Origin::kPrompt));
     for (int step = 0; step < 24; ++step) {
       const std::vector<int32_t> row = exact.last_logits();
       const Token banned[] = {sampler.pick(*kernels, row, {}, {})};
@@ -71,7 +71,7 @@ TEST_CASE("picks and digests are those of the exact head, with bans and penaltie
       REQUIRE(sampler.pick(*kernels, top_logits(quick, Sampler::ranks_read(sampling, 1)), quick.tokens(), sampling,
                            banned) == wanted);
       const Token next = step % 2 == 0 ? wanted : step;  // a forced token's logit was never rescored
-      for (Context* context : {&quick, &exact}) check(context->append(next, Origin::kGenerated));
+      for (Sequence* context : {&quick, &exact}) check(context->append(next, Origin::kGenerated));
     }
     CHECK(quick.digest() == exact.digest());
   }

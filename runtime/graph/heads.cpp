@@ -119,7 +119,7 @@ void Forward::attend(uint32_t layer, const Pattern& pattern) {
     const auto head_of = [&](uint32_t i) { return kv_head * group + (run.first + i) % group; };
     const KvHead* cached = pass_.row(token_of(0)).cache->layer(layer);
     KvHead head = cached[kv_head];
-    if (kStatesBuilt && pattern.first.keys != Pattern::kOwnKeys) head.borrow_keys(cached[pattern.first.keys]);
+    if (kCosmosBuilt && pattern.first.keys != Pattern::kOwnKeys) head.borrow_keys(cached[pattern.first.keys]);
 
     Query list[Attention::kMaxQueries];
     for (uint32_t i = 0; i < run.count; ++i) {

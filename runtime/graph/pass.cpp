@@ -125,7 +125,7 @@ Norm Pass::decode_norm(const Weights& weights, uint32_t slot) const {
 
 void Pass::normalise(const Norm& norm, const int64_t* x, int64_t* out, int lift) const {
   const Dyadic epsilon{config_->epsilon.mantissa, config_->epsilon.exponent + 2 * lift};
-  kernels_->normalise(x, norm.weight, epsilon, config_->architecture->centred_norms, out, norm.size);
+  kernels_->normalise(x, norm.weight, epsilon, config_->architecture->layer_norms, out, norm.size);
   if (norm.bias != nullptr) kernels_->add(out, norm.bias, norm.size);
 }
 

@@ -141,7 +141,7 @@ class Pass {
   // With x cut to 16 bits. False if that would not be quicker, or came too near the end of the range.
   bool project_rough_logits(Vectors x, const Model& model);
   // For one token, as in Forward::refine. False if that cannot be proved.
-  static constexpr uint32_t kMostTopLogits = 160;
+  static constexpr uint32_t kMaxTopLogits = 160;
   bool refine_logits(Vectors x, const Model& model, uint32_t count);
 
  private:

@@ -115,14 +115,14 @@ enum class Stage : uint8_t {
   kEmbedding,
   kNorms,
   kInputs,
-  kHeadProducts,
+  kQkv,
   kCache,
   kAttention,
-  kOutputProduct,
+  kAttentionOutput,
   kResidual,
   kRouting,
-  kWidening,
-  kNarrowing,
+  kFfnUp,
+  kFfnDown,
   kHead,
   kOutside
 };

@@ -8,12 +8,12 @@ constexpr uint32_t kFloatBytes = 4;
 
 // Returns whether F32 holds every weight. Only one of 1 or more, in a block with an offset, can be too fine for it.
 bool turn(const Matrix& from, uint8_t* to) {
-  constexpr uint32_t kMostBlockValues = 256;
+  constexpr uint32_t kMaxBlockValues = 256;
   const TypeInfo type = type_info(from.type);
   bool exact = true;
-  for (uint32_t first = 0; first < from.columns; first += kMostBlockValues) {
-    int64_t weights[kMostBlockValues];
-    const uint32_t count = min(from.columns - first, kMostBlockValues);
+  for (uint32_t first = 0; first < from.columns; first += kMaxBlockValues) {
+    int64_t weights[kMaxBlockValues];
+    const uint32_t count = min(from.columns - first, kMaxBlockValues);
     for (uint32_t row = 0; row < from.rows; ++row) {
       decode_weights(from.type, from.row(row) + type.bytes(first), {weights, count});
       for (uint32_t i = 0; i < count; ++i) {

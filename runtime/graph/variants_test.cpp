@@ -243,7 +243,7 @@ ArenaSizes arena_sizes(const Recipe& recipe, const ContextOptions& options) {
   Arena for_model;
   Arena for_context;
   check(Model().plan({&model.file(), 1}, for_model));
-  check(Context().plan(model, options, for_context));
+  check(Sequence().plan(model, options, for_context));
   return {for_model.needed(), for_context.needed()};
 }
 

@@ -21,9 +21,9 @@ struct Architecture {
   Positions positions;
   Activation activation = Activation::kSilu;
   bool gated = true;               // the activation of ffn_gate multiplies ffn_up
-  bool centred_norms = false;      // layer norms instead of RMS norms
-  bool head_norms = false;         // each head of Q and K is normalised before rotation
-  bool output_norms = false;       // each branch is normalised before it joins the residual stream
+  bool layer_norms = false;      // layer norms instead of RMS norms
+  bool qk_norms = false;         // each head of Q and K is normalised before rotation
+  bool post_norms = false;       // each branch is normalised before it joins the residual stream
   bool scaled_embedding = false;   // by the square root of the width
   uint32_t window_period = 0;      // with a sliding window, one layer in this many still sees everything
   uint32_t wide_scale_layers = 0;  // the size, in layers, that scales scores by width / heads instead of the head size
@@ -36,12 +36,12 @@ struct Architecture {
 inline constexpr Architecture kArchitectures[] = {
     {.name = "llama", .positions = Positions::kAdjacentPairs, .experts = Experts::kOptional},
     {.name = "qwen2", .positions = Positions::kSplitHalves},
-    {.name = "qwen3", .positions = Positions::kSplitHalves, .head_norms = true},
+    {.name = "qwen3", .positions = Positions::kSplitHalves, .qk_norms = true},
     {.name = "gemma3",
      .positions = Positions::kSplitHalves,
      .activation = Activation::kGeluTanh,
-     .head_norms = true,
-     .output_norms = true,
+     .qk_norms = true,
+     .post_norms = true,
      .scaled_embedding = true,
      .window_period = 6,
      .wide_scale_layers = 62},
@@ -49,14 +49,14 @@ inline constexpr Architecture kArchitectures[] = {
      .positions = Positions::kLearned,
      .activation = Activation::kGeluTanh,
      .gated = false,
-     .centred_norms = true},
+     .layer_norms = true},
     {.name = "cosmos",
      .positions = Positions::kLearned,
      .activation = Activation::kGeluErf,
      .gated = false,
-     .centred_norms = true,
+     .layer_norms = true,
      .state_attention = true},
-    {.name = "qwen3moe", .positions = Positions::kSplitHalves, .head_norms = true, .experts = Experts::kAlways},
+    {.name = "qwen3moe", .positions = Positions::kSplitHalves, .qk_norms = true, .experts = Experts::kAlways},
     {.name = "deepseek2",
      .positions = Positions::kAdjacentPairs,
      .latent_attention = true,
@@ -73,10 +73,10 @@ constexpr bool is_built(Text /*name*/) { return true; }
 #endif
 constexpr bool is_built(const Architecture& architecture) { return is_built(architecture.name); }
 
-inline constexpr bool kLatentBuilt = is_built("deepseek2");
-inline constexpr bool kStatesBuilt = is_built("cosmos");
-inline constexpr bool kExpertsBuilt = kLatentBuilt || is_built("qwen3moe");
-static_assert(kHasTwoPartKeys || !(kLatentBuilt || kStatesBuilt),
+inline constexpr bool kMlaBuilt = is_built("deepseek2");
+inline constexpr bool kCosmosBuilt = is_built("cosmos");
+inline constexpr bool kExpertsBuilt = kMlaBuilt || is_built("qwen3moe");
+static_assert(kHasTwoPartKeys || !(kMlaBuilt || kCosmosBuilt),
               "NF_WITHOUT_TWO_PART_KEYS leaves out code that a built architecture needs");
 
 // Of an architecture that is built.

@@ -182,7 +182,7 @@ void read_window(Settings& keys, Config& config) {
 }
 
 void read_yarn(Settings& keys, Config& config) {
-  RotationConfig& rotation = config.rotation;
+  RopeConfig& rotation = config.rotation;
   rotation.original_context = keys.size("rope.scaling.original_context_length", UINT32_MAX, config.context_length);
   rotation.fast_turns = keys.positive("rope.scaling.yarn_beta_fast", rotation.fast_turns, -16, 16);
   rotation.slow_turns = keys.positive("rope.scaling.yarn_beta_slow", rotation.slow_turns, -16, 16);
@@ -200,7 +200,7 @@ void read_rotation(Settings& keys, Config& config) {
   if (!config.has_latent()) config.rotated_size = keys.size("rope.dimension_count", config.key_size, config.key_size);
   if (config.rotated_size % 2 != 0) keys.fail({Code::kMalformed, "rope.dimension_count is odd"});
 
-  RotationConfig& rotation = config.rotation;
+  RopeConfig& rotation = config.rotation;
   rotation.amplitude = keys.positive("rope.scaling.attn_factor", rotation.amplitude, -4, 4);
   config.window_rotation = rotation;
   if (config.architecture->window_period != 0)
@@ -226,7 +226,7 @@ Dyadic square_root(uint32_t n, int sign) { return exp2(sign * log2({n, 0}) / 2);
 // YaRN sharpens attention by a factor that grows with the log of its own. That scales the rotated values; under latent
 // attention, where most values are not rotated, it scales the scores instead or as well.
 void read_scales(Settings& keys, Config& config) {
-  RotationConfig& rotation = config.rotation;
+  RopeConfig& rotation = config.rotation;
   const bool wide = config.layers == config.architecture->wide_scale_layers;
   Dyadic scale = square_root(wide ? config.width / config.heads : config.key_size, -1);
   if (rotation.yarn && rotation.factor.integer_bits() > 0) {
@@ -262,8 +262,8 @@ Status Config::read(const gguf::File& file, uint32_t embedding_rows, Poll poll) 
 
   Settings keys(file, name, poll);
   read_sizes(keys, *this);
-  kLatentBuilt && architecture->latent_attention ? read_latent(keys, *this) : read_heads(keys, *this);
-  if (kStatesBuilt && architecture->state_attention) read_states(keys, *this);
+  kMlaBuilt && architecture->latent_attention ? read_latent(keys, *this) : read_heads(keys, *this);
+  if (kCosmosBuilt && architecture->state_attention) read_states(keys, *this);
   if (kExpertsBuilt && architecture->experts != Experts::kNever) read_experts(keys, *this);
   read_window(keys, *this);
   read_rotation(keys, *this);
@@ -274,7 +274,7 @@ Status Config::read(const gguf::File& file, uint32_t embedding_rows, Poll poll) 
     keys.fail({Code::kUnsupported, "tensor_data_layout is '{name}', which is not supported", layout});
   }
   const Text epsilon_key =
-      architecture->centred_norms ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon";
+      architecture->layer_norms ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon";
   keys.require(epsilon_key);
   epsilon = keys.positive_or_zero(epsilon_key, {}, -150, 16);
   logit_cap = keys.positive_or_zero("final_logit_softcapping", {}, -4, 11);

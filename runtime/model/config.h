@@ -7,7 +7,7 @@
 namespace nf {
 
 // Pair j turns by base^(-2j / size) radians per position, slowed by `factor`.
-struct RotationConfig {
+struct RopeConfig {
   Dyadic base{10000, 0};
   Dyadic factor{1, 0};
   Dyadic amplitude{1, 0};  // of the rotated values
@@ -68,11 +68,11 @@ struct Config {
   Dyadic score_scale{};  // times log2(e); this and the next have mantissas of 31 bits
   Dyadic embedding_scale{};
   Dyadic logit_cap{};  // 0 for none
-  RotationConfig rotation{};
-  RotationConfig window_rotation{};
+  RopeConfig rotation{};
+  RopeConfig window_rotation{};
 
-  bool has_latent() const { return kLatentBuilt && latent.size != 0; }
-  bool has_states() const { return kStatesBuilt && state_size != 0; }
+  bool has_latent() const { return kMlaBuilt && latent.size != 0; }
+  bool has_states() const { return kCosmosBuilt && state_size != 0; }
   bool has_experts() const { return kExpertsBuilt && experts.count != 0; }
   bool has_experts(uint32_t layer) const { return has_experts() && layer >= experts.first_layer; }
   // Of the branch that serves every token; 0 if there is none.

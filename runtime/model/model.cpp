@@ -10,7 +10,7 @@ namespace {
 
 constexpr Text kEmbeddingName = "token_embd.weight";
 constexpr Text kHeadName = "output.weight";
-constexpr uint32_t kLeastRoughRows = 4096;
+constexpr uint32_t kMinRoughRows = 4096;
 
 // "blk.<layer>.<stem>.weight", and its relatives.
 struct Name {
@@ -170,7 +170,7 @@ Status Model::plan(Span<const gguf::File> parts, Arena& arena, Poll poll) {
             .b = Config::kMaxVocabulary};
   }
   head_bounds =
-      arena.take<uint32_t>(kHasVectorKernels && quantised_head && vocabulary >= kLeastRoughRows ? vocabulary : 0);
+      arena.take<uint32_t>(kHasVectorKernels && quantised_head && vocabulary >= kMinRoughRows ? vocabulary : 0);
   layers = arena.take<Layer>(config.layers);
   if (config.has_latent()) turned_keys = arena.take<uint8_t>(turned_key_bytes(config));
   rotation.plan(config.rotated_size, arena);

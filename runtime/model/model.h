@@ -36,7 +36,7 @@ struct Model {
   Span<uint32_t> head_bounds;  // weight_bound of each row, for the rough pass; empty for a small or float head
   Span<Layer> layers;
   Span<uint8_t> turned_keys;  // see runtime/graph/turned_keys.h
-  Rotation rotation, window_rotation;
+  Rope rotation, window_rotation;
   uint32_t quantised_matrices = 0;  // in the layers; with none, every mode multiplies losslessly
 
   // Reads the metadata and takes memory. `parts` are the parts of a split file, or the one file; their bytes must

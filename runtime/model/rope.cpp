@@ -11,22 +11,22 @@ constexpr int kPairBits = 16;
 constexpr bool kUntruncatedBuilt = is_built("gpt-oss");  // no other model is trained so
 
 // The log2 of how many times slower this pair is than the first.
-int64_t log_slowness(const RotationConfig& config, int64_t pair, int64_t pairs) {
+int64_t log_slowness(const RopeConfig& config, int64_t pair, int64_t pairs) {
   return times_unit(log2(config.base), kUnit / pairs * pair);
 }
 
 // The same, of a pair that makes this many turns in the original context.
-int64_t log_slowness(const RotationConfig& config, Dyadic turns) {
+int64_t log_slowness(const RopeConfig& config, Dyadic turns) {
   return log2({config.original_context, 0}) - kLog2Turn - log2(turns);
 }
 
 // That pair's index, with a fraction in Q16.
-int64_t pair_with_turns(const RotationConfig& config, Dyadic turns, int64_t pairs) {
+int64_t pair_with_turns(const RopeConfig& config, Dyadic turns, int64_t pairs) {
   return (log_slowness(config, turns) >> kPairBits) * pairs / (log2(config.base) >> (2 * kPairBits));
 }
 
 // What scaling multiplies a pair's speed by. YaRN leaves fast pairs alone, slows slow ones fully, and blends between.
-Dyadic slowing(const RotationConfig& config, int64_t pair, int64_t pairs) {
+Dyadic slowing(const RopeConfig& config, int64_t pair, int64_t pairs) {
   const Dyadic full = exp2(-log2(config.factor));
   if (!config.yarn) return full;
   int64_t at = pair;
@@ -47,7 +47,7 @@ Dyadic slowing(const RotationConfig& config, int64_t pair, int64_t pairs) {
 
 }  // namespace
 
-Status Rotation::load(const RotationConfig& config, const Matrix& divisors, Poll poll) {
+Status Rope::load(const RopeConfig& config, const Matrix& divisors, Poll poll) {
   const auto pairs = static_cast<uint32_t>(speeds_.size());
   for (uint32_t pair = 0; pair < pairs; ++pair) {
     NF_TRY(poll.check());
@@ -61,7 +61,7 @@ Status Rotation::load(const RotationConfig& config, const Matrix& divisors, Poll
   return {};
 }
 
-void Rotation::factors(uint32_t position, Positions pairing, int64_t* cosine, int64_t* sine) const {
+void Rope::factors(uint32_t position, Positions pairing, int64_t* cosine, int64_t* sine) const {
   const size_t pairs = speeds_.size();
   const int shift = kUnitBits - kCurveBits - amplitude_.exponent;
   for (size_t pair = 0; pair < pairs; ++pair) {

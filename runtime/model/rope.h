@@ -7,11 +7,11 @@
 
 namespace nf {
 
-class Rotation {
+class Rope {
  public:
   void plan(uint32_t rotated_size, Arena& arena) { speeds_ = arena.take<uint64_t>(rotated_size / 2); }
   // `divisors` may be absent.
-  Status load(const RotationConfig& config, const Matrix& divisors, Poll poll);
+  Status load(const RopeConfig& config, const Matrix& divisors, Poll poll);
 
   // For each rotated dimension, in Q30, the factors of its own value and of its partner's.
   void factors(uint32_t position, Positions pairing, int64_t* cosine, int64_t* sine) const;

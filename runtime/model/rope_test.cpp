@@ -22,9 +22,9 @@ struct Factors {
 Factors untruncated(uint32_t base, uint32_t original_context) {
   std::vector<uint8_t> memory(1024);
   Arena arena(memory.data(), memory.size());
-  Rotation rotation;
+  Rope rotation;
   rotation.plan(2 * kPairs, arena);
-  const RotationConfig config{
+  const RopeConfig config{
       .base = {base, 0}, .factor = {32, 0}, .yarn = true, .truncate = false, .original_context = original_context};
   REQUIRE(rotation.load(config, {}, {}).ok());
   Factors factors;

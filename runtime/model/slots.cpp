@@ -7,7 +7,7 @@ namespace {
 using enum Slot::Has;
 constexpr int kLinear = kWeight | kMaybeBias;
 
-int norm_parts(const Architecture& architecture) { return kWeight | (architecture.centred_norms ? kBias : kNothing); }
+int norm_parts(const Architecture& architecture) { return kWeight | (architecture.layer_norms ? kBias : kNothing); }
 
 }  // namespace
 
@@ -56,7 +56,7 @@ void Slots::add_latent(const Config& c, Layer& layer) {
 }
 
 void Slots::add_heads(const Config& c, Layer& layer) {
-  const int head_norm = c.architecture->head_norms ? kWeight : kNothing;
+  const int head_norm = c.architecture->qk_norms ? kWeight : kNothing;
   const int state = c.has_states() ? kWeight : kNothing;
   const Slot slots[] = {
       {"attn_q", &layer.query, c.heads * c.key_size, c.width, kLinear},
@@ -94,12 +94,12 @@ void Slots::add_common(const Config& c, Layer& layer, bool dense) {
   const Slot slots[] = {
       {"attn_norm", &layer.attention_norm, c.width, 1, norm_parts(a)},
       {"attn_output", &layer.attention_output, c.width, c.heads * c.value_size, kLinear},
-      {"post_attention_norm", &layer.attention_output_norm, c.width, 1, a.output_norms ? kWeight : kNothing},
+      {"post_attention_norm", &layer.attention_output_norm, c.width, 1, a.post_norms ? kWeight : kNothing},
       {"ffn_norm", &layer.feed_forward_norm, c.width, 1, norm_parts(a)},
       {"ffn_gate", &layer.gate, c.hidden, c.width, a.gated ? branch : kNothing},
       {"ffn_up", &layer.up, c.hidden, c.width, branch},
       {"ffn_down", &layer.down, c.width, c.hidden, branch},
-      {"post_ffw_norm", &layer.feed_forward_output_norm, c.width, 1, a.output_norms ? kWeight : kNothing},
+      {"post_ffw_norm", &layer.feed_forward_output_norm, c.width, 1, a.post_norms ? kWeight : kNothing},
   };
   add(slots);
 }

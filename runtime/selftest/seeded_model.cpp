@@ -134,7 +134,7 @@ void put_seeded_keys(Writer& writer, const Recipe& recipe) {
       {"block_count", shape.stored_layers},
       {"feed_forward_length", recipe.hidden},
       {"attention.head_count", recipe.heads},
-      {"attention.head_count_kv", architecture.centred_norms || latent ? 0 : recipe.kv_heads},
+      {"attention.head_count_kv", architecture.layer_norms || latent ? 0 : recipe.kv_heads},
       {"attention.key_length", states_head_size ? recipe.head_size + state_size : 0},
       {"attention.value_length", states_head_size ? recipe.head_size : 0},
       {"attention.sliding_window", recipe.window},
@@ -150,7 +150,7 @@ void put_seeded_keys(Writer& writer, const Recipe& recipe) {
   put_numbers(writer, prefix, numbers);
   if (latent) put_latent_keys(writer, recipe, shape);
   if (scaled) writer.put_text({prefix, "rope.scaling.type"}, recipe.rope_scaling);
-  const Text epsilon = architecture.centred_norms ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon";
+  const Text epsilon = architecture.layer_norms ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon";
   writer.put_real({prefix, epsilon}, {1, -20});
 }
 

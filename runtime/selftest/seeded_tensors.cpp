@@ -61,7 +61,7 @@ class Tensors {
 
   bool has_outliers() const { return recipe_.outliers != Outliers::kNone; }
   bool latent() const { return shape_.has_latent(); }
-  bool all_biased() const { return (recipe_.biases && !latent()) || architecture_.centred_norms; }
+  bool all_biased() const { return (recipe_.biases && !latent()) || architecture_.layer_norms; }
 
   // log2 of what a branch adds to the stream's ordinary channels. The later branches together add a fraction of its
   // RMS.
@@ -84,9 +84,9 @@ class Tensors {
   void put_attention() {
     const uint32_t width = recipe_.width;
     const uint32_t queries = recipe_.heads * recipe_.head_size;
-    const uint32_t keys = architecture_.centred_norms ? queries : recipe_.kv_heads * recipe_.head_size;
+    const uint32_t keys = architecture_.layer_norms ? queries : recipe_.kv_heads * recipe_.head_size;
     const bool biased = all_biased() || recipe_.architecture == "qwen2";
-    if (recipe_.fused_qkv || architecture_.centred_norms) {
+    if (recipe_.fused_qkv || architecture_.layer_norms) {
       put_matrix("attn_qkv", {width, queries + 2 * keys}, bell(width, 0), biased);
     } else {
       // As in Qwen2, the large key biases are in the pairs that turn slowest.
@@ -95,7 +95,7 @@ class Tensors {
       put_matrix("attn_k", {width, keys}, bell(width, 0), biased, key_bias);
       put_matrix("attn_v", {width, keys}, bell(width, 0), biased);
     }
-    if (architecture_.head_norms) {
+    if (architecture_.qk_norms) {
       put_vector("attn_q_norm", ".weight", recipe_.head_size, kPlainGains);
       put_vector("attn_k_norm", ".weight", recipe_.head_size, kPlainGains);
     }
@@ -161,7 +161,7 @@ class Tensors {
   // A branch's last matrix, for inputs of about 2^input_bits, and its norm if it has one. The later of the two brings
   // the branch to the stream's magnitude.
   void put_branch_end(Text matrix, Text norm, const Extent& extent, int input_bits, bool plants) {
-    const bool normed = architecture_.output_norms;
+    const bool normed = architecture_.post_norms;
     const Draw rows = bell(extent.columns, normed ? 0 : branch_bits(plants) - input_bits);
     const Draw gains{Spread::kGains, shifted(kUnitSize, branch_bits(plants))};
     put_matrix(matrix, extent, plants && !normed ? with_outliers(rows, recipe_.width) : rows,
@@ -172,7 +172,7 @@ class Tensors {
   void put_stream_norm(Text stem) {
     const Draw gains = planted_ ? Draw{Spread::kGains, {4, 0}, period_of(recipe_.width), kUnitSize} : kPlainGains;
     put_vector(stem, ".weight", recipe_.width, gains);
-    if (architecture_.centred_norms) put_vector(stem, ".bias", recipe_.width, kSmallBias);
+    if (architecture_.layer_norms) put_vector(stem, ".bias", recipe_.width, kSmallBias);
   }
 
   void put_matrix(Text stem, const Extent& extent, const Draw& draw, bool biased = false,

@@ -51,7 +51,7 @@ Case architecture_case(const Architecture& architecture) {
 // The graphs that an architecture's own case leaves out: experts in a llama, and DeepSeek V2-Lite in its older layout.
 Case variant_case(size_t index) {
   Case result = index == 0 ? named_case("llama-experts", kExpertsBuilt && is_built("llama"))
-                           : named_case("deepseek2-lite", kLatentBuilt);
+                           : named_case("deepseek2-lite", kMlaBuilt);
   Recipe& recipe = result.recipe;
   recipe.experts = 3;
   recipe.layers = 1;
@@ -83,12 +83,12 @@ Case case_at(size_t index) {
 
 // Takes its arena by value, so that each run reuses the same memory.
 Status hash_run(const Model& model, const ContextOptions& options, uint32_t prompt, Arena arena, Sha256& hash) {
-  const Span<Context> contexts = arena.take<Context>(1);
+  const Span<Sequence> contexts = arena.take<Sequence>(1);
   const Span<Sampler> samplers = arena.take<Sampler>(1);
   const Span<Token> tokens = arena.take<Token>(prompt);
   const Span<int32_t> rows = arena.take<int32_t>(uint64_t{prompt} * kVocabulary);
   NF_TRY(arena.check());
-  Context& context = contexts[0];
+  Sequence& context = contexts[0];
   NF_TRY(context.plan(model, options, arena));
   NF_TRY(arena.check());
 

@@ -107,7 +107,7 @@ Status fingerprint_of(Span<const gguf::File> parts, const Executor& executor, ui
   return {};
 }
 
-uint64_t SavedState::size(const Context& context, uint32_t tokens) {
+uint64_t SavedState::size(const Sequence& context, uint32_t tokens) {
   const Config& c = context.model().config;
   uint64_t layer_bytes = 0;
   for (uint32_t head = 0; head < KvCache::heads_per_layer(c); ++head) {

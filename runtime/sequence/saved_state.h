@@ -12,20 +12,20 @@ class SavedState {
  public:
   static constexpr uint32_t kFormatVersion = 1;
 
-  SavedState(Context& context, uint64_t fingerprint) : context_(context), fingerprint_(fingerprint) {}
+  SavedState(Sequence& context, uint64_t fingerprint) : context_(context), fingerprint_(fingerprint) {}
 
   // Of the context as it is now.
-  static uint64_t size(const Context& context) { return size(context, context.size()); }
+  static uint64_t size(const Sequence& context) { return size(context, context.size()); }
   // `out` has exactly that size.
   Status save(Span<uint8_t> out) const;
   // Replaces the sequence with the state's, or with its first `most_tokens`. A failure changes nothing.
   Status restore(Bytes state, uint32_t most_tokens) const;
 
  private:
-  static uint64_t size(const Context& context, uint32_t tokens);
+  static uint64_t size(const Sequence& context, uint32_t tokens);
   Status check_header(Bytes state) const;
 
-  Context& context_;
+  Sequence& context_;
   uint64_t fingerprint_;
 };
 

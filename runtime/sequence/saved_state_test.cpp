@@ -19,18 +19,18 @@ constexpr uint32_t kTokens = 37;
 constexpr size_t kTokensAt = 32;
 constexpr size_t kRecordsAt = kTokensAt + 37 * kTokens;
 
-FileBytes saved(Context& context) {
+FileBytes saved(Sequence& context) {
   FileBytes state(static_cast<size_t>(SavedState::size(context)));
   check(SavedState(context, kFingerprint).save(state));
   return state;
 }
 
-Status restore(Context& context, const FileBytes& state, uint32_t most_tokens = UINT32_MAX) {
+Status restore(Sequence& context, const FileBytes& state, uint32_t most_tokens = UINT32_MAX) {
   return SavedState(context, kFingerprint).restore(state, most_tokens);
 }
 
 // Goes on to `end` tokens of a sequence whose middle is generated. Those at its end are left pending.
-void play(Context& context, uint32_t end) {
+void play(Sequence& context, uint32_t end) {
   const std::vector<Token> tokens = random_tokens(60);
   for (uint32_t at = context.size(); at < end; ++at) {
     check(context.append(tokens[at], at >= 20 && at < 30 ? Origin::kGenerated : Origin::kPrompt));

@@ -9,7 +9,7 @@ constexpr uint32_t kMaxWorkers = 1024;
 
 }  // namespace
 
-Status Context::plan(const Model& model, const ContextOptions& options, Arena& arena) {
+Status Sequence::plan(const Model& model, const ContextOptions& options, Arena& arena) {
   *this = {};
   const Config& config = model.config;
   if (config.architecture == nullptr) return {Code::kBadArgument, "the model was not planned"};
@@ -60,7 +60,7 @@ Status Context::plan(const Model& model, const ContextOptions& options, Arena& a
   return {};
 }
 
-Status Context::evaluate(Span<const Token> tokens, Origin origin, Span<int32_t> logits) {
+Status Sequence::evaluate(Span<const Token> tokens, Origin origin, Span<int32_t> logits) {
   NF_TRY(admit(tokens, origin));
   const size_t rows = logits.size() / model_->config.vocabulary;
   if (logits.size() % model_->config.vocabulary != 0 || rows > size_ + tokens.size()) {
@@ -82,7 +82,7 @@ Status Context::evaluate(Span<const Token> tokens, Origin origin, Span<int32_t> 
   return {};
 }
 
-Status Context::replace_last(Span<const Token> tokens) {
+Status Sequence::replace_last(Span<const Token> tokens) {
   const uint32_t last = size_ - 1;
   const Token token = tokens_[last];
   const Origin origin = origins_[last];
@@ -96,7 +96,7 @@ Status Context::replace_last(Span<const Token> tokens) {
   return status;
 }
 
-Status Context::append(Token token, Origin origin) {
+Status Sequence::append(Token token, Origin origin) {
   const bool predicted = origin == Origin::kGenerated && size_ != 0;
   const bool guessed = cached_ > size_ && tokens_[size_] == token && origins_[size_] == origin;
   if (!guessed) NF_TRY(admit({&token, 1}, origin));
@@ -106,14 +106,14 @@ Status Context::append(Token token, Origin origin) {
   return {};
 }
 
-Status Context::top_logits(uint32_t count, Span<const int32_t>& row) {
+Status Sequence::top_logits(uint32_t count, Span<const int32_t>& row) {
   if (size_ == 0) return {Code::kBadArgument, "there are no logits before the first token"};
   NF_TRY(run_pending());
   const uint32_t last = size_ - 1;
   const uint32_t bit = outputs_.bit(last);
   bool rough = (outputs_.exact & bit) == 0;
   if (!has_logits()) {
-    rough = count <= Pass::kMostTopLogits;
+    rough = count <= Pass::kMaxTopLogits;
     NF_TRY(forward_.logits(head_input(last), last, 1, logits_at(last), rough));
     outputs_.rough |= bit;
   }
@@ -124,7 +124,7 @@ Status Context::top_logits(uint32_t count, Span<const int32_t>& row) {
   return {};
 }
 
-Status Context::rewind(uint32_t size) {
+Status Sequence::rewind(uint32_t size) {
   if (size > size_)
     return {.code = Code::kBadArgument, .what = "cannot rewind to {a} tokens from {b}", .a = size, .b = size_};
   size_ = size;
@@ -132,13 +132,13 @@ Status Context::rewind(uint32_t size) {
   return {};
 }
 
-void Context::forget_from(uint32_t position) {
+void Sequence::forget_from(uint32_t position) {
   cached_ = min(cached_, position);
   outputs_.end = min(outputs_.end, position);
 }
 
 // Writes the tokens past the end of the sequence, where they count for nothing until its size grows.
-Status Context::admit(Span<const Token> tokens, Origin origin) {
+Status Sequence::admit(Span<const Token> tokens, Origin origin) {
   if (tokens_.empty() || !model_->head.weight) {
     return {Code::kBadArgument, "the context needs a loaded model and an arena of its size"};
   }
@@ -161,21 +161,21 @@ Status Context::admit(Span<const Token> tokens, Origin origin) {
   return {};
 }
 
-Precision Context::precision_at(uint32_t position) const {
+Precision Sequence::precision_at(uint32_t position) const {
   const Mode mode = options_.mode;
   const bool fast = mode == Mode::kW8a8 || (mode == Mode::kHybrid && origins_[position] == Origin::kGenerated);
   return fast ? Precision::kEightBit : Precision::kLossless;
 }
 
-uint32_t Context::end_of_run(uint32_t begin, uint32_t limit, Precision precision) const {
+uint32_t Sequence::end_of_run(uint32_t begin, uint32_t limit, Precision precision) const {
   while (begin < limit && precision_at(begin) == precision) ++begin;
   return begin;
 }
 
-Status Context::run_pending() { return outputs_.hold(size_ - 1) ? Status{} : run(size_ - 1, size_, {}); }
+Status Sequence::run_pending() { return outputs_.hold(size_ - 1) ? Status{} : run(size_ - 1, size_, {}); }
 
 // Runs every position before `end` that is not cached, and again any from `first_output` on, which gives the same bits.
-Status Context::run(uint32_t first_output, uint32_t end, Span<int32_t> logits) {
+Status Sequence::run(uint32_t first_output, uint32_t end, Span<int32_t> logits) {
   const size_t vocabulary = model_->config.vocabulary;
   const auto first_row = static_cast<uint32_t>(end - logits.size() / vocabulary);
   for (uint32_t begin = min(cached_, first_output), stop = 0; begin < end; begin = stop) {
@@ -204,7 +204,7 @@ Status Context::run(uint32_t first_output, uint32_t end, Span<int32_t> logits) {
 }
 
 // From a pass's outputs, starting with number `first`.
-void Context::keep_outputs(const Forward& forward, uint32_t first, uint32_t begin, uint32_t end) {
+void Sequence::keep_outputs(const Forward& forward, uint32_t first, uint32_t begin, uint32_t end) {
   outputs_ = {begin, end};
   for (uint32_t position = begin; position < end; ++position) {
     copy(forward.head_input(first + position - begin), model_->config.width, head_input(position));
@@ -212,7 +212,7 @@ void Context::keep_outputs(const Forward& forward, uint32_t first, uint32_t begi
 }
 
 // A generated token's link also holds its logit and the vector that entered the head, and so all that led to them.
-Status Context::chain(uint32_t position, const int64_t* head_input) {
+Status Sequence::chain(uint32_t position, const int64_t* head_input) {
   NF_TRY(options_.executor.poll.check());
   Sha256 link;
   link.add(digests_[position].bytes);

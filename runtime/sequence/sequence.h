@@ -28,9 +28,9 @@ struct ContextOptions {
 };
 
 // A call that fails leaves the context as it was.
-class Context {
+class Sequence {
  public:
-  static constexpr uint32_t kMostGuesses = 15;
+  static constexpr uint32_t kMaxDraft = 15;
 
   // Checks the options and takes memory. The model need only be planned; it must be loaded before the first token.
   Status plan(const Model& model, const ContextOptions& options, Arena& arena);
@@ -50,7 +50,7 @@ class Context {
   // Whether a pass has been made for them already.
   bool has_logits() const { return has_logits(size_ - 1); }
   // How many a SharedPass would take now.
-  uint32_t most_guesses() const { return min(output_rows() - 1, options_.capacity - size_); }
+  uint32_t draft_room() const { return min(output_rows() - 1, options_.capacity - size_); }
   // Keeps the first `size` tokens.
   Status rewind(uint32_t size);
   void listen(StageListener listener) { forward_.listen(listener); }
@@ -82,12 +82,12 @@ class Context {
   };
   // Its part in a SharedPass.
   struct Share {
-    Context* next = nullptr;
+    Sequence* next = nullptr;
     uint32_t end = 0;   // of its tokens and guesses
     uint32_t stop = 0;  // of those in the present pass
   };
 
-  uint32_t output_rows() const { return min(options_.batch, kMostGuesses + 1); }
+  uint32_t output_rows() const { return min(options_.batch, kMaxDraft + 1); }
   bool has_logits(uint32_t position) const { return ((outputs_.rough | outputs_.exact) & outputs_.bit(position)) != 0; }
   int64_t* head_input(uint32_t position) const {
     return &head_inputs_[size_t{position - outputs_.begin} * model_->config.width];

@@ -154,7 +154,7 @@ TEST_CASE("a context stays inside an arena of the stated size, and refuses one b
   for (const Kernels* kernels : testing::runnable_kernel_sets()) {
     for (const Mode mode : kAllModes) {
       const ContextOptions options{mode, 33, 13, kernels, pool.executor()};
-      Context context;
+      Sequence context;
       Arena measured;
       check(context.plan(model, options, measured));
       const auto size = static_cast<size_t>(measured.needed());
@@ -179,7 +179,7 @@ TEST_CASE("a context stays inside an arena of the stated size, and refuses one b
 
 TEST_CASE("the size of a context beyond 32 bits is stated, not wrapped") {
   const TestModel model(Recipe{});
-  Context context;
+  Sequence context;
   Arena measured;
   check(context.plan(model, {.capacity = Config::kMaxContext}, measured));
   CHECK(measured.needed() > uint64_t{Config::kMaxContext} * 2 * 2 * 2 * 16 * 4);  // the cache's codes alone

@@ -3,9 +3,9 @@
 
 namespace nf {
 
-void SharedPass::add(Context& context, Span<const Token> guesses, uint32_t ranks) {
+void SharedPass::add(Sequence& context, Span<const Token> guesses, uint32_t ranks) {
   if (context.size_ == 0 || context.has_logits() || context.options_.observer.callback != nullptr) return;
-  guesses = guesses.first(min<size_t>(guesses.size(), context.most_guesses()));
+  guesses = guesses.first(min<size_t>(guesses.size(), context.draft_room()));
   if (guesses.empty() && context.outputs_.hold(context.size_ - 1)) return;  // only the head is left to run
   if (!context.admit(guesses, Origin::kGenerated).ok()) return;
   context.outputs_ = {};
@@ -18,11 +18,11 @@ void SharedPass::add(Context& context, Span<const Token> guesses, uint32_t ranks
 
 Status SharedPass::run() {
   while (first_ != nullptr) {
-    Context* leader = first_;
-    for (Context* other = first_; other != nullptr; other = other->share_.next) {
+    Sequence* leader = first_;
+    for (Sequence* other = first_; other != nullptr; other = other->share_.next) {
       if (other->options_.batch > leader->options_.batch) leader = other;
     }
-    Context* const crew = take_crew(*leader);
+    Sequence* const crew = take_crew(*leader);
     Status status;
     for (bool done = false; !done && status.ok();) status = run_pass(*leader, crew, done);
     if (status.code == Code::kCancelled) return status;
@@ -31,12 +31,12 @@ Status SharedPass::run() {
 }
 
 // Moves the contexts that can run in the leader's passes to a list of their own, in the same order.
-Context* SharedPass::take_crew(const Context& leader) {
+Sequence* SharedPass::take_crew(const Sequence& leader) {
   const ContextOptions& own = leader.options_;
-  Context* crew = nullptr;
-  Context** crew_end = &crew;
-  for (Context** link = &first_; *link != nullptr;) {
-    Context& other = **link;
+  Sequence* crew = nullptr;
+  Sequence** crew_end = &crew;
+  for (Sequence** link = &first_; *link != nullptr;) {
+    Sequence& other = **link;
     if (other.model_ != leader.model_ || other.options_.mode != own.mode || other.options_.kernels != own.kernels ||
         other.share_.end > own.capacity) {
       link = &other.share_.next;
@@ -51,12 +51,12 @@ Context* SharedPass::take_crew(const Context& leader) {
 }
 
 // A context is finished by the pass that holds its last token. Guesses that do not fit in that pass are dropped.
-Status SharedPass::run_pass(Context& leader, Context* crew, bool& done) const {
+Status SharedPass::run_pass(Sequence& leader, Sequence* crew, bool& done) const {
   Forward& forward = leader.forward_;
   Precision precision{};
   done = true;
-  for (Context* context = crew; context != nullptr; context = context->share_.next) {
-    Context::Share& share = context->share_;
+  for (Sequence* context = crew; context != nullptr; context = context->share_.next) {
+    Sequence::Share& share = context->share_;
     const uint32_t begin = share.stop = context->cached_;
     if (begin >= context->size_) continue;
     if (done) forward.start(precision = context->precision_at(begin));
@@ -72,11 +72,11 @@ Status SharedPass::run_pass(Context& leader, Context* crew, bool& done) const {
   NF_TRY(forward.run());
   const uint64_t products = forward.eight_bit_products() - products_before;
   leader.shared_products_ -= products;
-  bool rough = ranks_ <= Pass::kMostTopLogits;
+  bool rough = ranks_ <= Pass::kMaxTopLogits;
   NF_TRY(forward.output_logits(rough));
 
   uint32_t output = 0;
-  for (Context* context = crew; context != nullptr; context = context->share_.next) {
+  for (Sequence* context = crew; context != nullptr; context = context->share_.next) {
     const uint32_t stop = context->share_.stop;
     context->shared_products_ += products * (stop - context->cached_) / tokens;
     if (stop > context->cached_ && stop >= context->size_) {

@@ -11,18 +11,18 @@ namespace nf {
 class SharedPass {
  public:
   // A context may be added once. `guesses` would be generated tokens, and each saves a pass if it is then appended.
-  // `ranks` is as in Context::top_logits.
-  void add(Context& context, Span<const Token> guesses, uint32_t ranks);
+  // `ranks` is as in Sequence::top_logits.
+  void add(Sequence& context, Span<const Token> guesses, uint32_t ranks);
   // Contexts that have the same model, mode and kernels share passes, in the memory and on the threads of the one with
   // the largest batch. The only error is a cancellation.
   Status run();
 
  private:
-  Context* take_crew(const Context& leader);
-  Status run_pass(Context& leader, Context* crew, bool& done) const;
+  Sequence* take_crew(const Sequence& leader);
+  Status run_pass(Sequence& leader, Sequence* crew, bool& done) const;
 
-  Context* first_ = nullptr;
-  Context* last_ = nullptr;
+  Sequence* first_ = nullptr;
+  Sequence* last_ = nullptr;
   uint32_t ranks_ = 0;
 };
 

@@ -14,11 +14,11 @@
 namespace nf {
 namespace {
 
-void append_all(Context& context, const std::vector<Token>& tokens) {
+void append_all(Sequence& context, const std::vector<Token>& tokens) {
   for (const Token token : tokens) check(context.append(token, Origin::kPrompt));
 }
 
-Token best_token(Context& context) {
+Token best_token(Sequence& context) {
   Span<const int32_t> row;
   check(context.top_logits(1, row));
   return static_cast<Token>(std::max_element(row.begin(), row.end()) - row.begin());
@@ -47,7 +47,7 @@ struct Twins {
     for (; shared.size() < kLength && shared.has_logits(); ++served) {
       CHECK(best_token(shared) == best_token(alone));
       if (every_logit) CHECK((shared.last_logits() == alone.last_logits()));
-      for (Context* context : {&alone, &shared}) check(context->append(script[context->size()], Origin::kGenerated));
+      for (Sequence* context : {&alone, &shared}) check(context->append(script[context->size()], Origin::kGenerated));
       CHECK((shared.digest() == alone.digest()));
     }
     return served;
@@ -109,7 +109,7 @@ TEST_CASE("a guess or a neighbour that is out of range raises no error, and its 
   for (const Token fault : {kFailsInEmbedding, kFailsInLayer0, kFailsInLayer1, kFailsInHead}) {
     INFO(fault);
     TestContext alone(model), guessing(model), neighbour(model), failing(model);
-    for (Context* context : {&alone, &guessing, &neighbour, &failing}) append_all(*context, {1, 2, 3});
+    for (Sequence* context : {&alone, &guessing, &neighbour, &failing}) append_all(*context, {1, 2, 3});
     check(failing.append(fault, Origin::kGenerated));
     const Token guesses[] = {4, fault};
     SharedPass with_guesses, with_neighbour;
@@ -119,7 +119,7 @@ TEST_CASE("a guess or a neighbour that is out of range raises no error, and its 
     CHECK(with_guesses.run().ok());
     CHECK(with_neighbour.run().ok());
     CHECK_ERROR("position 3", failing.last_logits());
-    for (Context* context : {&alone, &guessing, &neighbour}) check(context->append(4, Origin::kGenerated));
+    for (Sequence* context : {&alone, &guessing, &neighbour}) check(context->append(4, Origin::kGenerated));
     CHECK((guessing.last_logits() == alone.last_logits()));
     CHECK((neighbour.last_logits() == alone.last_logits()));
   }
@@ -130,7 +130,7 @@ TEST_CASE("guesses are forgotten by whatever else changes the sequence") {
   const Token guesses[] = {4, 5, 6};
   for (int change = 0; change < 3; ++change) {
     TestContext alone(model, {.mode = Mode::kHybrid}), guessing(model, {.mode = Mode::kHybrid});
-    for (Context* context : {&alone, &guessing}) {
+    for (Sequence* context : {&alone, &guessing}) {
       append_all(*context, {1, 2});
       check(context->append(3, Origin::kGenerated));
     }
@@ -153,7 +153,7 @@ TEST_CASE("each context counts its own 8-bit products") {
   const ContextOptions options{.mode = Mode::kW8a8};
   TestContext alone(model, options), leader(model, options), follower(model, options);
   SharedPass pass;
-  for (Context* context : {&alone, &leader, &follower}) append_all(*context, {1});
+  for (Sequence* context : {&alone, &leader, &follower}) append_all(*context, {1});
   pass.add(leader, {}, 1);
   pass.add(follower, {}, 1);
   check(pass.run());
