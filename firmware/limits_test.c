@@ -1,6 +1,6 @@
 /* firmware/limits_test.c: exact arenas, a misaligned model in flash, the longest wait for a poll, and cancelling. */
-#include "testing/board_clock.h"
 #include "story_model.h"
+#include "testing/board_clock.h"
 
 static uint8_t model_arena[STORY_MODEL_ARENA_BYTES + 1];
 static uint8_t context_arena[STORY_CONTEXT_ARENA_BYTES + 1];

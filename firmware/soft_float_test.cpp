@@ -2,11 +2,11 @@
 //
 // The float pass is let off lightly: its sines are worked out beforehand, its exponential is a short polynomial, and it
 // neither samples nor keeps a digest.
-#include "testing/board_clock.h"
 #include "fixedpoint/elementary.h"
 #include "floats_model.h"
 #include "runtime/handles.h"
 #include "story_model.h"
+#include "testing/board_clock.h"
 
 namespace {
 
@@ -70,11 +70,24 @@ void attend(int layer, int position, int head) {
   }
 }
 
+struct Layer {
+  nf::Weights attention_norm, query, key, value, attention_output, feed_forward_norm, gate, up, down;
+};
+Layer layers[kLayers];
+
+void find_layers(const nf::Model& model) {
+  for (uint32_t index = 0; index < kLayers; ++index) {
+    const auto find = [&](const char* name) { return model.weights(index, name); };
+    layers[index] = {find("attn_norm"), find("attn_q"),   find("attn_k"), find("attn_v"),  find("attn_output"),
+                     find("ffn_norm"),  find("ffn_gate"), find("ffn_up"), find("ffn_down")};
+  }
+}
+
 // Returns the likeliest next token.
 nf_token forward(const nf::Model& model, nf_token token, int position) {
   nf::copy(floats(model.embedding) + token * kWidth, kWidth, x);
   for (int index = 0; index < kLayers; ++index) {
-    const nf::Layer& layer = model.layers[static_cast<size_t>(index)];
+    const Layer& layer = layers[index];
     normalise(layer.attention_norm);
     multiply(layer.query, normed, query);
     multiply(layer.key, normed, keys[index][position]);
@@ -111,14 +124,15 @@ int program() {
   require_ok(nf_context_open(model, &options, context_arena, sizeof context_arena, &context, &error), &error);
   for (int position = 0; position < kTokens; ++position) {
     constexpr auto kUnit = static_cast<float>(1 << nf::kCurveBits);
-    int64_t cosine[kHead], sine[kHead];
-    original->weights.rotation.factors(static_cast<uint32_t>(position), nf::Positions::kSplitHalves, cosine, sine);
+    int64_t angles[2 * kHead];
+    original->weights.ropes[0].angles(static_cast<uint32_t>(position), nf::Positions::kSplitHalves, angles);
     for (int i = 0; i < kHead / 2; ++i) {
-      cosines[position][i] = static_cast<float>(cosine[i]) / kUnit;
-      sines[position][i] = static_cast<float>(-sine[i]) / kUnit;
+      cosines[position][i] = static_cast<float>(angles[i]) / kUnit;
+      sines[position][i] = static_cast<float>(-angles[kHead + i]) / kUnit;
     }
   }
 
+  find_layers(original->weights);
   uint64_t with_integers = 0, with_floats = 0, agreed = 0;
   nf_token token = 1;
   for (int position = 0; position < kTokens; ++position) {

@@ -1,6 +1,7 @@
 // fuzz/json.cpp: JSON. Whatever is read must be written, and read again, unchanged.
-#include "fuzz/targets.h"
 #include "host/json/json.h"
+
+#include "fuzz/targets.h"
 #include "host/json/json_writer.h"
 
 namespace nf::fuzz {

@@ -1,4 +1,4 @@
-// host/session.cpp: asks the C API for each size, and takes that much from the heap.
+// host/session.cpp: measures each handle's arena, and allocates that much.
 #include "host/session.h"
 
 #include <future>
@@ -9,15 +9,17 @@ ApiError::ApiError(const nf_error& error, std::string_view subject)
     : Error((subject.empty() ? "" : printable(subject) + ": ") + error.message, static_cast<Code>(error.code)),
       error_(error) {}
 
+void check_api(const Status& status, std::string_view subject) {
+  if (nf_error error; report(status, &error) != NF_OK) throw ApiError(error, subject);
+}
+
 nf_platform platform_of(ThreadPool& pool) {
   const Executor executor = pool.executor();
   return {executor.parallel_for, executor.user, executor.workers, nullptr, nullptr};
 }
 
 LoadedModel::LoadedModel(const std::string& path, const nf_model_options& options) : files_(path) {
-  const auto check_file = [&path](const Status& status) {
-    if (nf_error error; report(status, &error) != NF_OK) throw ApiError(error, path);
-  };
+  const auto check_file = [&path](const Status& status) { check_api(status, path); };
   Arena measured;
   check_file(nf_model().plan(files_.parts(), options, measured));
   memory_ = allocate(measured.needed());
@@ -53,9 +55,7 @@ std::vector<Token> tokenize(const Tokenizer& tokenizer, std::string_view text, E
     } else if (status.code == Code::kContextFull) {
       capacity = min<uint64_t>(most, count);
     } else {
-      nf_error error;
-      report(status, &error);
-      throw ApiError(error);
+      check_api(status);
     }
   }
 }
@@ -76,17 +76,23 @@ std::string detokenize(const nf_model& model, Span<const Token> tokens, uint32_t
 }
 
 Session::Session(const nf_model& model, const nf_context_options& options) {
-  size_t size = 0;
-  call_api(nf_context_size, &model, &options, &size);
-  memory_ = allocate(size);
-  call_api(nf_context_open, &model, &options, memory_.get(), size, &handle_);
+  ContextOptions chosen;
+  check_api(read_options(model, options, chosen));
+  memory_ = allocate_and_plan([&](Arena& arena) { return handle_->plan(model, chosen, arena); });
+}
+
+Session::Session(const nf_model& model, Forward& forward, uint32_t capacity) {
+  memory_ = allocate_and_plan([&](Arena& arena) {
+    handle_->plan(model, forward, capacity, arena);
+    return Status{};
+  });
 }
 
 std::string Session::save() const {
   size_t size = 0;
-  call_api(nf_save, handle_, nullptr, size_t{0}, &size);
+  call_api(nf_save, handle(), nullptr, size_t{0}, &size);
   std::string state(size, '\0');
-  call_api(nf_save, handle_, state.data(), state.size(), &size);
+  call_api(nf_save, handle(), state.data(), state.size(), &size);
   return state;
 }
 

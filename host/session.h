@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "host/os/memory.h"
 #include "host/model_files.h"
+#include "host/os/memory.h"
 #include "host/os/thread_pool.h"
 #include "runtime/handles.h"
 
@@ -27,6 +27,20 @@ template <class Function, class... Arguments>
 void call_api(Function function, Arguments... arguments) {
   nf_error error;
   if (function(arguments..., &error) != NF_OK) throw ApiError(error);
+}
+
+// Throws an ApiError unless the status is ok.
+void check_api(const Status& status, std::string_view subject = {});
+
+// Calls plan(arena) to measure, and again to carve the memory that it returns.
+template <class Plan>
+Memory allocate_and_plan(Plan plan) {
+  Arena measured;
+  check_api(plan(measured));
+  Memory memory = allocate(measured.needed());
+  Arena arena(memory.get(), static_cast<size_t>(measured.needed()));
+  check_api(plan(arena));
+  return memory;
 }
 
 // The pool must outlive whatever is given the platform.
@@ -63,14 +77,16 @@ std::string detokenize(const nf_model& model, Span<const Token> tokens, uint32_t
 class Session {
  public:
   Session(const nf_model& model, const nf_context_options& options);
+  // One that runs its tokens in a shared forward pass.
+  Session(const nf_model& model, Forward& forward, uint32_t capacity);
 
-  nf_context* handle() const { return handle_; }
+  nf_context* handle() const { return handle_.get(); }
   Sequence& sequence() const { return handle_->sequence; }
   std::string save() const;
 
  private:
   Memory memory_;
-  nf_context* handle_ = nullptr;
+  std::unique_ptr<nf_context> handle_ = std::make_unique<nf_context>();
 };
 
 }  // namespace nf

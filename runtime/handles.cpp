@@ -29,6 +29,25 @@ Status check_handle(const nf_context* context) {
   return {Code::kBadArgument, "the context is not open"};
 }
 
+Status read_options(const nf_model& model, const nf_context_options& options, ContextOptions& chosen) {
+  constexpr uint32_t kDefaultCapacity = 4096;
+  NF_TRY(model.weights_status);
+  NF_TRY(check_platform(options.platform));
+  static_assert(NF_W8A8 == static_cast<int>(Mode::kW8a8) && NF_HYBRID == static_cast<int>(Mode::kHybrid));
+  if (options.mode < NF_LOSSLESS || options.mode > NF_HYBRID) {
+    return {Code::kBadArgument, "`mode` must be NF_LOSSLESS, NF_W8A8 or NF_HYBRID"};
+  }
+  chosen = {.mode = static_cast<Mode>(options.mode),
+            .capacity = min(model.weights.config.context_length, kDefaultCapacity),
+            .executor = executor_of(options.platform)};
+  if (options.capacity != 0) chosen.capacity = options.capacity;
+  if (options.batch != 0) chosen.batch = options.batch;
+  const CpuFeatures cpu = detect_cpu();
+  chosen.kernels = &best_kernels(cpu);
+  if (options.kernel != nullptr) NF_TRY(find_kernels(options.kernel, cpu, chosen.kernels));
+  return {};
+}
+
 Status require(bool given, const char* argument) {
   return given ? Status{} : Status{Code::kBadArgument, "the argument `{name}` is NULL", argument};
 }
@@ -117,27 +136,17 @@ nf::EncodeOptions nf_model::encode_options(uint32_t flags) const {
   return options;
 }
 
-Status nf_context::plan(const nf_model& opened, const nf_context_options& options, nf::Arena& arena) {
-  NF_TRY(opened.weights_status);
-  NF_TRY(nf::check_platform(options.platform));
-  static_assert(NF_W8A8 == static_cast<int>(nf::Mode::kW8a8) && NF_HYBRID == static_cast<int>(nf::Mode::kHybrid));
-  if (options.mode < NF_LOSSLESS || options.mode > NF_HYBRID) {
-    return {Code::kBadArgument, "`mode` must be NF_LOSSLESS, NF_W8A8 or NF_HYBRID"};
-  }
-  nf::ContextOptions chosen{.mode = static_cast<nf::Mode>(options.mode),
-                            .capacity = nf::min(opened.weights.config.context_length, kDefaultCapacity),
-                            .executor = nf::executor_of(options.platform)};
-  if (options.capacity != 0) chosen.capacity = options.capacity;
-  if (options.batch != 0) chosen.batch = options.batch;
-  const nf::CpuFeatures cpu = nf::detect_cpu();
-  chosen.kernels = &nf::best_kernels(cpu);
-  if (options.kernel != nullptr) NF_TRY(nf::find_kernels(options.kernel, cpu, chosen.kernels));
+Status nf_context::plan(const nf_model& opened, const nf::ContextOptions& options, nf::Arena& arena) {
+  NF_TRY(forward.plan(opened.weights, options, arena));
+  plan(opened, forward, options.capacity, arena);
+  return {};
+}
 
+void nf_context::plan(const nf_model& opened, nf::Forward& shared, uint32_t capacity, nf::Arena& arena) {
   model = &opened;
   sampler = arena.take<nf::Sampler>(1);
-  NF_TRY(sequence.plan(opened.weights, chosen, arena));
+  sequence.plan(shared, capacity, arena);
   if (arena.fits()) tag = kOpen;
-  return {};
 }
 
 Status nf_context::find_fingerprint() {

@@ -33,9 +33,10 @@ struct nf_model {
 
 struct nf_context {
   static constexpr uint32_t kOpen = 0x74786574;
-  static constexpr uint32_t kDefaultCapacity = 4096;
 
-  nf::Status plan(const nf_model& opened, const nf_context_options& options, nf::Arena& arena);
+  // With a forward pass of its own, or in one that it shares with other contexts.
+  nf::Status plan(const nf_model& opened, const nf::ContextOptions& options, nf::Arena& arena);
+  void plan(const nf_model& opened, nf::Forward& shared, uint32_t capacity, nf::Arena& arena);
   // Reads the whole model file, the first time only.
   nf::Status find_fingerprint();
 
@@ -43,6 +44,7 @@ struct nf_context {
   bool busy = false;  // inside a call, and so perhaps inside one of its callbacks
   void* owner = nullptr;
   const nf_model* model = nullptr;
+  nf::Forward forward;  // unused if it shares one
   nf::Sequence sequence;
   nf::Span<nf::Sampler> sampler;  // one
   nf::Generator generator;
@@ -53,6 +55,8 @@ namespace nf {
 
 Status check_handle(const nf_model* model);
 Status check_handle(const nf_context* context);
+// Checks the options, and fills in their defaults.
+Status read_options(const nf_model& model, const nf_context_options& options, ContextOptions& chosen);
 // An error that names the argument unless `given`.
 Status require(bool given, const char* argument);
 // Fills `error`, if there is one of each, and returns the status's code.

@@ -65,7 +65,9 @@ auto model_plan(const void* file, size_t size, const nf_model_options& options) 
 auto context_plan(const nf_model* model, const nf_context_options* options) {
   return [model, options](nf_context& context, Arena& arena) {
     NF_TRY(check_handle(model));
-    return context.plan(*model, or_defaults(options), arena);
+    ContextOptions chosen;
+    NF_TRY(read_options(*model, or_defaults(options), chosen));
+    return context.plan(*model, chosen, arena);
   };
 }
 
@@ -185,8 +187,7 @@ nf_code nf_context_describe(const nf_context* context, nf_context_info* info, nf
     NF_TRY(check_handle(context));
     NF_TRY(require(info != nullptr, "info"));
     const Sequence& sequence = context->sequence;
-    *info = {
-        sequence.tokens().data(), sequence.size(), sequence.options().capacity, sequence.options().kernels->name, {}};
+    *info = {sequence.tokens().data(), sequence.size(), sequence.capacity(), sequence.options().kernels->name, {}};
     copy(sequence.digest().bytes, NF_DIGEST_BYTES, info->digest);
     return {};
   });

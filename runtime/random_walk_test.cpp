@@ -1,8 +1,8 @@
 // runtime/random_walk_test.cpp: whatever a context has been through, it acts as a fresh one with the same tokens.
 #include <random>
 
-#include "testing/session.h"
 #include "testing/fragile_model.h"
+#include "testing/session.h"
 
 namespace nf {
 namespace {

@@ -76,9 +76,16 @@ void TestModel::open() {
   check(load(parts_, {}));
 }
 
+Status plan_alone(Sequence& sequence, Forward& forward, const Model& model, const ContextOptions& options,
+                  Arena& arena) {
+  NF_TRY(forward.plan(model, options, arena));
+  sequence.plan(forward, options.capacity, arena);
+  return {};
+}
+
 TestContext::TestContext(const Model& model, ContextOptions options) {
   if (options.capacity == 0) options.capacity = model.config.context_length;
-  plan_in(arena_, [&](Arena& arena) { return plan(model, options, arena); });
+  plan_in(arena_, [&](Arena& arena) { return plan_alone(*this, own_forward_, model, options, arena); });
 }
 
 std::vector<int32_t> TestContext::all_logits(const std::vector<Token>& tokens, Origin origin) {

@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/sequence/sequence.h"
 #include "runtime/selftest/seeded_model.h"
+#include "runtime/sequence/sequence.h"
 
 namespace nf {
 
@@ -57,6 +57,10 @@ class TestModel : public Model {
   std::vector<uint8_t> arena_;
 };
 
+// A sequence with a forward pass of its own, in one arena.
+Status plan_alone(Sequence& sequence, Forward& forward, const Model& model, const ContextOptions& options,
+                  Arena& arena);
+
 class TestContext : public Sequence {
  public:
   // A capacity of 0 stands for the model's context length.
@@ -69,6 +73,7 @@ class TestContext : public Sequence {
   std::vector<int32_t> last_logits();
 
  private:
+  Forward own_forward_;
   std::vector<uint8_t> arena_;
 };
 

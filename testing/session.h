@@ -3,8 +3,8 @@
 
 #include <doctest/doctest.h>
 
-#include "testing/files.h"
 #include "host/session.h"
+#include "testing/files.h"
 #include "testing/model.h"
 
 namespace nf {

@@ -1,4 +1,5 @@
-// gates/accuracy/distribution_gate.cpp: cuts the text into windows, and turns each into a record with one object for each row.
+// gates/accuracy/distribution_gate.cpp: cuts the text into windows, and turns each into a record with one object for
+// each row.
 #include "gates/accuracy/distribution_gate.h"
 
 #include <charconv>

@@ -1,4 +1,5 @@
-// gates/accuracy/distribution_gate.h: runs a reference and a candidate over the same text in lockstep, and compares each row.
+// gates/accuracy/distribution_gate.h: runs a reference and a candidate over the same text in lockstep, and compares
+// each row.
 #pragma once
 
 #include <string_view>
@@ -6,8 +7,8 @@
 
 #include "gates/accuracy/peer_logits.h"
 #include "gates/accuracy/scoring.h"
-#include "host/timing.h"
 #include "host/session.h"
+#include "host/timing.h"
 
 namespace nf {
 

@@ -4,9 +4,9 @@
 #pragma once
 
 #include "gates/report/page.h"
-#include "host/os/files.h"
 #include "host/json/json.h"
 #include "host/json/json_writer.h"
+#include "host/os/files.h"
 
 namespace nf {
 

@@ -1,4 +1,5 @@
-// gates/accuracy/distribution_report_test.cpp: the overall statistics, the verdict and the page, from records that are made up.
+// gates/accuracy/distribution_report_test.cpp: the overall statistics, the verdict and the page, from records that are
+// made up.
 #include "gates/accuracy/distribution_report.h"
 
 #include <doctest/doctest.h>

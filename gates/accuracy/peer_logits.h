@@ -1,4 +1,5 @@
-// gates/accuracy/peer_logits.h: another engine's logits, read in place from a .npy file or llama-perplexity's base file.
+// gates/accuracy/peer_logits.h: another engine's logits, read in place from a .npy file or llama-perplexity's base
+// file.
 #pragma once
 
 #include <vector>

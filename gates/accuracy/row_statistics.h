@@ -1,4 +1,5 @@
-// gates/accuracy/row_statistics.h: what a row of logits says, and how two rows differ, in integers. Logarithms are natural.
+// gates/accuracy/row_statistics.h: what a row of logits says, and how two rows differ, in integers. Logarithms are
+// natural.
 #pragma once
 
 #include <vector>

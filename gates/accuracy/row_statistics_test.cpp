@@ -6,8 +6,8 @@
 #include <cmath>
 #include <random>
 
-#include "testing/statistic.h"
 #include "testing/files.h"
+#include "testing/statistic.h"
 
 namespace nf {
 namespace {

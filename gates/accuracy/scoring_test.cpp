@@ -1,8 +1,8 @@
 // gates/accuracy/scoring_test.cpp: teacher forcing and perplexity, against one plain pass.
 #include "gates/accuracy/scoring.h"
 
-#include "testing/statistic.h"
 #include "testing/session.h"
+#include "testing/statistic.h"
 
 namespace nf {
 namespace {

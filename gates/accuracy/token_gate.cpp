@@ -26,7 +26,7 @@ class GreedyRun {
 
   bool finished() const {
     const Sequence& sequence = session_.sequence();
-    return generated().size() == options_.tokens || sequence.size() == sequence.options().capacity ||
+    return generated().size() == options_.tokens || sequence.size() == sequence.capacity() ||
            (!generated().empty() && session_.handle()->model->ends_generation(generated().back()));
   }
 

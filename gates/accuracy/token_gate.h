@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "gates/accuracy/scoring.h"
-#include "host/timing.h"
 #include "gates/report/verdict.h"
 #include "host/session.h"
+#include "host/timing.h"
 
 namespace nf {
 

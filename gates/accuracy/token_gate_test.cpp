@@ -49,10 +49,10 @@ TokenReport gate(const std::string& path, const Trial& trial) {
   for (std::vector<uint8_t>& memory : memories) {
     pairs.push_back({{model.handle(), context_options(NF_LOSSLESS)}, {model.handle(), context_options(trial.mode)}});
     if (trial.defect == nullptr) continue;
-    Sequence& candidate = pairs.back().candidate.sequence();
-    ContextOptions options = candidate.options();
+    nf_context& candidate = *pairs.back().candidate.handle();
+    ContextOptions options = candidate.sequence.options();
     options.kernels = &defective;
-    plan_in(memory, [&](Arena& arena) { return candidate.plan(model.handle().weights, options, arena); });
+    plan_in(memory, [&](Arena& arena) { return candidate.plan(model.handle(), options, arena); });
   }
   std::vector<std::vector<Token>> prompts;
   for (const char* text : kGatePrompts) prompts.push_back(tokenize(model.handle(), text));

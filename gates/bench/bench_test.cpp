@@ -1,9 +1,9 @@
 // gates/bench/bench_test.cpp: the benchmark does the work that it counts.
 #include "gates/bench/bench.h"
 
-#include "testing/statistic.h"
 #include "host/timing.h"
 #include "testing/session.h"
+#include "testing/statistic.h"
 
 namespace nf {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <atomic>
 
-#include "host/timing.h"
 #include "host/os/error.h"
+#include "host/timing.h"
 
 namespace nf {
 namespace {
@@ -42,18 +42,13 @@ MachineLimits measure_limits(const Kernels& kernels, const Executor& executor, B
 
 Workload workload_of(const Model& model) {
   Workload work{.bytes = uint64_t{model.head.weight.rows} * model.head.weight.row_bytes};
-  for (const Layer& layer : model.layers) {
-    const auto add = [&work](const Weights& weights, uint64_t matrices) {
-      work.bytes += matrices * weights.weight.rows * weights.weight.row_bytes;
-      work.multiplies += matrices * weights.weight.rows * weights.weight.columns;
-    };
-    for (const Weights* each :
-         {&layer.query_latent, &layer.latent, &layer.query, &layer.key, &layer.value, &layer.state,
-          &layer.attention_output, &layer.router, &layer.gate, &layer.up, &layer.down}) {
-      add(*each, each->stacked);
-    }
-    for (const Weights* each : {&layer.expert_gate, &layer.expert_up, &layer.expert_down})
-      add(*each, model.config.experts.used);
+  for (uint32_t layer = 0; layer < model.config.layers; ++layer) {
+    model.for_slots(layer, [&work](const Slot& slot) {
+      const Matrix& matrix = slot.weights->weight;
+      const uint64_t matrices = slot.columns == 1 ? 0 : slot.used != 0 ? slot.used : slot.stacked;
+      work.bytes += matrices * matrix.rows * matrix.row_bytes;
+      work.multiplies += matrices * matrix.rows * matrix.columns;
+    });
   }
   return work;
 }

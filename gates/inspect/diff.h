@@ -4,8 +4,8 @@
 // error, which the verdict rests on, since every step after a wrong one inherits its error.
 #pragma once
 
-#include "gates/inspect/dumps.h"
 #include "gates/accuracy/scoring.h"
+#include "gates/inspect/dumps.h"
 #include "gates/report/verdict.h"
 
 namespace nf {

@@ -3,10 +3,10 @@
 
 #include <doctest/doctest.h>
 
-#include "testing/recorder.h"
-#include "testing/statistic.h"
 #include "gates/inspect/trace.h"
 #include "testing/files.h"
+#include "testing/recorder.h"
+#include "testing/statistic.h"
 
 namespace nf {
 namespace {

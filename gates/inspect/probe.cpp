@@ -66,7 +66,7 @@ class Judge {
 
   VectorList unbiased_keys(int32_t layer) const {
     VectorList keys = recorded_.at({layer, Step::kKey});
-    const Matrix& bias = model_.layers[static_cast<size_t>(layer)].key.bias;
+    const Matrix bias = model_.weights(static_cast<uint32_t>(layer), "attn_k").bias;
     Row values(keys[0].size());
     if (bias) decode_weights(bias.type, bias.data, values);
     for (Row& key : keys) std::transform(key.begin(), key.end(), values.begin(), key.begin(), std::minus{});
@@ -75,7 +75,8 @@ class Judge {
 
   VectorList keys_after_latent(int32_t layer) const {
     VectorList keys = recorded_.at({layer, Step::kLatent});
-    for (Row& key : keys) key.erase(key.begin(), key.end() - static_cast<ptrdiff_t>(model_.config.rotated_size));
+    const uint32_t latent = model_.layers[static_cast<size_t>(layer)].spec.kv_rank;
+    for (Row& key : keys) key.erase(key.begin(), key.begin() + static_cast<ptrdiff_t>(latent));
     return keys;
   }
 

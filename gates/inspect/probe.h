@@ -1,9 +1,9 @@
 // gates/inspect/probe.h: whether each layer's cache still tells its positions apart.
 #pragma once
 
+#include "gates/accuracy/scoring.h"
 #include "gates/inspect/cosines.h"
 #include "gates/inspect/recorder.h"
-#include "gates/accuracy/scoring.h"
 #include "gates/report/verdict.h"
 
 namespace nf {

@@ -51,11 +51,11 @@ Span<const int64_t> StepFrame::find(Site site, uint32_t position) const {
 }
 
 OwnedContext::OwnedContext(const Model& model, const ContextOptions& options) {
-  Arena measured;
-  check(plan(model, options, measured));
-  memory_ = allocate(measured.needed());
-  Arena arena(memory_.get(), static_cast<size_t>(measured.needed()));
-  check(plan(model, options, arena));
+  memory_ = allocate_and_plan([&](Arena& arena) -> Status {
+    NF_TRY(own_forward_.plan(model, options, arena));
+    plan(own_forward_, options.capacity, arena);
+    return {};
+  });
 }
 
 Recorder::Recorder(const Runner& runner, Span<const Token> tokens, Selection kept)

@@ -5,8 +5,8 @@
 #include <optional>
 #include <set>
 
-#include "host/os/deferred_failure.h"
 #include "host/json/json_writer.h"
+#include "host/os/deferred_failure.h"
 #include "host/session.h"
 
 namespace nf {
@@ -92,6 +92,7 @@ class OwnedContext : public Sequence {
   OwnedContext(const Model& model, const ContextOptions& options);
 
  private:
+  Forward own_forward_;
   Memory memory_;
 };
 

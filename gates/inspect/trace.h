@@ -1,9 +1,9 @@
 // gates/inspect/trace.h: the size of the values at each step of the forward pass.
 #pragma once
 
+#include "gates/accuracy/scoring.h"
 #include "gates/inspect/dumps.h"
 #include "gates/report/page.h"
-#include "gates/accuracy/scoring.h"
 
 namespace nf {
 

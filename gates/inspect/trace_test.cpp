@@ -5,9 +5,9 @@
 
 #include <numeric>
 
+#include "testing/files.h"
 #include "testing/recorder.h"
 #include "testing/statistic.h"
-#include "testing/files.h"
 
 namespace nf {
 namespace {

@@ -1,4 +1,5 @@
-// gates/invariance/invariance_sharing.cpp: the axes for generation's shortcuts: drafts, shared passes and the rough head.
+// gates/invariance/invariance_sharing.cpp: the axes for generation's shortcuts: drafts, shared passes and the rough
+// head.
 #include <algorithm>
 
 #include "gates/invariance/invariance_trial.h"
@@ -132,7 +133,7 @@ void keep_company(Trial& trial, uint32_t count) {
 
 // Holds the last position's top logits to its whole row, and that to the baseline's. Returns whether any was rough.
 bool compare_top(Trial& trial, Sequence& context) {
-  constexpr uint32_t kCounts[] = {1, 40, 2, Pass::kMaxTopLogits};
+  constexpr uint32_t kCounts[] = {1, 40, 2, Head::kMaxTopLogits};
   const uint32_t position = context.size() - 1;
   const uint32_t count = min(kCounts[position % std::size(kCounts)], trial.model().config.vocabulary);
   Span<const int32_t> row;

@@ -9,9 +9,9 @@
 #include <thread>
 #include <utility>
 
+#include "testing/kernels.h"
 #include "testing/model.h"
 #include "testing/variants.h"
-#include "testing/kernels.h"
 
 namespace nf {
 namespace {

@@ -55,16 +55,7 @@ nf_context& Trial::open_handle(ContextOptions options) {
   options.executor = {variant_.threads > 1 ? parallel_for : nullptr, this, variant_.threads};
   Owned& owned = contexts_.emplace_back();
   nf_context& handle = owned.handle;
-  const auto plan = [&](Arena arena) {
-    handle.sampler = arena.take<Sampler>(1);
-    check(handle.sequence.plan(model(), options, arena));
-    return arena.needed();
-  };
-  const uint64_t bytes = plan({});
-  owned.memory = allocate(bytes);
-  plan({owned.memory.get(), static_cast<size_t>(bytes)});
-  handle.tag = nf_context::kOpen;
-  handle.model = &model_;
+  owned.memory = allocate_and_plan([&](Arena& arena) { return handle.plan(model_, options, arena); });
   return handle;
 }
 

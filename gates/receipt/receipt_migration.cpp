@@ -1,5 +1,5 @@
-// gates/receipt/receipt_migration.cpp: format 1 found end tokens by their text alone. Stored receipts depend on every list
-// here.
+// gates/receipt/receipt_migration.cpp: format 1 found end tokens by their text alone. Stored receipts depend on every
+// list here.
 #include "gates/receipt/receipt_migration.h"
 
 #include <map>

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "host/statistic.h"
 #include "gates/report/verdict.h"
+#include "host/statistic.h"
 
 namespace nf {
 

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "host/statistic.h"
 #include "host/json/json.h"
+#include "host/statistic.h"
 
 namespace nf {
 

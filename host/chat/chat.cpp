@@ -2,17 +2,10 @@
 #include "host/chat/chat.h"
 
 namespace nf {
-namespace {
-
-void check_as_api(const Status& status) {
-  if (nf_error error; report(status, &error) != NF_OK) throw ApiError(error);
-}
-
-}  // namespace
 
 Chat::Chat(const nf_model& model, std::string_view format, bool thinking) : model_(model), thinking_(thinking) {
-  check_as_api(model.tokenizer_status);
-  check_as_api(format_.open(model.tokenizer, format));
+  check_api(model.tokenizer_status);
+  check_api(format_.open(model.tokenizer, format));
 }
 
 std::vector<Token> Chat::tokens(Span<const ChatMessage> messages, bool after_reply) const {
@@ -20,8 +13,8 @@ std::vector<Token> Chat::tokens(Span<const ChatMessage> messages, bool after_rep
   const Memory scratch = allocate(scratch_size);
   std::vector<Token> tokens(static_cast<size_t>(format_.max_tokens(messages)));
   size_t count = 0;
-  check_as_api(format_.encode(messages, {.after_reply = after_reply, .thinking = thinking_, .poll = model_.poll},
-                              {scratch.get(), static_cast<size_t>(scratch_size)}, tokens, count));
+  check_api(format_.encode(messages, {.after_reply = after_reply, .thinking = thinking_, .poll = model_.poll},
+                           {scratch.get(), static_cast<size_t>(scratch_size)}, tokens, count));
   tokens.resize(count);
   return tokens;
 }
@@ -29,7 +22,7 @@ std::vector<Token> Chat::tokens(Span<const ChatMessage> messages, bool after_rep
 void Chat::prompt(nf_context* context, Span<const ChatMessage> messages) const {
   Sequence& sequence = context->sequence;
   const std::vector<Token> turn = tokens(messages, sequence.size() != 0);
-  const bool ended = sequence.size() != 0 && model_.ends_generation(sequence.tokens().back());
+  const bool ended = ends_with_end_token(sequence.tokens());
   const auto evaluate = [&] { return ended ? sequence.replace_last(turn) : sequence.evaluate(turn, Origin::kPrompt); };
   if (nf_error error; change(context, &error, evaluate) != NF_OK) throw ApiError(error);
 }

@@ -15,8 +15,11 @@ class Chat {
 
   // The messages, and then the opening of the assistant's turn.
   std::vector<Token> tokens(Span<const ChatMessage> messages, bool after_reply = false) const;
-  // Evaluates them. A sequence that is not empty is taken to end with a reply, which is first closed in the format's
-  // own way: so the model's end token goes. After a failure the sequence is as it was.
+  // Such a token is dropped before the next turn, so that the format can close the reply in its own way.
+  bool ends_with_end_token(Span<const Token> tokens) const {
+    return !tokens.empty() && model_.ends_generation(tokens.back());
+  }
+  // Evaluates them. A sequence that is not empty is taken to end with a reply. After a failure it is as it was.
   void prompt(nf_context* context, Span<const ChatMessage> messages) const;
 
  private:

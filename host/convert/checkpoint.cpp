@@ -1,4 +1,5 @@
-// host/convert/checkpoint.cpp: matches the stored tensors to the family's table, so that none is missing and none is left over.
+// host/convert/checkpoint.cpp: matches the stored tensors to the family's table, so that none is missing and none is
+// left over.
 #include "host/convert/checkpoint.h"
 
 #include <algorithm>

@@ -71,7 +71,7 @@ CheckpointConfig::CheckpointConfig(const std::string& path)
   kv_heads_ = size_or("num_key_value_heads", heads_);
   head_size_ = rotated_size_ = value_size_ = size_or("head_dim", width_ / heads_);
   context_ = size_in(config[spelling.context]);
-  if (architecture_->latent_attention) read_latent();
+  if (architecture_->mixer == MixerKind::kMla) read_latent();
   if (!spelling.experts.empty()) read_experts();
   check_graph();
   refuse_unknown_settings();

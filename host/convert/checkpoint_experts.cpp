@@ -1,4 +1,5 @@
-// host/convert/checkpoint_experts.cpp: the sizes of experts in config.json, and the ways of routing that GGUF can express.
+// host/convert/checkpoint_experts.cpp: the sizes of experts in config.json, and the ways of routing that GGUF can
+// express.
 #include "host/convert/checkpoint_config.h"
 #include "runtime/model/config.h"
 

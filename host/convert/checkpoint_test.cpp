@@ -1,11 +1,12 @@
 // host/convert/checkpoint_test.cpp: a checkpoint's tensors and configuration become GGUF's, or are refused.
+#include "testing/checkpoint.h"
+
 #include <doctest/doctest.h>
 
 #include <cmath>
 #include <numbers>
 
 #include "host/convert/checkpoint_families.h"
-#include "testing/checkpoint.h"
 #include "host/convert/convert.h"
 #include "host/json/json.h"
 #include "testing/model.h"

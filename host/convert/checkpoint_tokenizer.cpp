@@ -1,13 +1,14 @@
-// host/convert/checkpoint_tokenizer.cpp: finds the special tokens and the chat template, wherever a checkpoint keeps them.
+// host/convert/checkpoint_tokenizer.cpp: finds the special tokens and the chat template, wherever a checkpoint keeps
+// them.
 #include "host/convert/checkpoint_tokenizer.h"
 
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
 
+#include "host/convert/tokenizer_pipeline.h"
 #include "host/os/files.h"
 #include "host/text/saved_text.h"
-#include "host/convert/tokenizer_pipeline.h"
 
 namespace nf {
 namespace {

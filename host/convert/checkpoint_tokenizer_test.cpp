@@ -1,8 +1,8 @@
 // host/convert/checkpoint_tokenizer_test.cpp: a checkpoint's tokenizer files become GGUF's keys, or are refused.
 #include <doctest/doctest.h>
 
-#include "testing/checkpoint.h"
 #include "host/json/json_writer.h"
+#include "testing/checkpoint.h"
 
 namespace nf {
 namespace {

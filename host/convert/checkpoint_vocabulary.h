@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "host/json/json.h"
 #include "host/convert/sentencepiece_model.h"
 #include "host/convert/tokenizer_pipeline.h"
+#include "host/json/json.h"
 
 namespace nf {
 

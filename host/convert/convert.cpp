@@ -7,9 +7,9 @@
 
 #include "host/convert/checkpoint.h"
 #include "host/convert/convert_tensor.h"
+#include "host/model_files.h"
 #include "host/os/deferred_failure.h"
 #include "host/os/files.h"
-#include "host/model_files.h"
 #include "host/text/utf8.h"
 
 namespace nf {

@@ -5,10 +5,10 @@
 
 #include <cmath>
 
-#include "testing/checkpoint.h"
 #include "host/os/thread_pool.h"
-#include "testing/model.h"
+#include "testing/checkpoint.h"
 #include "testing/gguf_writer.h"
+#include "testing/model.h"
 
 namespace nf {
 namespace {

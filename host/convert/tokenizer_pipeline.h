@@ -1,4 +1,5 @@
-// host/convert/tokenizer_pipeline.h: recognises the steps of a tokenizer.json by their structure, never by a model's name.
+// host/convert/tokenizer_pipeline.h: recognises the steps of a tokenizer.json by their structure, never by a model's
+// name.
 #pragma once
 
 #include <optional>

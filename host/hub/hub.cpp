@@ -12,12 +12,12 @@
 #include "host/convert/checkpoint.h"
 #include "host/convert/checkpoint_config.h"
 #include "host/convert/convert.h"
+#include "host/convert/safetensors.h"
 #include "host/hub/download.h"
-#include "host/os/files.h"
 #include "host/model_files.h"
+#include "host/os/files.h"
 #include "host/os/process.h"
 #include "host/os/progress.h"
-#include "host/convert/safetensors.h"
 #include "host/text/utf8.h"
 
 namespace nf {

@@ -19,9 +19,9 @@ TEST_CASE("fetching is tested on POSIX systems") { MESSAGE("skipped: the mock se
 #include <mutex>
 #include <thread>
 
-#include "testing/checkpoint.h"
 #include "host/model_files.h"
 #include "host/os/process.h"
+#include "testing/checkpoint.h"
 #include "testing/gguf_writer.h"
 
 namespace nf {

@@ -3,8 +3,8 @@
 
 #include <doctest/doctest.h>
 
-#include "testing/files.h"
 #include "host/json/json_writer.h"
+#include "testing/files.h"
 
 namespace nf {
 namespace {

@@ -8,9 +8,9 @@
 
 #include <fstream>
 
+#include "host/os/mapped_file.h"
 #include "testing/files.h"
 #include "testing/fork.h"
-#include "host/os/mapped_file.h"
 
 namespace nf {
 namespace {

@@ -3,10 +3,10 @@
 
 #include <doctest/doctest.h>
 
-#include "testing/files.h"
 #include "host/model_files.h"
-#include "testing/model.h"
+#include "testing/files.h"
 #include "testing/gguf_writer.h"
+#include "testing/model.h"
 
 namespace nf {
 namespace {

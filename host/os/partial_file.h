@@ -1,4 +1,5 @@
-// host/os/partial_file.h: a file while it is being written, which neither passes for whole nor outlives a kill for long.
+// host/os/partial_file.h: a file while it is being written, which neither passes for whole nor outlives a kill for
+// long.
 #pragma once
 
 #include <string>

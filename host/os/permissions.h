@@ -1,4 +1,5 @@
-// host/os/permissions.h: nobody may read an output who could not read the inputs. On Windows its folder decides instead.
+// host/os/permissions.h: nobody may read an output who could not read the inputs. On Windows its folder decides
+// instead.
 #pragma once
 
 #include <cstdint>

@@ -55,10 +55,9 @@ uint32_t Generator::least_chance(uint32_t sequences) const {
   const Sequence& sequence = context_->sequence;
   const Model& model = sequence.model();
   const bool eight_bit = sequence.options().mode != Mode::kLossless && model.quantised_matrices != 0;
-  // In hundredths of a pass with one token. Plain products gain nothing from company, and experts less than others.
-  const uint64_t extra = sequence.options().kernels->row_tile == 1  ? 101
-                         : eight_bit && !model.config.has_experts() ? 33
-                                                                    : 50;
+  // Tokens that choose different experts share few weights, so they cost as much as lossless ones.
+  const auto& percent = sequence.options().kernels->extra_token_percent;
+  const uint64_t extra = eight_bit && model.config.experts.count == 0 ? percent.eight_bit : percent.lossless;
   return static_cast<uint32_t>(Drafter::kCertain * extra * sequences / (100 + extra * (sequences - 1)) + 1);
 }
 
@@ -85,7 +84,7 @@ Status Generator::add_token() {
 bool Generator::goes_on() {
   if (!going_) return false;
   if (left_ == 0) stream_.stop(NF_STOP_LENGTH);
-  if (context_->sequence.size() == context_->sequence.options().capacity) stream_.stop(NF_STOP_CONTEXT_FULL);
+  if (context_->sequence.size() == context_->sequence.capacity()) stream_.stop(NF_STOP_CONTEXT_FULL);
   if (stream_.reason() != NF_GOING) finish({});
   return going_;
 }
@@ -96,9 +95,8 @@ void Generator::finish(const Status& status) {
   if (status.code != Code::kCancelled) stream_.flush();  // a cancelled call is likely to be made again
 }
 
-Status step(Span<nf_context* const> contexts) {
-  if constexpr (kHasVectorKernels) {  // plain products gain nothing from company
-    SharedPass pass;
+Status step(Span<nf_context* const> contexts, SharedPass pass) {
+  if constexpr (kHasVectorKernels) {  // the portable kernels are no faster in a batch
     for (nf_context* context : contexts) {
       if (context->generator.going()) context->generator.join(pass, static_cast<uint32_t>(contexts.size()));
     }

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "runtime/generate/drafter.h"
-#include "runtime/nofloat.h"
 #include "runtime/generate/sampler.h"
-#include "runtime/sequence/shared_pass.h"
 #include "runtime/generate/stream.h"
+#include "runtime/nofloat.h"
+#include "runtime/sequence/shared_pass.h"
 
 namespace nf {
 
@@ -58,7 +58,7 @@ class Generator {
   Status status_;
 };
 
-// As nf_step describes it, for distinct contexts.
-Status step(Span<nf_context* const> contexts);
+// As nf_step describes it, for distinct contexts. The pass may already hold work for other sequences.
+Status step(Span<nf_context* const> contexts, SharedPass pass = {});
 
 }  // namespace nf

@@ -1,6 +1,6 @@
 // runtime/generate/generate_test.cpp: why generation stops, and what it streams.
-#include "testing/session.h"
 #include "host/text/utf8.h"
+#include "testing/session.h"
 
 namespace nf {
 namespace {

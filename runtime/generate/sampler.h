@@ -67,7 +67,7 @@ class Sampler {
   bool cancelled_;
   Span<const int32_t> logits_;
   size_t altered_;
-  size_t listed_;                                        // once there is a shortlist, it stands for the row
+  size_t listed_;                                       // once there is a shortlist, it stands for the row
   Alteration alterations_[kRepeatWindow + kMaxBanned];  // in order of token, as is the shortlist
   Rank shortlist_[kShortlist];
   int32_t run_logits_[kRun];

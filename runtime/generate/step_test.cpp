@@ -1,8 +1,8 @@
 // runtime/generate/step_test.cpp: drafts and many sequences, through the C API.
 #include <deque>
 
-#include "testing/session.h"
 #include "testing/edited_file.h"
+#include "testing/session.h"
 
 namespace nf {
 namespace {

@@ -1,12 +1,13 @@
-// runtime/generate/stream.h: takes generated tokens to the caller's callbacks, through the decoder and the stop strings.
+// runtime/generate/stream.h: takes generated tokens to the caller's callbacks, through the decoder and the stop
+// strings.
 //
 // Text that is held back has no buffer: it is decoded again from the sequence. So it outlasts the call that generated
 // it, and a generation that is cut into many calls gives the text and the stop of one whole call.
 #pragma once
 
-#include "runtime/sequence/sequence.h"
-#include "runtime/nofloat.h"
 #include "runtime/generate/stop_strings.h"
+#include "runtime/nofloat.h"
+#include "runtime/sequence/sequence.h"
 
 namespace nf {
 

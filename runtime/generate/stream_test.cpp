@@ -1,6 +1,6 @@
 // runtime/generate/stream_test.cpp: a generation gives the same text and stop, however it is cut into calls.
-#include "testing/session.h"
 #include "testing/edited_file.h"
+#include "testing/session.h"
 
 namespace nf {
 namespace {

@@ -1,9 +1,10 @@
 // runtime/graph/accuracy_test.cpp: every architecture, option and tensor type against the double-precision reference.
+#include "testing/accuracy.h"
+
 #include <doctest/doctest.h>
 
 #include <cmath>
 
-#include "testing/accuracy.h"
 #include "testing/reference.h"
 
 namespace nf {
@@ -51,7 +52,7 @@ TEST_CASE("every tensor type meets the lossless bar, alone and in a mixture") {
     INFO(std::string(type_info(type).name));
     recipe.types = {&type, 1};
     const TestModel model(recipe);
-    REQUIRE(model.layers[1].down.weight.type == type);
+    REQUIRE(model.weights(1, "ffn_down").weight.type == type);
     check_lossless(model, 9);
   }
   recipe.layers = 3;

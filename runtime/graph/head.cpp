@@ -1,17 +1,16 @@
-// runtime/graph/head.cpp: logits, either all of them or just the few that a sampler can pick.
-//
-// The few come from a rough pass with a 16-bit input, which reads the same weights with half the work. A row's error is
-// at most its largest weight times the sum of the input's rounding errors, so only the rows that could reach the top
-// need the exact product.
+// runtime/graph/head.cpp: the exact and the approximate product with the vocabulary's matrix.
+#include "runtime/graph/head.h"
+
 #include "fixedpoint/elementary.h"
-#include "runtime/graph/pass.h"
 
 namespace nf {
 namespace {
 
 constexpr int kLogitShift = 2 * kFractionBits - kLogitFractionBits;
-constexpr int kRoughBits = 30;  // a rough logit and its margin stay below this, so the exact one is in range
-constexpr uint32_t kMinTokensForAnyKernels = 2;  // with so many, multiplies bind even the widest
+// An approximate logit and its error stay below this, so the exact one is in range.
+constexpr int kApproximateBits = 30;
+// With so many tokens, every kernel set is bound by its multiplies and not by memory.
+constexpr uint32_t kTokensBoundByMultiplies = 2;
 
 // cap * tanh(logit / cap)
 void cap_logits(Dyadic cap, int64_t* logits, uint32_t n) {
@@ -41,100 +40,149 @@ void find_largest(const Kernels& kernels, Span<const int32_t> logits, Span<uint3
 
 }  // namespace
 
-// Leaves the rows' logits for each token in the worker's values.
-void Pass::multiply_head(const Weights& head, RowRange rows, Worker& worker) const {
-  multiplier_.multiply(0, rows, kLogitShift, worker.values, rows.count, worker.scratch);
+Status Head::logits(const int64_t* inputs, uint32_t position, uint32_t count, int32_t* rows, bool& approximate) {
+  start(position, count, rows);
+  return run(inputs, approximate);
+}
+
+Status Head::refine(const int64_t* input, uint32_t position, uint32_t count, int32_t* row, bool& approximate) {
+  start(position, 1, row);
+  approximate = rescore_top(input, count);
+  return approximate ? pass_.status() : run(input, approximate);
+}
+
+Status Head::logit(const int64_t* input, uint32_t position, Token token, int32_t& value) {
+  const Weights& head = model_.head;
+  const auto row = static_cast<uint32_t>(token);
+  start(position, 1, &value);
+  project_exact(input, {head.weight.slice(row, 1), head.bias ? head.bias.slice(row, 1) : Matrix{}});
+  return pass_.status();
+}
+
+// Makes a pass of the head alone.
+void Head::start(uint32_t position, uint32_t count, int32_t* rows) {
+  pass_.start(Precision::kLossless);
+  for (uint32_t i = 0; i < count; ++i)
+    pass_.add({position + i, 0, true, nullptr, rows + size_t{i} * model_.config.vocabulary});
+}
+
+Status Head::run(const int64_t* inputs, bool& approximate) {
+  approximate = kHasVectorKernels && approximate && project_approximate(inputs);
+  if (!approximate) project_exact(inputs, model_.head);
+  return pass_.status();
+}
+
+void Head::prepare(const int64_t* inputs, const Weights& head, Precision precision) {
+  const Projection projection{head, {}, Step::kLogits};
+  const Vectors x{const_cast<int64_t*>(inputs), pass_.normed.width, pass_.normed.stride};
+  pass_.prepare(Stage::kHead, x, {&projection, 1}, precision);
+}
+
+// Leaves these rows' logits, for each token, with the worker.
+void Head::multiply(const Weights& head, RowRange rows, Worker& worker) const {
+  pass_.multiplier_.multiply(0, rows, kLogitShift, worker.logits, rows.count, worker.scratch);
   if (head.bias) {
     auto* bias = reinterpret_cast<int64_t*>(worker.scratch);
-    decode(head.bias, rows, bias);
+    pass_.decode(head.bias, rows, bias);
     for (int64_t& value : Span(bias, rows.count)) value = round_shift(value, kFractionBits - kLogitFractionBits);
-    for (size_t token = 0; token < tokens_; ++token)
-      kernels_->add(worker.values + token * rows.count, bias, rows.count);
+    for (size_t token = 0; token < pass_.tokens(); ++token)
+      pass_.kernels().add(worker.logits + token * rows.count, bias, rows.count);
   }
-  if (config_->logit_cap.mantissa != 0) cap_logits(config_->logit_cap, worker.values, tokens_ * rows.count);
+  const Dyadic cap = model_.config.logit_cap;
+  if (cap.mantissa != 0) cap_logits(cap, worker.logits, pass_.tokens() * rows.count);
 }
 
-void Pass::project_logits(Vectors x, const Weights& head) {
-  const Projection projection{head, {}, Step::kLogits};
-  prepare(Stage::kHead, x, {&projection, 1}, Precision::kLossless);
-  for_tasks(multiplier_.task_count(head.weight), [&](uint32_t task, Worker& worker) {
-    const RowRange rows = multiplier_.task_rows(head.weight, task);
-    multiply_head(head, rows, worker);
-    for (uint32_t token = 0; token < tokens_; ++token) {
-      int64_t* values = worker.values + size_t{token} * rows.count;
-      if (!check(worker, Step::kLogits, token, values, rows)) return;
-      kernels_->narrow(values, rows_[token].logits + rows.first, rows.count);
+// The lossless product, rounded once to Q20.
+void Head::project_exact(const int64_t* inputs, const Weights& head) {
+  prepare(inputs, head, Precision::kLossless);
+  const Multiplier& multiplier = pass_.multiplier_;
+  pass_.for_tasks(multiplier.task_count(head.weight), [&](uint32_t task, Worker& worker) {
+    const RowRange rows = multiplier.task_rows(head.weight, task);
+    multiply(head, rows, worker);
+    for (uint32_t token = 0; token < pass_.tokens(); ++token) {
+      int64_t* logits = worker.logits + size_t{token} * rows.count;
+      if (!pass_.check(worker, Step::kLogits, token, logits, rows)) return;
+      pass_.kernels().narrow(logits, pass_.row(token).logits + rows.first, rows.count);
     }
   });
-  begin(Stage::kOutside);
+  pass_.begin(Stage::kOutside);
 }
 
-bool Pass::project_rough_logits(Vectors x, const Model& model) {
-  const Weights& head = model.head;
-  const bool pays = kernels_->approximate_head || tokens_ >= kMinTokensForAnyKernels;
-  if (!pays || model.head_bounds.empty() || config_->logit_cap.mantissa != 0 || observed()) return false;
-  if (kernels_->form_for(head.weight, Precision::kApproximate) != Form::kInt16) return false;
-  const uint32_t tokens = tokens_;
-  const Projection projection{head, {}, Step::kLogits};
-  prepare(Stage::kHead, x, {&projection, 1}, Precision::kApproximate);
-  for_tasks(multiplier_.task_count(head.weight), [&](uint32_t task, Worker& worker) {
-    const RowRange rows = multiplier_.task_rows(head.weight, task);
-    multiply_head(head, rows, worker);
-    if (kernels_->magnitudes(worker.values, size_t{tokens} * rows.count) >> kRoughBits != 0) worker.failed_token = 0;
-    for (size_t token = 0; token < tokens; ++token) {
-      kernels_->narrow(worker.values + token * rows.count, rows_[token].logits + rows.first, rows.count);
+// False if it would not be quicker, or came too near the end of the range.
+bool Head::project_approximate(const int64_t* inputs) {
+  const Weights& head = model_.head;
+  const Kernels& kernels = pass_.kernels();
+  const uint32_t tokens = pass_.tokens();
+  const bool quicker = kernels.approximate_head || tokens >= kTokensBoundByMultiplies;
+  if (!quicker || model_.head_bounds.empty() || model_.config.logit_cap.mantissa != 0 || pass_.observed()) return false;
+  if (kernels.form_for(head.weight, Precision::kApproximate) != Form::kInt16) return false;
+
+  prepare(inputs, head, Precision::kApproximate);
+  const Multiplier& multiplier = pass_.multiplier_;
+  pass_.for_tasks(multiplier.task_count(head.weight), [&](uint32_t task, Worker& worker) {
+    const RowRange rows = multiplier.task_rows(head.weight, task);
+    multiply(head, rows, worker);
+    if (kernels.magnitudes(worker.logits, size_t{tokens} * rows.count) >> kApproximateBits != 0)
+      worker.failed_token = 0;
+    for (uint32_t token = 0; token < tokens; ++token) {
+      kernels.narrow(worker.logits + size_t{token} * rows.count, pass_.row(token).logits + rows.first, rows.count);
     }
   });
-  begin(Stage::kOutside);
-  if (status_.code != Code::kOutOfRange) return true;
-  status_ = {};
-  tokens_ = tokens;
+  pass_.begin(Stage::kOutside);
+  if (pass_.status_.code != Code::kOutOfRange) return true;
+  pass_.status_ = {};  // only the exact product can tell whether this is an error
+  pass_.tokens_ = tokens;
   return false;
 }
 
-bool Pass::refine_logits(Vectors x, const Model& model, uint32_t count) {
-  const Weights& head = model.head;
-  int32_t* const logits = rows_[0].logits;
+// False if the error's bound is too wide to prove anything.
+bool Head::rescore_top(const int64_t* input, uint32_t count) {
+  const Weights& head = model_.head;
+  const Kernels& kernels = pass_.kernels();
+  const Span<const int64_t> x(input, model_.config.width);
+  int32_t* const logits = pass_.row(0).logits;
   if (count > kMaxTopLogits) return false;
-  begin(Stage::kInputs);
-  const int exponent = approximate_exponent(kernels_->magnitudes(x[0], x.width));
-  int64_t error = 0;
-  for (const int64_t value : Span(x[0], x.width)) error += abs(value - (approximate_code(value, exponent) << exponent));
-  const auto margin = [error](uint64_t bound) {
-    return multiply_saturating(static_cast<int64_t>(bound), error, kLogitShift) + 2;
+  pass_.begin(Stage::kInputs);
+  const int exponent = approximate_exponent(kernels.magnitudes(x.data(), x.size()));
+  int64_t input_error = 0;
+  for (const int64_t value : x) input_error += abs(value - (approximate_code(value, exponent) << exponent));
+  const auto error_bound = [input_error](uint64_t largest_weight) {
+    return multiply_saturating(static_cast<int64_t>(largest_weight), input_error, kLogitShift) + 2;
   };
-  const int64_t widest_margin = margin(head.weight.bound);
-  if (widest_margin >> kRoughBits != 0) return false;
+  const int64_t widest_error = error_bound(head.weight.bound);
+  if (widest_error >> kApproximateBits != 0) return false;
 
-  // At least `count` logits reach the least exact one among the rough pass's best.
-  const Projection projection{head, {}, Step::kLogits};
-  prepare(Stage::kHead, x, {&projection, 1}, Precision::kLossless);
-  if (!status_.ok()) return true;
+  prepare(input, head, Precision::kLossless);
+  if (!pass_.status().ok()) return true;
+  // Makes a tile of rows around this one exact, and returns the row after the tile.
   const auto rescore = [&](uint32_t row, uint32_t end, Worker& worker) {
-    const uint32_t least = kernels_->row_tile / 2;
-    const RowRange tile{min(row - row % least, end - least), least};
-    multiply_head(head, tile, worker);
-    kernels_->narrow(worker.values, logits + tile.first, tile.count);
+    const uint32_t size = kernels.row_tile / 2;
+    const RowRange tile{min(row - row % size, end - size), size};
+    multiply(head, tile, worker);
+    kernels.narrow(worker.logits, logits + tile.first, tile.count);
     return tile.first + tile.count;
   };
+
+  // At least `count` exact logits reach the threshold, so a row that cannot reach it is not among the top.
   uint32_t best[kMaxTopLogits];
-  find_largest(*kernels_, {logits, head.weight.rows}, {best, count});
-  int32_t bar = INT32_MAX;
+  find_largest(kernels, {logits, head.weight.rows}, {best, count});
+  int32_t threshold = INT32_MAX;
   for (const uint32_t row : Span(best, count)) {
-    rescore(row, head.weight.rows, workers_[0]);
-    bar = min(bar, logits[row]);
+    rescore(row, head.weight.rows, pass_.workers_[0]);
+    threshold = min(threshold, logits[row]);
   }
 
-  const auto lowest = static_cast<int32_t>(max<int64_t>(bar - widest_margin, INT32_MIN));
-  for_tasks(multiplier_.task_count(head.weight), [&](uint32_t task, Worker& worker) {
-    const RowRange rows = multiplier_.task_rows(head.weight, task);
+  const auto lowest = static_cast<int32_t>(max<int64_t>(threshold - widest_error, INT32_MIN));
+  const Multiplier& multiplier = pass_.multiplier_;
+  pass_.for_tasks(multiplier.task_count(head.weight), [&](uint32_t task, Worker& worker) {
+    const RowRange rows = multiplier.task_rows(head.weight, task);
     const uint32_t end = rows.first + rows.count;
     for (uint32_t row = rows.first;
-         (row += static_cast<uint32_t>(kernels_->find(logits + row, lowest, end - row))) < end;) {
-      row = logits[row] + margin(model.head_bounds[row]) >= bar ? rescore(row, end, worker) : row + 1;
+         (row += static_cast<uint32_t>(kernels.find(logits + row, lowest, end - row))) < end;) {
+      row = logits[row] + error_bound(model_.head_bounds[row]) >= threshold ? rescore(row, end, worker) : row + 1;
     }
   });
-  begin(Stage::kOutside);
+  pass_.begin(Stage::kOutside);
   return true;
 }
 

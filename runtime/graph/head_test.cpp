@@ -6,9 +6,9 @@
 
 #include "host/os/error.h"
 #include "host/os/thread_pool.h"
-#include "testing/model.h"
 #include "runtime/generate/sampler.h"
 #include "testing/kernels.h"
+#include "testing/model.h"
 
 namespace nf {
 namespace {
@@ -32,7 +32,7 @@ TEST_CASE("the largest logits are exact, and the others are smaller, on every ke
                                  .tied_head = type == TensorType::kQ8_0});
     for (const Kernels* kernels : testing::runnable_kernel_sets()) {
       TestContext context(model, {.capacity = 8, .kernels = kernels, .executor = pool.executor()});
-      for (const uint32_t count : {1U, 2U, 40U, Pass::kMaxTopLogits}) {
+      for (const uint32_t count : {1U, 2U, 40U, Head::kMaxTopLogits}) {
         check(context.append(static_cast<Token>(count), Origin::kPrompt));
         const std::vector<int32_t> quick = top_logits(context, count);
         const std::vector<int32_t> exact = context.last_logits();

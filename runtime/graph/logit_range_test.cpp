@@ -1,8 +1,8 @@
 // runtime/graph/logit_range_test.cpp: a logit at the edge of 32 bits is exact or an error, on every kernel set.
 #include <doctest/doctest.h>
 
-#include "testing/files.h"
 #include "testing/edited_file.h"
+#include "testing/files.h"
 #include "testing/kernels.h"
 
 namespace nf {

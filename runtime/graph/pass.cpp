@@ -8,39 +8,26 @@ constexpr uint32_t kNoFailure = UINT32_MAX;
 
 }  // namespace
 
-void Pass::plan(const Setup& setup, Arena& arena) {
-  const Config& config = setup.config;
-  config_ = &config;
-  kernels_ = &setup.kernels;
-  executor_ = setup.executor;
-  observer_ = setup.observer;
-  if (observed() || executor_.parallel_for == nullptr || executor_.workers <= 1) executor_ = {.poll = executor_.poll};
-
-  rows_ = arena.take<Row>(setup.batch);
-  const uint32_t latent_heads = config.has_latent() ? config.heads : 0;
-  grouping_.plan(max(latent_heads, config.experts.count),
-                 uint64_t{setup.batch} * max(latent_heads, config.experts.used), arena);
-  const uint64_t for_products = multiplier_.plan(*kernels_, setup.eight_bit, setup.inputs, arena);
-  const uint64_t task_values =
-      round_up(uint64_t{multiplier_.max_task_rows()} * setup.batch, Arena::kAlignment / sizeof(int64_t));
-  const uint64_t for_biases = multiplier_.max_task_rows() * sizeof(int64_t);
-  const uint64_t scratch_bytes = round_up(max(max(for_products, for_biases), setup.scratch_bytes), Arena::kAlignment);
-  scratch_bytes_ = static_cast<size_t>(scratch_bytes);
-  scratch_ = arena.take<uint8_t>(scratch_bytes * executor_.workers);
-  const Span<int64_t> values = arena.take<int64_t>(task_values * executor_.workers);
-  const uint32_t widest_latent = max(config.latent.size, config.latent.query_size);
-  norms_ = arena.take<int64_t>(2 * uint64_t{max(max(config.width, widest_latent), 2 * config.key_size)});
-  workers_ = arena.take<Worker>(executor_.workers);
-  for (size_t i = 0; i < workers_.size(); ++i) {
-    workers_[i] = {&scratch_[i * scratch_bytes_], &values[i * static_cast<size_t>(task_values)], kNoFailure, {}};
-  }
-}
-
 void Pass::start(Precision precision) {
   tokens_ = 0;
   precision_ = precision;
   layer_ = -1;
   status_ = {};
+  eight_bit_products_ = 0;
+}
+
+void Pass::drop_finished_tokens(Span<const Vectors> needed) {
+  if (static_cast<uint32_t>(layer_) + 1 != config().layers || observed()) return;
+  uint32_t kept = 0;
+  for (uint32_t token = 0; token < tokens_; ++token) {
+    if (!rows_[token].is_output) continue;
+    if (kept != token) {
+      copy(residual[token], residual.width, residual[kept]);
+      for (const Vectors& vectors : needed) copy(vectors[token], vectors.width, vectors[kept]);
+    }
+    rows_[kept++] = rows_[token];
+  }
+  tokens_ = kept;
 }
 
 bool Pass::check(Worker& worker, Step step, const Vectors& vectors, uint32_t index, RowRange range) const {
@@ -52,10 +39,10 @@ bool Pass::check(Worker& worker, Step step, const Vectors& vectors, uint32_t ind
 
 bool Pass::check(Worker& worker, Step step, uint32_t token, int64_t* values, RowRange range) const {
   const int bits = step == Step::kLogits ? 31 : kActivationBits;
-  bool in_range = kernels_->magnitudes(values, range.count) >> bits == 0;
-  if (in_range && observed() && rows_[token].lift != 0) {
-    observe_lifted(step, token, values, range);
-    in_range = kernels_->magnitudes(values, range.count) >> bits == 0;
+  bool in_range = kernels().magnitudes(values, range.count) >> bits == 0;
+  if (in_range && observed() && rows_[token].extra_bits != 0) {
+    observe_in_q24(step, token, values, range);
+    in_range = kernels().magnitudes(values, range.count) >> bits == 0;
   } else if (in_range) {
     observe(step, token, values, range);
   }
@@ -63,27 +50,29 @@ bool Pass::check(Worker& worker, Step step, uint32_t token, int64_t* values, Row
   return in_range;
 }
 
-// An observer sees Q24 all the same. The values that it leaves alone keep their further bits.
-void Pass::observe_lifted(Step step, uint32_t token, int64_t* values, RowRange range) const {
+// An observer sees Q24 all the same. The values that it leaves alone keep their extra bits.
+void Pass::observe_in_q24(Step step, uint32_t token, int64_t* values, RowRange range) const {
   constexpr uint32_t kPiece = 16;
-  const int lift = rows_[token].lift;
+  const int extra_bits = rows_[token].extra_bits;
   for (uint32_t done = 0; done < range.count; done += kPiece) {
     const uint32_t count = min(kPiece, range.count - done);
     int64_t piece[kPiece]{};
-    for (uint32_t i = 0; i < count; ++i) piece[i] = round_shift(values[done + i], lift);
+    for (uint32_t i = 0; i < count; ++i) piece[i] = round_shift(values[done + i], extra_bits);
     observe(step, token, piece, {range.first + done, count});
     for (uint32_t i = 0; i < count; ++i) {
-      if (piece[i] != round_shift(values[done + i], lift)) values[done + i] = piece[i] << lift;
+      if (piece[i] != round_shift(values[done + i], extra_bits)) values[done + i] = piece[i] << extra_bits;
     }
   }
 }
 
 void Pass::observe(Step step, uint32_t token, int64_t* values, RowRange range) const {
   if (observed())
-    observer_.callback(observer_.user, {step, layer_, rows_[token].position, range.first, {values, range.count}});
+    options_.observer.callback(options_.observer.user,
+                               {step, layer_, rows_[token].position, range.first, {values, range.count}});
 }
 
-void Pass::settle(const Status& executed) {
+// Cuts the batch at the earliest token that any worker saw fail.
+void Pass::collect_failures(const Status& executed) {
   Step step{};
   const uint32_t before = tokens_;
   for (Worker& worker : workers_) {
@@ -108,7 +97,7 @@ void Pass::settle(const Status& executed) {
 void Pass::decode(const Matrix& matrix, RowRange rows, int64_t* out) const {
   const size_t count = size_t{rows.count} * matrix.columns;
   if (matrix.type == TensorType::kF32) {
-    kernels_->decode_floats(matrix.row(rows.first), out, count);
+    kernels().decode_floats(matrix.row(rows.first), out, count);
   } else {
     decode_weights(matrix.type, matrix.row(rows.first), {out, count});
   }
@@ -123,24 +112,34 @@ Norm Pass::decode_norm(const Weights& weights, uint32_t slot) const {
   return {weight, weights.bias ? weight + size : nullptr, size};
 }
 
-void Pass::normalise(const Norm& norm, const int64_t* x, int64_t* out, int lift) const {
-  const Dyadic epsilon{config_->epsilon.mantissa, config_->epsilon.exponent + 2 * lift};
-  kernels_->normalise(x, norm.weight, epsilon, config_->architecture->layer_norms, out, norm.size);
-  if (norm.bias != nullptr) kernels_->add(out, norm.bias, norm.size);
+void Pass::normalise(const Norm& norm, const int64_t* x, int64_t* out, int extra_bits) const {
+  const Dyadic epsilon{config().epsilon.mantissa, config().epsilon.exponent + 2 * extra_bits};
+  kernels().normalise(x, norm.weight, epsilon, config().architecture->layer_norms, out, norm.size);
+  if (norm.bias != nullptr) kernels().add(out, norm.bias, norm.size);
 }
 
+void Pass::normalise(const Weights& weights, Vectors x, Vectors out, Step step) {
+  begin(Stage::kNorms);
+  const Norm norm = decode_norm(weights);
+  for_tokens([&](uint32_t token, Worker& worker) {
+    normalise(norm, x[token], out[token]);
+    check(worker, step, out, token);
+  });
+}
+
+// Puts x in the form that the matrices' kernels take, and groups a stack's results by matrix.
 void Pass::prepare(Stage then, Vectors x, Span<const Projection> projections, Precision precision) {
   begin(Stage::kInputs);
   const Matrix* matrices[Multiplier::kMaxMatrices];
   for (size_t i = 0; i < projections.size(); ++i) matrices[i] = &projections[i].weights.weight;
   const Projection& first = projections[0];
-  settle(multiplier_.prepare(x, tokens_ * x.per_token, {matrices, projections.size()},
-                             first.lossless ? Precision::kLossless : precision, executor_, scratch_.data(),
-                             scratch_bytes_));
+  collect_failures(multiplier_.prepare(x, tokens_ * x.per_token, {matrices, projections.size()},
+                                       first.lossless ? Precision::kLossless : precision, executor_, scratch_.data(),
+                                       scratch_bytes_));
   const uint32_t results = tokens_ * first.out.per_token;
   everything_ = {0, results, nullptr};
   groups_ = {&everything_, 1};
-  if (kExpertsBuilt && first.weights.stacked > 1 && results != 0) {
+  if ((kExpertsBuilt || kMlaBuilt) && first.weights.stacked > 1 && results != 0) {
     groups_ = grouping_.sort(first.weights.stacked, results, first.choices);
     multiplier_.set_groups(group_count(), results, executor_);
   }
@@ -173,7 +172,7 @@ void Pass::project_rows(size_t which, const Projection& projection, const Group&
   auto* bias = reinterpret_cast<int64_t*>(worker.scratch);
   if (weights.bias) decode(weights.bias, rows, bias);
   for (uint32_t i = 0; i < group.count; ++i) {
-    if (weights.bias) kernels_->add(out[group.result(i)] + rows.first, bias, rows.count);
+    if (weights.bias) kernels().add(out[group.result(i)] + rows.first, bias, rows.count);
     check(worker, projection.step, out, group.result(i), rows);
   }
 }

@@ -1,17 +1,54 @@
-// runtime/graph/pass.h: a batch of tokens on its way through the model, and the operations that the graph is written in.
+// runtime/graph/pass.h: a batch of tokens on its way through the model, and the operations that layers are written in.
 //
 // Every result is checked against its range. When a token fails, it and the later ones leave the batch and the earlier
 // ones go on, so the error that remains is that of the earliest position, whatever the batch size.
 #pragma once
 
-#include "runtime/sequence/kv_cache.h"
+#include "runtime/graph/options.h"
 #include "runtime/model/model.h"
-#include "runtime/graph/steps.h"
 #include "simd/product/multiplier.h"
 #include "tokenizer/token.h"
 
 namespace nf {
 
+// Hands out a vector of Q24 values for each token of a batch. Like its arena, it may only be measuring.
+class Buffers {
+ public:
+  Buffers(Arena& arena, uint32_t batch) : arena_(arena), batch_(batch) {}
+
+  // [token][per_token][width]
+  Vectors take(uint32_t width, uint32_t per_token = 1);
+  // [token][width], with no gaps, so that `split` can make a vector of each head.
+  Vectors take_packed(uint32_t width) { return {take_array<int64_t>(uint64_t{batch_} * width), width, width}; }
+  template <class T>
+  T* take_array(uint64_t count) {
+    return arena_.take<T>(count).data();
+  }
+  uint32_t batch() const { return batch_; }
+
+ private:
+  Arena& arena_;
+  uint32_t batch_;
+};
+
+// What a branch asks of a pass. Planning asks each branch of each layer, and provides the largest of each.
+struct PassNeeds {
+  // The inputs of a product whose matrices are a stack.
+  struct Stack {
+    uint32_t matrices = 0;
+    uint32_t per_token = 0;  // vectors
+    uint32_t width = 0;
+  };
+
+  const ContextOptions& options;
+  Buffers buffers;           // only measures: a branch takes from it what it will take from Pass::branch_memory
+  uint32_t input_width = 0;  // of the widest input of a plain product
+  Stack head_stack{}, expert_stack{};
+  uint32_t norm_values = 0;    // the weights and biases of the norms that are in use at once
+  uint64_t scratch_bytes = 0;  // of one worker
+};
+
+// out = weight x + bias
 struct Projection {
   const Weights& weights;
   Vectors out;
@@ -22,8 +59,8 @@ struct Projection {
 
 // A norm's weights, in Q24.
 struct Norm {
-  const int64_t* weight;
-  const int64_t* bias;  // may be null
+  const int64_t* weight;  // [size], or null if the model has no such norm
+  const int64_t* bias;    // [size], or null
   uint32_t size;
 };
 
@@ -32,7 +69,7 @@ class Pass {
   // What a task may use. It takes whole cache lines, so that workers share none.
   struct alignas(Arena::kAlignment) Worker {
     uint8_t* scratch;
-    int64_t* values;        // room for the results of one task's product
+    int64_t* logits;        // [token][row of one task], in Q20
     uint32_t failed_token;  // the earliest failure that this worker has seen, or UINT32_MAX
     Step failed_step;
 
@@ -42,62 +79,61 @@ class Pass {
     }
   };
 
-  // A token in the pass.
+  // A token in the pass. Each names its own cache and position, so a pass may carry many sequences.
   struct Row {
     uint32_t position;
     Token id;
-    bool is_output;
-    const KvCache* cache;
-    int32_t* logits;
-    int lift = 0;  // for now, its results have this many bits beyond Q24
+    bool is_output;       // it goes on to the head
+    const KvHead* cache;  // its sequence's cached heads, layer by layer
+    int32_t* logits;      // [vocabulary], in Q20; may be null
+    int extra_bits = 0;   // of fraction beyond Q24, from a branch's activation as far as its post-norm
   };
 
-  struct Setup {
-    const Config& config;
-    const Kernels& kernels;
-    Executor executor;
-    Observer observer;
-    bool eight_bit;
-    uint32_t batch;
-    Span<const Extent> inputs;  // as in Multiplier::plan
-    uint64_t scratch_bytes;     // the most that the graph's own tasks need
-  };
-  void plan(const Setup& setup, Arena& arena);
+  void plan(const Model& model, const ContextOptions& options, Arena& arena);
 
+  // ---- Filling it ----
   void start(Precision precision);
-  uint32_t room() const { return static_cast<uint32_t>(rows_.size()) - tokens_; }
+  uint32_t room() const { return options_.batch - tokens_; }
   void add(const Row& row) { rows_[tokens_++] = row; }
+
+  // ---- Where it is ----
+  const Model& model() const { return *model_; }
+  const Config& config() const { return model_->config; }
+  const ContextOptions& options() const { return options_; }
+  const Kernels& kernels() const { return *options_.kernels; }
+  Precision precision() const { return precision_; }
+  uint32_t tokens() const { return tokens_; }
+  Row& row(uint32_t token) const { return rows_[token]; }
+  const Status& status() const { return status_; }
+  bool observed() const { return options_.observer.callback != nullptr; }
+  uint32_t worker_count() const { return executor_.workers; }
+  // How many times a vector rounded to 8 bits has met a matrix, since `start`.
+  uint64_t eight_bit_products() const { return eight_bit_products_; }
   void enter_layer(int32_t layer) { layer_ = layer; }
   void listen(StageListener listener) { listener_ = listener; }
   void begin(Stage stage) const {
     if (listener_.callback != nullptr) listener_.callback(listener_.user, stage);
   }
-  // Drops the other tokens, and calls move(from, to) for each that changes places.
-  template <class Move>
-  void keep_outputs(Move move) {
-    uint32_t kept = 0;
-    for (uint32_t token = 0; token < tokens_; ++token) {
-      if (!rows_[token].is_output) continue;
-      if (kept != token) move(token, kept);
-      rows_[kept++] = rows_[token];
-    }
-    tokens_ = kept;
-  }
-  const Row& row(uint32_t token) const { return rows_[token]; }
-  void set_lift(uint32_t token, int lift) { rows_[token].lift = lift; }
-  uint32_t tokens() const { return tokens_; }
-  Precision precision() const { return precision_; }
-  bool observed() const { return observer_.callback != nullptr; }
-  const Status& status() const { return status_; }
-  const Kernels& kernels() const { return *kernels_; }
-  uint32_t worker_count() const { return executor_.workers; }
-  uint64_t eight_bit_products() const { return eight_bit_products_; }
 
+  // ---- Its vectors, in Q24 ----
+  Vectors residual;                // [token][width]
+  Vectors normed;                  // [token][width]: a branch's input, and at the end the head's
+  Vectors branch;                  // [token][width]: a branch's output
+  Vectors angles[Config::kRopes];  // [token][cosines, then sines], in Q30
+  // For a branch's own buffers. Every branch reuses the same bytes.
+  Arena branch_memory() const { return {branch_memory_.data(), branch_memory_.size()}; }
+
+  // In the last layer, a token that is cached and is no output has nothing more to give. This drops such tokens, and
+  // closes the gaps in `residual` and in the vectors that the caller still needs.
+  void drop_finished_tokens(Span<const Vectors> needed);
+
+  // ---- Operations ----
   // Calls body(index, worker) for each task, in parallel.
   template <class Body>
   void for_tasks(uint32_t count, Body body) {
     if (tokens_ == 0) return;
-    settle(executor_.for_each(count, [&](uint32_t index, uint32_t worker) { body(index, workers_[worker]); }));
+    collect_failures(
+        executor_.for_each(count, [&](uint32_t index, uint32_t worker) { body(index, workers_[worker]); }));
   }
   template <class Body>
   void for_tokens(Body body) {
@@ -111,15 +147,19 @@ class Pass {
   }
   void observe(Step step, uint32_t token, int64_t* values, RowRange range) const;
 
+  // Rows of weights, to Q24.
   void decode(const Matrix& matrix, RowRange rows, int64_t* out) const;
-  // Two norms may be in use at once, in slots 0 and 1.
+  // Two norms of one size may be in use at once, in slots 0 and 1.
   Norm decode_norm(const Weights& weights, uint32_t slot = 0) const;
-  void normalise(const Norm& norm, const int64_t* x, int64_t* out, int lift = 0) const;
+  // One vector, which has `extra_bits` of fraction beyond Q24. `out` may be x.
+  void normalise(const Norm& norm, const int64_t* x, int64_t* out, int extra_bits = 0) const;
+  // Each token's.
+  void normalise(const Weights& weights, Vectors x, Vectors out, Step step);
 
-  // out = weight x + bias, for each projection of the same input.
+  // Each projection of the same input.
   void project(Stage stage, Vectors x, Span<const Projection> projections);
   void project(Stage stage, Vectors x, const Projection& projection) { project(stage, x, {&projection, 1}); }
-  // For projections of equal shapes: then(result, rows, worker) follows while those results are in the cache.
+  // For projections of equal shapes: then(result, rows, worker) follows while those results are in the CPU's cache.
   template <class Then>
   void project_then(Stage stage, Vectors x, Span<const Projection> projections, Then then) {
     prepare(stage, x, projections, precision_);
@@ -136,39 +176,33 @@ class Pass {
     });
   }
 
-  // These three write to the rows' `logits`. This is the lossless product of x and the head, rounded once to Q20.
-  void project_logits(Vectors x, const Weights& head);
-  // With x cut to 16 bits. False if that would not be quicker, or came too near the end of the range.
-  bool project_rough_logits(Vectors x, const Model& model);
-  // For one token, as in Forward::refine. False if that cannot be proved.
-  static constexpr uint32_t kMaxTopLogits = 160;
-  bool refine_logits(Vectors x, const Model& model, uint32_t count);
-
  private:
+  friend class Head;
+
+  void plan_workers(const PassNeeds& needs, Arena& arena);
   uint32_t group_count() const { return static_cast<uint32_t>(groups_.size()); }
   bool check(Worker& worker, Step step, uint32_t token, int64_t* values, RowRange range) const;
-  void observe_lifted(Step step, uint32_t token, int64_t* values, RowRange range) const;
-  void multiply_head(const Weights& head, RowRange rows, Worker& worker) const;
-  void settle(const Status& executed);
+  void observe_in_q24(Step step, uint32_t token, int64_t* values, RowRange range) const;
+  void collect_failures(const Status& executed);
   void prepare(Stage then, Vectors x, Span<const Projection> projections, Precision precision);
   void project_rows(size_t which, const Projection& projection, const Group& group, RowRange rows,
                     Worker& worker) const;
 
-  const Config* config_ = nullptr;
-  const Kernels* kernels_ = nullptr;
-  Executor executor_;
-  Observer observer_;
+  const Model* model_ = nullptr;
+  ContextOptions options_;
+  Executor executor_;  // the options' own, or only its poll where one thread must do
   StageListener listener_;
   Multiplier multiplier_;
   Grouping grouping_;
   Group everything_{};        // the one group of a product with no stack
   Span<const Group> groups_;  // of the product that was last prepared
   Span<Worker> workers_;
-  Span<uint8_t> scratch_;
-  size_t scratch_bytes_ = 0;  // for each worker
-  Span<int64_t> norms_;
+  Span<uint8_t> scratch_;  // [worker][scratch_bytes_]
+  size_t scratch_bytes_ = 0;
+  Span<int64_t> norms_;  // [slot][weights, then biases], in Q24
+  Span<uint8_t> branch_memory_;
 
-  Span<Row> rows_;
+  Span<Row> rows_;  // [batch]
   uint32_t tokens_ = 0;
   Precision precision_{};
   int32_t layer_ = -1;

@@ -1,4 +1,5 @@
-// runtime/graph/real_models_test.cpp: the accuracy bars on trained weights. docs/models.md says where the files come from.
+// runtime/graph/real_models_test.cpp: the accuracy bars on trained weights. docs/models.md says where the files come
+// from.
 #include <doctest/doctest.h>
 
 #include <algorithm>

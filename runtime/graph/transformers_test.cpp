@@ -1,4 +1,5 @@
-// runtime/graph/transformers_test.cpp: logits that Hugging Face transformers 5.17 computed from the same seeded weights.
+// runtime/graph/transformers_test.cpp: logits that Hugging Face transformers 5.17 computed from the same seeded
+// weights.
 //
 // They check the product and the double-precision reference alike against someone else's reading of each graph.
 // `gates/scripts/compare_transformers.py --record` prints them; its cases and these recipes must stay alike.

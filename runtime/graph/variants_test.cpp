@@ -1,12 +1,14 @@
-// runtime/graph/variants_test.cpp: state attention, experts and latent attention, in every form that a file can give them.
+// runtime/graph/variants_test.cpp: state attention, experts and latent attention, in every form that a file can give
+// them.
+#include "testing/variants.h"
+
 #include <doctest/doctest.h>
 
 #include <set>
 
-#include "testing/files.h"
 #include "testing/accuracy.h"
+#include "testing/files.h"
 #include "testing/reference.h"
-#include "testing/variants.h"
 
 namespace nf {
 namespace {
@@ -243,7 +245,9 @@ ArenaSizes arena_sizes(const Recipe& recipe, const ContextOptions& options) {
   Arena for_model;
   Arena for_context;
   check(Model().plan({&model.file(), 1}, for_model));
-  check(Sequence().plan(model, options, for_context));
+  Forward forward;
+  Sequence sequence;
+  check(plan_alone(sequence, forward, model, options, for_context));
   return {for_model.needed(), for_context.needed()};
 }
 

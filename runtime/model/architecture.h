@@ -1,17 +1,19 @@
-// runtime/model/architecture.h: the model families, as rows of differences that the one forward pass reads.
+// runtime/model/architecture.h: the model families, as rows of differences from which loading describes each layer.
 #pragma once
 
 #include "fixedpoint/curves.h"
 #include "fixedpoint/name_list.h"
-#include "simd/attention/kv_head.h"
 
 namespace nf {
 
 enum class Positions : uint8_t {
-  kAdjacentPairs,  // rotation of dimensions 2j and 2j + 1
-  kSplitHalves,    // rotation of dimensions j and j + half
+  kAdjacentPairs,  // RoPE on dimensions 2j and 2j + 1
+  kSplitHalves,    // RoPE on dimensions j and j + half, as in GPT-NeoX
   kLearned,        // a row of position_embd, added to the token's
 };
+
+// How a layer mixes a token with those before it. Each has a file in runtime/graph/.
+enum class MixerKind : uint8_t { kAttention, kMla, kCosmos };
 
 // Whether a model's feed-forward branches are mixtures of experts. The key expert_count decides an optional case.
 enum class Experts : uint8_t { kNever, kOptional, kAlways };
@@ -19,16 +21,15 @@ enum class Experts : uint8_t { kNever, kOptional, kAlways };
 struct Architecture {
   const char* name;
   Positions positions;
+  MixerKind mixer = MixerKind::kAttention;
   Activation activation = Activation::kSilu;
-  bool gated = true;               // the activation of ffn_gate multiplies ffn_up
-  bool layer_norms = false;      // layer norms instead of RMS norms
-  bool qk_norms = false;         // each head of Q and K is normalised before rotation
-  bool post_norms = false;       // each branch is normalised before it joins the residual stream
+  bool gated = true;               // as in SwiGLU: the activation of ffn_gate multiplies ffn_up
+  bool layer_norms = false;        // which take out the mean and add a bias, in place of RMS norms
+  bool qk_norms = false;           // each head of Q and K is normalised before RoPE
+  bool post_norms = false;         // each branch is normalised before it joins the residual stream
   bool scaled_embedding = false;   // by the square root of the width
   uint32_t window_period = 0;      // with a sliding window, one layer in this many still sees everything
-  uint32_t wide_scale_layers = 0;  // the size, in layers, that scales scores by width / heads instead of the head size
-  bool latent_attention = false;   // every head's keys and values come from one cached latent and one rotated key
-  bool state_attention = false;    // a second pattern, from the distances between states, is blended into each head's
+  uint32_t wide_scale_layers = 0;  // the model with this many layers scales scores by width / heads, not the head size
   Experts experts = Experts::kNever;
   bool keyed_routing = false;  // the file says how to route; otherwise by a softmax over the chosen experts
 };
@@ -52,14 +53,14 @@ inline constexpr Architecture kArchitectures[] = {
      .layer_norms = true},
     {.name = "cosmos",
      .positions = Positions::kLearned,
+     .mixer = MixerKind::kCosmos,
      .activation = Activation::kGeluErf,
      .gated = false,
-     .layer_norms = true,
-     .state_attention = true},
+     .layer_norms = true},
     {.name = "qwen3moe", .positions = Positions::kSplitHalves, .qk_norms = true, .experts = Experts::kAlways},
     {.name = "deepseek2",
      .positions = Positions::kAdjacentPairs,
-     .latent_attention = true,
+     .mixer = MixerKind::kMla,
      .experts = Experts::kOptional,
      .keyed_routing = true},
 };
@@ -73,22 +74,17 @@ constexpr bool is_built(Text /*name*/) { return true; }
 #endif
 constexpr bool is_built(const Architecture& architecture) { return is_built(architecture.name); }
 
-inline constexpr bool kMlaBuilt = is_built("deepseek2");
-inline constexpr bool kCosmosBuilt = is_built("cosmos");
-inline constexpr bool kExpertsBuilt = kMlaBuilt || is_built("qwen3moe");
-static_assert(kHasTwoPartKeys || !(kMlaBuilt || kCosmosBuilt),
-              "NF_WITHOUT_TWO_PART_KEYS leaves out code that a built architecture needs");
-
-// Of an architecture that is built.
-template <size_t Row = 0>
-NF_INLINE Curve tail_of(const Architecture& architecture) {
-  if constexpr (Row == Span(kArchitectures).size()) {
-    return {};
-  } else {
-    constexpr Activation kKind = kArchitectures[Row].activation;
-    constexpr bool kBuilt = is_built(kArchitectures[Row]);
-    return kBuilt && architecture.activation == kKind ? tail_of(kKind) : tail_of<Row + 1>(architecture);
-  }
+// Whether any architecture of this build has this value in this field.
+template <class Value>
+constexpr bool is_built(Value Architecture::*field, Value value) {
+  bool found = false;
+  for (const Architecture& row : kArchitectures) found = found || (row.*field == value && is_built(row));
+  return found;
 }
+
+inline constexpr bool kMlaBuilt = is_built(&Architecture::mixer, MixerKind::kMla);
+inline constexpr bool kCosmosBuilt = is_built(&Architecture::mixer, MixerKind::kCosmos);
+inline constexpr bool kExpertsBuilt =
+    is_built(&Architecture::experts, Experts::kAlways) || is_built(&Architecture::keyed_routing, true);
 
 }  // namespace nf

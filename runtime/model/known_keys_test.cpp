@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "testing/files.h"
 #include "testing/edited_file.h"
+#include "testing/files.h"
 
 namespace nf {
 namespace {

@@ -2,19 +2,17 @@
 #include "runtime/model/model.h"
 
 #include "fixedpoint/round.h"
-#include "runtime/model/slots.h"
-#include "runtime/graph/turned_keys.h"
 
 namespace nf {
 namespace {
 
 constexpr Text kEmbeddingName = "token_embd.weight";
 constexpr Text kHeadName = "output.weight";
-constexpr uint32_t kMinRoughRows = 4096;
+constexpr uint32_t kMinApproximateRows = 4096;  // a smaller head is quick enough as it is
 
 // "blk.<layer>.<stem>.weight", and its relatives.
 struct Name {
-  uint32_t layer = Slots::kOutsideLayers;
+  uint32_t layer = Model::kOutsideLayers;
   Text stem;
   bool is_bias;
 
@@ -58,7 +56,7 @@ Status find_bound(Matrix& matrix, Span<uint32_t> row_bounds, const Executor& exe
         const uint64_t bound =
             weight_bound(matrix.type, {matrix.row(row), size_t{min(step, end - row)} * matrix.row_bytes});
         if (!row_bounds.empty())
-          row_bounds[row] = static_cast<uint32_t>(bound);  // a wider one rules out the rough pass
+          row_bounds[row] = static_cast<uint32_t>(bound);  // a wider one rules out the approximate head
         largest = max(largest, bound);
       }
       bounds[slice] = largest;
@@ -87,11 +85,6 @@ Status read_matrix(const gguf::Tensor& tensor, uint32_t stacked, uint32_t each, 
   return {};
 }
 
-bool fuses(Text stem, Text part) {
-  if (kExpertsBuilt && stem == "ffn_gate_up_exps") return part == "ffn_gate_exps" || part == "ffn_up_exps";
-  return stem == "attn_qkv" && (part == "attn_q" || part == "attn_k" || part == "attn_v");
-}
-
 // A fused tensor fills several slots, with its rows in their order.
 Status place(const gguf::Tensor& tensor, Model& model, const Executor& executor) {
   const Name name(tensor.name);
@@ -100,11 +93,12 @@ Status place(const gguf::Tensor& tensor, Model& model, const Executor& executor)
   size_t count = 0;
   uint32_t rows = 0;
   const int wanted = name.is_bias ? Slot::kBias | Slot::kMaybeBias : Slot::kWeight | Slot::kMaybeWeight;
-  for (const Slot& slot : Slots(model, name.layer)) {
-    if ((name.stem != slot.name && !fuses(name.stem, slot.name)) || (slot.has & wanted) == 0) continue;
+  model.for_slots(name.layer, [&](const Slot& slot) {
+    const bool named = name.stem == slot.name || (slot.fused != nullptr && name.stem == slot.fused);
+    if (!named || (slot.has & wanted) == 0) return;
     slots[count++] = slot;
     rows += slot.rows;
-  }
+  });
   if (count == 0) {
     return {Code::kUnsupported, "tensor {name} has no place in this {detail} model, so the result could be wrong",
             tensor.name, model.config.architecture->name};
@@ -127,22 +121,52 @@ Status place(const gguf::Tensor& tensor, Model& model, const Executor& executor)
     slot.weights->pitch = rows;
     first += slot.rows;
   }
-  if (name.layer != Slots::kOutsideLayers && type_info(whole.type).quantised()) ++model.quantised_matrices;
+  if (name.layer != Model::kOutsideLayers && type_info(whole.type).quantised()) ++model.quantised_matrices;
   return {};
 }
 
-Status check_complete(Model& model, uint32_t layer) {
-  for (const Slot& slot : Slots(model, layer)) {
+Status check_complete(const Model& model, uint32_t layer) {
+  Status status;
+  model.for_slots(layer, [&](const Slot& slot) {
     const bool no_weight = (slot.has & Slot::kWeight) != 0 && !slot.weights->weight;
-    if (!no_weight && ((slot.has & Slot::kBias) == 0 || slot.weights->bias)) continue;
-    const char* what = layer == Slots::kOutsideLayers ? "tensor {name}.{detail} is missing"
+    const bool no_bias = (slot.has & Slot::kBias) != 0 && !slot.weights->bias;
+    if (!status.ok() || (!no_weight && !no_bias)) return;
+    const char* what = layer == Model::kOutsideLayers ? "tensor {name}.{detail} is missing"
                                                       : "tensor blk.{layer}.{name}.{detail} is missing";
-    return {Code::kMalformed, what, slot.name, no_weight ? "weight" : "bias", static_cast<int32_t>(layer)};
-  }
-  return {};
+    status = {Code::kMalformed, what, slot.name, no_weight ? "weight" : "bias", static_cast<int32_t>(layer)};
+  });
+  return status;
 }
 
 }  // namespace
+
+void Model::list_tensors(uint32_t layer, SlotList slots) {
+  using enum Slot::Has;
+  const int norm = kWeight | (config.architecture->layer_norms ? kBias : kNothing);
+  if (layer == kOutsideLayers) {
+    const bool learned = config.architecture->positions == Positions::kLearned;
+    const Slot table[] = {
+        {"token_embd", &embedding, config.vocabulary, config.width, kWeight},
+        {"position_embd", &position_embedding, config.context_length, config.width, learned ? kWeight : kNothing},
+        {"rope_freqs", &rope_divisors, config.layer.rope_size / 2, 1, learned ? kNothing : kMaybeWeight},
+        {"output_norm", &output_norm, config.width, 1, norm},
+        {"output", &head, config.vocabulary, config.width, kMaybeWeight | kMaybeBias},
+    };
+    slots.add(table);
+  } else if (layer < layers.size()) {
+    Layer& own = layers[layer];
+    const int post_norm = own.spec.post_norms ? kWeight : kNothing;
+    const Slot table[] = {
+        {"attn_norm", &own.mixer_norm, config.width, 1, norm},
+        {"post_attention_norm", &own.mixer_post_norm, config.width, 1, post_norm},
+        {"ffn_norm", &own.ffn_norm, config.width, 1, norm},
+        {"post_ffw_norm", &own.ffn_post_norm, config.width, 1, post_norm},
+    };
+    slots.add(table);
+    own.spec.mixer->branch.list_tensors(config, own, slots);
+    own.spec.feed_forward->list_tensors(config, own, slots);
+  }
+}
 
 Status Model::plan(Span<const gguf::File> parts, Arena& arena, Poll poll) {
   *this = {};
@@ -170,29 +194,54 @@ Status Model::plan(Span<const gguf::File> parts, Arena& arena, Poll poll) {
             .b = Config::kMaxVocabulary};
   }
   head_bounds =
-      arena.take<uint32_t>(kHasVectorKernels && quantised_head && vocabulary >= kMinRoughRows ? vocabulary : 0);
-  layers = arena.take<Layer>(config.layers);
-  if (config.has_latent()) turned_keys = arena.take<uint8_t>(turned_key_bytes(config));
-  rotation.plan(config.rotated_size, arena);
-  window_rotation.plan(config.window != 0 ? config.rotated_size : 0, arena);
+      arena.take<uint32_t>(kHasVectorKernels && quantised_head && vocabulary >= kMinApproximateRows ? vocabulary : 0);
+  plan_layers(arena);
+  for (size_t rope = 0; rope < Config::kRopes; ++rope) ropes[rope].plan(config.ropes[rope], arena);
   if (!arena.fits()) layers = {};  // so that `load` refuses
   return {};
 }
 
+void Model::plan_layers(Arena& arena) {
+  layers = arena.take<Layer>(config.layers);
+  uint32_t cache_heads = 0;
+  for (uint32_t index = 0; index < config.layers; ++index) {
+    Layer layer;
+    layer.spec = config.describe(index);
+    const Mixer& mixer = *layer.spec.mixer;
+    const uint64_t derived_bytes = mixer.derived_bytes != nullptr ? mixer.derived_bytes(layer.spec) : 0;
+    layer.mixer_tensors = arena.take<uint8_t>(mixer.branch.tensor_bytes + derived_bytes).data();
+    layer.ffn_tensors = arena.take<uint8_t>(layer.spec.feed_forward->tensor_bytes).data();
+    layer.first_cache_head = cache_heads;
+    for_cache_heads(layer.spec, [&](const KvHead& /*head*/) { ++cache_heads; });
+    if (arena.fits()) layers[index] = layer;
+  }
+}
+
 Status Model::load(Span<const gguf::File> parts, const Executor& executor) {
   if (layers.empty()) return {Code::kBadArgument, "the model was not planned in an arena of its size"};
-  for (Layer& layer : layers) layer = {};
-  embedding = position_embedding = rotation_divisors = output_norm = head = {};
+  for (Layer& layer : layers) {
+    layer.mixer_norm = layer.mixer_post_norm = layer.ffn_norm = layer.ffn_post_norm = {};
+    fill(static_cast<uint8_t*>(layer.mixer_tensors), layer.spec.mixer->branch.tensor_bytes, 0);
+    fill(static_cast<uint8_t*>(layer.ffn_tensors), layer.spec.feed_forward->tensor_bytes, 0);
+  }
+  embedding = position_embedding = rope_divisors = output_norm = head = {};
   quantised_matrices = 0;
   for (const gguf::File& part : parts) {
     for (const gguf::Tensor& tensor : part.tensors()) NF_TRY(place(tensor, *this, executor));
   }
-  NF_TRY(check_complete(*this, Slots::kOutsideLayers));
+  NF_TRY(check_complete(*this, Model::kOutsideLayers));
   for (uint32_t layer = 0; layer < config.layers; ++layer) NF_TRY(check_complete(*this, layer));
-  if (config.has_latent() && config.latent.expanding) NF_TRY(turn_keys(*this, executor));
+  for (uint32_t index = 0; index < config.layers; ++index) {
+    const auto derive = layers[index].spec.mixer->derive;
+    Status status = derive != nullptr ? derive(layers[index], executor) : Status{};
+    if (status.code == Code::kUnsupported) status.layer = static_cast<int32_t>(index);
+    NF_TRY(status);
+  }
   if (tied_head) head.weight = embedding.weight;
-  NF_TRY(rotation.load(config.rotation, rotation_divisors.weight, executor.poll));
-  return window_rotation.load(config.window_rotation, rotation_divisors.weight, executor.poll);
+  for (size_t rope = 0; rope < Config::kRopes; ++rope) {
+    NF_TRY(ropes[rope].load(config.ropes[rope], rope_divisors.weight, executor.poll));
+  }
+  return {};
 }
 
 }  // namespace nf

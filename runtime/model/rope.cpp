@@ -61,8 +61,10 @@ Status Rope::load(const RopeConfig& config, const Matrix& divisors, Poll poll) {
   return {};
 }
 
-void Rope::factors(uint32_t position, Positions pairing, int64_t* cosine, int64_t* sine) const {
+void Rope::angles(uint32_t position, Positions pairing, int64_t* out) const {
   const size_t pairs = speeds_.size();
+  int64_t* const cosine = out;
+  int64_t* const sine = out + 2 * pairs;
   const int shift = kUnitBits - kCurveBits - amplitude_.exponent;
   for (size_t pair = 0; pair < pairs; ++pair) {
     const SineCosine angle = sine_cosine(speeds_[pair] * position);

@@ -22,13 +22,16 @@ struct Factors {
 Factors untruncated(uint32_t base, uint32_t original_context) {
   std::vector<uint8_t> memory(1024);
   Arena arena(memory.data(), memory.size());
-  Rope rotation;
-  rotation.plan(2 * kPairs, arena);
-  const RopeConfig config{
-      .base = {base, 0}, .factor = {32, 0}, .yarn = true, .truncate = false, .original_context = original_context};
-  REQUIRE(rotation.load(config, {}, {}).ok());
+  RopeConfig config{.size = 2 * kPairs, .base = {base, 0}, .factor = {32, 0}, .yarn = true, .truncate = false};
+  config.original_context = original_context;
+  Rope rope;
+  rope.plan(config, arena);
+  REQUIRE(rope.load(config, {}, {}).ok());
+  int64_t angles[4 * kPairs];
+  rope.angles(kPosition, Positions::kSplitHalves, angles);
   Factors factors;
-  rotation.factors(kPosition, Positions::kSplitHalves, factors.cosine, factors.sine);
+  std::ranges::copy(Span(angles).first(size_t{2} * kPairs), factors.cosine);
+  std::ranges::copy(Span(angles).from(size_t{2} * kPairs), factors.sine);
   return factors;
 }
 

@@ -55,9 +55,9 @@ TEST_CASE("a bad recipe and a small buffer are errors") {
 TEST_CASE("a row that fits no block of its type falls back to Q8_0, and then to F16") {
   constexpr TensorType kWide[] = {TensorType::kQ4_K};
   const TestModel model(Recipe{.width = 256, .hidden = 100, .types = kWide});
-  CHECK(model.layers[0].up.weight.type == TensorType::kQ4_K);
-  CHECK(model.layers[0].attention_output.weight.type == TensorType::kQ8_0);
-  CHECK(model.layers[0].down.weight.type == TensorType::kF16);
+  CHECK(model.weights(0, "ffn_up").weight.type == TensorType::kQ4_K);
+  CHECK(model.weights(0, "attn_output").weight.type == TensorType::kQ8_0);
+  CHECK(model.weights(0, "ffn_down").weight.type == TensorType::kF16);
 }
 
 TEST_CASE("outliers are as large as those of trained models") {

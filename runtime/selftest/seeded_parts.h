@@ -19,8 +19,8 @@ struct SeededShape {
   explicit SeededShape(const Recipe& recipe);
 
   // Firmware that leaves these out of the runtime loses their code here too.
-  bool has_latent() const { return kMlaBuilt && architecture.latent_attention; }
-  bool has_states() const { return kCosmosBuilt && architecture.state_attention; }
+  bool has_latent() const { return kMlaBuilt && architecture.mixer == MixerKind::kMla; }
+  bool has_states() const { return kCosmosBuilt && architecture.mixer == MixerKind::kCosmos; }
 
   const Architecture& architecture;
   uint32_t experts;  // 0 for none, and then so is the next

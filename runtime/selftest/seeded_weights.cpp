@@ -1,4 +1,5 @@
-// runtime/selftest/seeded_weights.cpp: draws floats directly, and blocks as random codes under scales of the right size.
+// runtime/selftest/seeded_weights.cpp: draws floats directly, and blocks as random codes under scales of the right
+// size.
 #include "runtime/selftest/seeded_weights.h"
 
 #include "gguf/blocks.h"

@@ -1,4 +1,5 @@
-// runtime/selftest/selftest.cpp: runs a seeded model for each architecture and tensor type, and checks the hash of every logit.
+// runtime/selftest/selftest.cpp: runs a seeded model for each architecture and tensor type, and checks the hash of
+// every logit.
 #include "gguf/blocks.h"
 #include "runtime/handles.h"
 #include "runtime/selftest/seeded_model.h"
@@ -36,7 +37,7 @@ Case architecture_case(const Architecture& architecture) {
   recipe.architecture = architecture.name;
   if (architecture.window_period != 0) recipe.window = 12, recipe.window_period = 2, recipe.logit_cap = 30;
   if (architecture.experts == Experts::kAlways) recipe.experts = 4;
-  if (architecture.latent_attention) {
+  if (architecture.mixer == MixerKind::kMla) {
     recipe.rope_scaling = "yarn";
     recipe.yarn_log_multiplier = {1, -3};
     recipe.experts = 6, recipe.expert_groups = 3, recipe.groups_used = 2, recipe.sigmoid_routing = true;
@@ -83,26 +84,28 @@ Case case_at(size_t index) {
 
 // Takes its arena by value, so that each run reuses the same memory.
 Status hash_run(const Model& model, const ContextOptions& options, uint32_t prompt, Arena arena, Sha256& hash) {
-  const Span<Sequence> contexts = arena.take<Sequence>(1);
+  const Span<Forward> forwards = arena.take<Forward>(1);
+  const Span<Sequence> sequences = arena.take<Sequence>(1);
   const Span<Sampler> samplers = arena.take<Sampler>(1);
   const Span<Token> tokens = arena.take<Token>(prompt);
   const Span<int32_t> rows = arena.take<int32_t>(uint64_t{prompt} * kVocabulary);
   NF_TRY(arena.check());
-  Sequence& context = contexts[0];
-  NF_TRY(context.plan(model, options, arena));
+  Sequence& sequence = sequences[0];
+  NF_TRY(forwards[0].plan(model, options, arena));
+  sequence.plan(forwards[0], options.capacity, arena);
   NF_TRY(arena.check());
 
   for (uint32_t i = 0; i < prompt; ++i) tokens[i] = static_cast<Token>(draw(0, i) % kVocabulary);
-  NF_TRY(context.evaluate(tokens, Origin::kPrompt, rows));
+  NF_TRY(sequence.evaluate(tokens, Origin::kPrompt, rows));
   hash.add_numbers<int32_t>(rows);
   const nf_sampling sampling{0, 1100000, 30, 950000, 10000, 1500000, 7};
   const Span<int32_t> last = rows.from(rows.size() - kVocabulary);
   for (uint32_t i = 0; i < kGenerated; ++i) {
-    const Token token = samplers[0].pick(*options.kernels, last, context.tokens(), sampling);
-    NF_TRY(context.evaluate({&token, 1}, Origin::kGenerated, last));
+    const Token token = samplers[0].pick(*options.kernels, last, sequence.tokens(), sampling);
+    NF_TRY(sequence.evaluate({&token, 1}, Origin::kGenerated, last));
     hash.add_numbers<int32_t>(last);
   }
-  hash.add(context.digest().bytes);
+  hash.add(sequence.digest().bytes);
   return {};
 }
 

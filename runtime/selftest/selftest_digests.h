@@ -1,4 +1,5 @@
-// runtime/selftest/selftest_digests.h: each case's seed and digest, by name. `nofloat selftest --renew` adds a new case's.
+// runtime/selftest/selftest_digests.h: each case's seed and digest, by name. `nofloat selftest --renew` adds a new
+// case's.
 #pragma once
 
 #include "runtime/selftest/selftest.h"

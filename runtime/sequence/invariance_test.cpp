@@ -5,8 +5,8 @@
 
 #include "host/os/error.h"
 #include "host/os/thread_pool.h"
-#include "testing/model.h"
 #include "testing/kernels.h"
+#include "testing/model.h"
 
 namespace nf {
 namespace {

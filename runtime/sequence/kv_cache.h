@@ -2,43 +2,40 @@
 #pragma once
 
 #include "runtime/model/config.h"
-#include "simd/attention/kv_head.h"
 
 namespace nf {
 
-// A layer has its KV heads, and then keys that all its heads share. Under latent attention they are the latent and the
-// rotated key. With states they are the ordinary heads, the state, and minus half of its squared length.
+// The heads of each layer in turn. The layer's mixer says what they are.
 class KvCache {
  public:
-  static uint32_t heads_per_layer(const Config& c) {
-    return c.kv_heads + (c.has_latent() ? 1 : c.has_states() ? 2 : 0);
-  }
-  // The sizes of one of a layer's heads.
-  static KvHead shape(const Config& c, uint32_t index) {
-    if (c.has_latent() && index == 0) return {.key_size = c.latent.size, .value_size = c.latent.size, .latent = true};
-    if (c.has_latent()) return {.key_size = c.rotated_size};
-    if (c.has_states() && index >= c.kv_heads) return {.key_size = index == c.kv_heads ? c.state_size : 1};
-    return {.key_size = c.key_size, .value_size = c.value_size};
+  // Calls visit(head) with the sizes of each.
+  template <class Visit>
+  static void for_shapes(const Config& config, Visit visit) {
+    for (uint32_t layer = 0; layer < config.layers; ++layer) for_cache_heads(config.describe(layer), visit);
   }
 
   void plan(const Config& config, CacheCodes codes, uint32_t capacity, Arena& arena) {
     codes_ = codes;
-    per_layer_ = heads_per_layer(config);
-    heads_ = arena.take<KvHead>(config.layers * per_layer_);
-    for (uint32_t i = 0; i < config.layers * per_layer_; ++i) {
-      KvHead head = shape(config, i % per_layer_);
+    size_t count = 0;
+    for_shapes(config, [&](const KvHead& /*head*/) { ++count; });
+    heads_ = arena.take<KvHead>(count);
+    count = 0;
+    for_shapes(config, [&](KvHead head) {
       head.plan(codes, capacity, arena);
-      if (!heads_.empty()) heads_[i] = head;
-    }
+      if (!heads_.empty()) heads_[count++] = head;
+    });
+  }
+
+  // From a cache of the same model and codes. Later positions may be overwritten too.
+  void copy_prefix(const KvCache& from, uint32_t positions) const {
+    for (size_t i = 0; i < heads_.size(); ++i) heads_[i].copy_prefix(from.heads_[i], codes_, positions);
   }
 
   CacheCodes codes() const { return codes_; }
   Span<const KvHead> heads() const { return heads_; }
-  const KvHead* layer(uint32_t index) const { return &heads_[size_t{index} * per_layer_]; }
 
  private:
   CacheCodes codes_{};
-  uint32_t per_layer_ = 0;
   Span<KvHead> heads_;
 };
 

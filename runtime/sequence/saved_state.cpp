@@ -107,37 +107,36 @@ Status fingerprint_of(Span<const gguf::File> parts, const Executor& executor, ui
   return {};
 }
 
-uint64_t SavedState::size(const Sequence& context, uint32_t tokens) {
-  const Config& c = context.model().config;
-  uint64_t layer_bytes = 0;
-  for (uint32_t head = 0; head < KvCache::heads_per_layer(c); ++head) {
-    layer_bytes += with_record(context.cache_, [&](auto record) { return record.size(KvCache::shape(c, head)); });
-  }
-  return kTokensAt + uint64_t{tokens} * kTokenBytes + layer_bytes * c.layers * cached_of(tokens) + kChecksumBytes;
+uint64_t SavedState::size(const Sequence& sequence, uint32_t tokens) {
+  uint64_t position_bytes = 0;
+  KvCache::for_shapes(sequence.model().config, [&](const KvHead& head) {
+    position_bytes += with_record(sequence.cache_, [&](auto record) { return record.size(head); });
+  });
+  return kTokensAt + uint64_t{tokens} * kTokenBytes + position_bytes * cached_of(tokens) + kChecksumBytes;
 }
 
 Status SavedState::save(Span<uint8_t> out) const {
-  const uint32_t tokens = context_.size();
-  const Executor& executor = context_.options().executor;
-  if (context_.cached_ < cached_of(tokens)) NF_TRY(context_.run(tokens - 2, tokens - 1, {}));
+  const uint32_t tokens = sequence_.size();
+  const Executor& executor = sequence_.options().executor;
+  NF_TRY(sequence_.cache_prefix(cached_of(tokens)));
 
   copy(reinterpret_cast<const uint8_t*>(kMagic.data()), kMagic.size(), out.data());
   store_le(&out[kFormatAt], kFormatVersion);
   store_le(&out[kArithmeticAt], kArithmeticVersion);
-  store_le(&out[kModeAt], static_cast<uint32_t>(context_.options().mode));
+  store_le(&out[kModeAt], static_cast<uint32_t>(sequence_.options().mode));
   store_le(&out[kCountAt], tokens);
   store_le(&out[kModelAt], fingerprint_);
   for (uint32_t position = 0; position < tokens; ++position) {
     uint8_t* const at = &out[kTokensAt + position * kTokenBytes];
-    store_le(at, context_.tokens_[position]);
-    at[4] = static_cast<uint8_t>(context_.origins_[position]);
-    copy(context_.digest(position + 1).bytes, sizeof(Digest), at + 5);
+    store_le(at, sequence_.tokens_[position]);
+    at[4] = static_cast<uint8_t>(sequence_.origins_[position]);
+    copy(sequence_.digest(position + 1).bytes, sizeof(Digest), at + 5);
   }
   const auto write = [&](auto record, const KvHead& head, uint32_t position, size_t at) {
     record.write(head, position, &out[at]);
     return !is_time_to_poll(position) || !executor.poll.cancelled();
   };
-  if (!for_records(context_.cache_, tokens, tokens, write)) return {Code::kCancelled, "cancelled"};
+  if (!for_records(sequence_.cache_, tokens, tokens, write)) return {Code::kCancelled, "cancelled"};
   uint64_t sum = 0;
   NF_TRY(checksum_of(out, executor, sum));
   store_le(out.end() - kChecksumBytes, sum);
@@ -157,7 +156,7 @@ Status SavedState::check_header(Bytes state) const {
   };
   NF_TRY(check_version("format", field(kFormatAt), kFormatVersion));
   uint64_t sum = 0;
-  NF_TRY(checksum_of(state, context_.options().executor, sum));
+  NF_TRY(checksum_of(state, sequence_.options().executor, sum));
   if (sum != load_le<uint64_t>(state.end() - kChecksumBytes)) {
     return {Code::kMalformed, "the saved state is damaged or cut short: its checksum is wrong"};
   }
@@ -165,26 +164,26 @@ Status SavedState::check_header(Bytes state) const {
   if (load_le<uint64_t>(&state[kModelAt]) != fingerprint_) {
     return {Code::kUnsupported, "the saved state was made with another model file"};
   }
-  if (const auto own = static_cast<uint32_t>(context_.options().mode); field(kModeAt) != own) {
+  if (const auto own = static_cast<uint32_t>(sequence_.options().mode); field(kModeAt) != own) {
     return {Code::kUnsupported, "the saved state was made in the mode {name}, not {detail}",
             field(kModeAt) < Span(kModeNames).size() ? kModeNames[field(kModeAt)] : "unknown", kModeNames[own]};
   }
-  if (field(kCountAt) > Config::kMaxContext || state.size() != size(context_, field(kCountAt))) {
+  if (field(kCountAt) > Config::kMaxContext || state.size() != size(sequence_, field(kCountAt))) {
     return {Code::kMalformed, "the size of the saved state does not match its count of tokens"};
   }
   return {};
 }
 
 Status SavedState::restore(Bytes state, uint32_t most_tokens) const {
-  NF_TRY(context_.admit({}, Origin::kPrompt));
+  NF_TRY(sequence_.stage({}, Origin::kPrompt));
   NF_TRY(check_header(state));
   const auto tokens = load_le<uint32_t>(&state[kCountAt]);
   const uint32_t wanted = min(tokens, most_tokens);
-  if (wanted > context_.options().capacity) {
+  if (wanted > sequence_.capacity()) {
     return {.code = Code::kContextFull,
             .what = "the {a} tokens of the saved state do not fit in a context of {b}",
             .a = wanted,
-            .b = context_.options().capacity};
+            .b = sequence_.capacity()};
   }
 
   Status status{Code::kMalformed, "the saved state holds a value out of range at position {a}"};
@@ -192,31 +191,31 @@ Status SavedState::restore(Bytes state, uint32_t most_tokens) const {
   for (uint32_t position = 0; position < wanted; ++position) {
     const uint8_t* const at = token_at(position);
     status.a = position;
-    if (load_le<uint32_t>(at) >= context_.model().config.vocabulary || Origin{at[4]} > Origin::kGenerated)
+    if (load_le<uint32_t>(at) >= sequence_.model().config.vocabulary || Origin{at[4]} > Origin::kGenerated)
       return status;
   }
-  const Poll poll = context_.options().executor.poll;
+  const Poll poll = sequence_.options().executor.poll;
   const auto check = [&](auto record, const KvHead& head, uint32_t position, size_t at) {
     status.a = position;
     if (is_time_to_poll(position) && poll.cancelled()) status = {Code::kCancelled, "cancelled"};
     return status.code != Code::kCancelled && record.in_range(head, &state[at]);
   };
-  if (!for_records(context_.cache_, tokens, wanted, check)) return status;
+  if (!for_records(sequence_.cache_, tokens, wanted, check)) return status;
 
-  NF_TRY(context_.rewind(0));
+  NF_TRY(sequence_.rewind(0));
   for (uint32_t position = 0; position < wanted; ++position) {
     const uint8_t* const at = token_at(position);
-    context_.tokens_[position] = static_cast<Token>(load_le<uint32_t>(at));
-    context_.origins_[position] = Origin{at[4]};
-    copy(at + 5, sizeof(Digest), context_.digests_[position + 1].bytes);
+    sequence_.tokens_[position] = static_cast<Token>(load_le<uint32_t>(at));
+    sequence_.origins_[position] = Origin{at[4]};
+    copy(at + 5, sizeof(Digest), sequence_.digests_[position + 1].bytes);
   }
-  for_records(context_.cache_, tokens, wanted, [&](auto record, const KvHead& head, uint32_t position, size_t at) {
+  for_records(sequence_.cache_, tokens, wanted, [&](auto record, const KvHead& head, uint32_t position, size_t at) {
     if (is_time_to_poll(position)) poll.cancelled();  // a watchdog still needs it, but it is too late to cancel
     record.read(head, position, &state[at]);
     return true;
   });
-  context_.size_ = wanted;
-  context_.cached_ = cached_of(wanted);
+  sequence_.size_ = wanted;
+  sequence_.cached_ = cached_of(wanted);
   return {};
 }
 

@@ -1,4 +1,5 @@
-// runtime/sequence/saved_state.h: a context as bytes that are the same on every machine. docs/saved-state.md has the format.
+// runtime/sequence/saved_state.h: a context as bytes that are the same on every machine. docs/saved-state.md has the
+// format.
 #pragma once
 
 #include "runtime/sequence/sequence.h"
@@ -12,20 +13,20 @@ class SavedState {
  public:
   static constexpr uint32_t kFormatVersion = 1;
 
-  SavedState(Sequence& context, uint64_t fingerprint) : context_(context), fingerprint_(fingerprint) {}
+  SavedState(Sequence& sequence, uint64_t fingerprint) : sequence_(sequence), fingerprint_(fingerprint) {}
 
   // Of the context as it is now.
-  static uint64_t size(const Sequence& context) { return size(context, context.size()); }
+  static uint64_t size(const Sequence& sequence) { return size(sequence, sequence.size()); }
   // `out` has exactly that size.
   Status save(Span<uint8_t> out) const;
   // Replaces the sequence with the state's, or with its first `most_tokens`. A failure changes nothing.
   Status restore(Bytes state, uint32_t most_tokens) const;
 
  private:
-  static uint64_t size(const Sequence& context, uint32_t tokens);
+  static uint64_t size(const Sequence& sequence, uint32_t tokens);
   Status check_header(Bytes state) const;
 
-  Sequence& context_;
+  Sequence& sequence_;
   uint64_t fingerprint_;
 };
 

@@ -7,9 +7,9 @@
 
 #include "fixedpoint/checksum.h"
 #include "testing/files.h"
+#include "testing/kernels.h"
 #include "testing/model.h"
 #include "testing/variants.h"
-#include "testing/kernels.h"
 
 namespace nf {
 namespace {

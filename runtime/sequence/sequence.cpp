@@ -2,80 +2,48 @@
 #include "runtime/sequence/sequence.h"
 
 namespace nf {
-namespace {
 
-constexpr uint32_t kMaxBatch = 4096;  // a larger one is no faster
-constexpr uint32_t kMaxWorkers = 1024;
-
-}  // namespace
-
-Status Sequence::plan(const Model& model, const ContextOptions& options, Arena& arena) {
+void Sequence::plan(Forward& forward, uint32_t capacity, Arena& arena) {
   *this = {};
-  const Config& config = model.config;
-  if (config.architecture == nullptr) return {Code::kBadArgument, "the model was not planned"};
-  if (options.mode > Mode::kHybrid) return {Code::kBadArgument, "there is no such mode"};
-  if (options.capacity == 0 || options.capacity > Config::kMaxContext) {
-    return {.code = Code::kBadArgument,
-            .what = "a context of {a} tokens is not from 1 to {b}",
-            .a = options.capacity,
-            .b = Config::kMaxContext};
-  }
-  if (config.architecture->positions == Positions::kLearned && options.capacity > config.context_length) {
-    return {.code = Code::kBadArgument,
-            .what = "a context of {a} tokens is too long: this model has embeddings for only {b} positions",
-            .a = options.capacity,
-            .b = config.context_length};
-  }
-  if (config.unapplied_window != 0 && options.capacity > config.unapplied_window) {
-    return {.code = Code::kBadArgument,
-            .what = "a context of {a} tokens is too long: this model's sliding window of {b} is not supported",
-            .a = options.capacity,
-            .b = config.unapplied_window};
-  }
-  if (options.batch == 0) return {Code::kBadArgument, "a batch must hold at least one token"};
-  if (options.executor.workers > kMaxWorkers)
-    return {.code = Code::kBadArgument, .what = "there may be {a} threads at most", .a = kMaxWorkers};
-
-  model_ = &model;
-  options_ = options;
-  options_.batch = min(min(options.batch, options.capacity), kMaxBatch);
-  tokens_ = arena.take<Token>(options.capacity);
-  origins_ = arena.take<Origin>(options.capacity);
-  digests_ = arena.take<Digest>(uint64_t{options.capacity} + 1);
-  head_inputs_ = arena.take<int64_t>(uint64_t{output_rows()} * config.width);
-  logits_ = arena.take<int32_t>(uint64_t{output_rows()} * config.vocabulary);
-  const CacheCodes codes = options.mode == Mode::kW8a8 ? CacheCodes::k16Bit : CacheCodes::k32Bit;
-  forward_.plan({model, *options.kernels, options.executor, options.observer, codes, options.mode != Mode::kLossless,
-                 options.capacity, options_.batch},
-                arena);
-  cache_.plan(config, codes, options.capacity, arena);
+  forward_ = &forward;
+  const Config& config = model().config;
+  output_rows_ = min(min(options().batch, capacity), kMaxDraft + 1);
+  tokens_ = arena.take<Token>(capacity);
+  origins_ = arena.take<Origin>(capacity);
+  digests_ = arena.take<Digest>(uint64_t{capacity} + 1);
+  head_inputs_ = arena.take<int64_t>(uint64_t{output_rows_} * config.width);
+  logits_ = arena.take<int32_t>(uint64_t{output_rows_} * config.vocabulary);
+  cache_.plan(config, options().cache_codes(), capacity, arena);
   if (!arena.fits()) {
-    tokens_ = {};
-    return {};
+    tokens_ = {};  // so that it takes no token
+    return;
   }
-  Sha256 start;
-  start.add_number(kArithmeticVersion);
-  start.add_number(static_cast<uint8_t>(options.mode));
-  digests_[0] = start.finish();
-  return {};
+  digests_[0] = first_digest(options().mode);
+}
+
+Digest Sequence::first_digest(Mode mode) {
+  Sha256 hash;
+  hash.add_number(kArithmeticVersion);
+  hash.add_number(static_cast<uint8_t>(mode));
+  return hash.finish();
 }
 
 Status Sequence::evaluate(Span<const Token> tokens, Origin origin, Span<int32_t> logits) {
-  NF_TRY(admit(tokens, origin));
-  const size_t rows = logits.size() / model_->config.vocabulary;
-  if (logits.size() % model_->config.vocabulary != 0 || rows > size_ + tokens.size()) {
+  NF_TRY(stage(tokens, origin));
+  const size_t rows = logits.size() / model().config.vocabulary;
+  if (logits.size() % model().config.vocabulary != 0 || rows > size_ + tokens.size()) {
     return {Code::kBadArgument, "the room for logits must be whole rows, and no more than one for each token"};
   }
   const auto end = static_cast<uint32_t>(size_ + tokens.size());
   if (end == 0) return {};
-  // The first new token's link needs the vector that predicted it.
+  // The digest of a generated token needs the head input that predicted it, which may have to be computed again.
   uint32_t first_output = end - static_cast<uint32_t>(max<size_t>(rows, 1));
   if (origin == Origin::kGenerated && !tokens.empty()) {
-    const bool at_hand = size_ == 0 || outputs_.hold(size_ - 1);
-    if (at_hand) NF_TRY(chain(size_, size_ == 0 ? nullptr : head_input(size_ - 1)));
-    first_output = min(first_output, at_hand ? size_ : size_ - 1);
+    const bool kept = size_ == 0 || outputs_.hold(size_ - 1);
+    if (kept) NF_TRY(extend_digest(size_, size_ == 0 ? nullptr : head_input(size_ - 1)));
+    first_output = min(first_output, kept ? size_ : size_ - 1);
   } else {
-    for (uint32_t position = size_; position < end; ++position) NF_TRY(chain(position, nullptr));
+    for (uint32_t position = size_; position < end; ++position) NF_TRY(extend_digest(position, nullptr));
   }
   NF_TRY(run(first_output, end, logits));
   size_ = end;
@@ -86,22 +54,22 @@ Status Sequence::replace_last(Span<const Token> tokens) {
   const uint32_t last = size_ - 1;
   const Token token = tokens_[last];
   const Origin origin = origins_[last];
-  const Digest link = digest();
+  const Digest whole = digest();
   NF_TRY(rewind(last));
   const Status status = evaluate(tokens, Origin::kPrompt);
   if (status.ok()) return status;
   tokens_[last] = token;
   origins_[last] = origin;
-  digests_[++size_] = link;
+  digests_[++size_] = whole;
   return status;
 }
 
 Status Sequence::append(Token token, Origin origin) {
   const bool predicted = origin == Origin::kGenerated && size_ != 0;
-  const bool guessed = cached_ > size_ && tokens_[size_] == token && origins_[size_] == origin;
-  if (!guessed) NF_TRY(admit({&token, 1}, origin));
+  const bool drafted = cached_ > size_ && tokens_[size_] == token && origins_[size_] == origin;
+  if (!drafted) NF_TRY(stage({&token, 1}, origin));
   if (predicted) NF_TRY(run_pending());
-  NF_TRY(chain(size_, predicted ? head_input(size_ - 1) : nullptr));
+  NF_TRY(extend_digest(size_, predicted ? head_input(size_ - 1) : nullptr));
   ++size_;
   return {};
 }
@@ -111,16 +79,16 @@ Status Sequence::top_logits(uint32_t count, Span<const int32_t>& row) {
   NF_TRY(run_pending());
   const uint32_t last = size_ - 1;
   const uint32_t bit = outputs_.bit(last);
-  bool rough = (outputs_.exact & bit) == 0;
+  bool approximate = (outputs_.exact & bit) == 0;
   if (!has_logits()) {
-    rough = count <= Pass::kMaxTopLogits;
-    NF_TRY(forward_.logits(head_input(last), last, 1, logits_at(last), rough));
-    outputs_.rough |= bit;
+    approximate = count <= Head::kMaxTopLogits;
+    NF_TRY(forward_->head().logits(head_input(last), last, 1, logits_at(last), approximate));
+    outputs_.approximate |= bit;
   }
-  if (kHasVectorKernels && rough)
-    NF_TRY(forward_.refine(head_input(last), last, max<uint32_t>(count, 1), logits_at(last), rough));
-  if (!rough) outputs_.exact |= bit;
-  row = {logits_at(last), model_->config.vocabulary};
+  if (kHasVectorKernels && approximate)
+    NF_TRY(forward_->head().refine(head_input(last), last, max<uint32_t>(count, 1), logits_at(last), approximate));
+  if (!approximate) outputs_.exact |= bit;
+  row = {logits_at(last), model().config.vocabulary};
   return {};
 }
 
@@ -132,28 +100,40 @@ Status Sequence::rewind(uint32_t size) {
   return {};
 }
 
+void Sequence::copy_prefix(const Sequence& from, uint32_t size) {
+  copy(from.tokens_.data(), size, tokens_.data());
+  copy(from.origins_.data(), size, origins_.data());
+  copy(from.digests_.data(), size + 1, digests_.data());
+  cache_.copy_prefix(from.cache_, size);
+  size_ = max(size_, size);
+  cached_ = size;
+}
+
+Status Sequence::check_room(uint64_t more_tokens) const {
+  if (more_tokens <= capacity() - size_) return {};
+  return {.code = Code::kContextFull,
+          .what = "{a} tokens do not fit in a context of {b}",
+          .a = size_ + more_tokens,
+          .b = capacity()};
+}
+
 void Sequence::forget_from(uint32_t position) {
   cached_ = min(cached_, position);
   outputs_.end = min(outputs_.end, position);
 }
 
 // Writes the tokens past the end of the sequence, where they count for nothing until its size grows.
-Status Sequence::admit(Span<const Token> tokens, Origin origin) {
-  if (tokens_.empty() || !model_->head.weight) {
+Status Sequence::stage(Span<const Token> tokens, Origin origin) {
+  if (tokens_.empty() || !model().head.weight) {
     return {Code::kBadArgument, "the context needs a loaded model and an arena of its size"};
   }
-  if (tokens.size() > tokens_.size() - size_) {
-    return {.code = Code::kContextFull,
-            .what = "{a} tokens do not fit in a context of {b}",
-            .a = uint64_t{size_} + tokens.size(),
-            .b = tokens_.size()};
-  }
+  NF_TRY(check_room(tokens.size()));
   for (size_t i = 0; i < tokens.size(); ++i) {
-    if (static_cast<uint32_t>(tokens[i]) < model_->config.vocabulary) continue;
+    if (static_cast<uint32_t>(tokens[i]) < model().config.vocabulary) continue;
     return {.code = Code::kBadArgument,
             .what = "the token id at position {a} is not from 0 to {b}",
             .a = size_ + i,
-            .b = model_->config.vocabulary - 1};
+            .b = model().config.vocabulary - 1};
   }
   forget_from(size_);
   copy(tokens.data(), tokens.size(), tokens_.data() + size_);
@@ -162,12 +142,13 @@ Status Sequence::admit(Span<const Token> tokens, Origin origin) {
 }
 
 Precision Sequence::precision_at(uint32_t position) const {
-  const Mode mode = options_.mode;
+  const Mode mode = options().mode;
   const bool fast = mode == Mode::kW8a8 || (mode == Mode::kHybrid && origins_[position] == Origin::kGenerated);
   return fast ? Precision::kEightBit : Precision::kLossless;
 }
 
-uint32_t Sequence::end_of_run(uint32_t begin, uint32_t limit, Precision precision) const {
+// A pass has one precision, so in hybrid mode it ends where the origin changes.
+uint32_t Sequence::end_of_precision(uint32_t begin, uint32_t limit, Precision precision) const {
   while (begin < limit && precision_at(begin) == precision) ++begin;
   return begin;
 }
@@ -176,56 +157,59 @@ Status Sequence::run_pending() { return outputs_.hold(size_ - 1) ? Status{} : ru
 
 // Runs every position before `end` that is not cached, and again any from `first_output` on, which gives the same bits.
 Status Sequence::run(uint32_t first_output, uint32_t end, Span<int32_t> logits) {
-  const size_t vocabulary = model_->config.vocabulary;
+  const size_t vocabulary = model().config.vocabulary;
   const auto first_row = static_cast<uint32_t>(end - logits.size() / vocabulary);
   for (uint32_t begin = min(cached_, first_output), stop = 0; begin < end; begin = stop) {
-    stop = end_of_run(begin, begin + min(options_.batch, end - begin), precision_at(begin));
+    stop = end_of_precision(begin, begin + min(options().batch, end - begin), precision_at(begin));
     const uint32_t outputs_from = min(max(begin, first_output), stop);
-    const auto output_at = [&](uint32_t position) { return forward_.head_input(position - outputs_from); };
-    forward_.start(precision_at(begin));
-    forward_.add({cache_, tokens_.slice(begin, stop - begin), begin, stop - outputs_from});
-    const Status ran = forward_.run();
+    const auto output_at = [&](uint32_t position) { return forward_->head_input(position - outputs_from); };
+    forward_->start(precision_at(begin));
+    forward_->add({cache_.heads().data(), tokens_.slice(begin, stop - begin), begin, stop - outputs_from});
+    const Status ran = forward_->run();
+    eight_bit_products_ += forward_->eight_bit_products();
     if (!ran.ok() && ran.code != Code::kOutOfRange) return ran;
 
     // The head may fail at an earlier position than the layers did.
     const uint32_t good = ran.ok() ? stop : static_cast<uint32_t>(ran.a);
     const uint32_t row = max(begin, first_row);
-    bool rough = false;
+    bool approximate = false;
     if (row < good)
-      NF_TRY(forward_.logits(output_at(row), row, good - row, &logits[(row - first_row) * vocabulary], rough));
+      NF_TRY(forward_->head().logits(output_at(row), row, good - row, &logits[(row - first_row) * vocabulary],
+                                     approximate));
     for (uint32_t next = max(outputs_from + 1, size_); next <= good && next < end; ++next) {
-      if (origins_[next] == Origin::kGenerated) NF_TRY(chain(next, output_at(next - 1)));
+      if (origins_[next] == Origin::kGenerated) NF_TRY(extend_digest(next, output_at(next - 1)));
     }
     NF_TRY(ran);
-    if (stop == end) keep_outputs(forward_, end - 1 - outputs_from, end - 1, end);
+    if (stop == end && first_output < end) keep_outputs(*forward_, end - 1 - outputs_from, end - 1, end);
   }
   cached_ = end;
   return {};
 }
 
-// From a pass's outputs, starting with number `first`.
+// Keeps the head inputs of the positions from `begin` to `end`, which are the pass's outputs from number `first` on.
 void Sequence::keep_outputs(const Forward& forward, uint32_t first, uint32_t begin, uint32_t end) {
   outputs_ = {begin, end};
   for (uint32_t position = begin; position < end; ++position) {
-    copy(forward.head_input(first + position - begin), model_->config.width, head_input(position));
+    copy(forward.head_input(first + position - begin), model().config.width, head_input(position));
   }
 }
 
-// A generated token's link also holds its logit and the vector that entered the head, and so all that led to them.
-Status Sequence::chain(uint32_t position, const int64_t* head_input) {
-  NF_TRY(options_.executor.poll.check());
-  Sha256 link;
-  link.add(digests_[position].bytes);
-  link.add_number(tokens_[position]);
-  link.add_number(static_cast<uint8_t>(origins_[position]));
+// Hashes a token onto the digest before it. A generated token also adds its logit and the vector that entered the head,
+// and so all the arithmetic that led to it.
+Status Sequence::extend_digest(uint32_t position, const int64_t* head_input) {
+  NF_TRY(options().executor.poll.check());
+  Sha256 hash;
+  hash.add(digests_[position].bytes);
+  hash.add_number(tokens_[position]);
+  hash.add_number(static_cast<uint8_t>(origins_[position]));
   if (head_input != nullptr) {
-    const bool at_hand = (outputs_.exact & outputs_.bit(position - 1)) != 0;
-    int32_t logit = at_hand ? logits_at(position - 1)[tokens_[position]] : 0;
-    if (!at_hand) NF_TRY(forward_.logit(head_input, position - 1, tokens_[position], logit));
-    link.add_number(logit);
-    link.add_numbers(Span(head_input, model_->config.width));
+    const bool kept = (outputs_.exact & outputs_.bit(position - 1)) != 0;
+    int32_t logit = kept ? logits_at(position - 1)[tokens_[position]] : 0;
+    if (!kept) NF_TRY(forward_->head().logit(head_input, position - 1, tokens_[position], logit));
+    hash.add_number(logit);
+    hash.add_numbers(Span(head_input, model().config.width));
   }
-  digests_[position + 1] = link.finish();
+  digests_[position + 1] = hash.finish();
   return {};
 }
 

@@ -1,39 +1,26 @@
-// runtime/sequence/sequence.h: one sequence of tokens, with its cache, logits and digest.
+// runtime/sequence/sequence.h: one sequence of tokens, with its KV cache, logits and digest.
 #pragma once
 
 #include "fixedpoint/sha256.h"
 #include "runtime/graph/forward.h"
+#include "runtime/sequence/kv_cache.h"
 
 namespace nf {
-
-// docs/arithmetic.md defines it, and it is frozen: stored receipts, golden runs and states depend on every bit.
-inline constexpr uint32_t kArithmeticVersion = 1;
-
-enum class Mode : uint8_t { kLossless, kW8a8, kHybrid };
-inline constexpr const char* kModeNames[] = {"lossless", "w8a8", "hybrid"};
 
 // How a token came to be in the sequence. It enters the digest, and in hybrid mode it picks the precision.
 enum class Origin : uint8_t { kPrompt, kGenerated };
 
-// Only the mode changes a bit.
-struct ContextOptions {
-  static constexpr uint32_t kDefaultBatch = 256;
-
-  Mode mode = Mode::kLossless;
-  uint32_t capacity = 0;           // in tokens
-  uint32_t batch = kDefaultBatch;  // the most tokens in one pass; it costs memory, and speeds up prompts
-  const Kernels* kernels = &kPortableKernels;
-  Executor executor{};
-  Observer observer{};
-};
-
-// A call that fails leaves the context as it was.
+// A call that fails leaves the sequence as it was.
 class Sequence {
  public:
-  static constexpr uint32_t kMaxDraft = 15;
+  static constexpr uint32_t kMaxDraft = 15;  // tokens
 
-  // Checks the options and takes memory. The model need only be planned; it must be loaded before the first token.
-  Status plan(const Model& model, const ContextOptions& options, Arena& arena);
+  // Takes memory for `capacity` tokens, which is no more than that of `forward`. The sequence runs its tokens there, so
+  // sequences that share a Forward serve one thread at a time between them.
+  void plan(Forward& forward, uint32_t capacity, Arena& arena);
+
+  // Of a sequence with no tokens.
+  static Digest first_digest(Mode mode);
 
   // Adds the tokens and runs them. `logits` holds a whole number of rows, perhaps none, and receives those of the last
   // positions, in Q20.
@@ -43,38 +30,47 @@ class Sequence {
   // Adds a token to the sequence and the digest, but runs it only when something needs it, as the last of a reply
   // often never is.
   Status append(Token token, Origin origin);
+  // Runs any of the first `size` tokens that are not yet cached.
+  Status cache_prefix(uint32_t size) { return cached_ < size ? run(size, size, {}) : Status{}; }
+  // Takes the first `size` tokens from another sequence of the same model and mode, which has cached them. They are
+  // more than this one has cached, and agree with any that it has.
+  void copy_prefix(const Sequence& from, uint32_t size);
+  // Keeps the first `size` tokens.
+  Status rewind(uint32_t size);
+  Status check_room(uint64_t more_tokens) const;
+
   // The logits after the last token, in Q20. They stay valid until the sequence changes.
   Status logits(Span<const int32_t>& row) { return top_logits(UINT32_MAX, row); }
   // Perhaps quicker, for a sampler: only the `count` largest and their ties are exact, and the others are smaller.
   Status top_logits(uint32_t count, Span<const int32_t>& row);
   // Whether a pass has been made for them already.
   bool has_logits() const { return has_logits(size_ - 1); }
-  // How many a SharedPass would take now.
-  uint32_t draft_room() const { return min(output_rows() - 1, options_.capacity - size_); }
-  // Keeps the first `size` tokens.
-  Status rewind(uint32_t size);
-  void listen(StageListener listener) { forward_.listen(listener); }
+  // How many drafted tokens a SharedPass would take now.
+  uint32_t draft_room() const { return min(output_rows_ - 1, capacity() - size_); }
+  void listen(StageListener listener) { forward_->listen(listener); }
 
-  const Model& model() const { return *model_; }
-  const ContextOptions& options() const { return options_; }
+  const Model& model() const { return forward_->model(); }
+  const ContextOptions& options() const { return forward_->options(); }
+  uint32_t capacity() const { return static_cast<uint32_t>(tokens_.size()); }
   uint32_t size() const { return size_; }
+  uint32_t cached() const { return min(cached_, size_); }
   Span<const Token> tokens() const { return tokens_.first(size_); }
   Span<const Origin> origins() const { return origins_.first(size_); }
   // Of the first `size` tokens; at most size().
   const Digest& digest(uint32_t size) const { return digests_[size]; }
   const Digest& digest() const { return digest(size_); }
   // How many times a vector rounded to 8 bits has met a matrix: the proof that the fast path ran.
-  uint64_t eight_bit_products() const { return forward_.eight_bit_products() + shared_products_; }
+  uint64_t eight_bit_products() const { return eight_bit_products_; }
 
  private:
   friend class SavedState;
   friend class SharedPass;
 
-  // The positions whose head inputs are at hand, and a bit for each that says how good its row of logits is.
+  // The positions whose head inputs are kept. The two masks have a bit for each, set if its row of logits is that good.
   struct Outputs {
     uint32_t begin = 0;
     uint32_t end = 0;
-    uint32_t rough = 0;
+    uint32_t approximate = 0;
     uint32_t exact = 0;
 
     bool hold(uint32_t position) const { return position >= begin && position < end; }
@@ -83,42 +79,42 @@ class Sequence {
   // Its part in a SharedPass.
   struct Share {
     Sequence* next = nullptr;
-    uint32_t end = 0;   // of its tokens and guesses
-    uint32_t stop = 0;  // of those in the present pass
+    uint32_t end = 0;        // of the positions to run, drafted ones included
+    uint32_t chunk_end = 0;  // of those in the present pass
   };
 
-  uint32_t output_rows() const { return min(options_.batch, kMaxDraft + 1); }
-  bool has_logits(uint32_t position) const { return ((outputs_.rough | outputs_.exact) & outputs_.bit(position)) != 0; }
+  bool has_logits(uint32_t position) const {
+    return ((outputs_.approximate | outputs_.exact) & outputs_.bit(position)) != 0;
+  }
   int64_t* head_input(uint32_t position) const {
-    return &head_inputs_[size_t{position - outputs_.begin} * model_->config.width];
+    return &head_inputs_[size_t{position - outputs_.begin} * model().config.width];
   }
   int32_t* logits_at(uint32_t position) const {
-    return &logits_[size_t{position - outputs_.begin} * model_->config.vocabulary];
+    return &logits_[size_t{position - outputs_.begin} * model().config.vocabulary];
   }
   Precision precision_at(uint32_t position) const;
-  uint32_t end_of_run(uint32_t begin, uint32_t limit, Precision precision) const;
+  uint32_t end_of_precision(uint32_t begin, uint32_t limit, Precision precision) const;
 
   void forget_from(uint32_t position);
-  Status admit(Span<const Token> tokens, Origin origin);
+  Status stage(Span<const Token> tokens, Origin origin);
   Status run_pending();
   Status run(uint32_t first_output, uint32_t end, Span<int32_t> logits);
   void keep_outputs(const Forward& forward, uint32_t first, uint32_t begin, uint32_t end);
-  Status chain(uint32_t position, const int64_t* head_input);
+  Status extend_digest(uint32_t position, const int64_t* head_input);
 
-  const Model* model_ = nullptr;
-  ContextOptions options_;
-  Forward forward_;
+  Forward* forward_ = nullptr;
   KvCache cache_;
-  Span<Token> tokens_;
-  Span<Origin> origins_;
-  Span<Digest> digests_;
-  Span<int64_t> head_inputs_;
-  Span<int32_t> logits_;
+  Span<Token> tokens_;    // [capacity]
+  Span<Origin> origins_;  // [capacity]
+  Span<Digest> digests_;  // [capacity + 1]: of each prefix
+  uint32_t output_rows_ = 0;
+  Span<int64_t> head_inputs_;  // [output row][width], in Q24
+  Span<int32_t> logits_;       // [output row][vocabulary], in Q20
   uint32_t size_ = 0;
-  uint32_t cached_ = 0;  // the positions before this one are in the KV cache; any past the end are guesses
+  uint32_t cached_ = 0;  // the positions before this one are in the KV cache; any past `size_` are a draft
   Outputs outputs_;
   Share share_;
-  uint64_t shared_products_ = 0;  // its part of those in shared passes, less all those in the ones that it led
+  uint64_t eight_bit_products_ = 0;
 };
 
 }  // namespace nf

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "testing/files.h"
 #include "host/os/thread_pool.h"
+#include "testing/files.h"
 #include "testing/fragile_model.h"
 #include "testing/kernels.h"
 
@@ -154,20 +154,21 @@ TEST_CASE("a context stays inside an arena of the stated size, and refuses one b
   for (const Kernels* kernels : testing::runnable_kernel_sets()) {
     for (const Mode mode : kAllModes) {
       const ContextOptions options{mode, 33, 13, kernels, pool.executor()};
+      Forward forward;
       Sequence context;
       Arena measured;
-      check(context.plan(model, options, measured));
+      check(plan_alone(context, forward, model, options, measured));
       const auto size = static_cast<size_t>(measured.needed());
       constexpr size_t kMargin = 4097;
       std::vector<uint8_t> memory(kMargin + size + kMargin, 0x5A);
 
       Arena small(&memory[kMargin], size - 1);
-      check(context.plan(model, options, small));
+      check(plan_alone(context, forward, model, options, small));
       CHECK(small.check().a == size);
       CHECK(!context.evaluate(tokens, Origin::kPrompt).ok());
 
       Arena exact(&memory[kMargin], size);
-      check(context.plan(model, options, exact));
+      check(plan_alone(context, forward, model, options, exact));
       std::vector<int32_t> logits(tokens.size() * kVocabulary);
       check(context.evaluate(tokens, Origin::kGenerated, logits));
       CHECK(logits == TestContext(model, {.mode = mode}).all_logits(tokens, Origin::kGenerated));
@@ -179,9 +180,10 @@ TEST_CASE("a context stays inside an arena of the stated size, and refuses one b
 
 TEST_CASE("the size of a context beyond 32 bits is stated, not wrapped") {
   const TestModel model(Recipe{});
+  Forward forward;
   Sequence context;
   Arena measured;
-  check(context.plan(model, {.capacity = Config::kMaxContext}, measured));
+  check(plan_alone(context, forward, model, {.capacity = Config::kMaxContext}, measured));
   CHECK(measured.needed() > uint64_t{Config::kMaxContext} * 2 * 2 * 2 * 16 * 4);  // the cache's codes alone
 }
 

@@ -1,90 +1,92 @@
-// runtime/sequence/shared_pass.cpp: packs the tokens of several contexts into passes, and hands back their results.
+// runtime/sequence/shared_pass.cpp: packs the tokens of several sequences into passes, and hands back their results.
 #include "runtime/sequence/shared_pass.h"
 
 namespace nf {
 
-void SharedPass::add(Sequence& context, Span<const Token> guesses, uint32_t ranks) {
-  if (context.size_ == 0 || context.has_logits() || context.options_.observer.callback != nullptr) return;
-  guesses = guesses.first(min<size_t>(guesses.size(), context.draft_room()));
-  if (guesses.empty() && context.outputs_.hold(context.size_ - 1)) return;  // only the head is left to run
-  if (!context.admit(guesses, Origin::kGenerated).ok()) return;
-  context.outputs_ = {};
-  context.cached_ = min(context.cached_, context.size_ - 1);
-  context.share_ = {nullptr, context.size_ + static_cast<uint32_t>(guesses.size())};
-  (first_ == nullptr ? first_ : last_->share_.next) = &context;
-  last_ = &context;
-  ranks_ = max(ranks_, ranks);
+void SharedPass::add(Sequence& sequence, Span<const Token> draft, uint32_t top_count) {
+  if (sequence.size_ == 0 || sequence.has_logits() || sequence.options().observer.callback != nullptr) return;
+  draft = draft.first(min<size_t>(draft.size(), sequence.draft_room()));
+  if (draft.empty() && sequence.outputs_.hold(sequence.size_ - 1)) return;  // only the head is left to run
+  if (!sequence.stage(draft, Origin::kGenerated).ok()) return;
+  sequence.outputs_ = {};
+  sequence.cached_ = min(sequence.cached_, sequence.size_ - 1);
+  add_prefix(sequence, sequence.size_ + static_cast<uint32_t>(draft.size()));
+  top_count_ = max(top_count_, top_count);
+}
+
+void SharedPass::add_prefix(Sequence& sequence, uint32_t size) {
+  sequence.share_ = {nullptr, size};
+  (first_ == nullptr ? first_ : last_->share_.next) = &sequence;
+  last_ = &sequence;
 }
 
 Status SharedPass::run() {
   while (first_ != nullptr) {
-    Sequence* leader = first_;
-    for (Sequence* other = first_; other != nullptr; other = other->share_.next) {
-      if (other->options_.batch > leader->options_.batch) leader = other;
+    Forward* largest = first_->forward_;
+    for (const Sequence* other = first_; other != nullptr; other = other->share_.next) {
+      if (other->options().batch > largest->options().batch) largest = other->forward_;
     }
-    Sequence* const crew = take_crew(*leader);
+    Sequence* const batch = take_batch(*largest);
     Status status;
-    for (bool done = false; !done && status.ok();) status = run_pass(*leader, crew, done);
+    for (bool done = false; !done && status.ok();) status = run_pass(*largest, batch, done);
     if (status.code == Code::kCancelled) return status;
   }
   return {};
 }
 
-// Moves the contexts that can run in the leader's passes to a list of their own, in the same order.
-Sequence* SharedPass::take_crew(const Sequence& leader) {
-  const ContextOptions& own = leader.options_;
-  Sequence* crew = nullptr;
-  Sequence** crew_end = &crew;
+// Moves the sequences that can run in this Forward to a list of their own, in the same order.
+Sequence* SharedPass::take_batch(const Forward& forward) {
+  const ContextOptions& options = forward.options();
+  Sequence* batch = nullptr;
+  Sequence** batch_end = &batch;
   for (Sequence** link = &first_; *link != nullptr;) {
-    Sequence& other = **link;
-    if (other.model_ != leader.model_ || other.options_.mode != own.mode || other.options_.kernels != own.kernels ||
-        other.share_.end > own.capacity) {
-      link = &other.share_.next;
+    Sequence& sequence = **link;
+    if (&sequence.model() != &forward.model() || sequence.options().mode != options.mode ||
+        sequence.options().kernels != options.kernels || sequence.share_.end > options.capacity) {
+      link = &sequence.share_.next;
       continue;
     }
-    *link = other.share_.next;
-    *crew_end = &other;
-    crew_end = &other.share_.next;
+    *link = sequence.share_.next;
+    *batch_end = &sequence;
+    batch_end = &sequence.share_.next;
   }
-  *crew_end = nullptr;
-  return crew;
+  *batch_end = nullptr;
+  return batch;
 }
 
-// A context is finished by the pass that holds its last token. Guesses that do not fit in that pass are dropped.
-Status SharedPass::run_pass(Sequence& leader, Sequence* crew, bool& done) const {
-  Forward& forward = leader.forward_;
+// A sequence is finished by the pass that holds its last token. Drafted tokens that do not fit in that pass are
+// dropped.
+Status SharedPass::run_pass(Forward& forward, Sequence* batch, bool& done) const {
   Precision precision{};
   done = true;
-  for (Sequence* context = crew; context != nullptr; context = context->share_.next) {
-    Sequence::Share& share = context->share_;
-    const uint32_t begin = share.stop = context->cached_;
-    if (begin >= context->size_) continue;
-    if (done) forward.start(precision = context->precision_at(begin));
+  for (Sequence* sequence = batch; sequence != nullptr; sequence = sequence->share_.next) {
+    Sequence::Share& share = sequence->share_;
+    const uint32_t begin = share.chunk_end = sequence->cached_;
+    if (begin >= min(sequence->size_, share.end)) continue;
+    if (done) forward.start(precision = sequence->precision_at(begin));
     done = false;
-    share.stop = context->end_of_run(begin, min(share.end, begin + forward.room()), precision);
-    const uint32_t outputs = share.stop - min(share.stop, context->size_ - 1);
-    forward.add(
-        {context->cache_, context->tokens_.slice(begin, share.stop - begin), begin, outputs, context->logits_.data()});
+    const uint32_t end = sequence->end_of_precision(begin, min(share.end, begin + forward.room()), precision);
+    const uint32_t outputs = end - min(end, sequence->size_ - 1);
+    forward.add({sequence->cache_.heads().data(), sequence->tokens_.slice(begin, end - begin), begin, outputs,
+                 sequence->logits_.data()});
+    share.chunk_end = end;
   }
   if (done) return {};
-  const uint64_t products_before = forward.eight_bit_products();
-  const uint32_t tokens = leader.options_.batch - forward.room();
+  const uint32_t tokens = forward.options().batch - forward.room();
   NF_TRY(forward.run());
-  const uint64_t products = forward.eight_bit_products() - products_before;
-  leader.shared_products_ -= products;
-  bool rough = ranks_ <= Pass::kMaxTopLogits;
-  NF_TRY(forward.output_logits(rough));
+  bool approximate = top_count_ <= Head::kMaxTopLogits;
+  NF_TRY(forward.head().output_logits(approximate));
 
   uint32_t output = 0;
-  for (Sequence* context = crew; context != nullptr; context = context->share_.next) {
-    const uint32_t stop = context->share_.stop;
-    context->shared_products_ += products * (stop - context->cached_) / tokens;
-    if (stop > context->cached_ && stop >= context->size_) {
-      context->keep_outputs(forward, output, context->size_ - 1, stop);
-      (rough ? context->outputs_.rough : context->outputs_.exact) = UINT32_MAX;
-      output += stop - (context->size_ - 1);
+  for (Sequence* sequence = batch; sequence != nullptr; sequence = sequence->share_.next) {
+    const uint32_t end = sequence->share_.chunk_end;
+    sequence->eight_bit_products_ += forward.eight_bit_products() * (end - sequence->cached_) / tokens;
+    if (end > sequence->cached_ && end >= sequence->size_) {
+      sequence->keep_outputs(forward, output, sequence->size_ - 1, end);
+      (approximate ? sequence->outputs_.approximate : sequence->outputs_.exact) = UINT32_MAX;
+      output += end - (sequence->size_ - 1);
     }
-    context->cached_ = stop;
+    sequence->cached_ = end;
   }
   return {};
 }

@@ -1,29 +1,32 @@
-// runtime/sequence/shared_pass.h: runs the waiting tokens of many contexts together, with guesses at those that will follow.
+// runtime/sequence/shared_pass.h: runs the waiting tokens of many sequences together, with drafts of those to follow.
 //
-// It is only a shortcut. Each context is left with logits that it would have computed for itself, and if a pass meets a
-// range error it is dropped: a context whose own token was to blame meets the error again, alone.
+// It is only a shortcut. Each sequence is left with logits that it would have computed for itself, and if a pass meets
+// a range error it is dropped: a sequence whose own token was to blame meets the error again, alone.
 #pragma once
 
 #include "runtime/sequence/sequence.h"
 
 namespace nf {
 
+// A sequence may be added once.
 class SharedPass {
  public:
-  // A context may be added once. `guesses` would be generated tokens, and each saves a pass if it is then appended.
-  // `ranks` is as in Sequence::top_logits.
-  void add(Sequence& context, Span<const Token> guesses, uint32_t ranks);
-  // Contexts that have the same model, mode and kernels share passes, in the memory and on the threads of the one with
-  // the largest batch. The only error is a cancellation.
+  // For the logits after its last token. Each token of the draft saves a pass if it is then appended as a generated
+  // one. `top_count` is as in Sequence::top_logits.
+  void add(Sequence& sequence, Span<const Token> draft, uint32_t top_count);
+  // As Sequence::cache_prefix, for fewer tokens than the sequence has.
+  void add_prefix(Sequence& sequence, uint32_t size);
+  // Sequences that have the same model, mode and kernels share passes, in whichever of their Forwards has the largest
+  // batch. The only error is a cancellation.
   Status run();
 
  private:
-  Sequence* take_crew(const Sequence& leader);
-  Status run_pass(Sequence& leader, Sequence* crew, bool& done) const;
+  Sequence* take_batch(const Forward& forward);
+  Status run_pass(Forward& forward, Sequence* batch, bool& done) const;
 
-  Sequence* first_ = nullptr;
+  Sequence* first_ = nullptr;  // a list through each one's `share_`
   Sequence* last_ = nullptr;
-  uint32_t ranks_ = 0;
+  uint32_t top_count_ = 0;
 };
 
 }  // namespace nf

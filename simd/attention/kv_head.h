@@ -66,6 +66,14 @@ struct KvHead {
     key_shifts = arena.take<uint8_t>(positions + kPadding).data();
     value_shifts = arena.take<uint8_t>(positions + kPadding).data();
   }
+  // From a head of the same sizes. It may overwrite later positions of the last tile too.
+  void copy_prefix(const KvHead& from, CacheCodes codes, uint32_t positions) const {
+    const uint32_t per_word = codes == CacheCodes::k16Bit ? 2 : 1;
+    __builtin_memcpy(keys, from.keys, size_t{round_up(positions, kTile)} * divide_up(key_size, per_word) * 4);
+    __builtin_memcpy(values, from.values, size_t{divide_up(positions, per_word)} * stored_value_size() * 4);
+    copy(from.key_shifts, positions, key_shifts);
+    copy(from.value_shifts, positions, value_shifts);
+  }
   static KvHead plan(CacheCodes codes, uint32_t capacity, uint32_t key_size, uint32_t value_size, Arena& arena) {
     KvHead head{.key_size = key_size, .value_size = value_size};
     head.plan(codes, capacity, arena);

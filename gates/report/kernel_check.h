@@ -1,4 +1,4 @@
-// gates/kernel_check.h: the proof, before any gate, that this build has the frozen arithmetic.
+// gates/report/kernel_check.h: the proof, before any gate, that this build has the frozen arithmetic.
 #pragma once
 
 #include "gates/report/verdict.h"

@@ -1,5 +1,5 @@
-// gates/kernel_check.cpp: the self-test as a verdict.
-#include "gates/kernel_check.h"
+// gates/report/kernel_check.cpp: the self-test as a verdict.
+#include "gates/report/kernel_check.h"
 
 #include "runtime/nofloat.h"
 

@@ -1,0 +1,98 @@
+// runtime/graph/feed_forward.cpp: the dense feed-forward branch.
+#include "runtime/graph/feed_forward.h"
+
+#include "runtime/model/key_reader.h"
+
+namespace nf {
+namespace {
+
+using enum Slot::Has;
+
+// Firmware holds only the curves of the architectures that it was built with.
+template <size_t Row = 0>
+NF_INLINE Curve curve_of(Activation activation) {
+  if constexpr (Row == Span(kArchitectures).size()) {
+    return {};
+  } else {
+    constexpr Activation kKind = kArchitectures[Row].activation;
+    constexpr bool kBuilt = is_built(kArchitectures[Row]);
+    return kBuilt && activation == kKind ? tail_of(kKind) : curve_of<Row + 1>(activation);
+  }
+}
+
+// gate *= up, for a branch that ends in a post-norm. Such a branch can be as faint as 1e-4, and the norm would magnify
+// its rounding. So the result keeps more bits of fraction, as many as the fast kernels take in an input.
+void multiply_with_extra_bits(Pass& pass, Vectors gate, Vectors up) {
+  constexpr int kFastInputBits = 30;
+  constexpr int kMaxExtraBits = 8;
+  const Kernels& kernels = pass.kernels();
+  pass.for_tokens([&](uint32_t token, Pass::Worker& worker) {
+    const int bits = bit_width(kernels.magnitudes(gate[token], gate.width)) +
+                     bit_width(kernels.magnitudes(up[token], gate.width)) - kFractionBits;
+    const int extra_bits = min(max(kFastInputBits - bits, 0), kMaxExtraBits);
+    kernels.multiply_each(gate[token], up[token], kFractionBits - extra_bits, gate.width);
+    pass.row(token).extra_bits = extra_bits;
+    pass.check(worker, Step::kActivation, gate, token);
+  });
+}
+
+FfnTensors& tensors_of(const Layer& layer) { return *static_cast<FfnTensors*>(layer.ffn_tensors); }
+
+void run(Pass& pass, const Layer& layer) {
+  Arena memory = pass.branch_memory();
+  Buffers buffers(memory, pass.options().batch);
+  feed_forward(pass, layer.spec, tensors_of(layer), FfnResults::dense(layer.spec, buffers, pass.branch));
+}
+
+void plan(const Config& /*config*/, const LayerSpec& spec, PassNeeds& needs) {
+  needs.input_width = FfnResults::dense(spec, needs.buffers, {}).up.width;
+}
+
+void list_tensors(const Config& config, const Layer& layer, SlotList slots) {
+  const LayerSpec& spec = layer.spec;
+  FfnTensors& w = tensors_of(layer);
+  const Slot table[] = {
+      {"ffn_gate", &w.gate, spec.hidden, config.width, spec.gated ? kLinear : kNothing},
+      {"ffn_up", &w.up, spec.hidden, config.width, kLinear},
+      {"ffn_down", &w.down, config.width, spec.hidden, kLinear},
+  };
+  slots.add(table);
+}
+
+void read_keys(KeyReader& keys, Config& config) { config.layer.hidden = keys.size("feed_forward_length", kMaxColumns); }
+
+}  // namespace
+
+constinit const Branch kDenseFfn{read_keys, sizeof(FfnTensors), list_tensors, plan, run};
+
+FfnResults FfnResults::dense(const LayerSpec& spec, Buffers& buffers, Vectors down) {
+  return {buffers.take(spec.gated ? spec.hidden : 0),
+          buffers.take(spec.hidden),
+          down,
+          Step::kGate,
+          Step::kUp,
+          Step::kActivation,
+          Step::kDown};
+}
+
+void feed_forward(Pass& pass, const LayerSpec& spec, const FfnTensors& tensors, const FfnResults& results,
+                  const uint32_t* choices) {
+  const Kernels& kernels = pass.kernels();
+  const Curve curve = curve_of(spec.activation);
+  const Vectors hidden = spec.gated ? results.gate : results.up;  // the activation works in place
+  const bool extra_bits = spec.post_norms && pass.precision() == Precision::kLossless && !tensors.down.bias;
+  const Projection gate_and_up[] = {{tensors.gate, results.gate, results.gate_step, choices},
+                                    {tensors.up, results.up, results.up_step, choices}};
+  const auto activate = [&](uint32_t result, RowRange rows, Pass::Worker& worker) {
+    int64_t* x = hidden[result] + rows.first;
+    kernels.activate(curve, x, rows.count);
+    if (extra_bits) return;  // they depend on the whole vector
+    if (spec.gated) kernels.multiply_each(x, results.up[result] + rows.first, kFractionBits, rows.count);
+    pass.check(worker, results.activation_step, hidden, result, rows);
+  };
+  pass.project_then(Stage::kFfnUp, pass.normed, Span(gate_and_up).from(spec.gated ? 0 : 1), activate);
+  if (extra_bits) multiply_with_extra_bits(pass, hidden, results.up);
+  pass.project(Stage::kFfnDown, hidden, {tensors.down, results.down, results.down_step, choices});
+}
+
+}  // namespace nf

@@ -1,0 +1,50 @@
+// runtime/model/slot.h: a tensor that a model expects, with its name, shape and place.
+#pragma once
+
+#include "simd/product/matrix.h"
+
+namespace nf {
+
+// The tensors "<name>.weight" and "<name>.bias". Either may be absent.
+struct Weights {
+  Matrix weight;
+  Matrix bias;
+  // A stack has a matrix for each expert or head, `pitch` rows apart. `weight` is the first, with the bound of them
+  // all.
+  uint32_t stacked = 0;
+  uint32_t pitch = 0;
+};
+
+struct Slot {
+  // Which of the two tensors the file must have, or may have.
+  enum Has : uint8_t { kNothing = 0, kWeight = 1, kMaybeWeight = 2, kBias = 4, kMaybeBias = 8, kLinear = 9 };
+
+  const char* name;  // without "blk.N." and ".weight"
+  Weights* weights;
+  uint32_t rows;
+  uint32_t columns;  // 1 for a vector
+  int has;
+  const char* fused = nullptr;  // a tensor that may hold this one's rows, among those of the slots that name it too
+  uint32_t stacked = 1;
+  uint32_t used = 0;  // how many of a stack's matrices a token meets, if not all
+};
+
+// Where a table of slots goes: a reference to a function that takes each in turn.
+class SlotList {
+ public:
+  template <class Visit>
+  explicit SlotList(Visit* visit)
+      : visit_(visit), call_([](void* function, const Slot& slot) { (*static_cast<Visit*>(function))(slot); }) {}
+
+  void add(Span<const Slot> slots) const {
+    for (const Slot& slot : slots) {
+      if (slot.has != Slot::kNothing) call_(visit_, slot);
+    }
+  }
+
+ private:
+  void* visit_;
+  void (*call_)(void* visit, const Slot& slot);
+};
+
+}  // namespace nf
