@@ -1,8 +1,8 @@
 // cli/batches_test.cpp: drafts and many sequences, from the command line.
 #ifndef _WIN32
-#include "testing/program.h"
 #include "gates/report/shard.h"
 #include "testing/chat.h"
+#include "testing/program.h"
 
 namespace nf {
 namespace {

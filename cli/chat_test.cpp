@@ -1,4 +1,6 @@
 // cli/chat_test.cpp: chat, --messages, --prompt-cache and the examples, as processes.
+#include "testing/chat.h"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -7,7 +9,6 @@
 #include <csignal>
 
 #include "testing/program.h"
-#include "testing/chat.h"
 
 namespace nf {
 namespace {

@@ -1,7 +1,7 @@
 // cli/commands_test.cpp: each command from end to end, on seeded models and, where they are at hand, real ones.
 #ifndef _WIN32
-#include "testing/program.h"
 #include "host/json/json_writer.h"
+#include "testing/program.h"
 #include "testing/tokenizer.h"
 
 namespace nf {

@@ -99,14 +99,12 @@ void Engine::note_caveats() const {
       printable(files().paths()[0]) + " -o q8_0.gguf --type q8_0`");
 }
 
-std::string Engine::label(const Session& session) const {
-  const ContextOptions& options = session.sequence().options();
+std::string Engine::label(const ContextOptions& options) const {
   return std::string(kModeNames[static_cast<size_t>(options.mode)]) + ", " + options.kernels->name + ", " +
          std::to_string(threads()) + (threads() == 1 ? " thread" : " threads");
 }
 
-void Engine::describe(const Session& session, JsonWriter& json) {
-  const ContextOptions& options = session.sequence().options();
+void Engine::describe(const ContextOptions& options, JsonWriter& json) {
   json.member("mode", kModeNames[static_cast<size_t>(options.mode)]).member("kernel", options.kernels->name);
   json.member("arithmetic_version", nf_arithmetic_version());
 }

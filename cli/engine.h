@@ -71,9 +71,9 @@ class Engine : public Settings {
   void note_caveats() const;
 
   // "w8a8, avx2, 2 threads"
-  std::string label(const Session& session) const;
+  std::string label(const ContextOptions& options) const;
   // The members `mode`, `kernel` and `arithmetic_version`.
-  static void describe(const Session& session, JsonWriter& json);
+  static void describe(const ContextOptions& options, JsonWriter& json);
 
  private:
   LoadedModel model_;

@@ -3,8 +3,8 @@
 #include <csignal>
 #include <future>
 
-#include "testing/program.h"
 #include "testing/checkpoint.h"
+#include "testing/program.h"
 
 #ifdef __linux__
 #include <linux/filter.h>

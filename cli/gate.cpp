@@ -6,7 +6,7 @@
 #include "cli/commands.h"
 #include "cli/engine.h"
 #include "cli/terminal.h"
-#include "gates/kernel_check.h"
+#include "gates/report/kernel_check.h"
 #include "gates/report/page.h"
 #include "host/os/files.h"
 

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <sstream>
 
-#include "testing/program.h"
 #include "host/hashing.h"
 #include "testing/edited_file.h"
+#include "testing/program.h"
 
 namespace nf {
 namespace {

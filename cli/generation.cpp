@@ -1,4 +1,4 @@
-// cli/generation.cpp: reads the sampling flags, and takes a reply from the C API's callbacks.
+// cli/generation.cpp: reads the sampling flags, and prints a reply as it comes.
 #include "cli/generation.h"
 
 #include <random>
@@ -49,44 +49,41 @@ uint32_t read_draft(const Arguments& arguments) {
   return min(arguments.integer(kDraft, Sequence::kMaxDraft, 0U, UINT32_MAX), Sequence::kMaxDraft);
 }
 
-Drafts Drafts::of(const Session& session) {
-  const Generator& generator = session.handle()->generator;
-  return {generator.drafted, generator.accepted};
+void describe(DraftCounts drafts, JsonWriter& json) {
+  json.member("drafted", drafts.drafted).member("accepted", drafts.accepted);
 }
 
-std::string Drafts::clause() const {
-  return ", " + std::to_string(drafted) + " drafted and " + std::to_string(accepted) + " accepted";
+std::string clause_for(DraftCounts drafts) {
+  return ", " + std::to_string(drafts.drafted) + " drafted and " + std::to_string(drafts.accepted) + " accepted";
 }
 
-int32_t Reply::generate(const Session& session, nf_generation generation) {
-  generation.user = this;
-  if (session.handle()->model->tokenizer_status.ok()) {
-    generation.on_text = [](void* self, const char* text, size_t size) {
-      return static_cast<Reply*>(self)->add({text, size});
-    };
-  } else {
-    generation.on_token = [](void* self, nf_token token) {
-      auto& reply = *static_cast<Reply*>(self);
-      return reply.add(std::string(reply.text_.empty() ? "" : ",").append(std::to_string(token)));
+bool reply(RequestEngine& engine, Request request, bool streamed, const std::function<void(const Completion&)>& done) {
+  bool has_reader = true;
+  bool printed = false;
+  const auto show = [&](std::string_view text) {
+    printed = true;
+    return has_reader = print_model_text(text);
+  };
+  const bool ends_line = streamed && request.count != 0;
+  RequestEngine::Callbacks callbacks;
+  callbacks.done = [&](const Completion& completion) {
+    if (ends_line) print("\n");
+    done(completion);
+  };
+  callbacks.failed = [&](const Error& error) {
+    if (printed) print("\n");
+    throw Error(error);
+  };
+  if (streamed && engine.model().tokenizer_status.ok()) {
+    callbacks.on_text = show;
+  } else if (streamed) {
+    callbacks.on_token = [&](Token token) {
+      return show(std::string(printed ? "," : "").append(std::to_string(token)));
     };
   }
-  session.handle()->generator.flush_unfinished_characters();
-  int32_t reason = 0;
-  nf_error error;
-  const nf_code code = nf_generate(session.handle(), &generation, &reason, &error);
-  if (failure_) std::rethrow_exception(failure_);
-  if (streamed_ && (code == NF_OK || !text_.empty())) print("\n");
-  if (code != NF_OK) throw ApiError(error);
-  return reason;
-}
-
-// No exception may pass through the core.
-int Reply::add(std::string_view text) try {
-  text_ += text;
-  return !streamed_ || print_model_text(text) ? 0 : 1;
-} catch (...) {
-  failure_ = std::current_exception();
-  return 1;
+  engine.submit(std::move(request), std::move(callbacks));
+  engine.finish();
+  return has_reader;
 }
 
 }  // namespace nf::cli

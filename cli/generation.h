@@ -1,11 +1,9 @@
 // cli/generation.h: the flags for sampling and drafts, and a reply on its way to standard output.
 #pragma once
 
-#include <exception>
-
 #include "cli/arguments.h"
 #include "host/json/json_writer.h"
-#include "host/session.h"
+#include "host/serve/request_engine.h"
 
 namespace nf::cli {
 
@@ -20,32 +18,13 @@ FlagGroup sampling_flags(const Flag& temperature = kTemperature);
 nf_sampling read_sampling(const Arguments& arguments, uint32_t default_temperature = 0);
 uint32_t read_draft(const Arguments& arguments);
 
-// How many tokens were guessed ahead, and how many of those were right.
-struct Drafts {
-  uint64_t drafted = 0;
-  uint64_t accepted = 0;
+// The members `drafted` and `accepted`.
+void describe(DraftCounts drafts, JsonWriter& json);
+// For a line of timings: ", 40 drafted and 31 accepted".
+std::string clause_for(DraftCounts drafts);
 
-  static Drafts of(const Session& session);
-  void describe(JsonWriter& json) const { json.member("drafted", drafted).member("accepted", accepted); }
-  // For a line of timings: ", 40 drafted and 31 accepted".
-  std::string clause() const;
-};
-
-// Streams the reply, or gathers it for JSON. A model with no tokenizer replies in ids.
-class Reply {
- public:
-  explicit Reply(bool streamed) : streamed_(streamed) {}
-
-  // Returns the reason to stop, which is NF_STOP_CALLER if the output was closed.
-  int32_t generate(const Session& session, nf_generation generation);
-  const std::string& text() const { return text_; }
-
- private:
-  int add(std::string_view text);
-
-  bool streamed_;
-  std::string text_;
-  std::exception_ptr failure_;
-};
+// Runs one request to its end, and calls `done` with what came of it; a failure is thrown. If `streamed`, the reply
+// goes to standard output as it comes, in ids if the model has no tokenizer. Returns whether that still has a reader.
+bool reply(RequestEngine& engine, Request request, bool streamed, const std::function<void(const Completion&)>& done);
 
 }  // namespace nf::cli

@@ -4,16 +4,16 @@
 #include <algorithm>
 
 #include "cli/input.h"
-#include "gates/receipt/receipt.h"
 #include "gates/accuracy/row_statistics.h"
+#include "gates/receipt/receipt.h"
 #include "host/hashing.h"
 #include "host/json/json_writer.h"
 
 namespace nf::cli {
 namespace {
 
-template <class Sequence>
-size_t shared_length(const Sequence& a, const Sequence& b) {
+template <class List>
+size_t shared_length(const List& a, const List& b) {
   return static_cast<size_t>(std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin());
 }
 
@@ -31,8 +31,8 @@ size_t token_at(const nf_model& model, const std::vector<Token>& ids, size_t byt
 // The margin is the run's token's over the expected one or, if only text was expected, the best token's over the next.
 std::string explain(const Completion& run, size_t index, std::optional<Token> wanted, const std::string& expected,
                     JsonWriter& json) {
-  const nf_model& model = *run.session.handle()->model;
-  Sequence& sequence = run.session.sequence();
+  const nf_model& model = *run.context.model;
+  Sequence& sequence = run.context.sequence;
   const std::string start = "generated token " + std::to_string(index) + " differs: expected " + expected;
   json.member("first_difference", index);
   if (index == run.ids().size()) return start + ", but the run had ended";
@@ -60,11 +60,11 @@ Golden Golden::read(const Json& ids, const Json& text, const Json& digest, const
 
 GateResult judge_golden(const Completion& run, const Golden& expected) {
   GateResult result;
-  const nf_model& model = *run.session.handle()->model;
+  const nf_model& model = *run.context.model;
   const std::vector<Token> ids(run.ids().begin(), run.ids().end());
   const std::string reply = model.tokenizer_status.ok() ? std::string(run.text) : format_ids(ids);
   const std::string text(JsonDocument(json_string(reply), "text").root().string());  // as a suite would hold it
-  const std::string digest = to_hex(run.session.sequence().digest().bytes);
+  const std::string digest = to_hex(run.context.sequence.digest().bytes);
   JsonWriter json;
   json.begin_object().key("ids").array(ids).member("text", text).member("digest", digest);
   json.member("arithmetic_version", kArithmeticVersion);

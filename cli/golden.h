@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/gate.h"
-#include "host/serve/engine.h"
+#include "host/serve/request.h"
 
 namespace nf::cli {
 

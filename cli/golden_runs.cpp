@@ -1,10 +1,9 @@
 // cli/golden_runs.cpp: loads a model once for a company of golden runs, and judges each as it ends.
 #include "cli/golden_runs.h"
 
+#include "cli/commands/run.h"
 #include "cli/input.h"
 #include "cli/request.h"
-#include "cli/commands/run.h"
-#include "host/serve/prompt_cache.h"
 
 namespace nf::cli {
 
@@ -33,31 +32,27 @@ void GoldenRuns::run_company(const Case& first) {
   const uint32_t parallel = read_parallel(*first.arguments);
   Engine engine(*first.arguments);
   engine.note_caveats();
-  Scheduler scheduler = make_scheduler(engine, parallel);
+  RequestEngine requests = make_request_engine(engine, parallel);
   for (auto& keyed : cases_) {
     Case& own = keyed.second;
     if (!own.waiting() || own.company != first.company) continue;
     const Arguments& arguments = *own.arguments;
-    Scheduler::Callbacks callbacks{
+    const RequestEngine::Callbacks callbacks{
         [&own](const Completion& completion) { own.outcome = judge_golden(completion, own.entry.expected); },
         [&own](const Error& error) { own.outcome = error; }};
-    if (arguments.has(kPromptCache)) {
-      callbacks.load = [&arguments](const Session& session, Span<const Token> prompt) {
-        evaluate_cached(session, prompt, arguments.required(kPromptCache));
-      };
-    }
     Request request;
     try {
       request = read_request(arguments);
       request.prompt = read_input(arguments).prompt(engine.model());
+      if (arguments.has(kPromptCache)) request.prompt_cache = arguments.required(kPromptCache);
       engine.check_fits(request.prompt.size());
     } catch (const Error& error) {
       callbacks.failed(error);
       continue;
     }
-    scheduler.add(std::move(request), callbacks);
+    requests.submit(std::move(request), callbacks);
   }
-  scheduler.finish();
+  requests.finish();
 }
 
 }  // namespace nf::cli

@@ -2,8 +2,8 @@
 #include <doctest/doctest.h>
 
 #ifndef _WIN32
-#include "testing/program.h"
 #include "testing/edited_file.h"
+#include "testing/program.h"
 
 namespace nf {
 namespace {

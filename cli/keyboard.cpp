@@ -9,8 +9,8 @@
 
 #include "cli/terminal.h"
 #include "host/os/error.h"
-#include "host/text/saved_text.h"
 #include "host/os/streams.h"
+#include "host/text/saved_text.h"
 
 namespace nf::cli {
 namespace {

@@ -1,10 +1,10 @@
 // cli/limits_test.cpp: past each limit of docs/limits.md, the program refuses in one line, with its memory and CPU time
 // capped. Inputs that were crafted to be slow end under the same caps.
-#include "testing/program.h"
-#include "testing/checkpoint.h"
 #include "host/json/json_writer.h"
+#include "testing/checkpoint.h"
 #include "testing/edited_file.h"
 #include "testing/gguf_writer.h"
+#include "testing/program.h"
 #include "testing/tokenizer.h"
 
 namespace nf {

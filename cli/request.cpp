@@ -33,20 +33,19 @@ uint32_t read_parallel(const Arguments& arguments, uint32_t fallback) {
   return arguments.is_minus_one(kParallel) ? fallback : arguments.integer(kParallel, fallback, 1U, kMost);
 }
 
-Scheduler make_scheduler(Engine& engine, uint32_t parallel) {
+RequestEngine make_request_engine(Engine& engine, uint32_t parallel) {
   return {engine.model(), engine.context_options(engine.model(), UINT64_MAX, UINT64_MAX), parallel};
 }
 
 void describe(const Completion& completion, JsonWriter& json) {
   constexpr const char* kStopReasons[] = {"eos", "length", "stop", "context_full"};
-  const Session& session = completion.session;
-  const Sequence& sequence = session.sequence();
+  const Sequence& sequence = completion.sequence();
   json.key("prompt_ids").array(sequence.tokens().first(completion.prompt_size));
   json.key("ids").array(completion.ids()).key("text");
-  session.handle()->model->tokenizer_status.ok() ? json.value(completion.text) : json.null();
+  completion.context.model->tokenizer_status.ok() ? json.value(completion.text) : json.null();
   json.member("stop_reason", kStopReasons[completion.stop_reason]).member("digest", to_hex(sequence.digest().bytes));
-  Drafts::of(session).describe(json);
-  Engine::describe(session, json);
+  describe(completion.drafts(), json);
+  Engine::describe(sequence.options(), json);
 }
 
 }  // namespace nf::cli

@@ -3,7 +3,6 @@
 
 #include "cli/engine.h"
 #include "cli/generation.h"
-#include "host/serve/engine.h"
 
 namespace nf::cli {
 
@@ -20,8 +19,8 @@ int32_t read_count(const Arguments& arguments, int32_t fallback);
 // All but the prompt.
 Request read_request(const Arguments& arguments);
 
-uint32_t read_parallel(const Arguments& arguments, uint32_t fallback = Scheduler::kDefaultParallel);
-Scheduler make_scheduler(Engine& engine, uint32_t parallel);
+uint32_t read_parallel(const Arguments& arguments, uint32_t fallback = RequestEngine::kDefaultParallel);
+RequestEngine make_request_engine(Engine& engine, uint32_t parallel);
 
 // The members of `run --json`.
 void describe(const Completion& completion, JsonWriter& json);

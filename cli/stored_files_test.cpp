@@ -1,9 +1,9 @@
 // cli/stored_files_test.cpp: the files that the program reads back, as people save them and as other versions write
 // them.
 #ifndef _WIN32
-#include "testing/program.h"
 #include "testing/chat.h"
 #include "testing/checkpoint.h"
+#include "testing/program.h"
 
 namespace nf {
 namespace {

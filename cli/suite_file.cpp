@@ -6,10 +6,10 @@
 #include <set>
 
 #include "cli/commands.h"
+#include "cli/commands/run.h"
 #include "cli/engine.h"
 #include "cli/input.h"
 #include "cli/json_keys.h"
-#include "cli/commands/run.h"
 #include "gates/receipt/receipt.h"
 #include "host/os/file_lock.h"
 #include "host/os/files.h"

@@ -1,9 +1,9 @@
 // cli/suite_test.cpp: receipts, the invariance gate and suites, from the command line.
 #ifndef _WIN32
-#include "testing/program.h"
 #include "gates/report/shard.h"
 #include "host/json/json_writer.h"
 #include "testing/edited_file.h"
+#include "testing/program.h"
 
 namespace nf {
 namespace {

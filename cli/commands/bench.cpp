@@ -95,7 +95,7 @@ int run(const Arguments& arguments) {
   }
 
   if (!arguments.has(kJson)) {
-    print(engine.label(session) + ", depth " + std::to_string(options.depth) +
+    print(engine.label(session.sequence().options()) + ", depth " + std::to_string(options.depth) +
           (sequences != 1 ? ", " + std::to_string(sequences) + " sequences decoding" : "") + "\n" +
           row("prefill", options.prompt, result.prefill) + row("decode", options.generated, result.decode));
     if (limits) {
@@ -113,7 +113,7 @@ int run(const Arguments& arguments) {
       .member("sequences", sequences);
   json.member("threads", engine.threads()).member("batch", session.sequence().options().batch);
   if (limits) add_limits(json, *limits, workload_of(session.sequence().model()));
-  Engine::describe(session, json);
+  Engine::describe(session.sequence().options(), json);
   print(json.end_object());
   return kDone;
 }

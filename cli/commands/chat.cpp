@@ -1,11 +1,10 @@
 // cli/commands/chat.cpp: nofloat chat.
-#include "host/chat/chat.h"
-
 #include "cli/commands.h"
 #include "cli/input.h"
 #include "cli/keyboard.h"
 #include "cli/request.h"
 #include "cli/terminal.h"
+#include "host/chat/conversation.h"
 
 namespace nf::cli {
 namespace {
@@ -19,41 +18,37 @@ constexpr Flag kChatTemperature{"", "--temp", "X", "temperature; 0 is greedy (de
 constexpr Flag kChatContext{"-c", "--ctx-size", "N", "tokens of context; 0 is the model's limit (default: up to 8192)"};
 constexpr Flag kChatJson{"", "--json", "", "print one JSON object at the end, instead of each reply"};
 
-nf_generation read_generation(const Arguments& arguments) {
+Request read_settings(const Arguments& arguments) {
   const int32_t count = read_count(arguments, Request::kNoLimit);
   if (count == 0) throw Error("-n 0 leaves no room for a reply; -1 is for no limit");
-  nf_generation generation{};
-  generation.max_tokens = static_cast<uint32_t>(max(count, 0));
-  generation.sampling = read_sampling(arguments, kDefaultTemperature);
-  return generation;
+  return {.count = count, .sampling = read_sampling(arguments, kDefaultTemperature), .draft = read_draft(arguments)};
 }
 
-Session open_session(Engine& engine, uint32_t draft) {
+nf_context_options limits_of(Engine& engine) {
   nf_context_options options = engine.context_options(engine.model(), kDefaultCapacity, kDefaultCapacity);
   options.platform.poll = Interruption::poll;
-  Session session(engine.model(), options);
-  call_api(nf_limit_draft, session.handle(), draft);
-  return session;
+  return options;
 }
 
-class Conversation {
+class ChatLoop {
  public:
-  explicit Conversation(const Arguments& arguments)
-      : generation_(read_generation(arguments)),
+  explicit ChatLoop(const Arguments& arguments)
+      : settings_(read_settings(arguments)),
         system_(arguments.text(kSystem)),
         streamed_(!arguments.has(kChatJson)),
         engine_(arguments),
         chat_(ChatChoice(arguments).open(engine_.model())),
-        session_(open_session(engine_, read_draft(arguments))) {
-    chat_.tokens(messages_for(""));  // a system message that the format refuses is refused before anything is typed
+        requests_(engine_.model(), limits_of(engine_), 1),
+        conversation_(chat_, engine_.mode()) {
+    request_for("");  // a system message that the format refuses is refused before anything is typed
     engine_.note_caveats();
   }
 
-  void hold() {
+  void run() {
     try {
       converse();
     } catch (const std::exception& failure) {
-      if (!streamed_ && !replies_.empty()) print_json(failure.what());
+      if (!streamed_ && !conversation_.replies().empty()) print_json(failure.what());
       throw;
     }
     if (!streamed_) print_json();
@@ -63,13 +58,12 @@ class Conversation {
   void converse() {
     if (keyboard_.is_live()) {
       note("Enter sends, and a \\ at the end of a line continues it. Ctrl-C stops a reply, /clear starts over,");
-      note("and Ctrl-D or /exit leaves. (" + engine_.label(session_) + ", " + std::to_string(capacity()) + " tokens)");
+      note("and Ctrl-D or /exit leaves. (" + engine_.label(requests_.limits()) + ", " + capacity() + ")");
     }
     for (std::string text; keyboard_.read_message(text);) {
       if (keyboard_.is_live() && text == "/exit") break;
       if (keyboard_.is_live() && text == "/clear") {
-        call_api(nf_rewind, session_.handle(), 0U);
-        replies_.clear();
+        conversation_ = {chat_, engine_.mode()};
         note("(a new conversation)");
       } else if (!answer(text)) {
         return;
@@ -77,70 +71,74 @@ class Conversation {
     }
   }
 
-  uint32_t capacity() const { return session_.sequence().options().capacity; }
-
-  std::vector<ChatMessage> messages_for(Text text) const {
-    std::vector<ChatMessage> messages;
-    if (system_ && session_.sequence().size() == 0) messages.push_back({ChatRole::kSystem, *system_});
-    messages.push_back({ChatRole::kUser, text});
-    return messages;
+  std::string capacity() const { return std::to_string(requests_.limits().capacity) + " tokens"; }
+  std::string remedy() const {
+    return keyboard_.is_live() ? ": /clear starts over, and -c sets its size" : ": -c sets its size";
   }
 
-  // False once nobody reads the replies.
-  bool answer(const std::string& text) {
+  Request request_for(Text text) const {
+    std::vector<ChatMessage> messages;
+    if (system_ && conversation_.tokens().empty()) messages.push_back({ChatRole::kSystem, *system_});
+    messages.push_back({ChatRole::kUser, text});
+    return conversation_.request(messages, settings_);
+  }
+
+  // False once nobody reads the replies. At a terminal, a message that fails is dropped and the chat goes on.
+  bool answer(const std::string& text) try {
     const Interruption interruption(keyboard_.is_live());
-    const std::string context = "the context of " + std::to_string(capacity()) + " tokens";
-    const std::string remedy =
-        keyboard_.is_live() ? ": /clear starts over, and -c sets its size" : ": -c sets its size";
-    bool heard = false;
-    Reply reply(streamed_);
-    try {
-      chat_.prompt(session_.handle(), messages_for(text));
-      heard = true;
-      const int32_t reason = reply.generate(session_, generation_);
-      if (reason == NF_STOP_CALLER) return false;
-      if (reason == NF_STOP_CONTEXT_FULL) note("note: the reply stopped because " + context + " is full" + remedy);
-    } catch (const ApiError& failure) {
-      if (failure.error().code == NF_CANCELLED) {
-        note(heard ? "(stopped)" : "(stopped before the model had read the message, which is dropped)");
-      } else if (failure.error().code == NF_CONTEXT_FULL) {
-        const std::string complaint = context + " is too full for this message" + remedy;
-        if (!keyboard_.is_live()) throw Error(complaint);
-        note(complaint);
-      } else if (keyboard_.is_live() && !heard) {
-        note(std::string("this message was not sent: ") + failure.what());
-      } else {
-        throw;
-      }
+    return reply(requests_, request_for(text), streamed_, [this](const Completion& turn) { accept(turn); });
+  } catch (const Error& failure) {
+    if (failure.code() == Code::kContextFull) {
+      const std::string complaint = "the context of " + capacity() + " is too full for this message" + remedy();
+      if (!keyboard_.is_live()) throw Error(complaint);
+      note(complaint);
+    } else if (keyboard_.is_live() && failure.code() == Code::kCancelled) {
+      note(kDropped);
+    } else if (keyboard_.is_live() && failure.code() != Code::kOk) {
+      note(std::string("this message was not sent: ") + failure.what());
+    } else {
+      throw;
     }
-    if (heard) replies_.push_back(reply.text());
     return true;
   }
 
+  void accept(const Completion& turn) {
+    drafts_ += turn.drafts();
+    const bool interrupted = turn.stop_reason == NF_STOP_CALLER && Interruption::poll(nullptr) != 0;
+    if (interrupted && turn.ids().empty()) return note(kDropped);
+    conversation_.accept(turn);
+    if (interrupted) note("(stopped)");
+    if (turn.stop_reason == NF_STOP_CONTEXT_FULL)
+      note("note: the reply stopped because the context of " + capacity() + " is full" + remedy());
+  }
+
   void print_json(std::string_view error = {}) const {
-    const Sequence& sequence = session_.sequence();
     JsonWriter json;
-    json.begin_object().key("replies").array(replies_).key("ids").array(sequence.tokens()).key("marks").begin_array();
-    for (const Origin origin : sequence.origins()) json.value(static_cast<int>(origin));
-    json.end_array().member("digest", to_hex(sequence.digest().bytes));
+    json.begin_object().key("replies").array(conversation_.replies()).key("ids").array(conversation_.tokens());
+    json.key("marks").begin_array();
+    for (const Origin origin : conversation_.origins()) json.value(static_cast<int>(origin));
+    json.end_array().member("digest", to_hex(conversation_.digest().bytes));
     if (!error.empty()) json.member("error", error);
-    Drafts::of(session_).describe(json);
-    Engine::describe(session_, json);
+    describe(drafts_, json);
+    Engine::describe(requests_.limits(), json);
     print(json.end_object());
   }
 
-  nf_generation generation_;
+  static constexpr const char* kDropped = "(stopped before the model had read the message, which is dropped)";
+
+  Request settings_;
   std::optional<std::string> system_;
   bool streamed_;
   Engine engine_;
   Chat chat_;
-  Session session_;
+  RequestEngine requests_;
+  Conversation conversation_;
+  DraftCounts drafts_;
   Keyboard keyboard_;
-  std::vector<std::string> replies_;
 };
 
 int chat(const Arguments& arguments) {
-  Conversation(arguments).hold();
+  ChatLoop(arguments).run();
   return kDone;
 }
 

@@ -1,4 +1,5 @@
-// cli/commands/gate_distribution.cpp: nofloat gate distribution, and gate peer, which differs only in where its rows come from.
+// cli/commands/gate_distribution.cpp: nofloat gate distribution, and gate peer, which differs only in where its rows
+// come from.
 #include <algorithm>
 
 #include "cli/commands.h"

@@ -6,9 +6,9 @@
 #include "cli/gate.h"
 #include "cli/input.h"
 #include "cli/terminal.h"
+#include "gates/accuracy/token_gate.h"
 #include "gates/invariance/invariance.h"
 #include "gates/report/page.h"
-#include "gates/accuracy/token_gate.h"
 #include "host/os/progress.h"
 
 namespace nf::cli {

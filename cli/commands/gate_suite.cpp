@@ -6,12 +6,12 @@
 #include "cli/engine.h"
 #include "cli/golden_runs.h"
 #include "cli/terminal.h"
-#include "gates/kernel_check.h"
+#include "gates/report/kernel_check.h"
 #include "gates/suite/suite_report.h"
-#include "host/timing.h"
 #include "host/os/file_lock.h"
 #include "host/os/files.h"
 #include "host/os/progress.h"
+#include "host/timing.h"
 
 namespace nf::cli {
 namespace {

@@ -7,8 +7,8 @@
 #include "cli/input.h"
 #include "cli/request.h"
 #include "fixedpoint/elementary.h"
-#include "gates/report/page.h"
 #include "gates/accuracy/token_gate.h"
+#include "gates/report/page.h"
 #include "host/hashing.h"
 #include "host/os/progress.h"
 
@@ -154,7 +154,7 @@ GateResult gate(const Arguments& arguments) {
   job.begin_object().member("mode", kModeNames[static_cast<size_t>(engine.mode())]);
   if (arguments.has(kShard)) job.member("model_sha256", to_hex(model_hash(engine.files()).bytes));
   job.member("tokens", options.tokens).member("ignore_eos", options.ignore_eos);
-  job.member("context", candidate.sequence().options().capacity);
+  job.member("context", candidate.sequence().capacity());
   job.member("idle_reason", why_no_products(candidate.sequence()));
   job.key("limits").begin_object().member("min_top1", limits.min_agreement.digits());
   job.member("max_kl", limits.max_kl.digits()).member("max_margin", limits.max_margin.digits());

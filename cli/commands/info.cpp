@@ -114,10 +114,10 @@ void add_shape(Facts& facts, const Config& config) {
   facts.open("shape", "Shape");
   facts.number("layers", "layers", config.layers);
   facts.number("width", "width", config.width);
-  facts.number("feed_forward", "feed-forward width", config.hidden);
-  facts.number("heads", "query heads", config.heads);
-  facts.number("kv_heads", "key and value heads", config.kv_heads);
-  facts.number("head_size", "head size", config.key_size);
+  facts.number("feed_forward", "feed-forward width", config.layer.hidden);
+  facts.number("heads", "query heads", config.layer.heads);
+  facts.number("kv_heads", "key and value heads", config.layer.kv_heads);
+  facts.number("head_size", "head size", config.layer.key_size);
   facts.number("vocabulary", "vocabulary", config.vocabulary);
   facts.number("context_length", "context length", config.context_length);
   facts.close();

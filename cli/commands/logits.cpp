@@ -45,7 +45,7 @@ int run(const Arguments& arguments) {
   JsonWriter json;
   json.begin_object().key("ids").array(tokens).member("vocabulary", width).member("fraction_bits", kLogitFractionBits);
   json.member("digest", to_hex(session.sequence().digest().bytes));
-  Engine::describe(session, json);
+  Engine::describe(session.sequence().options(), json);
   print(json.end_object());
   return kDone;
 }

@@ -4,8 +4,8 @@
 #include "cli/input.h"
 #include "cli/terminal.h"
 #include "gates/accuracy/scoring.h"
-#include "host/timing.h"
 #include "host/os/progress.h"
+#include "host/timing.h"
 
 namespace nf::cli {
 namespace {
@@ -46,7 +46,7 @@ int run(const Arguments& arguments) {
         .member("perplexity", to_digits(result.value, 12))
         .member("mean_nll", result.mean_nll.digits(12));
     json.member("chunks", result.chunks).member("chunk_tokens", options.chunk).member("rows", result.rows);
-    Engine::describe(session, json);
+    Engine::describe(session.sequence().options(), json);
     print(json.end_object());
   } else {
     print(std::string("perplexity ") + to_places(result.value, 4) + " over " + std::to_string(result.rows) +
@@ -56,7 +56,7 @@ int run(const Arguments& arguments) {
   engine.note_caveats();
   timing.tokens = result.chunks * options.chunk;
   note(std::string() + timing.seconds().places(2) + " s, " + timing.tokens_per_second().places(1) + " tokens/s (" +
-       engine.label(session) + ")");
+       engine.label(session.sequence().options()) + ")");
   return kDone;
 }
 

@@ -8,75 +8,58 @@
 #include "cli/request.h"
 #include "cli/terminal.h"
 #include "gates/receipt/receipt.h"
-#include "host/timing.h"
 #include "host/os/files.h"
-#include "host/serve/prompt_cache.h"
 
 namespace nf::cli {
 namespace {
+
+void print_result(const Arguments& arguments, const Engine& engine, const Completion& run, uint32_t wanted_capacity) {
+  const Sequence& sequence = run.sequence();
+  if (arguments.has(kJson)) {
+    JsonWriter json;
+    describe(run, json.begin_object());
+    if (arguments.has(kPromptCache)) json.member("cached_tokens", run.reused);
+    print(json.end_object());
+  }
+  if (run.stop_reason == NF_STOP_CONTEXT_FULL) {
+    note("note: stopped because the context of " + std::to_string(sequence.size()) + " tokens is full" +
+         (sequence.size() < wanted_capacity ? ", and the system gave no memory for a larger one" : ""));
+  }
+  std::string speeds = std::to_string(run.prompt_size) + " prompt tokens" +
+                       (run.reused != 0 ? " (" + std::to_string(run.reused) + " cached)" : "") + " at " +
+                       run.prefill.tokens_per_second().places(1) + "/s, " + std::to_string(run.ids().size()) +
+                       " generated";
+  if (run.decode.tokens != 0) speeds = speeds + " at " + run.decode.tokens_per_second().places(1) + "/s";
+  note(speeds + clause_for(run.drafts()) + " (" + engine.label(sequence.options()) + "); digest " +
+       to_hex({sequence.digest().bytes, 8}));
+}
 
 int run(const Arguments& arguments) {
   if (arguments.has(kPrompts)) return run_prompts(arguments);
   if (arguments.has(kParallel)) throw Error("-np goes with --prompts FILE");
   Request request = read_request(arguments);
+  if (arguments.has(kPromptCache)) request.prompt_cache = arguments.required(kPromptCache);
   const Input input = read_input(arguments);
   if (arguments.has(kReceipt)) const OutputFile writable(arguments.required(kReceipt), IfExists::kFail);
 
   Engine engine(arguments);
-  const std::vector<Token>& prompt = request.prompt = input.prompt(engine.model());
-  engine.check_fits(prompt.size());
-  const uint64_t longest_pass = max<uint64_t>(prompt.size(), request.draft + 1);
-  const nf_context_options options = engine.context_options(engine.model(), request.most_tokens(), longest_pass);
-  const Session session =
-      engine.given_capacity() ? Session(engine.model(), options) : open_within_memory(engine.model(), options, request);
-  call_api(nf_limit_draft, session.handle(), request.draft);
+  request.prompt = input.prompt(engine.model());
+  engine.check_fits(request.prompt.size());
+  const uint64_t longest_pass = request.prompt.size() + request.draft;
+  RequestEngine requests(engine.model(), engine.context_options(engine.model(), request.max_tokens(), longest_pass), 1);
   engine.note_caveats();
   std::future<Digest> model_hash;
   if (arguments.has(kReceipt)) model_hash = std::async(std::launch::async, hash_model, std::cref(engine.files()));
 
-  Timing prefill;
-  uint32_t cached = 0;
-  prefill.add(prompt.size(), [&] {
-    const int32_t* row = nullptr;
-    if (arguments.has(kPromptCache)) {
-      cached = evaluate_cached(session, prompt, arguments.required(kPromptCache));
-    } else {
-      call_api(nf_evaluate, session.handle(), prompt.data(), prompt.size(), NF_PROMPT, nullptr, size_t{0});
+  reply(requests, request, !arguments.has(kJson), [&](const Completion& run) {
+    const bool has_reader = run.stop_reason != NF_STOP_CALLER;
+    if (arguments.has(kReceipt)) {
+      if (!has_reader) throw Error("standard output closed before the text ended, so no receipt was written");
+      const Receipt receipt = Receipt::of(run.context, run.prompt_size, request.sampling, model_hash.get());
+      write_file(arguments.required(kReceipt), receipt.json(), IfExists::kFail);
     }
-    if (request.count != 0) call_api(nf_logits, session.handle(), &row);
+    if (has_reader) print_result(arguments, engine, run, requests.limits().capacity);
   });
-  Reply reply(!arguments.has(kJson));
-  int32_t reason = NF_STOP_LENGTH;
-  std::vector<const char*> stop_pointers;
-  Timing decode;
-  if (request.count != 0) decode.add(0, [&] { reason = reply.generate(session, request.generation(stop_pointers)); });
-  const Sequence& sequence = session.sequence();
-  if (arguments.has(kReceipt)) {
-    if (reason == NF_STOP_CALLER)
-      throw Error("standard output closed before the text ended, so no receipt was written");
-    const Receipt receipt = Receipt::of(*session.handle(), prompt.size(), request.sampling, model_hash.get());
-    write_file(arguments.required(kReceipt), receipt.json(), IfExists::kFail);
-  }
-  if (reason == NF_STOP_CALLER) return kDone;
-
-  if (arguments.has(kJson)) {
-    JsonWriter json;
-    describe({session, prompt.size(), reply.text(), reason}, json.begin_object());
-    if (arguments.has(kPromptCache)) json.member("cached_tokens", cached);
-    print(json.end_object());
-  }
-  if (reason == NF_STOP_CONTEXT_FULL) {
-    note("note: stopped because the context of " + std::to_string(sequence.size()) + " tokens is full" +
-         (sequence.size() < options.capacity ? ", and the system gave no memory for a larger one" : ""));
-  }
-  const size_t generated = sequence.size() - prompt.size();
-  decode.tokens = generated == 0 ? 0 : generated - 1;  // the first comes from the prompt's pass
-  std::string speeds = std::to_string(prompt.size()) + " prompt tokens" +
-                       (cached != 0 ? " (" + std::to_string(cached) + " cached)" : "") + " at " +
-                       prefill.tokens_per_second().places(1) + "/s, " + std::to_string(generated) + " generated";
-  if (decode.tokens != 0) speeds = speeds + " at " + decode.tokens_per_second().places(1) + "/s";
-  note(speeds + Drafts::of(session).clause() + " (" + engine.label(session) + "); digest " +
-       to_hex({sequence.digest().bytes, 8}));
   return kDone;
 }
 

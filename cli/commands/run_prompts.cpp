@@ -1,14 +1,15 @@
-// cli/commands/run_prompts.cpp: nofloat run --prompts, which feeds lines to the scheduler and prints their results in order.
+// cli/commands/run_prompts.cpp: nofloat run --prompts, which feeds lines to the engine and prints their results in
+// order.
 #include <deque>
 
 #include "cli/commands.h"
+#include "cli/commands/run.h"
 #include "cli/input.h"
 #include "cli/prompt_line.h"
 #include "cli/prompt_reader.h"
-#include "cli/commands/run.h"
 #include "cli/terminal.h"
-#include "host/timing.h"
 #include "host/text/saved_text.h"
+#include "host/timing.h"
 
 namespace nf::cli {
 namespace {
@@ -22,19 +23,19 @@ class Batch {
         parallel_(read_parallel(arguments)),
         prompts_(arguments.required(kPrompts)),
         engine_(arguments),
-        scheduler_(make_scheduler(engine_, parallel_)) {}
+        requests_(make_request_engine(engine_, parallel_)) {}
 
   int run() {
     engine_.note_caveats();
     // It waits for a line only with nothing else to do, so the writer of a pipe may wait for each result.
-    for (bool more = true; more || !scheduler_.idle();) {
-      const bool has_room = !scheduler_.full() && results_.size() < kMaxHeldPerSequence * parallel_;
-      if (more && (scheduler_.idle() || (has_room && prompts_.ready()))) {
+    for (bool more = true; more || !requests_.idle();) {
+      const bool has_room = !requests_.full() && results_.size() < kMaxHeldPerSequence * parallel_;
+      if (more && (requests_.idle() || (has_room && prompts_.ready()))) {
         PromptReader::Entry entry{};
         more = prompts_.next(entry);
         if (more && !entry.text.empty()) timing_.add(0, [&] { take(std::move(entry.text), entry.line); });
       } else {
-        timing_.add(0, [this] { scheduler_.step(); });
+        timing_.add(0, [this] { requests_.step(); });
       }
       if (!print_ready()) return failures_ == 0 ? kDone : kBadInput;
     }
@@ -70,22 +71,21 @@ class Batch {
       if (is_wide_text(text)) throw Error(place + "this line is not UTF-8");
       const JsonDocument document(std::move(text), prompts_.name(), result.line);
       result.id = id_of(document.root());
-      scheduler_.add(read_prompt_line(document.root(), arguments_, engine_), callbacks_for(result, document));
+      requests_.submit(read_prompt_line(document.root(), arguments_, engine_), callbacks_for(result, document));
     } catch (const Error& error) {
       result.fail(error);
     }
   }
 
-  Scheduler::Callbacks callbacks_for(Result& result, const JsonDocument& document) {
+  RequestEngine::Callbacks callbacks_for(Result& result, const JsonDocument& document) {
     const auto done = [this, &result](const Completion& completion) {
       JsonWriter json = result.begin();
       describe(completion, json);
       result.json = json.end_object().text();
-      const Drafts drafts = Drafts::of(completion.session);
-      drafts_ = {drafts_.drafted + drafts.drafted, drafts_.accepted + drafts.accepted};
+      drafts_ += completion.drafts();
       prompt_tokens_ += completion.prompt_size;
       timing_.tokens += completion.ids().size();
-      label_ = " (" + engine_.label(completion.session) + ")";
+      label_ = " (" + engine_.label(completion.sequence().options()) + ")";
     };
     const auto failed = [&result, document](const Error& error) {
       try {
@@ -115,7 +115,7 @@ class Batch {
            (failures_ != 0 ? " (" + std::to_string(failures_) + " failed)" : "") + " in " +
            timing_.seconds().places(2) + " s: " + std::to_string(prompt_tokens_) + " prompt tokens, " +
            std::to_string(timing_.tokens) + " generated at " + timing_.tokens_per_second().places(1) + "/s" +
-           drafts_.clause() + label_;
+           clause_for(drafts_) + label_;
   }
 
   const Arguments& arguments_;
@@ -123,12 +123,12 @@ class Batch {
   PromptReader prompts_;
   Engine engine_;
   std::deque<Result> results_;  // from the first that is not yet printed
-  Scheduler scheduler_;
+  RequestEngine requests_;
   uint64_t printed_ = 0;
   uint64_t failures_ = 0;
   uint64_t prompt_tokens_ = 0;
   Timing timing_;  // of the prompts too, but not of waits for input
-  Drafts drafts_;
+  DraftCounts drafts_;
   std::string label_;
 };
 

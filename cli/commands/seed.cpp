@@ -144,7 +144,7 @@ void check_runs(const Recipe& recipe) {
   check(file.open(metadata));
   Config config;
   check(config.read(file, recipe.vocabulary));
-  if (config.rotated_size == 0 && !recipe.rope_scaling.empty())
+  if (config.layer.rope_size == 0 && !recipe.rope_scaling.empty())
     throw Error("this architecture has no rotation to scale");
 }
 

@@ -10,13 +10,15 @@ namespace nf::cli {
 namespace {
 
 constexpr Flag kCanary{"", "--canary", "", "flip one bit of each model, to show that the test can fail"};
-constexpr Flag kRenew{"", "--renew", "FILE", "for developers: write runtime/selftest/selftest_digests.h, with any new case"};
+constexpr Flag kRenew{"", "--renew", "FILE",
+                      "for developers: write runtime/selftest/selftest_digests.h, with any new case"};
 
 using Results = std::vector<nf_selftest_case>;
 
 void renew(const std::string& path, const Results& results) {
   std::string text =
-      "// runtime/selftest/selftest_digests.h: each case's seed and digest, by name. `nofloat selftest --renew` adds a new "
+      "// runtime/selftest/selftest_digests.h: each case's seed and digest, by name. `nofloat selftest --renew` adds a "
+      "new "
       "case's.\n#pragma once\n\n#include \"runtime/selftest/selftest.h\"\n\nnamespace nf {\n\n"
       "inline constexpr PinnedCase kPinnedCases[] = {\n";
   for (size_t i = 0; i < results.size(); ++i) {

@@ -5,10 +5,10 @@
 #include "cli/engine.h"
 #include "cli/gate.h"
 #include "cli/input.h"
-#include "gates/report/page.h"
 #include "gates/receipt/receipt.h"
-#include "host/timing.h"
+#include "gates/report/page.h"
 #include "host/os/progress.h"
+#include "host/timing.h"
 
 namespace nf::cli {
 namespace {

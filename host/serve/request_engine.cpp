@@ -1,0 +1,261 @@
+// host/serve/request_engine.cpp: gives each request a sequence, and decides whose tokens enter each pass.
+#include "host/serve/request_engine.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "host/serve/prompt_cache.h"
+
+namespace nf {
+namespace {
+
+uint32_t common_prefix(const Sequence& sequence, const Request& request) {
+  uint32_t size = 0;
+  while (size < min<size_t>(sequence.size(), request.prompt.size()) &&
+         sequence.tokens()[size] == request.prompt[size] && sequence.origins()[size] == request.origin(size)) {
+    ++size;
+  }
+  return size;
+}
+
+}  // namespace
+
+RequestEngine::RequestEngine(const nf_model& model, const nf_context_options& limits, uint32_t parallel)
+    : model_(model), parallel_(parallel) {
+  check_api(read_options(model, limits, limits_));
+  Arena measured;
+  check_api(Forward().plan(model.weights, limits_, measured));
+}
+
+RequestEngine::Id RequestEngine::submit(Request request, Callbacks callbacks) {
+  return waiting_.emplace_back(Job{next_id_++, std::move(request), std::move(callbacks)}).id;
+}
+
+void RequestEngine::cancel(Id id) {
+  if (const auto job = std::ranges::find(running_, id, &Job::id); job != running_.end()) end(job, NF_STOP_CALLER);
+  if (const auto job = std::ranges::find(waiting_, id, &Job::id); job != waiting_.end()) {
+    const Callbacks callbacks = std::move(job->callbacks);
+    waiting_.erase(job);
+    callbacks.failed(Error("cancelled", Code::kCancelled));
+  }
+}
+
+void RequestEngine::finish() {
+  while (!idle()) step();
+}
+
+void RequestEngine::step() {
+  start_waiting();
+  const bool cancelled = !run_pass().ok();
+  for (auto next = running_.begin(); next != running_.end();) {
+    const auto job = next++;
+    const Generator& generator = job->session->handle()->generator;
+    if (job->first_token == Clock::time_point{} && job->prompted) job->first_token = Clock::now();
+    if (job->status.ok()) job->status = generator.status();
+    if (!job->status.ok()) {
+      end(job, NF_STOP_CALLER);
+    } else if (job->prompted && !generator.going()) {
+      end(job, job->request.count == 0 ? int32_t{NF_STOP_LENGTH} : generator.reason());
+    } else if (cancelled) {
+      end(job, NF_STOP_CALLER);
+    }
+  }
+}
+
+// ---- Starting a request ----
+
+void RequestEngine::start_waiting() {
+  while (!waiting_.empty() && running_.size() < parallel_) {
+    Job& job = waiting_.front();
+    try {
+      job.started = Clock::now();
+      if (!open_sequence(job)) return;
+      fill_prompt(job);
+      if (job.request.count != 0) start_generation(job);
+      running_.splice(running_.end(), waiting_, waiting_.begin());
+      while (running_.size() + finished_.size() > parallel_) finished_.pop_back();
+    } catch (const Error& error) {
+      const Callbacks callbacks = std::move(job.callbacks);
+      waiting_.pop_front();
+      callbacks.failed(error);
+    }
+  }
+}
+
+// False if the request must wait for the memory of one that is running.
+bool RequestEngine::open_sequence(Job& job) {
+  const Request& request = job.request;
+  const auto needed = static_cast<uint32_t>(std::clamp<uint64_t>(request.max_tokens(), 1, limits_.capacity));
+  // A finished sequence that is mostly this prompt, as in the next turn of a chat, is taken over where it lies.
+  const auto shared = [&](const Session& session) { return common_prefix(session.sequence(), request); };
+  if (const auto best = std::ranges::max_element(finished_, {}, shared);
+      best != finished_.end() && request.prompt_cache.empty() && best->sequence().capacity() >= needed &&
+      2 * shared(*best) > best->sequence().size()) {
+    check_api(best->sequence().rewind(shared(*best)));
+    best->handle()->generator = {};
+    job.reused = best->sequence().cached();
+    job.session = std::move(*best);
+    finished_.erase(best);
+    return true;
+  }
+
+  // A new one has room to spare for such a turn. Short of memory, it gives up first the finished sequences, then that
+  // room, and at last, for a request with no limit, half of its length at a time.
+  for (uint32_t capacity = min(std::bit_ceil(needed), limits_.capacity); !job.session;) {
+    try {
+      job.session = allocate_sequence(capacity);
+    } catch (const OutOfMemory&) {
+      if (!finished_.empty()) {
+        finished_.clear();
+      } else if (capacity > needed) {
+        capacity = needed;
+      } else if (!running_.empty()) {
+        return false;
+      } else if (request.count != Request::kNoLimit || (capacity /= 2) <= request.prompt.size()) {
+        throw;
+      }
+    }
+  }
+  return true;
+}
+
+// The forward pass keeps nothing between steps, so it can grow to serve a longer sequence.
+Session RequestEngine::allocate_sequence(uint32_t capacity) {
+  if (!forward_memory_ || forward_.options().capacity < capacity || running_.size() + finished_.size() == 0) {
+    ContextOptions options = limits_;
+    options.capacity = min(max(capacity, limits_.batch), limits_.capacity);
+    Forward grown;
+    forward_memory_ = allocate_and_plan([&](Arena& arena) { return grown.plan(model_.weights, options, arena); });
+    forward_ = grown;
+  }
+  return {model_, forward_, capacity};
+}
+
+// Adds the prompt's tokens, for later steps to run.
+void RequestEngine::fill_prompt(Job& job) {
+  const Request& request = job.request;
+  Sequence& sequence = job.sequence();
+  check_api(sequence.check_room(request.prompt.size() - sequence.size()));
+  if (!request.prompt_cache.empty()) {
+    job.reused = evaluate_cached(*job.session, request.prompt, request.prompt_cache);
+    return;
+  }
+  borrow_prefix(job);
+  for (uint32_t position = sequence.size(); position < request.prompt.size(); ++position) {
+    check_api(sequence.append(request.prompt[position], request.origin(position)));
+  }
+}
+
+// Copies the keys and values of the longest start of the prompt that another sequence has run.
+void RequestEngine::borrow_prefix(Job& job) {
+  Sequence& own = job.sequence();
+  const Sequence* lender = nullptr;
+  uint32_t longest = own.cached();
+  const auto consider = [&](const Sequence& other) {
+    if (other.cached() <= longest) return;
+    const uint32_t size = min(common_prefix(other, job.request), other.cached());
+    if (size > longest) lender = &other, longest = size;
+  };
+  for (const Job& other : running_) consider(other.sequence());
+  for (const Session& other : finished_) consider(other.sequence());
+  if (lender == nullptr) return;
+  job.reused += longest - own.cached();
+  own.copy_prefix(*lender, longest);
+}
+
+void RequestEngine::start_generation(Job& job) const {
+  const Request& request = job.request;
+  for (const std::string& stop : request.stop_strings) job.stop_pointers.push_back(stop.c_str());
+  nf_generation generation{};
+  generation.max_tokens = static_cast<uint32_t>(max(request.count, 0));
+  generation.sampling = request.sampling;
+  generation.stop_strings = job.stop_pointers.data();
+  generation.stop_string_count = job.stop_pointers.size();
+  generation.stop_tokens = request.stop_tokens.data();
+  generation.stop_token_count = request.stop_tokens.size();
+  generation.user = &job;
+  generation.on_token = [](void* user, Token token) {
+    Job& self = *static_cast<Job*>(user);
+    bool goes_on = false;
+    self.thrown.attempt([&] { goes_on = !self.callbacks.on_token || self.callbacks.on_token(token); });
+    return goes_on ? 0 : 1;
+  };
+  if (model_.tokenizer_status.ok()) {
+    generation.on_text = [](void* user, const char* text, size_t size) {
+      Job& self = *static_cast<Job*>(user);
+      bool goes_on = false;
+      self.thrown.attempt([&] {
+        self.text.append(text, size);
+        goes_on = !self.callbacks.on_text || self.callbacks.on_text({text, size});
+      });
+      return goes_on ? 0 : 1;
+    };
+  }
+  Generator& generator = job.session->handle()->generator;
+  generator.max_draft = request.draft;
+  generator.flush_unfinished_characters();
+  check_api(generator.start(*job.session->handle(), generation));
+}
+
+// ---- A step ----
+
+// Prompts take the part of a batch that generation leaves, the shortest first. The only error is a cancellation.
+Status RequestEngine::run_pass() {
+  std::vector<Job*> prompts;
+  for (Job& job : running_) {
+    if (!job.prompted) prompts.push_back(&job);
+  }
+  std::ranges::stable_sort(prompts, {}, &Job::prompt_left);
+  const auto generating = static_cast<uint32_t>(running_.size() - prompts.size());
+  uint32_t room = limits_.batch - min(generating, limits_.batch / 2);
+
+  SharedPass pass;
+  Job* unfinished = nullptr;  // a prompt of which only a part fits
+  uint32_t part_end = 0;
+  for (Job* job : prompts) {
+    if (room == 0) break;
+    borrow_prefix(*job);
+    job->prompted = job->prompt_left() <= room;
+    if (!job->prompted) {
+      unfinished = job;
+      part_end = job->sequence().cached() + room;
+      pass.add_prefix(job->sequence(), part_end);
+    } else if (job->request.count == 0) {
+      job->status = job->sequence().evaluate({}, Origin::kPrompt);
+    }
+    room -= min(room, job->prompt_left());
+  }
+
+  std::vector<nf_context*> contexts;
+  for (const Job& job : running_) {
+    if (job.prompted) contexts.push_back(job.session->handle());
+  }
+  NF_TRY(nf::step(contexts, pass));
+  // A shared pass that meets a range error is dropped, and this then finds whether the prompt was to blame.
+  if (unfinished != nullptr) unfinished->status = unfinished->sequence().cache_prefix(part_end);
+  return {};
+}
+
+// Reports the request, and keeps its sequence for those that follow.
+void RequestEngine::end(Jobs::iterator job, int32_t stop_reason) {
+  Jobs ended;
+  ended.splice(ended.end(), running_, job);
+  nf_context& context = *finished_.emplace_front(std::move(*job->session)).handle();
+  Generator& generator = context.generator;
+  if (generator.going() || generator.status().code == Code::kCancelled) generator.finish({});  // delivers held text
+  job->thrown.rethrow();
+  if (nf_error error; job->status.code != Code::kCancelled && report(job->status, &error) != NF_OK)
+    return job->callbacks.failed(ApiError(error));
+  const Clock::time_point now = Clock::now();
+  const Clock::time_point first_token = job->first_token != Clock::time_point{} ? job->first_token : now;
+  const auto between = [](uint64_t tokens, Clock::time_point begin, Clock::time_point end) {
+    return Timing{tokens, static_cast<uint64_t>(std::chrono::nanoseconds(end - begin).count())};
+  };
+  const size_t prompt_size = job->request.prompt.size();
+  const size_t generated = context.sequence.size() - prompt_size;
+  job->callbacks.done({context, prompt_size, job->text, stop_reason, job->reused,
+                       between(prompt_size, job->started, first_token),
+                       between(generated - min<size_t>(generated, 1), first_token, now)});
+}
+
+}  // namespace nf

@@ -1,0 +1,93 @@
+// host/serve/request_engine.h: runs requests together, each with the result that it would have alone.
+//
+// All share one forward pass, and each has a sequence of its own size. A step takes at most one batch of prompt tokens,
+// so a long prompt stalls nobody. Finished sequences are kept while there is room, and a request starts from the
+// longest prefix that any sequence holds.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <optional>
+
+#include "host/os/deferred_failure.h"
+#include "host/serve/request.h"
+#include "host/session.h"
+
+namespace nf {
+
+class RequestEngine {
+ public:
+  static constexpr uint32_t kDefaultParallel = 8;
+  using Id = uint64_t;
+
+  // They are called from `step` and `cancel`, and must not call the engine. What they throw passes to that caller.
+  struct Callbacks {
+    // Exactly one of these two is called, last.
+    std::function<void(const Completion&)> done;
+    std::function<void(const Error&)> failed;
+    // Either may be empty, and returns whether to go on. Text comes in whole characters, and never from a stop string.
+    std::function<bool(std::string_view)> on_text{};
+    std::function<bool(Token)> on_token{};
+  };
+
+  // No sequence is longer than the capacity in `limits`. If its poll cancels, so is every request that is running. At
+  // most `parallel` requests run at once, and the rest wait their turn.
+  RequestEngine(const nf_model& model, const nf_context_options& limits, uint32_t parallel);
+  RequestEngine(const RequestEngine&) = delete;
+  RequestEngine& operator=(const RequestEngine&) = delete;
+
+  Id submit(Request request, Callbacks callbacks);
+  // A running request is done, with what it has so far; a waiting one fails with Code::kCancelled.
+  void cancel(Id id);
+  // Starts the requests that have room, and gives each that is past its prompt at least one token.
+  void step();
+  void finish();
+
+  bool idle() const { return running_.empty() && waiting_.empty(); }
+  // Whether another request would have to wait.
+  bool full() const { return running_.size() + waiting_.size() >= parallel_; }
+  const nf_model& model() const { return model_; }
+  const ContextOptions& limits() const { return limits_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  // The core keeps pointers into a job, so it never moves.
+  struct Job {
+    Id id;
+    Request request;
+    Callbacks callbacks;
+    std::optional<Session> session{};
+    std::vector<const char*> stop_pointers{};
+    std::string text{};
+    DeferredFailure thrown{};  // by a callback
+    bool prompted = false;     // the rest of its prompt has had its place in a step
+    Status status{};           // of work outside generation
+    uint32_t reused = 0;
+    Clock::time_point started{}, first_token{};
+
+    Sequence& sequence() const { return session->sequence(); }
+    uint32_t prompt_left() const { return sequence().size() - sequence().cached(); }
+  };
+  using Jobs = std::list<Job>;
+
+  void start_waiting();
+  bool open_sequence(Job& job);
+  Session allocate_sequence(uint32_t capacity);
+  void fill_prompt(Job& job);
+  void start_generation(Job& job) const;
+  void borrow_prefix(Job& job);
+  Status run_pass();
+  void end(Jobs::iterator job, int32_t stop_reason);
+
+  const nf_model& model_;
+  ContextOptions limits_;
+  uint32_t parallel_;
+  Forward forward_;
+  Memory forward_memory_;
+  Jobs waiting_, running_;
+  std::list<Session> finished_;  // the latest first
+  Id next_id_ = 0;
+};
+
+}  // namespace nf

@@ -1,0 +1,262 @@
+// host/serve/request_engine_test.cpp: requests in company against each alone.
+#include "host/serve/request_engine.h"
+
+#include <deque>
+#include <map>
+
+#include "testing/fragile_model.h"
+#include "testing/session.h"
+
+namespace nf {
+namespace {
+
+struct Result {
+  Digest digest{};
+  int32_t reason = NF_GOING;
+  std::string text{};
+
+  bool operator==(const Result&) const = default;
+};
+
+Result alone(const nf_model& model, const nf_context_options& options, const Request& request) {
+  const Session session(model, options);
+  for (size_t i = 0; i < request.prompt.size(); ++i)
+    check(session.sequence().append(request.prompt[i], request.origin(i)));
+  Result result{.reason = NF_STOP_LENGTH};
+  std::vector<const char*> stops;
+  for (const std::string& stop : request.stop_strings) stops.push_back(stop.c_str());
+  nf_generation generation{};
+  generation.max_tokens = static_cast<uint32_t>(max(request.count, 0));
+  generation.sampling = request.sampling;
+  generation.stop_strings = stops.data();
+  generation.stop_string_count = stops.size();
+  generation.user = &result.text;
+  generation.on_text = [](void* whole, const char* text, size_t size) {
+    static_cast<std::string*>(whole)->append(text, size);
+    return 0;
+  };
+  call_api(nf_limit_draft, session.handle(), 0U);
+  session.handle()->generator.flush_unfinished_characters();
+  if (request.count != 0) call_api(nf_generate, session.handle(), &generation, &result.reason);
+  result.digest = session.sequence().digest();
+  return result;
+}
+
+void refuse_failure(const Error& error) { FAIL_CHECK(std::string(error.what())); }
+
+// Gathers what the engine says of one request.
+struct Client {
+  Client(RequestEngine& engine, const Request& request) {
+    const auto done = [this](const Completion& completion) {
+      result = {completion.sequence().digest(), completion.stop_reason, std::string(completion.text)};
+      reused = completion.reused;
+      CHECK(completion.text == streamed);
+      CHECK(std::ranges::equal(completion.ids(), tokens));
+    };
+    const auto on_text = [this](std::string_view text) { return streamed += text, true; };
+    const auto on_token = [this](Token token) { return tokens.push_back(token), true; };
+    id = engine.submit(request, {done, refuse_failure, on_text, on_token});
+  }
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+
+  RequestEngine::Id id;
+  Result result;
+  uint32_t reused = 0;
+  std::string streamed;
+  std::vector<Token> tokens;
+};
+
+Request endless(std::vector<Token> prompt, int32_t count) {
+  Request request{.prompt = std::move(prompt), .count = count, .sampling = NF_SAMPLING(30 * NF_MILLION, 1), .draft = 0};
+  request.sampling.ignore_eos = 1;
+  return request;
+}
+
+std::vector<Token> joined(std::vector<Token> first, const std::vector<Token>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+TEST_CASE("each request ends as it would alone, in every mode and any company") {
+  const ModelOnDisk disk(Recipe{.context_length = 400});
+  const LoadedModel model(disk.path());
+  std::vector<Request> requests;
+  for (const uint32_t size : {5U, 1U, 290U, 17U, 3U, 300U, 40U, 2U, 296U, 9U}) {
+    // Those of even size start alike.
+    Request& request =
+        requests.emplace_back(Request{random_tokens(size, 320, size % 2 * size), static_cast<int32_t>(size % 17)});
+    if (size % 2 != 0) request.sampling = NF_SAMPLING(30 * NF_MILLION, size);
+    if (size == 296) request.count = Request::kNoLimit;
+    if (size == 9) request.stop_strings = {"a", "e"};
+  }
+  for (const int32_t mode : {NF_LOSSLESS, NF_W8A8, NF_HYBRID}) {
+    const nf_context_options limits = context_options(mode, 300, 64);
+    std::vector<Result> expected;
+    expected.reserve(requests.size());
+    for (const Request& request : requests) expected.push_back(alone(model.handle(), limits, request));
+    for (const uint32_t parallel : {1U, 3U, 20U}) {
+      RequestEngine engine(model.handle(), limits, parallel);
+      std::deque<Client> clients;
+      for (const Request& request : requests) clients.emplace_back(engine, request);
+      engine.finish();
+      for (size_t i = 0; i < requests.size(); ++i) CHECK((clients[i].result == expected[i]));
+    }
+  }
+}
+
+TEST_CASE("a prompt starts from the longest prefix of any running or finished sequence, in every architecture") {
+  for (const Architecture& architecture : kArchitectures) {
+    const ModelOnDisk disk(Recipe{.architecture = architecture.name});
+    const LoadedModel model(disk.path());
+    for (const int32_t mode : {NF_LOSSLESS, NF_W8A8}) {
+      INFO(std::string(architecture.name), ", mode ", mode);
+      const nf_context_options limits = context_options(mode, 128, 16);
+      RequestEngine engine(model.handle(), limits, 4);
+      const Request first = endless(random_tokens(90), 20);
+      const auto branch_at = [&](ptrdiff_t shared) {
+        return endless(joined({first.prompt.begin(), first.prompt.begin() + shared}, {319, 318}), 3);
+      };
+      const Client running(engine, first);
+      while (running.tokens.empty()) engine.step();
+      for (const uint32_t shared : {37U, 21U, 85U}) {
+        const Client client(engine, branch_at(shared));
+        engine.finish();
+        CHECK(client.reused == shared);
+        CHECK((client.result == alone(model.handle(), limits, branch_at(shared))));
+      }
+      CHECK((running.result == alone(model.handle(), limits, first)));
+    }
+  }
+}
+
+TEST_CASE("a conversation's next turn runs only its new tokens, even when it outgrows its sequence") {
+  const ModelOnDisk disk;
+  const LoadedModel model(disk.path());
+  const nf_context_options limits = context_options(NF_HYBRID, 128, 16);
+  RequestEngine engine(model.handle(), limits, 1);
+  Request request = endless({}, 7);
+  for (uint32_t turn = 0; turn < 6; ++turn) {
+    const size_t earlier = request.prompt.size();
+    request.prompt = joined(request.prompt, random_tokens(5, 320, turn));
+    const Client client(engine, request);
+    engine.finish();
+    CHECK(client.reused == earlier - min<size_t>(earlier, 1));  // a reply's last token had not run
+    CHECK((client.result == alone(model.handle(), limits, request)));
+    request.origins.resize(request.prompt.size(), Origin::kPrompt);
+    request.prompt = joined(request.prompt, client.tokens);
+    request.origins.resize(request.prompt.size(), Origin::kGenerated);
+  }
+}
+
+TEST_CASE("a long prompt stalls neither a reply under way nor a short prompt that comes later") {
+  const ModelOnDisk disk;
+  const LoadedModel model(disk.path());
+  RequestEngine engine(model.handle(), context_options(NF_W8A8, 400, 16), 3);
+  const Client replying(engine, endless({1}, 100));
+  const Client slow(engine, endless(random_tokens(300), 1));
+  const Client quick(engine, endless({2, 3, 4}, 1));
+  size_t steps = 0;
+  while (slow.tokens.empty()) {
+    engine.step();
+    CHECK(replying.tokens.size() == ++steps);
+    CHECK(quick.tokens.size() == 1);
+  }
+  CHECK(steps >= 300 / 16);
+  engine.finish();
+}
+
+TEST_CASE("a cancelled request is done with what it has, and its place goes to one that waits") {
+  const ModelOnDisk disk;
+  const LoadedModel model(disk.path());
+  const nf_context_options limits = context_options(NF_LOSSLESS);
+  RequestEngine engine(model.handle(), limits, 1);
+  const Client cancelled(engine, endless({1}, 100));
+  Code never_ran = Code::kOk;
+  const auto waiting = engine.submit({}, {nullptr, [&](const Error& error) { never_ran = error.code(); }});
+  const Client next(engine, endless({2}, 4));
+  for (int step = 0; step < 3; ++step) engine.step();
+  CHECK(engine.full());
+  engine.cancel(waiting);
+  engine.cancel(cancelled.id);
+  engine.finish();
+  CHECK(never_ran == Code::kCancelled);
+  Result expected = alone(model.handle(), limits, endless({1}, 3));
+  expected.reason = NF_STOP_CALLER;
+  CHECK((cancelled.result == expected));
+  CHECK((next.result == alone(model.handle(), limits, endless({2}, 4))));
+}
+
+TEST_CASE("a poll that cancels ends the running requests, and later ones go on from their work") {
+  const ModelOnDisk disk;
+  const LoadedModel model(disk.path());
+  int interrupted = 0;
+  nf_context_options limits = context_options(NF_LOSSLESS, 128, 16);
+  limits.platform = {nullptr, nullptr, 0, [](void* flag) { return *static_cast<int*>(flag); }, &interrupted};
+  RequestEngine engine(model.handle(), limits, 2);
+  const Request request = endless(random_tokens(40), 5);
+  const Client stopped(engine, request);
+  engine.step();
+  interrupted = 1;
+  engine.step();
+  CHECK(engine.idle());
+  CHECK(stopped.result.reason == NF_STOP_CALLER);
+  interrupted = 0;
+  const Client again(engine, request);
+  engine.finish();
+  CHECK(again.reused == 16);
+  CHECK((again.result == alone(model.handle(), limits, request)));
+}
+
+TEST_CASE("what a callback throws reaches the engine's caller") {
+  const ModelOnDisk disk;
+  const LoadedModel model(disk.path());
+  RequestEngine engine(model.handle(), context_options(NF_LOSSLESS), 1);
+  engine.submit(endless({1}, 9), {nullptr, nullptr, nullptr, [](Token) -> bool { throw Error("no room"); }});
+  CHECK_ERROR("no room", engine.finish());
+  CHECK(engine.idle());
+}
+
+TEST_CASE("a request that cannot start or go on fails alone") {
+  const ModelOnDisk disk;
+  const LoadedModel model(disk.path());
+  RequestEngine engine(model.handle(), context_options(NF_LOSSLESS, 16, 16), 8);
+  const std::map<std::string, Request> requests{{"no logits", {}},
+                                                {"is not from 0", {.prompt = {1, 320}}},
+                                                {"17 tokens do not fit", {.prompt = random_tokens(17)}},
+                                                {"is empty", {.prompt = {1}, .stop_strings = {""}}},
+                                                {"it ended", {.prompt = {1}}}};
+  std::map<std::string, std::string> outcomes;
+  for (const auto& [name, request] : requests) {
+    std::string& outcome = outcomes[name];
+    engine.submit(request, {[&outcome](const Completion& /*done*/) { outcome = "it ended"; },
+                            [&outcome](const Error& error) { outcome = error.what(); }});
+  }
+  engine.finish();
+  for (const auto& named : outcomes) CHECK_MESSAGE(named.second.find(named.first) != std::string::npos, named.second);
+}
+
+TEST_CASE("a request that leaves the range fails with that code, and its neighbours end as they would alone") {
+  const ModelOnDisk disk(fragile_model());
+  const LoadedModel model(disk.path());
+  const nf_context_options limits = context_options(NF_LOSSLESS, 64, 8);
+  RequestEngine engine(model.handle(), limits, 8);
+  const Request sound{.prompt = {1, 5, 9}, .count = 1};
+  const Digest expected = alone(model.handle(), limits, sound).digest;
+  int same = 0;
+  int out_of_range = 0;
+  const RequestEngine::Callbacks count{
+      [&](const Completion& done) { same += done.sequence().digest() == expected ? 1 : 0; },
+      [&](const Error& error) { out_of_range += error.code() == Code::kOutOfRange ? 1 : 0; }};
+  for (const Token fragile : {kFailsInEmbedding, kFailsInLayer1, kFailsInHead}) {
+    engine.submit(sound, count);
+    engine.submit({.prompt = {1, fragile}, .count = 1}, count);
+  }
+  engine.submit({.prompt = joined({1, kFailsInLayer0}, random_tokens(40, kOrdinaryTokens)), .count = 1}, count);
+  engine.finish();
+  CHECK(same == 3);
+  CHECK(out_of_range == 4);
+}
+
+}  // namespace
+}  // namespace nf
