@@ -31,11 +31,11 @@ class Graph {
   }
 
   Vector logits(const std::vector<Token>& tokens) {
-    Sequence x = embed(tokens);
+    Activations x = embed(tokens);
     for (uint32_t layer = 0; layer < layers_; ++layer) {
       const std::string block = "blk." + std::to_string(layer) + ".";
-      const Sequence h = norm(block + "attn_norm", x);
-      Sequence branch =
+      const Activations h = norm(block + "attn_norm", x);
+      Activations branch =
           linear(block + "attn_output", deepseek_ ? latent_attention(block, h) : attention(block, layer, h));
       if (gemma_) branch = norm(block + "post_attention_norm", branch);
       for (size_t p = 0; p < x.size(); ++p) add(x[p], branch[p]);
@@ -45,7 +45,7 @@ class Graph {
       if (gemma_) branch = norm(block + "post_ffw_norm", branch);
       for (size_t p = 0; p < x.size(); ++p) add(x[p], branch[p]);
     }
-    Sequence rows =
+    Activations rows =
         multiply(tensors_.at(has("output.weight") ? "output.weight" : "token_embd.weight"), norm("output_norm", x));
     const double cap = number("final_logit_softcapping", 0);
     Vector joined;
@@ -64,8 +64,8 @@ class Graph {
   Vector vector(const std::string& name) const { return row_of(tensors_.at(name), 0); }
   double number(Text key, double fallback) { return keys_.has(key) ? real(keys_.real(key)) : fallback; }
 
-  Sequence embed(const std::vector<Token>& tokens) const {
-    Sequence x;
+  Activations embed(const std::vector<Token>& tokens) const {
+    Activations x;
     for (const Token token : tokens) {
       Vector row = row_of(tensors_.at("token_embd.weight"), static_cast<size_t>(token));
       for (double& value : row) value *= gemma_ ? std::sqrt(width_) : 1;
@@ -75,19 +75,19 @@ class Graph {
     return x;
   }
 
-  Sequence biased(const std::string& name, Sequence x) const {
+  Activations biased(const std::string& name, Activations x) const {
     if (!has(name + ".bias")) return x;
     const Vector bias = vector(name + ".bias");
     for (Vector& row : x) add(row, bias);
     return x;
   }
 
-  Sequence linear(const std::string& name, const Sequence& x, size_t index = 0) const {
+  Activations linear(const std::string& name, const Activations& x, size_t index = 0) const {
     return biased(name, multiply(tensors_.at(name + ".weight"), x, index));
   }
 
   // Of each stretch as long as the weights: the whole vector, or each head.
-  Sequence norm(const std::string& name, Sequence x) const {
+  Activations norm(const std::string& name, Activations x) const {
     const Vector weights = vector(name + ".weight");
     const size_t n = weights.size();
     for (Vector& row : x) {
@@ -112,7 +112,7 @@ class Graph {
     return number("rope.scaling.attn_factor", 1) * (stretched ? 1 + weight * std::log(stretch()) : 1);
   }
 
-  Sequence rotated(Sequence x, size_t head_size, bool local = false) {
+  Activations rotated(Activations x, size_t head_size, bool local = false) {
     const double size = keys_.count("rope.dimension_count", head_size_);
     const double base = number(local ? "rope.freq_base_swa" : "rope.freq_base", 10000);
     const double factor = local ? 1 : stretch();
@@ -147,21 +147,21 @@ class Graph {
   }
 
   struct Projections {
-    Sequence q, k, v;
+    Activations q, k, v;
   };
-  Projections project(const std::string& block, const Sequence& h) const {
+  Projections project(const std::string& block, const Activations& h) const {
     if (!has(block + "attn_qkv.weight")) {
       return {linear(block + "attn_q", h), linear(block + "attn_k", h), linear(block + "attn_v", h)};
     }
-    const Sequence all = linear(block + "attn_qkv", h);
+    const Activations all = linear(block + "attn_qkv", h);
     const size_t queries = size_t{heads_} * head_size_;
     const size_t keys = size_t{kv_heads_} * head_size_;
     return {part(all, 0, queries), part(all, queries, keys), part(all, queries + keys, all[0].size() - queries - keys)};
   }
 
   // Of one head. Row p holds the weights of the positions up to p, or of the last `window` of them.
-  static Sequence pattern(const Sequence& q, const Sequence& k, double scale, size_t window = 0) {
-    Sequence weights;
+  static Activations pattern(const Activations& q, const Activations& k, double scale, size_t window = 0) {
+    Activations weights;
     for (size_t p = 0; p < q.size(); ++p) {
       Vector scores;
       for (size_t seen = window != 0 && p >= window ? p - window + 1 : 0; seen <= p; ++seen) {
@@ -172,8 +172,8 @@ class Graph {
     return weights;
   }
 
-  static Sequence state_pattern(const Sequence& states) {
-    Sequence weights;
+  static Activations state_pattern(const Activations& states) {
+    Activations weights;
     for (size_t p = 0; p < states.size(); ++p) {
       Vector scores;
       for (size_t seen = 0; seen <= p; ++seen) {
@@ -186,15 +186,15 @@ class Graph {
     return weights;
   }
 
-  static Sequence weighted(const Sequence& weights, const Sequence& values) {
-    Sequence sums(values.size(), Vector(values[0].size()));
+  static Activations weighted(const Activations& weights, const Activations& values) {
+    Activations sums(values.size(), Vector(values[0].size()));
     for (size_t p = 0; p < sums.size(); ++p) {
       for (size_t i = 0; i < weights[p].size(); ++i) add(sums[p], values[p + 1 - weights[p].size() + i], weights[p][i]);
     }
     return sums;
   }
 
-  Sequence attention(const std::string& block, uint32_t layer, const Sequence& h) {
+  Activations attention(const std::string& block, uint32_t layer, const Activations& h) {
     const size_t window = gemma_ ? keys_.count("attention.sliding_window", 0) : 0;
     const uint32_t period = keys_.count("attention.sliding_window_pattern", 6);
     const bool local = window != 0 && layer % period != period - 1;
@@ -209,13 +209,13 @@ class Graph {
     }
     const double scale = 1 / std::sqrt(gemma_ && layers_ == 62 ? width_ / heads_ : head_size_);
     const size_t value_size = v[0].size() / kv_heads_;
-    const Sequence by_state = cosmos_ ? state_pattern(linear(block + "attn_54", h)) : Sequence{};
+    const Activations by_state = cosmos_ ? state_pattern(linear(block + "attn_54", h)) : Activations{};
     const double blend = cosmos_ ? vector(block + "attn_gate.weight").at(0) : 0;
-    Sequence joined;
+    Activations joined;
     for (size_t head = 0; head < heads_; ++head) {
       const size_t shared = head / (heads_ / kv_heads_);
-      Sequence weights = pattern(part(q, head * head_size_, head_size_), part(k, shared * head_size_, head_size_),
-                                 scale, local ? window : 0);
+      Activations weights = pattern(part(q, head * head_size_, head_size_), part(k, shared * head_size_, head_size_),
+                                    scale, local ? window : 0);
       for (size_t p = 0; p < by_state.size(); ++p) {
         for (size_t seen = 0; seen <= p; ++seen) weights[p][seen] += blend * (by_state[p][seen] - weights[p][seen]);
       }
@@ -225,7 +225,7 @@ class Graph {
   }
 
   // The older layout expands the latent into each head's keys and values. The newer one takes the queries to it.
-  Sequence latent_attention(const std::string& block, const Sequence& h) {
+  Activations latent_attention(const std::string& block, const Activations& h) {
     const bool expands = !keys_.has("attention.key_length_mla");
     const size_t key_size = keys_.count(expands ? "attention.key_length" : "attention.key_length_mla");
     const size_t value_size = keys_.count(expands ? "attention.value_length" : "attention.value_length_mla");
@@ -234,23 +234,23 @@ class Graph {
     const size_t plain_size = key_size - rotated_size;
     const double scale = std::pow(yarn_gain(log_multiplier_ == 0 ? 0.1 : log_multiplier_), 2) / std::sqrt(key_size);
 
-    const Sequence queries =
+    const Activations queries =
         has(block + "attn_q.weight")
             ? linear(block + "attn_q", h)
             : linear(block + "attn_q_b", norm(block + "attn_q_a_norm", linear(block + "attn_q_a", h)));
-    const Sequence compressed = linear(block + "attn_kv_a_mqa", h);
-    const Sequence latent = norm(block + "attn_kv_a_norm", part(compressed, 0, latent_size));
-    const Sequence rotated_key = rotated(part(compressed, latent_size, rotated_size), rotated_size);
-    const Sequence expanded = expands ? linear(block + "attn_kv_b", latent) : Sequence{};
-    Sequence joined;
+    const Activations compressed = linear(block + "attn_kv_a_mqa", h);
+    const Activations latent = norm(block + "attn_kv_a_norm", part(compressed, 0, latent_size));
+    const Activations rotated_key = rotated(part(compressed, latent_size, rotated_size), rotated_size);
+    const Activations expanded = expands ? linear(block + "attn_kv_b", latent) : Activations{};
+    Activations joined;
     for (size_t head = 0; head < heads_; ++head) {
       const size_t at = head * (plain_size + value_size);
-      Sequence q = part(queries, head * key_size, plain_size);
+      Activations q = part(queries, head * key_size, plain_size);
       if (!expands) q = linear(block + "attn_k_b", q, head);
       append(q, rotated(part(queries, head * key_size + plain_size, rotated_size), rotated_size));
-      Sequence k = expands ? part(expanded, at, plain_size) : latent;
+      Activations k = expands ? part(expanded, at, plain_size) : latent;
       append(k, rotated_key);
-      const Sequence weights = pattern(q, k, scale);
+      const Activations weights = pattern(q, k, scale);
       append(joined, expands ? weighted(weights, part(expanded, at + plain_size, value_size))
                              : linear(block + "attn_v_b", weighted(weights, latent), head));
     }
@@ -258,11 +258,12 @@ class Graph {
   }
 
   // `kind` ends the names of its matrices, and `index` picks an expert.
-  Sequence feed_forward(const std::string& block, const std::string& kind, const Sequence& h, size_t index = 0) const {
-    Sequence gate;
-    Sequence up;
+  Activations feed_forward(const std::string& block, const std::string& kind, const Activations& h,
+                           size_t index = 0) const {
+    Activations gate;
+    Activations up;
     if (has(block + "ffn_gate_up" + kind + ".weight")) {
-      const Sequence both = linear(block + "ffn_gate_up" + kind, h, index);
+      const Activations both = linear(block + "ffn_gate_up" + kind, h, index);
       const size_t hidden = both[0].size() / 2;
       gate = part(both, 0, hidden);
       up = part(both, hidden, hidden);
@@ -310,13 +311,13 @@ class Graph {
   }
 
   // Runs every expert on every token, which is simple and slow.
-  Sequence mixture(const std::string& block, const Sequence& h) {
-    Sequence weights = linear(block + "ffn_gate_inp", h);
+  Activations mixture(const std::string& block, const Activations& h) {
+    Activations weights = linear(block + "ffn_gate_inp", h);
     for (Vector& row : weights) row = route(block, row);
     const bool shares = keys_.count("expert_shared_count", 0) != 0;
-    Sequence sums = shares ? feed_forward(block, "_shexp", h) : Sequence(h.size(), Vector(width_));
+    Activations sums = shares ? feed_forward(block, "_shexp", h) : Activations(h.size(), Vector(width_));
     for (size_t expert = 0; expert < experts_; ++expert) {
-      const Sequence outputs = feed_forward(block, "_exps", h, expert);
+      const Activations outputs = feed_forward(block, "_exps", h, expert);
       for (size_t p = 0; p < h.size(); ++p) add(sums[p], outputs[p], weights[p][expert]);
     }
     return sums;

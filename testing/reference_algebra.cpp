@@ -26,14 +26,14 @@ Vector row_of(const gguf::Tensor& tensor, size_t row) {
 }
 
 // Sixteen rows at a time, two to a register, which lets a real model take seconds instead of minutes.
-Sequence multiply(const gguf::Tensor& matrix, const Sequence& inputs, size_t index) {
+Activations multiply(const gguf::Tensor& matrix, const Activations& inputs, size_t index) {
   using Pair [[gnu::vector_size(16)]] = double;
   constexpr size_t kRows = 16;
   struct Column {
     Pair pairs[kRows / 2];
   };
   const auto rows = static_cast<size_t>(matrix.shape[1]);
-  Sequence outputs(inputs.size(), Vector(rows));
+  Activations outputs(inputs.size(), Vector(rows));
   std::vector<Column> panel(static_cast<size_t>(matrix.shape[0]));
   for (size_t first = 0; first < rows; first += kRows) {
     const size_t count = std::min(kRows, rows - first);
@@ -58,13 +58,13 @@ void add(Vector& x, const Vector& addend, double weight) {
   for (size_t i = 0; i < x.size(); ++i) x[i] += weight * addend.at(i);
 }
 
-Sequence part(const Sequence& x, size_t first, size_t count) {
-  Sequence parts;
+Activations part(const Activations& x, size_t first, size_t count) {
+  Activations parts;
   for (const Vector& row : x) parts.emplace_back(&row.at(first), &row.at(first + count - 1) + 1);
   return parts;
 }
 
-void append(Sequence& x, const Sequence& more) {
+void append(Activations& x, const Activations& more) {
   x.resize(more.size());
   for (size_t p = 0; p < x.size(); ++p) x[p].insert(x[p].end(), more[p].begin(), more[p].end());
 }

@@ -8,18 +8,18 @@
 namespace nf::reference {
 
 using Vector = std::vector<double>;
-using Sequence = std::vector<Vector>;  // a vector for each position
+using Activations = std::vector<Vector>;  // [positions][size]
 
 // Floats keep their full value here, so their rounding to Q24 counts as the product's error.
 Vector row_of(const gguf::Tensor& tensor, size_t row);
 // `index` picks one matrix from a stack of them.
-Sequence multiply(const gguf::Tensor& matrix, const Sequence& inputs, size_t index = 0);
+Activations multiply(const gguf::Tensor& matrix, const Activations& inputs, size_t index = 0);
 
 void add(Vector& x, const Vector& addend, double weight = 1);
 // The same stretch of every position's vector.
-Sequence part(const Sequence& x, size_t first, size_t count);
+Activations part(const Activations& x, size_t first, size_t count);
 // Puts each position's `more` after what it has.
-void append(Sequence& x, const Sequence& more);
+void append(Activations& x, const Activations& more);
 
 // Turns the values into the logarithms of their softmax.
 void log_softmax(Vector& x);
