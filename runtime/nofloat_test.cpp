@@ -118,9 +118,9 @@ TEST_CASE("a model that cannot run is refused, unless only its tokenizer is want
   CHECK_ERROR("without its weights", opened.open());
 }
 
-TEST_CASE("a file that holds only a vocabulary tokenizes") {
-  const std::string path = outside_file("NOFLOAT_TEST_DATA", "vocab/ggml-vocab-gpt-2.gguf");
-  if (path.empty()) return;
+TEST_CASE("a file that holds only a vocabulary tokenizes" *
+          doctest::skip(lacks_file(kTestData, "vocab/ggml-vocab-gpt-2.gguf"))) {
+  const std::string path = outside_file(kTestData, "vocab/ggml-vocab-gpt-2.gguf");
   const std::string bytes = read_file(path);
   Opened opened(FileBytes(bytes.begin(), bytes.end()));
   CHECK(tokenize(*opened.model, "hello !") == std::vector<Token>{31373, 5145});

@@ -62,11 +62,7 @@ bool flip_is_caught() {
   return is_passed_over(faulty, correct());
 }
 
-TEST_CASE("a set with one wrong bit in any kernel is passed over") {
-  if (&correct() == &kPortableKernels) {
-    MESSAGE("skipped: this CPU has only the portable kernels");
-    return;
-  }
+TEST_CASE("a set with one wrong bit in any kernel is passed over" * doctest::skip(lacks_vector_kernels())) {
   REQUIRE(!is_passed_over(Kernels(correct()), correct()));
   for (const auto multiply :
        {multiply_wrongly<Form::kInt8, 1>, multiply_wrongly<Form::kInt8, 2>, multiply_wrongly<Form::kInt16, 1>,

@@ -25,6 +25,8 @@ inline std::vector<const Kernels*> runnable_kernel_sets() {
   return sets;
 }
 
+inline bool lacks_vector_kernels() { return runnable_kernel_sets().size() == 1; }
+
 // Sets in plain C++ that configure the shared loops as the VNNI sets do. They are slow.
 Span<const Kernels* const> stand_in_kernels();
 
@@ -48,7 +50,7 @@ inline Values random_values(std::mt19937_64& random, size_t n, int bits) {
 
 inline double from_q24(int64_t x) { return std::ldexp(static_cast<double>(x), -kFractionBits); }
 
-// Runs plan(arena) to measure, and again on memory that is full of rubbish.
+// Runs plan(arena) to measure, and again on memory that is full of noise.
 template <class Plan>
 std::vector<uint8_t> carve(Plan plan) {
   Arena measure;

@@ -3,8 +3,6 @@
 
 #include <doctest/doctest.h>
 
-#include <cstdlib>
-#include <fstream>
 #include <random>
 
 #include "host/os/error.h"
@@ -53,14 +51,6 @@ std::vector<Token> random_tokens(size_t count, uint32_t vocabulary, uint32_t see
   std::vector<Token> tokens(count);
   for (Token& token : tokens) token = static_cast<Token>(random() % vocabulary);
   return tokens;
-}
-
-std::string outside_file(const char* variable, const std::string& name) {
-  const char* folder = std::getenv(variable);
-  std::string path = folder == nullptr ? "" : folder + ("/" + name);
-  if (std::ifstream(path).is_open()) return path;
-  MESSAGE("skipped: needs ", name, " in the folder that ", std::string(variable), " names");
-  return "";
 }
 
 TestModel::TestModel(FileBytes file) {

@@ -13,6 +13,7 @@
 
 #include "runtime/selftest/seeded_model.h"
 #include "runtime/sequence/sequence.h"
+#include "testing/outside.h"
 
 namespace nf {
 
@@ -28,10 +29,6 @@ FileBytes seeded_file(const Recipe& recipe);
 
 // The same on every machine.
 std::vector<Token> random_tokens(size_t count, uint32_t vocabulary = Recipe{}.vocabulary, uint32_t seed = 1);
-
-// "<the folder that the environment variable names>/<name>". Empty, after a message that says what is skipped, if there
-// is no such file.
-std::string outside_file(const char* variable, const std::string& name);
 
 // Calls plan(arena) to measure, and again to carve `memory`, which starts full of noise, as a caller's may.
 void plan_in(std::vector<uint8_t>& memory, const std::function<Status(Arena&)>& plan);

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include "gguf/writer.h"
 #include "host/os/mapped_file.h"
@@ -111,12 +110,6 @@ std::string TestTokenizer::text(const Tokens& tokens, const DecodeOptions& optio
   std::string result(size, '\0');
   check(decode(tokens, options, result, size));
   return result;
-}
-
-std::string tokenizer_test_data(const std::string& name) {
-  const char* folder = std::getenv("NOFLOAT_TEST_DATA");
-  REQUIRE(folder != nullptr);
-  return std::string(view(MappedFile(folder + ("/" + name)).bytes()));
 }
 
 }  // namespace nf

@@ -50,7 +50,4 @@ class TestTokenizer : public Tokenizer {
   std::vector<uint8_t> arena_;
 };
 
-// A file under NOFLOAT_TEST_DATA.
-std::string tokenizer_test_data(const std::string& name);
-
 }  // namespace nf

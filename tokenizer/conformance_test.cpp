@@ -1,10 +1,11 @@
 // tokenizer/conformance_test.cpp: real vocabularies give llama.cpp's ids. These need NOFLOAT_TEST_DATA.
 #include <doctest/doctest.h>
 
-#include <cstdlib>
 #include <iterator>
 #include <sstream>
 
+#include "host/os/files.h"
+#include "testing/outside.h"
 #include "testing/tokenizer.h"
 
 namespace nf {
@@ -24,13 +25,10 @@ constexpr Recorded kRecorded[] = {
     {"llama-spm", 335687, 0xE9D8FA32},
 };
 
-bool lacks_data() {
-  const char* folder = std::getenv("NOFLOAT_TEST_DATA");
-  return folder == nullptr || *folder == '\0';
-}
+bool lacks_vocabularies() { return lacks_file(kTestData, "vocab/ggml-vocab-gpt-2.gguf"); }
 
 std::string vocabulary_file(const std::string& name, const std::string& suffix = "") {
-  return tokenizer_test_data("vocab/ggml-vocab-" + name + ".gguf" + suffix);
+  return read_file(outside_file(kTestData, "vocab/ggml-vocab-" + name + ".gguf" + suffix));
 }
 
 void check_vectors(const TestTokenizer& tokenizer, const std::string& name) {
@@ -51,8 +49,8 @@ void check_vectors(const TestTokenizer& tokenizer, const std::string& name) {
 }
 
 TEST_CASE("each real vocabulary passes its vectors, and gives llama.cpp's ids for WikiText-2" *
-          doctest::skip(lacks_data())) {
-  const std::string wiki = tokenizer_test_data("wiki.test.raw");
+          doctest::skip(lacks_vocabularies() || lacks_file(kTestData, "wiki.test.raw"))) {
+  const std::string wiki = read_file(outside_file(kTestData, "wiki.test.raw"));
   for (const Recorded& recorded : kRecorded) {
     const std::string name = recorded.name;
     INFO(name);
@@ -67,7 +65,7 @@ TEST_CASE("each real vocabulary passes its vectors, and gives llama.cpp's ids fo
   }
 }
 
-TEST_CASE("a well-known vocabulary shows its rule when the file names none" * doctest::skip(lacks_data())) {
+TEST_CASE("a well-known vocabulary shows its rule when the file names none" * doctest::skip(lacks_vocabularies())) {
   for (const Recorded& recorded : kRecorded) {
     const std::string name = recorded.name;
     if (name == "llama-spm") continue;
@@ -80,7 +78,7 @@ TEST_CASE("a well-known vocabulary shows its rule when the file names none" * do
   }
 }
 
-TEST_CASE("Qwen2's </s> is text" * doctest::skip(lacks_data())) {
+TEST_CASE("Qwen2's </s> is text" * doctest::skip(lacks_vocabularies())) {
   const TestTokenizer tokenizer(vocabulary_file("qwen2"));
   CHECK_FALSE(tokenizer.ends_generation(128247));
   CHECK(tokenizer.text({128247}) == "</s>");
@@ -88,7 +86,7 @@ TEST_CASE("Qwen2's </s> is text" * doctest::skip(lacks_data())) {
 }
 
 TEST_CASE("GPT-2's vocabulary handles a long run, part of a character and a space before punctuation" *
-          doctest::skip(lacks_data())) {
+          doctest::skip(lacks_vocabularies())) {
   const std::string file = vocabulary_file("gpt-2");
   const TestTokenizer tokenizer(file);
   CHECK(tokenizer.ids(std::string(100000, '\n')) == Tokens(50000, 628));
@@ -98,7 +96,7 @@ TEST_CASE("GPT-2's vocabulary handles a long run, part of a character and a spac
 }
 
 TEST_CASE("Llama 2's vocabulary has a space after a special token only with its prefix, and one BOS" *
-          doctest::skip(lacks_data())) {
+          doctest::skip(lacks_vocabularies())) {
   std::string file = vocabulary_file("llama-spm");
   const TestTokenizer tokenizer(file);
   CHECK(tokenizer.special_ids("</s>user") == Tokens{2, 1404});

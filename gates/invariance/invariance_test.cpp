@@ -46,11 +46,6 @@ Axes trials_that(Verdict::Outcome outcome, const InvarianceReport& report) {
 // Large enough for the rough head.
 constexpr Recipe kManyTokens{.layers = 1, .vocabulary = 4099};
 
-bool has_vectors() {
-  if (&sound() == &kPortableKernels) MESSAGE("skipped: the portable kernels neither draft nor have a rough head");
-  return &sound() != &kPortableKernels;
-}
-
 // Kernels whose products are one unit too large, or more, when `Wrong` says so.
 template <bool (*Wrong)(const Product&), int64_t kUnits = 1>
 Kernels too_large() {
@@ -174,8 +169,8 @@ TEST_CASE("the invariance gate catches a product that is wrong only in the longe
   }
 }
 
-TEST_CASE("the invariance gate catches a drafter whose passes differ from those of single tokens") {
-  if (!has_vectors()) return;
+TEST_CASE("the invariance gate catches a drafter whose passes differ from those of single tokens" *
+          doctest::skip(testing::lacks_vector_kernels())) {
   const Kernels defective = too_large<for_one_token, 1 << 16>();  // one unit can vanish in a single pass's last norm
   for (const Mode mode : kAllModes) {
     const Axes failed = trials_that(Verdict::kFail, gate({&defective}, mode));
@@ -211,8 +206,8 @@ TEST_CASE("the invariance gate catches a sequence that reads its neighbour's cac
   }
 }
 
-TEST_CASE("the invariance gate catches a rough head that passes its bound, in every mode") {
-  if (!has_vectors()) return;
+TEST_CASE("the invariance gate catches a rough head that passes its bound, in every mode" *
+          doctest::skip(testing::lacks_vector_kernels())) {
   Kernels defective = sound();
   defective.multiply = [](const Product& product) {
     sound().multiply(product);

@@ -5,7 +5,7 @@
 
 #ifdef _WIN32
 
-TEST_CASE("fetching is tested on POSIX systems") { MESSAGE("skipped: the mock server needs POSIX sockets"); }
+TEST_CASE("fetching works against a mock server, which needs POSIX sockets" * doctest::skip()) {}
 
 #else
 

@@ -85,9 +85,8 @@ TEST_CASE("a path that is no model is explained") {
   CHECK_ERROR("cannot read", ModelFiles(folder / "absent.gguf"));
 }
 
-TEST_CASE("a real model that is cut off is refused") {
-  const std::string path = outside_file("NOFLOAT_TEST_DATA", "stories260K.gguf");
-  if (path.empty()) return;
+TEST_CASE("a real model that is cut off is refused" * doctest::skip(lacks_file(kTestData, "stories260K.gguf"))) {
+  const std::string path = outside_file(kTestData, "stories260K.gguf");
   const ScratchFolder folder;
   const std::string whole = read_file(path);
   CHECK_ERROR("blk.4.ffn_norm.weight is cut off", ModelFiles(folder.write("m", whole.substr(0, whole.size() - 1))));
