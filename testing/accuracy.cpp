@@ -27,7 +27,7 @@ void check_edit(const Recipe& recipe, const std::function<void(EditedFile&)>& ed
   CHECK(distance(before, TestContext(edited).all_logits(tokens), recipe.vocabulary).worst_logit > 0.01);
 }
 
-// Random weights lack the structure that makes trained ones forgiving, so the bar is looser than for real models.
+// Random weights lack the structure that makes trained ones forgiving, so the limit is looser than for real models.
 void check_fast_modes(const Recipe& recipe) {
   const TestModel model(recipe);
   const Kernels* kernels = &best_kernels(detect_cpu());

@@ -1,4 +1,4 @@
-// testing/accuracy.h: the bars of accuracy, as checks on a seeded model.
+// testing/accuracy.h: checks that a seeded model's logits are close to the float64 reference.
 #pragma once
 
 #include "testing/edited_file.h"

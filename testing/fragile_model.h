@@ -1,11 +1,11 @@
-// testing/fragile_model.h: a model in which certain tokens meet a range error.
+// testing/fragile_model.h: a model in which certain tokens cause a range error.
 #pragma once
 
 #include "testing/edited_file.h"
 
 namespace nf {
 
-// Tokens that leave the range in the fragile model, each at its own step. Random tokens are drawn below them.
+// Tokens that overflow in the fragile model, each at its own step. Random tokens are drawn below them.
 inline constexpr Token kOrdinaryTokens = 300;
 inline constexpr Token kFailsInEmbedding = 300, kFailsInLayer0 = 301, kFailsInLayer1 = 302, kFailsInHead = 303;
 

@@ -1,4 +1,4 @@
-// testing/recorder.h: runners on seeded models, and the faults that porting leaves in a model's file.
+// testing/recorder.h: records the steps of seeded models, and plants typical porting bugs in their files.
 #pragma once
 
 #include <bit>

@@ -1,4 +1,4 @@
-// testing/reference_algebra.cpp: plain loops, but for the product.
+// testing/reference_algebra.cpp: vector and matrix operations in double; only the matrix product is tuned.
 #include "testing/reference_algebra.h"
 
 #include <algorithm>

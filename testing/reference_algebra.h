@@ -16,12 +16,12 @@ Vector row_of(const gguf::Tensor& tensor, size_t row);
 Activations multiply(const gguf::Tensor& matrix, const Activations& inputs, size_t index = 0);
 
 void add(Vector& x, const Vector& addend, double weight = 1);
-// The same stretch of every position's vector.
+// The same slice of every position's vector.
 Activations part(const Activations& x, size_t first, size_t count);
-// Puts each position's `more` after what it has.
+// Concatenates `more` to `x`, position by position.
 void append(Activations& x, const Activations& more);
 
-// Turns the values into the logarithms of their softmax.
+// Log-softmax, in place.
 void log_softmax(Vector& x);
 Vector softmax(Vector x);
 // The indices of the `count` largest values. Ties go to the lowest index.

@@ -9,7 +9,7 @@
 
 namespace nf {
 
-// The file with a new start, of the same length, for the string of a key.
+// The file with the first bytes of a key's string overwritten.
 inline FileBytes with_text(FileBytes file, std::string_view key, std::string_view start) {
   const size_t at = view(Bytes(file)).find(key);
   REQUIRE(at != std::string_view::npos);

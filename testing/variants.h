@@ -1,4 +1,4 @@
-// testing/variants.h: a small recipe for each form that the state, expert and latent graphs take.
+// testing/variants.h: a small recipe for each variant of the Cosmos, MoE and MLA graphs.
 #pragma once
 
 #include <map>
