@@ -26,6 +26,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 include_directories(BEFORE ${PROJECT_SOURCE_DIR})
 
+# The product's folders, lowest first, with cli/ on top. Each includes only from itself and those before it.
 set(core_folders fixedpoint gguf tokenizer simd runtime)
 set(hosted_folders host gates)
 include(cmake/flags.cmake)
@@ -61,7 +62,7 @@ if(NOT NOFLOAT_FREESTANDING)
   add_library(nofloat_hosted STATIC ${hosted_sources})
   target_compile_options(nofloat_hosted PRIVATE ${product_flags})
   target_link_libraries(nofloat_hosted PUBLIC nofloat_core Threads::Threads)
-  # Reading these is half the work of compiling a hosted file.
+  # Parsing these headers is half the work of compiling a hosted file.
   set(common_headers <algorithm> <charconv> <chrono> <filesystem> <functional> <map> <optional> <string> <vector>
     host/os/files.h host/json/json.h host/json/json_writer.h host/session.h)
   target_precompile_headers(nofloat_hosted PRIVATE ${common_headers})

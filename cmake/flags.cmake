@@ -43,11 +43,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   nofloat_vector_set(simd/x86/avx_vnni.cpp -mavx2 -mbmi2 -mavxvnni)
   nofloat_vector_set(simd/x86/avx512_vnni.cpp -mbmi2 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
-  # GCC's first scheduling pass moves a tile's loads so early that its sums no longer fit the registers.
+  # GCC's first scheduling pass moves a tile's loads so early that its accumulators no longer fit the registers.
   set(late_scheduling $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   nofloat_vector_set(simd/arm/neon.cpp ${late_scheduling})
   nofloat_vector_set(simd/arm/neon_dot.cpp ${late_scheduling} -march=armv8.2-a+dotprod)
-  # Firmware is often built by a compiler for Linux, so __linux__ does not show that there is a kernel to ask.
+  # Firmware is often built by a compiler for Linux, so __linux__ does not show that there is an OS to ask about the CPU.
   if(CMAKE_SYSTEM_NAME MATCHES "Linux|Android" AND NOT NOFLOAT_FREESTANDING)
     set_source_files_properties(simd/cpu.cpp PROPERTIES COMPILE_DEFINITIONS NF_LINUX_PROCESS)
   endif()

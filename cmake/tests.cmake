@@ -25,9 +25,10 @@ if(helpers)
   target_precompile_headers(nofloat_testing REUSE_FROM nofloat_test_headers)
 endif()
 
-# The stand-ins hold all the shared loops twice, which any optimisation would take minutes over.
+# The stand-in kernel sets instantiate every kernel twice, which would take minutes to optimise.
 set_source_files_properties(testing/stand_ins.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-O0;-Wno-psabi")
 
+set(skipped_cases "include([[${CMAKE_CURRENT_LIST_DIR}/skipped_cases.cmake]])\n")
 foreach(folder ${test_folders})
   file(GLOB_RECURSE tests CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   if(tests)
@@ -35,8 +36,18 @@ foreach(folder ${test_folders})
     target_link_libraries(${folder}_test PRIVATE nofloat_testing)
     target_precompile_headers(${folder}_test REUSE_FROM nofloat_test_headers)
     add_test(NAME ${folder} COMMAND ${folder}_test)
+    string(APPEND skipped_cases "nofloat_add_skipped_cases(${folder} [[${CMAKE_COMMAND}]] "
+                                "${CMAKE_CROSSCOMPILING_EMULATOR} [[$<TARGET_FILE:${folder}_test>]])\n")
   endif()
 endforeach()
+get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+if(NOT multi_config)
+  file(GENERATE OUTPUT skipped_cases.cmake CONTENT "${skipped_cases}")
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${PROJECT_BINARY_DIR}/skipped_cases.cmake)
+endif()
+
+add_test(NAME layers COMMAND ${CMAKE_COMMAND} "-DLAYERS=${core_folders};${hosted_folders};cli" -DROOT=${PROJECT_SOURCE_DIR}
+  -DSCRATCH=${PROJECT_BINARY_DIR}/planted/layers -P ${PROJECT_SOURCE_DIR}/gates/scripts/check_layers.cmake)
 
 # Only the tests that depend on the instruction set, for a target whose emulator is too slow for the rest.
 file(GLOB_RECURSE kernel_tests CONFIGURE_DEPENDS simd/*_test.cpp testing/stand_ins.cpp runtime/graph/logit_range_test.cpp
@@ -61,7 +72,7 @@ if(TARGET cli_test)
   target_compile_definitions(cli_test PRIVATE NOFLOAT_PROGRAM="$<TARGET_FILE:nofloat_cli>")
 endif()
 
-# Reading a suite takes the commands' tables of flags.
+# The fuzz target for suites needs the commands' tables of flags.
 add_library(nofloat_commands STATIC "$<FILTER:$<TARGET_OBJECTS:nofloat_cli>,EXCLUDE,/main[.]>")
 set_target_properties(nofloat_commands PROPERTIES LINKER_LANGUAGE CXX)
 target_link_libraries(nofloat_commands PUBLIC nofloat_hosted)

@@ -56,7 +56,7 @@ nofloat_binary_check(core_has_no_state TARGETS nofloat_core FILES $<TARGET_OBJEC
   "constructor: void g(); struct S { S() { g(); } }; const S s;"
   "constructor_attribute: void g(); [[gnu::constructor]] void f() { g(); }")
 
-# Every file that has flags of its own is an instruction set's.
+# Only the files of the vector kernel sets have compile flags of their own.
 set(isa_files "")
 foreach(source ${core_sources})
   get_source_file_property(flags ${source} COMPILE_OPTIONS)
