@@ -3,7 +3,7 @@
 
 #include "fuzz/targets.h"
 #include "gates/accuracy/peer_logits.h"
-#include "gates/receipt/receipt.h"
+#include "host/serve/receipt.h"
 #include "testing/session.h"
 
 namespace nf::fuzz {

@@ -1,5 +1,5 @@
 // fuzz/suite.cpp: suites. They are only read: no case runs, so nothing is fetched or written.
-#include "cli/suite_file.h"
+#include "gates/suite/suite_file.h"
 #include "fuzz/targets.h"
 
 namespace nf::fuzz {

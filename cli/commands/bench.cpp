@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "cli/commands.h"
-#include "cli/request.h"
+#include "host/serve/generation_settings.h"
 #include "cli/terminal.h"
 #include "gates/bench/machine_limits.h"
 #include "host/os/progress.h"

@@ -1,8 +1,8 @@
 // cli/commands/chat.cpp: nofloat chat.
 #include "cli/commands.h"
-#include "cli/input.h"
+#include "host/settings/input.h"
 #include "cli/keyboard.h"
-#include "cli/request.h"
+#include "host/serve/generation_settings.h"
 #include "cli/terminal.h"
 #include "host/chat/conversation.h"
 

@@ -2,7 +2,7 @@
 #include "host/convert/convert.h"
 
 #include "cli/commands.h"
-#include "cli/engine.h"
+#include "host/settings/configured_model.h"
 #include "cli/terminal.h"
 #include "host/os/progress.h"
 

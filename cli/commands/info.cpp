@@ -2,7 +2,7 @@
 #include <map>
 
 #include "cli/commands.h"
-#include "cli/engine.h"
+#include "host/settings/configured_model.h"
 #include "cli/terminal.h"
 
 namespace nf::cli {

@@ -1,7 +1,7 @@
 // cli/commands/logits.cpp: nofloat logits.
 #include "cli/commands.h"
-#include "cli/engine.h"
-#include "cli/input.h"
+#include "host/settings/configured_model.h"
+#include "host/settings/input.h"
 #include "cli/terminal.h"
 #include "gates/accuracy/npy.h"
 #include "gates/accuracy/scoring.h"

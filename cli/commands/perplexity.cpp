@@ -1,7 +1,7 @@
 // cli/commands/perplexity.cpp: nofloat perplexity.
 #include "cli/commands.h"
-#include "cli/engine.h"
-#include "cli/input.h"
+#include "host/settings/configured_model.h"
+#include "host/settings/input.h"
 #include "cli/terminal.h"
 #include "gates/accuracy/scoring.h"
 #include "host/os/progress.h"

@@ -4,10 +4,10 @@
 #include <future>
 
 #include "cli/commands.h"
-#include "cli/input.h"
-#include "cli/request.h"
+#include "host/settings/input.h"
+#include "host/serve/generation_settings.h"
 #include "cli/terminal.h"
-#include "gates/receipt/receipt.h"
+#include "host/serve/receipt.h"
 #include "host/os/files.h"
 
 namespace nf::cli {

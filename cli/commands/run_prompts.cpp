@@ -4,9 +4,9 @@
 
 #include "cli/commands.h"
 #include "cli/commands/run.h"
-#include "cli/input.h"
-#include "cli/prompt_line.h"
-#include "cli/prompt_reader.h"
+#include "host/settings/input.h"
+#include "host/serve/json_request.h"
+#include "host/serve/prompt_reader.h"
 #include "cli/terminal.h"
 #include "host/text/saved_text.h"
 #include "host/timing.h"

@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "cli/commands.h"
-#include "cli/engine.h"
+#include "host/settings/configured_model.h"
 #include "cli/terminal.h"
 #include "gguf/keys.h"
 #include "host/os/deferred_failure.h"

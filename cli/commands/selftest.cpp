@@ -2,7 +2,7 @@
 #include "runtime/selftest/selftest.h"
 
 #include "cli/commands.h"
-#include "cli/engine.h"
+#include "host/settings/configured_model.h"
 #include "cli/terminal.h"
 #include "host/os/files.h"
 

@@ -2,8 +2,8 @@
 #include <utility>
 
 #include "cli/commands.h"
-#include "cli/engine.h"
-#include "cli/input.h"
+#include "host/settings/configured_model.h"
+#include "host/settings/input.h"
 #include "cli/terminal.h"
 
 namespace nf::cli {

@@ -2,7 +2,7 @@
 #include "gates/inspect/trace.h"
 
 #include "cli/commands.h"
-#include "cli/inside.h"
+#include "gates/inspect/inspect_settings.h"
 #include "cli/terminal.h"
 #include "host/os/progress.h"
 

@@ -1,5 +1,5 @@
 // gates/receipt/receipt_test.cpp: receipts that must verify, and the forgeries and faults that must not.
-#include "gates/receipt/receipt.h"
+#include "host/serve/receipt.h"
 
 #include <cstring>
 

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <filesystem>
 
-#include "gates/receipt/receipt.h"
+#include "host/serve/receipt.h"
 #include "host/json/json_writer.h"
 
 namespace nf {

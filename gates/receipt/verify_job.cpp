@@ -1,0 +1,90 @@
+// gates/receipt/verify_job.cpp: nofloat verify.
+#include <future>
+
+#include "cli/commands.h"
+#include "host/settings/configured_model.h"
+#include "gates/report/gate.h"
+#include "host/settings/input.h"
+#include "host/serve/receipt.h"
+#include "gates/report/page.h"
+#include "host/os/progress.h"
+#include "host/timing.h"
+
+namespace nf::cli {
+namespace {
+
+// The file is hashed while it runs. If it is the wrong one, that explains whatever became of the replay.
+Replay check_receipt(const Receipt& receipt, Engine& engine) {
+  if (receipt.arithmetic_version != kArithmeticVersion) {
+    return {{Verdict::kSkip, {other_arithmetic("the receipt", receipt.arithmetic_version)}}};
+  }
+  const auto hash = std::async(std::launch::async, model_hash, std::cref(engine.files())).share();
+  try {
+    const auto size = static_cast<uint32_t>(receipt.tokens.size());
+    nf_context_options options = engine.context_options(engine.model(), size, size);
+    options.capacity = max(options.capacity, size);  // the run's -c may have passed the model's limit
+    const Session session(engine.model(), options);
+    ProgressLine progress("verify");
+    Replay result = replay(receipt, *session.handle(), [&](uint64_t done, uint64_t total) {
+      if (hash.wait_for(std::chrono::seconds(0)) == std::future_status::ready && !(hash.get() == receipt.model)) {
+        throw Error("wrong model");
+      }
+      progress.update(done, total);
+    });
+    if (hash.get() == receipt.model) return result;
+  } catch (const Error&) {
+    if (hash.get() == receipt.model) throw;
+  }
+  return {{Verdict::kFail,
+           {"wrong model: the receipt was made with a file whose SHA-256 is " + to_hex(receipt.model.bytes) +
+            ", and that of this one is " + to_hex(hash.get().bytes)}}};
+}
+
+GateResult gate(const Arguments& arguments) {
+  const Receipt receipt = Receipt::read(JsonDocument::read(arguments.operand()).root());
+  const std::string mode = kModeNames[static_cast<size_t>(receipt.mode)];
+  Engine engine(arguments, receipt.mode);
+  Replay result;
+  Timing timing;
+  timing.add(receipt.tokens.size(), [&] { result = check_receipt(receipt, engine); });
+
+  JsonWriter json;
+  json.begin_object().member("verdict", result.verdict.name()).key("reasons").array(result.verdict.reasons);
+  json.key("first_difference");
+  result.first_difference ? json.value(*result.first_difference) : json.null();
+  json.member("mode", mode).member("arithmetic_version", kArithmeticVersion);
+  json.member("prompt_tokens", receipt.prompt_size).member("generated_tokens", receipt.generated().size());
+  const std::string summary = std::to_string(receipt.prompt_size) + " prompt and " +
+                              std::to_string(receipt.generated().size()) + " generated tokens, " + mode;
+  Table table{{"receipt", summary}};
+  if (result.verdict.outcome == Verdict::kPass) {  // only then is the text worth believing
+    const std::string prompt = text_of(engine.model(), receipt.prompt());
+    const std::string text = text_of(engine.model(), receipt.generated());
+    const std::string digest = to_hex(receipt.digests.back().bytes);
+    json.member("prompt", prompt).member("text", text).member("digest", digest);
+    table.insert(table.end(), {{"prompt", json_string(prompt)}, {"reply", json_string(text)}, {"digest", digest}});
+  }
+  return {.verdict = result.verdict,
+          .json = json.end_object().text(),
+          .summary = summary,
+          .table = plain_text(table),
+          .page = Page("A receipt", result.verdict).table(table).html(),
+          .timings = JsonWriter().begin_object().member("seconds", timing.seconds().places(3)).end_object().text()};
+}
+
+}  // namespace
+
+Command verify_command() {
+  return {.name = "verify",
+          .summary = "Replay a receipt, and name the first position that differs",
+          .usage = "RECEIPT (-m FILE | -hf OWNER/NAME) [flags]",
+          .groups = {model_flags(),
+                     {"Report", {kOut, kJson}},
+                     {"Engine (none of these changes a result)", {kKernel, kThreads, kBatch, kContextSize}}},
+          .examples = {"nofloat verify receipt.json -m model.gguf"},
+          .run = run_gate,
+          .operand = "RECEIPT",
+          .gate = gate};
+}
+
+}  // namespace nf::cli

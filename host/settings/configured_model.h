@@ -1,0 +1,82 @@
+// host/settings/configured_model.h: the model, threads and contexts that the common flags ask for.
+#pragma once
+
+#include "cli/arguments.h"
+#include "host/hashing.h"
+#include "host/json/json_writer.h"
+#include "host/session.h"
+
+namespace nf::cli {
+
+inline constexpr Flag kModel{"-m", "--model", "FILE", "a GGUF file"};
+inline constexpr Flag kRepository{"-hf", "--hf-repo", "OWNER/NAME",
+                                  "a Hugging Face repository, fetched once and converted to Q8_0"};
+inline constexpr Flag kRepositoryFile{"-hff", "--hf-file", "FILE", "a GGUF file in that repository, to take instead"};
+inline constexpr Flag kOverrideKey{"", "--override-kv", "KEY=str:TEXT",
+                                   "only tokenizer.ggml.pre=str:NAME, for a file that lacks its splitting rule"};
+inline constexpr Flag kMode{"", "--mode", "MODE", "lossless (the default), w8a8 or hybrid"};
+inline constexpr Flag kKernel{"", "--kernel", "NAME", "portable, avx2, ... (default: the fastest that this CPU runs)"};
+inline constexpr Flag kThreads{"-t", "--threads", "N", "threads; 0 or -1 is one for each core (the default)"};
+inline constexpr Flag kBatch{"-b", "--batch-size", "N", "the most tokens in one pass (default 256)"};
+inline constexpr Flag kContextSize{"-c", "--ctx-size", "N",
+                                   "tokens of context; 0 is the model's limit (default: what the job needs)"};
+inline constexpr Flag kJson{"", "--json", "", "print one JSON object"};
+
+inline FlagGroup model_flags() { return {"Model", {kModel, kRepository, kRepositoryFile, kOverrideKey}}; }
+// A command may word two of them in its own way.
+inline FlagGroup engine_flags(const Flag& mode = kMode, const Flag& context_size = kContextSize) {
+  return {"Engine (only the mode changes a result)", {mode, kKernel, kThreads, kBatch, context_size}};
+}
+
+uint32_t thread_count(const Arguments& arguments);
+// Fetches the model if need be.
+std::string model_path(const Arguments& arguments, ThreadPool& pool);
+// hash_model, but once for all the cases of a suite, unless the files change.
+Digest model_hash(const ModelFiles& files);
+
+// The engine flags, checked before anything slow is done.
+class Settings {
+ public:
+  explicit Settings(const Arguments& arguments, Mode default_mode = Mode::kLossless);
+
+  Mode mode() const { return mode_; }
+  uint32_t threads() const { return threads_; }
+  std::optional<uint32_t> given_capacity() const { return capacity_; }
+  ThreadPool& pool() { return pool_; }
+  nf_model_options model_options(uint32_t skip = 0);
+  // For a job that would fill `wanted` tokens, and hands over at most `longest_input` of them at once.
+  nf_context_options context_options(const nf_model& model, uint64_t wanted, uint64_t longest_input);
+
+ private:
+  Mode mode_;
+  std::string pre_tokenizer_;         // empty for the file's own
+  const Kernels* kernels_ = nullptr;  // the fastest
+  uint32_t batch_;
+  std::optional<uint32_t> capacity_;
+  uint32_t threads_;
+  ThreadPool pool_;
+};
+
+class Engine : public Settings {
+ public:
+  explicit Engine(const Arguments& arguments, Mode default_mode = Mode::kLossless);
+
+  const nf_model& model() const { return model_.handle(); }
+  const ModelFiles& files() const { return model_.files(); }
+  // An input of more tokens than a context may hold is an Error.
+  void check_fits(uint64_t input);
+  // A context for `input` tokens, which must fit, and up to `more` after them.
+  Session open(uint64_t input, uint64_t more);
+  // Says so on standard error if the mode can make no difference with this file, or -c passes the model's limit.
+  void note_caveats() const;
+
+  // "w8a8, avx2, 2 threads"
+  std::string label(const ContextOptions& options) const;
+  // The members `mode`, `kernel` and `arithmetic_version`.
+  static void describe(const ContextOptions& options, JsonWriter& json);
+
+ private:
+  LoadedModel model_;
+};
+
+}  // namespace nf::cli
