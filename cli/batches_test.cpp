@@ -170,6 +170,8 @@ TEST_CASE("a bad line fails alone, with its place, and the exit status says so")
       {R"({"prompt": "a", "temp": [1]})", R"(:25: "temp" should be a number)"},
       {R"({"prompt": "a", "stop": [5]})", ":26: the value should be a string"},
       {R"({"prompt": "a", "stop": "x\u0000"})", R"(:25: "stop" is refused: a stop string cannot hold a zero byte)"},
+      {R"({"prompt": "a", "stop": ""})", R"(:25: "stop" is refused: a stop string is empty)"},
+      {R"({"prompt": "a", "stop_ids": [320]})", R"(:29: "stop_ids" is refused: the stop id 320 is outside)"},
       {R"({"prompt": "a", "mode": "w8a8"})", R"(:25: "mode" is not a key)"},
       {R"({"ids": []})", R"(:9: "ids" cannot run: the input is empty)"},
       {R"({"ids": [1, 320]})", R"(:9: "ids" cannot run: the token id at position 1)"},

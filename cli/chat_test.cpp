@@ -237,15 +237,20 @@ TEST_CASE("the examples print what the program does") {
   const std::string lines = R"(printf 'one\ntwo\n' | )";
   CHECK(shell.done(lines + "'" NOFLOAT_DESKTOP "' m.gguf").out ==
         shell.done(lines + "nofloat chat -m m.gguf -n 256").out);
+}
+
+bool python_can_load_library() {
 #ifdef NOFLOAT_SANITIZED
-  MESSAGE("skipped examples/generate.py: Python cannot load a sanitized library");
+  return false;
 #else
-  if (shell("python3 -c 'import ctypes'").status != 0) {
-    MESSAGE("skipped examples/generate.py: there is no python3");
-    return;
-  }
-  CHECK(shell.done("python3 '" NOFLOAT_PYTHON_EXAMPLE "' '" NOFLOAT_LIBRARY "' m.gguf 'il était'").out == text);
+  return !lacks_program("python3 -c 'import ctypes'");
 #endif
+}
+
+TEST_CASE("the Python example prints what the program does" * doctest::skip(!python_can_load_library())) {
+  const ChatShell shell;
+  const std::string text = shell.done("nofloat run -m m.gguf -p 'il était' -n 32").out;
+  CHECK(shell.done("python3 '" NOFLOAT_PYTHON_EXAMPLE "' '" NOFLOAT_LIBRARY "' m.gguf 'il était'").out == text);
 }
 
 }  // namespace

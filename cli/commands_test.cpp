@@ -210,9 +210,8 @@ TEST_CASE("bench reports the tests that it was asked for") {
   CHECK_FALSE(outcome.json().root()["prefill_tps"].found());
 }
 
-TEST_CASE("stories260K tells its published story") {
-  const std::string path = outside_file("NOFLOAT_TEST_DATA", "stories260K.gguf");
-  if (path.empty()) return;
+TEST_CASE("stories260K tells its published story" * doctest::skip(lacks_file(kTestData, "stories260K.gguf"))) {
+  const std::string path = outside_file(kTestData, "stories260K.gguf");
   CHECK(Shell().done("nofloat run -p '' -n 32 -m '" + std::filesystem::absolute(path).string() + "'").out ==
         " Once upon a time, there was a little girl named Lily. She loved to play outside in the park. One\n");
 }

@@ -252,12 +252,9 @@ TEST_CASE("merged shards equal the whole run byte for byte, whatever the threads
   }
 }
 
-TEST_CASE("the GNU parallel example runs, also with more shards than windows") {
+TEST_CASE("the GNU parallel example runs, also with more shards than windows" *
+          doctest::skip(lacks_program("parallel --version | grep GNU"))) {
   const Shell shell;
-  if (shell("parallel --version | grep GNU").status != 0) {
-    MESSAGE("skipped: GNU parallel is not installed");
-    return;
-  }
   shell.done("HOME=. parallel '" NOFLOAT_PROGRAM "' gate distribution -m m.gguf -c 40" + ids(200) +
              " -t 1 --shard {}/8 --out shards ::: $(seq 8)");
   CHECK(shell.done("nofloat gate merge shards --out report").out == shell.done(gate("-m m.gguf")).out);

@@ -86,6 +86,6 @@ int main(int argc, char** argv) {
     failure = nf::printable(error.what());
   }
   nf::exit_if_mapped_file_changed();  // which is then the cause, whatever failed
-  note("nofloat: " + failure);
+  nf::note("nofloat: " + failure);
   return kBadInput;
 }

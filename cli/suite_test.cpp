@@ -312,22 +312,29 @@ TEST_CASE("tokens that hold markup and control characters stay text in suites, J
   }
 }
 
-TEST_CASE("the examples for CTest and pytest pass, fail and skip as the cases do") {
-  const Shell shell;
-  const std::string folder = "'" NOFLOAT_SUITE_EXAMPLE "'";
-  expect(shell("nofloat gate suite " + folder + "/suite.json --list"), 0, "qwen2.5-0.5b-capital");
+// One case that passes, one that fails and one that is skipped.
+void write_one_of_each(const Shell& shell) {
   write_cases(shell, R"({"name": "good one"}, {"name": "bad", "expect": {"ids": [1]}},
                         {"name": "absent", "model": "absent.gguf", "optional": true})");
   shell.done(kSuite + "--record --only 'good one'");
+}
+
+TEST_CASE("the example for CTest passes, fails and skips as the cases do") {
+  const Shell shell;
+  const std::string folder = "'" NOFLOAT_SUITE_EXAMPLE "'";
+  expect(shell("nofloat gate suite " + folder + "/suite.json --list"), 0, "qwen2.5-0.5b-capital");
+  write_one_of_each(shell);
   shell.done("cmake -S " + folder + " -B b -DNOFLOAT='" NOFLOAT_PROGRAM "' -DSUITE=\"$PWD/s/suite.json\"");
   const std::string results = shell("ctest --test-dir b").out;
   for (const char* part : {"1 tests failed out of 3", "bad (Failed)", "absent (Skipped)"})
     CHECK_MESSAGE(holds(results, part), results);
+}
 
-  if (shell("python3 -c 'import pytest'").status != 0) {
-    MESSAGE("skipped the example for pytest, which is not installed");
-    return;
-  }
+TEST_CASE("the example for pytest passes, fails and skips as the cases do" *
+          doctest::skip(lacks_program("python3 -c 'import pytest'"))) {
+  const Shell shell;
+  const std::string folder = "'" NOFLOAT_SUITE_EXAMPLE "'";
+  write_one_of_each(shell);
   expect(shell("NOFLOAT='" NOFLOAT_PROGRAM
                "' SUITE=s/suite.json PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python3 -B -m pytest -p no:cacheprovider " +
                folder),

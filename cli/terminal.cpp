@@ -1,11 +1,8 @@
-// cli/terminal.cpp: the program's only calls on its standard streams.
+// cli/terminal.cpp: the program's only writes to standard output.
 #include "cli/terminal.h"
-
-#include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 
 #include "host/os/file_watch.h"
 #include "host/os/files.h"
@@ -13,19 +10,6 @@
 #include "host/text/utf8.h"
 
 namespace nf::cli {
-namespace {
-
-bool output_is_terminal() {
-  static const bool kIsTerminal = isatty(STDOUT_FILENO) != 0;
-  return kIsTerminal;
-}
-
-std::string_view environment(const char* name) {
-  const char* const value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-}  // namespace
 
 bool print(std::string_view text) {
   check_mapped_files();
@@ -47,21 +31,6 @@ bool print_model_text(std::string_view text) {
   return print(shown);
 }
 
-void note(std::string_view line) { write_text(stderr, std::string(line) + "\n"); }
-
-std::string styled(std::string_view text, Style style) {
-  const std::string_view terminal = environment("TERM");
-  if (!output_is_terminal() || !environment("NO_COLOR").empty() || terminal.empty() || terminal == "dumb") {
-    return std::string(text);
-  }
-  return "\x1b[" + std::to_string(static_cast<int>(style)) + "m" + std::string(text) + "\x1b[0m";
-}
-
 std::string heading(std::string_view title) { return std::string("\n").append(styled(title, Style::kBold)) + "\n"; }
-
-std::string padded(std::string text, size_t width) {
-  text.resize(max(width, text.size() + 1), ' ');
-  return text;
-}
 
 }  // namespace nf::cli

@@ -2,7 +2,7 @@
 #include <doctest/doctest.h>
 
 #ifdef _WIN32
-TEST_CASE("the program is run through a shell") { MESSAGE("skipped: needs a POSIX shell"); }
+TEST_CASE("the program is run through a POSIX shell" * doctest::skip()) {}
 #else
 #include <fcntl.h>
 #include <unistd.h>

@@ -3,7 +3,7 @@
 
 #include "fuzz/targets.h"
 #include "gates/accuracy/peer_logits.h"
-#include "host/serve/receipt.h"
+#include "gates/receipt/replay.h"
 #include "testing/session.h"
 
 namespace nf::fuzz {

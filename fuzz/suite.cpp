@@ -1,6 +1,6 @@
 // fuzz/suite.cpp: suites. They are only read: no case runs, so nothing is fetched or written.
-#include "gates/suite/suite_file.h"
 #include "fuzz/targets.h"
+#include "gates/suite/suite_file.h"
 
 namespace nf::fuzz {
 namespace {
@@ -17,11 +17,11 @@ Inputs seeds() {
 }
 
 void run(const std::string& input) {
-  const cli::SuiteFile suite(put("suite.json", input));
+  const SuiteFile suite(put("suite.json", input));
   suite.hash();
-  for (const cli::SuiteCase& each : suite.cases()) {
-    expect(each.command != nullptr && !each.models.empty(), "each case has a command and a model");
-    const cli::Arguments parsed(*each.command, each.flags, cli::Arguments::From::kJson);
+  for (const SuiteCase& each : suite.cases()) {
+    expect(!each.models.empty(), "each case has a model");
+    expect(each.settings.same_as(each.settings), "every value of a case can be read");
   }
 }
 

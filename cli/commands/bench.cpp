@@ -4,10 +4,10 @@
 #include <numeric>
 
 #include "cli/commands.h"
-#include "host/serve/generation_settings.h"
 #include "cli/terminal.h"
 #include "gates/bench/machine_limits.h"
 #include "host/os/progress.h"
+#include "host/serve/generation_settings.h"
 
 namespace nf::cli {
 namespace {
@@ -71,21 +71,21 @@ int run(const Arguments& arguments) {
   options.by_stage = arguments.has(kStages);
   if (options.prompt == 0 && options.generated == 0) throw Error("-p 0 and -n 0 leave nothing to time");
 
-  Engine engine(arguments);
-  nf_context_options context = engine.context_options(engine.model(), max(options.capacity(), sequences),
+  ConfiguredModel loaded(arguments);
+  nf_context_options context = loaded.context_options(loaded.model(), max(options.capacity(), sequences),
                                                       max(max(options.prompt, options.depth), sequences));
   if (context.capacity < options.capacity()) {
     throw Error("the tests need a context of " + std::to_string(options.capacity()) + " tokens, and it holds " +
                 std::to_string(context.capacity) + ": lower -d, -p or -n");
   }
   std::vector<Session> sessions;
-  for (; sessions.size() < sequences; context.batch = 1) sessions.emplace_back(engine.model(), context);
+  for (; sessions.size() < sequences; context.batch = 1) sessions.emplace_back(loaded.model(), context);
   const Session& session = sessions[0];
-  engine.note_caveats();
+  loaded.note_caveats();
   std::optional<MachineLimits> limits;
   if (arguments.has(kLimits)) {
-    limits = measure_limits(*session.sequence().options().kernels, engine.pool().executor(),
-                            engine.files().parts().back().bytes());
+    limits = measure_limits(*session.sequence().options().kernels, loaded.pool().executor(),
+                            loaded.files().parts().back().bytes());
   }
   BenchResult result;
   {
@@ -95,7 +95,7 @@ int run(const Arguments& arguments) {
   }
 
   if (!arguments.has(kJson)) {
-    print(engine.label(session.sequence().options()) + ", depth " + std::to_string(options.depth) +
+    print(loaded.label(session.sequence().options()) + ", depth " + std::to_string(options.depth) +
           (sequences != 1 ? ", " + std::to_string(sequences) + " sequences decoding" : "") + "\n" +
           row("prefill", options.prompt, result.prefill) + row("decode", options.generated, result.decode));
     if (limits) {
@@ -111,9 +111,9 @@ int run(const Arguments& arguments) {
       .member("generated_tokens", options.generated)
       .member("depth", options.depth)
       .member("sequences", sequences);
-  json.member("threads", engine.threads()).member("batch", session.sequence().options().batch);
+  json.member("threads", loaded.threads()).member("batch", session.sequence().options().batch);
   if (limits) add_limits(json, *limits, workload_of(session.sequence().model()));
-  Engine::describe(session.sequence().options(), json);
+  describe_context(session.sequence().options(), json);
   print(json.end_object());
   return kDone;
 }

@@ -1,10 +1,12 @@
 // cli/commands/chat.cpp: nofloat chat.
 #include "cli/commands.h"
-#include "host/settings/input.h"
 #include "cli/keyboard.h"
-#include "host/serve/generation_settings.h"
+#include "cli/reply.h"
 #include "cli/terminal.h"
 #include "host/chat/conversation.h"
+#include "host/serve/completion_json.h"
+#include "host/serve/generation_settings.h"
+#include "host/settings/input.h"
 
 namespace nf::cli {
 namespace {
@@ -18,14 +20,14 @@ constexpr Flag kChatTemperature{"", "--temp", "X", "temperature; 0 is greedy (de
 constexpr Flag kChatContext{"-c", "--ctx-size", "N", "tokens of context; 0 is the model's limit (default: up to 8192)"};
 constexpr Flag kChatJson{"", "--json", "", "print one JSON object at the end, instead of each reply"};
 
-Request read_settings(const Arguments& arguments) {
+Request read_defaults(const Arguments& arguments) {
   const int32_t count = read_count(arguments, Request::kNoLimit);
   if (count == 0) throw Error("-n 0 leaves no room for a reply; -1 is for no limit");
   return {.count = count, .sampling = read_sampling(arguments, kDefaultTemperature), .draft = read_draft(arguments)};
 }
 
-nf_context_options limits_of(Engine& engine) {
-  nf_context_options options = engine.context_options(engine.model(), kDefaultCapacity, kDefaultCapacity);
+nf_context_options limits_of(ConfiguredModel& loaded) {
+  nf_context_options options = loaded.context_options(loaded.model(), kDefaultCapacity, kDefaultCapacity);
   options.platform.poll = Interruption::poll;
   return options;
 }
@@ -33,15 +35,15 @@ nf_context_options limits_of(Engine& engine) {
 class ChatLoop {
  public:
   explicit ChatLoop(const Arguments& arguments)
-      : settings_(read_settings(arguments)),
+      : defaults_(read_defaults(arguments)),
         system_(arguments.text(kSystem)),
         streamed_(!arguments.has(kChatJson)),
-        engine_(arguments),
-        chat_(ChatChoice(arguments).open(engine_.model())),
-        requests_(engine_.model(), limits_of(engine_), 1),
-        conversation_(chat_, engine_.mode()) {
+        loaded_(arguments),
+        chat_(ChatChoice(arguments).open(loaded_.model())),
+        requests_(loaded_.model(), limits_of(loaded_), 1),
+        conversation_(chat_, loaded_.mode()) {
     request_for("");  // a system message that the format refuses is refused before anything is typed
-    engine_.note_caveats();
+    loaded_.note_caveats();
   }
 
   void run() {
@@ -58,12 +60,12 @@ class ChatLoop {
   void converse() {
     if (keyboard_.is_live()) {
       note("Enter sends, and a \\ at the end of a line continues it. Ctrl-C stops a reply, /clear starts over,");
-      note("and Ctrl-D or /exit leaves. (" + engine_.label(requests_.limits()) + ", " + capacity() + ")");
+      note("and Ctrl-D or /exit leaves. (" + loaded_.label(requests_.limits()) + ", " + capacity() + ")");
     }
     for (std::string text; keyboard_.read_message(text);) {
       if (keyboard_.is_live() && text == "/exit") break;
       if (keyboard_.is_live() && text == "/clear") {
-        conversation_ = {chat_, engine_.mode()};
+        conversation_ = {chat_, loaded_.mode()};
         note("(a new conversation)");
       } else if (!answer(text)) {
         return;
@@ -80,7 +82,7 @@ class ChatLoop {
     std::vector<ChatMessage> messages;
     if (system_ && conversation_.tokens().empty()) messages.push_back({ChatRole::kSystem, *system_});
     messages.push_back({ChatRole::kUser, text});
-    return conversation_.request(messages, settings_);
+    return conversation_.request(messages, defaults_);
   }
 
   // False once nobody reads the replies. At a terminal, a message that fails is dropped and the chat goes on.
@@ -120,16 +122,16 @@ class ChatLoop {
     json.end_array().member("digest", to_hex(conversation_.digest().bytes));
     if (!error.empty()) json.member("error", error);
     describe(drafts_, json);
-    Engine::describe(requests_.limits(), json);
+    describe_context(requests_.limits(), json);
     print(json.end_object());
   }
 
   static constexpr const char* kDropped = "(stopped before the model had read the message, which is dropped)";
 
-  Request settings_;
+  Request defaults_;
   std::optional<std::string> system_;
   bool streamed_;
-  Engine engine_;
+  ConfiguredModel loaded_;
   Chat chat_;
   RequestEngine requests_;
   Conversation conversation_;

@@ -2,8 +2,8 @@
 #include <map>
 
 #include "cli/commands.h"
-#include "host/settings/configured_model.h"
 #include "cli/terminal.h"
+#include "host/settings/configured_model.h"
 
 namespace nf::cli {
 namespace {
@@ -160,16 +160,16 @@ std::string reason_of(const Status& status) {
 }
 
 int run(const Arguments& arguments) {
-  Settings settings(arguments);
+  RuntimeOptions runtime(arguments);
   for (const Flag& flag : model_flags().flags) {
     if (arguments.has_operand() && arguments.has(flag)) throw Error("two models: give either FILE or " + flag.name());
   }
-  const std::string path = arguments.has_operand() ? arguments.operand() : model_path(arguments, settings.pool());
+  const std::string path = arguments.has_operand() ? arguments.operand() : model_path(arguments, runtime.pool());
   const ModelFiles files(path);
   // Tries each half alone if the two do not load together.
   const auto load = [&](uint32_t skip, std::string& failure) -> std::unique_ptr<LoadedModel> {
     try {
-      return std::make_unique<LoadedModel>(path, settings.model_options(skip));
+      return std::make_unique<LoadedModel>(path, runtime.model_options(skip));
     } catch (const ApiError& error) {
       failure = error.error().message;
       return nullptr;
@@ -194,7 +194,7 @@ int run(const Arguments& arguments) {
   }
   add_tensors(facts, files);
   if (cannot_run.empty()) {
-    add_arenas(facts, *model, settings.context_options(model->handle(), UINT32_MAX, UINT32_MAX));
+    add_arenas(facts, *model, runtime.context_options(model->handle(), UINT32_MAX, UINT32_MAX));
   } else {
     facts.add("arena_bytes", "", "", "null");
   }

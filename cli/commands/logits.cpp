@@ -1,11 +1,11 @@
 // cli/commands/logits.cpp: nofloat logits.
 #include "cli/commands.h"
-#include "host/settings/configured_model.h"
-#include "host/settings/input.h"
 #include "cli/terminal.h"
 #include "gates/accuracy/npy.h"
 #include "gates/accuracy/scoring.h"
 #include "host/os/progress.h"
+#include "host/settings/configured_model.h"
+#include "host/settings/input.h"
 
 namespace nf::cli {
 namespace {
@@ -18,10 +18,10 @@ int run(const Arguments& arguments) {
   const uint32_t split = arguments.integer(kSplit, UINT32_MAX, 1U, Config::kMaxContext);
   const Input input = read_input(arguments);
 
-  Engine engine(arguments);
-  const std::vector<Token> tokens = input.prompt(engine.model());
-  const Session session = engine.open(tokens.size(), 0);
-  const uint32_t width = engine.model().vocabulary();
+  ConfiguredModel loaded(arguments);
+  const std::vector<Token> tokens = input.prompt(loaded.model());
+  const Session session = loaded.open(tokens.size(), 0);
+  const uint32_t width = loaded.model().vocabulary();
   OutputFile file(path);
   write_npy_header(file, tokens.size(), width);
   {
@@ -33,8 +33,8 @@ int run(const Arguments& arguments) {
   }
   file.commit();
 
-  engine.note_caveats();
-  if (engine.mode() == Mode::kHybrid && split >= tokens.size()) {
+  loaded.note_caveats();
+  if (loaded.mode() == Mode::kHybrid && split >= tokens.size()) {
     note("note: every token counted as prompt, so hybrid ran as lossless; --split N marks the later ones as generated");
   }
   if (!arguments.has(kJson)) {
@@ -45,7 +45,7 @@ int run(const Arguments& arguments) {
   JsonWriter json;
   json.begin_object().key("ids").array(tokens).member("vocabulary", width).member("fraction_bits", kLogitFractionBits);
   json.member("digest", to_hex(session.sequence().digest().bytes));
-  Engine::describe(session.sequence().options(), json);
+  describe_context(session.sequence().options(), json);
   print(json.end_object());
   return kDone;
 }

@@ -1,10 +1,10 @@
 // cli/commands/perplexity.cpp: nofloat perplexity.
 #include "cli/commands.h"
-#include "host/settings/configured_model.h"
-#include "host/settings/input.h"
 #include "cli/terminal.h"
 #include "gates/accuracy/scoring.h"
 #include "host/os/progress.h"
+#include "host/settings/configured_model.h"
+#include "host/settings/input.h"
 #include "host/timing.h"
 
 namespace nf::cli {
@@ -20,18 +20,17 @@ int run(const Arguments& arguments) {
   options.split = arguments.integer(kSplit, options.chunk / 2, 1U, options.chunk - 2);
   options.most_chunks =
       arguments.is_minus_one(kChunks) ? UINT32_MAX : arguments.integer(kChunks, UINT32_MAX, 1U, UINT32_MAX);
-  Input input = read_input(arguments);
-  if (arguments.has(kFile) && input.text.ends_with('\n')) input.text.pop_back();  // as llama-perplexity does
+  const Input input = as_corpus(read_input(arguments), arguments);
 
-  Engine engine(arguments);
-  const nf_model& model = engine.model();
+  ConfiguredModel loaded(arguments);
+  const nf_model& model = loaded.model();
   if (const uint32_t limit = model.weights.config.context_length; options.chunk > limit) {
     throw Error("chunks of " + std::to_string(options.chunk) + " tokens pass the model's context: give -c " +
                 std::to_string(limit) + " or less");
   }
   if (model.tokenizer_status.ok() && model.tokenizer.adds_bos()) options.bos = model.tokenizer.bos();
   const std::vector<Token> tokens = input.tokens(model, uint64_t{options.most_chunks} * options.chunk);
-  const Session session = engine.open(options.chunk, 0);
+  const Session session = loaded.open(options.chunk, 0);
   Perplexity result;
   Timing timing;
   timing.add(0, [&] {
@@ -46,17 +45,17 @@ int run(const Arguments& arguments) {
         .member("perplexity", to_digits(result.value, 12))
         .member("mean_nll", result.mean_nll.digits(12));
     json.member("chunks", result.chunks).member("chunk_tokens", options.chunk).member("rows", result.rows);
-    Engine::describe(session.sequence().options(), json);
+    describe_context(session.sequence().options(), json);
     print(json.end_object());
   } else {
     print(std::string("perplexity ") + to_places(result.value, 4) + " over " + std::to_string(result.rows) +
           " tokens, in " + std::to_string(result.chunks) + (result.chunks == 1 ? " chunk of " : " chunks of ") +
           std::to_string(options.chunk) + "\n");
   }
-  engine.note_caveats();
+  loaded.note_caveats();
   timing.tokens = result.chunks * options.chunk;
   note(std::string() + timing.seconds().places(2) + " s, " + timing.tokens_per_second().places(1) + " tokens/s (" +
-       engine.label(session.sequence().options()) + ")");
+       loaded.label(session.sequence().options()) + ")");
   return kDone;
 }
 

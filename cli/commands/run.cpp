@@ -4,16 +4,19 @@
 #include <future>
 
 #include "cli/commands.h"
-#include "host/settings/input.h"
-#include "host/serve/generation_settings.h"
+#include "cli/reply.h"
 #include "cli/terminal.h"
-#include "host/serve/receipt.h"
 #include "host/os/files.h"
+#include "host/serve/completion_json.h"
+#include "host/serve/generation_settings.h"
+#include "host/serve/receipt.h"
+#include "host/settings/input.h"
 
 namespace nf::cli {
 namespace {
 
-void print_result(const Arguments& arguments, const Engine& engine, const Completion& run, uint32_t wanted_capacity) {
+void print_result(const Arguments& arguments, const ConfiguredModel& loaded, const Completion& run,
+                  uint32_t wanted_capacity) {
   const Sequence& sequence = run.sequence();
   if (arguments.has(kJson)) {
     JsonWriter json;
@@ -30,7 +33,7 @@ void print_result(const Arguments& arguments, const Engine& engine, const Comple
                        run.prefill.tokens_per_second().places(1) + "/s, " + std::to_string(run.ids().size()) +
                        " generated";
   if (run.decode.tokens != 0) speeds = speeds + " at " + run.decode.tokens_per_second().places(1) + "/s";
-  note(speeds + clause_for(run.drafts()) + " (" + engine.label(sequence.options()) + "); digest " +
+  note(speeds + draft_summary(run.drafts()) + " (" + loaded.label(sequence.options()) + "); digest " +
        to_hex({sequence.digest().bytes, 8}));
 }
 
@@ -38,27 +41,27 @@ int run(const Arguments& arguments) {
   if (arguments.has(kPrompts)) return run_prompts(arguments);
   if (arguments.has(kParallel)) throw Error("-np goes with --prompts FILE");
   Request request = read_request(arguments);
-  if (arguments.has(kPromptCache)) request.prompt_cache = arguments.required(kPromptCache);
   const Input input = read_input(arguments);
+  // A receipt that could not be written is found out before the work.
   if (arguments.has(kReceipt)) const OutputFile writable(arguments.required(kReceipt), IfExists::kFail);
 
-  Engine engine(arguments);
-  request.prompt = input.prompt(engine.model());
-  engine.check_fits(request.prompt.size());
-  const uint64_t longest_pass = request.prompt.size() + request.draft;
-  RequestEngine requests(engine.model(), engine.context_options(engine.model(), request.max_tokens(), longest_pass), 1);
-  engine.note_caveats();
-  std::future<Digest> model_hash;
-  if (arguments.has(kReceipt)) model_hash = std::async(std::launch::async, hash_model, std::cref(engine.files()));
+  ConfiguredModel loaded(arguments);
+  request.prompt = input.prompt(loaded.model());
+  loaded.check_fits(request.prompt.size());
+  const uint64_t max_batch = request.prompt.size() + request.draft;
+  RequestEngine requests(loaded.model(), loaded.context_options(loaded.model(), request.max_tokens(), max_batch), 1);
+  loaded.note_caveats();
+  std::future<Digest> sha256;
+  if (arguments.has(kReceipt)) sha256 = std::async(std::launch::async, hash_model, std::cref(loaded.files()));
 
   reply(requests, request, !arguments.has(kJson), [&](const Completion& run) {
-    const bool has_reader = run.stop_reason != NF_STOP_CALLER;
+    const bool output_open = run.stop_reason != NF_STOP_CALLER;
     if (arguments.has(kReceipt)) {
-      if (!has_reader) throw Error("standard output closed before the text ended, so no receipt was written");
-      const Receipt receipt = Receipt::of(run.context, run.prompt_size, request.sampling, model_hash.get());
+      if (!output_open) throw Error("standard output closed before the text ended, so no receipt was written");
+      const Receipt receipt = Receipt::of(run.context, run.prompt_size, request.sampling, sha256.get());
       write_file(arguments.required(kReceipt), receipt.json(), IfExists::kFail);
     }
-    if (has_reader) print_result(arguments, engine, run, requests.limits().capacity);
+    if (output_open) print_result(arguments, loaded, run, requests.limits().capacity);
   });
   return kDone;
 }

@@ -1,4 +1,4 @@
-// cli/commands/run.h: the flags of nofloat run that a suite must know, and its part for a file of prompts.
+// cli/commands/run.h: what run.cpp shares with run_prompts.cpp.
 #pragma once
 
 #include "cli/arguments.h"
@@ -6,8 +6,6 @@
 namespace nf::cli {
 
 inline constexpr Flag kReceipt{"", "--receipt", "FILE", "write a receipt for nofloat verify; never overwrites"};
-inline constexpr Flag kPromptCache{"", "--prompt-cache", "FILE",
-                                   "keep the prompt's state here, and reuse what later ones share"};
 inline constexpr Flag kPrompts{"", "--prompts", "FILE",
                                "prompts as JSON lines or a list, with a line out for each; - is standard input"};
 

@@ -4,10 +4,12 @@
 
 #include "cli/commands.h"
 #include "cli/commands/run.h"
-#include "host/settings/input.h"
+#include "cli/reply.h"
+#include "cli/terminal.h"
+#include "host/serve/completion_json.h"
 #include "host/serve/json_request.h"
 #include "host/serve/prompt_reader.h"
-#include "cli/terminal.h"
+#include "host/settings/input.h"
 #include "host/text/saved_text.h"
 #include "host/timing.h"
 
@@ -16,17 +18,17 @@ namespace {
 
 constexpr size_t kMaxHeldPerSequence = 256;  // results that wait for an earlier one
 
-class Batch {
+class PromptBatch {
  public:
-  explicit Batch(const Arguments& arguments)
+  explicit PromptBatch(const Arguments& arguments)
       : arguments_(arguments),
         parallel_(read_parallel(arguments)),
         prompts_(arguments.required(kPrompts)),
-        engine_(arguments),
-        requests_(make_request_engine(engine_, parallel_)) {}
+        loaded_(arguments),
+        requests_(make_request_engine(loaded_, parallel_)) {}
 
   int run() {
-    engine_.note_caveats();
+    loaded_.note_caveats();
     // It waits for a line only with nothing else to do, so the writer of a pipe may wait for each result.
     for (bool more = true; more || !requests_.idle();) {
       const bool has_room = !requests_.full() && results_.size() < kMaxHeldPerSequence * parallel_;
@@ -71,7 +73,7 @@ class Batch {
       if (is_wide_text(text)) throw Error(place + "this line is not UTF-8");
       const JsonDocument document(std::move(text), prompts_.name(), result.line);
       result.id = id_of(document.root());
-      requests_.submit(read_prompt_line(document.root(), arguments_, engine_), callbacks_for(result, document));
+      requests_.submit(read_json_request(document.root(), arguments_, loaded_), callbacks_for(result, document));
     } catch (const Error& error) {
       result.fail(error);
     }
@@ -85,7 +87,7 @@ class Batch {
       drafts_ += completion.drafts();
       prompt_tokens_ += completion.prompt_size;
       timing_.tokens += completion.ids().size();
-      label_ = " (" + engine_.label(completion.sequence().options()) + ")";
+      label_ = " (" + loaded_.label(completion.sequence().options()) + ")";
     };
     const auto failed = [&result, document](const Error& error) {
       try {
@@ -115,13 +117,13 @@ class Batch {
            (failures_ != 0 ? " (" + std::to_string(failures_) + " failed)" : "") + " in " +
            timing_.seconds().places(2) + " s: " + std::to_string(prompt_tokens_) + " prompt tokens, " +
            std::to_string(timing_.tokens) + " generated at " + timing_.tokens_per_second().places(1) + "/s" +
-           clause_for(drafts_) + label_;
+           draft_summary(drafts_) + label_;
   }
 
   const Arguments& arguments_;
   uint32_t parallel_;
   PromptReader prompts_;
-  Engine engine_;
+  ConfiguredModel loaded_;
   std::deque<Result> results_;  // from the first that is not yet printed
   RequestEngine requests_;
   uint64_t printed_ = 0;
@@ -139,7 +141,7 @@ int run_prompts(const Arguments& arguments) {
     if (arguments.has(flag)) throw Error(flag.name() + " is for a single prompt, so it cannot go with --prompts");
   }
   read_request(arguments);  // a bad flag is bad usage, not the failure of each line
-  return Batch(arguments).run();
+  return PromptBatch(arguments).run();
 }
 
 }  // namespace nf::cli

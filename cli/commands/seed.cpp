@@ -2,12 +2,12 @@
 #include <utility>
 
 #include "cli/commands.h"
-#include "host/settings/configured_model.h"
 #include "cli/terminal.h"
 #include "gguf/keys.h"
 #include "host/os/deferred_failure.h"
 #include "host/os/files.h"
 #include "host/os/progress.h"
+#include "host/settings/configured_model.h"
 #include "host/text/utf8.h"
 #include "runtime/selftest/seeded_model.h"
 
@@ -28,7 +28,7 @@ constexpr Flag kSeparateHead{"", "--separate-head", "", "a head that is not the 
 const struct {
   Flag flag;
   uint32_t Recipe::*field;
-  uint32_t least;
+  uint32_t min_value;
 } kSizes[] = {
     {{"", "--layers", "N", "layers"}, &Recipe::layers, 1},
     {{"", "--width", "N", "values in the residual stream"}, &Recipe::width, 1},
@@ -127,8 +127,8 @@ Recipe chosen_shape(const Arguments& arguments) {
   for (const auto& [flag, field] : kFractions) {
     if (arguments.has(flag)) recipe.*field = {(int64_t{arguments.millionths(flag, 0, 1)} << 40) / 1000000, -40};
   }
-  for (const auto& [flag, field, least] : kSizes) {
-    recipe.*field = arguments.integer(flag, recipe.*field, least, Config::kMaxContext);
+  for (const auto& [flag, field, min_value] : kSizes) {
+    recipe.*field = arguments.integer(flag, recipe.*field, min_value, Config::kMaxContext);
   }
   return recipe;
 }

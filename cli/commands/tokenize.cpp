@@ -2,9 +2,9 @@
 #include <utility>
 
 #include "cli/commands.h"
+#include "cli/terminal.h"
 #include "host/settings/configured_model.h"
 #include "host/settings/input.h"
-#include "cli/terminal.h"
 
 namespace nf::cli {
 namespace {
@@ -24,8 +24,8 @@ int run(const Arguments& arguments) {
   }
   if (!decodes && arguments.has(kNoBos)) input.flags |= NF_NO_BOS;
 
-  Settings settings(arguments);
-  const LoadedModel model(model_path(arguments, settings.pool()), settings.model_options(NF_SKIP_WEIGHTS));
+  RuntimeOptions runtime(arguments);
+  const LoadedModel model(model_path(arguments, runtime.pool()), runtime.model_options(NF_SKIP_WEIGHTS));
   std::vector<Token> ids = input.tokens(model.handle());
   const Tokenizer& tokenizer = model.handle().tokenizer;
   if (arguments.has(kAddEos) && tokenizer.adds_eos()) ids.push_back(tokenizer.eos());

@@ -2,8 +2,8 @@
 #include "gates/inspect/trace.h"
 
 #include "cli/commands.h"
-#include "gates/inspect/inspect_settings.h"
 #include "cli/terminal.h"
+#include "gates/inspect/inspect_settings.h"
 #include "host/os/progress.h"
 
 namespace nf::cli {
@@ -16,9 +16,9 @@ constexpr Flag kFloats{"", "--float", "", "write those files as float64, which i
 int run(const Arguments& arguments) {
   if (arguments.has(kFloats) && !arguments.has(kFolder)) throw Error("--float needs --out DIR");
   const Input input = read_input(arguments);
-  Engine engine(arguments);
-  const std::vector<Token> tokens = input.prompt(engine.model());
-  const Runner runner = runner_for(arguments, engine, tokens);
+  ConfiguredModel loaded(arguments);
+  const std::vector<Token> tokens = input.prompt(loaded.model());
+  const Runner runner = runner_for(arguments, loaded, tokens);
   const Selection selection = read_selection(arguments, runner.model, tokens.size());
   std::optional<DumpWriter> dumps;
   if (arguments.has(kFolder)) dumps.emplace(arguments.required(kFolder), tokens, selection, arguments.has(kFloats));
@@ -30,10 +30,10 @@ int run(const Arguments& arguments) {
                   [&](uint64_t done, uint64_t total) { progress.update(done, total); }});
   }();
   if (dumps) note("wrote " + std::to_string(dumps->commit()) + " files to " + printable(arguments.required(kFolder)));
-  engine.note_caveats();
+  loaded.note_caveats();
   if (arguments.has(kJson)) {
     JsonWriter json;
-    json.begin_object().key("ids").array(tokens).member("mode", kModeNames[static_cast<size_t>(engine.mode())]);
+    json.begin_object().key("ids").array(tokens).member("mode", kModeNames[static_cast<size_t>(loaded.mode())]);
     json.member("arithmetic_version", kArithmeticVersion);
     if (result.overflow) json.member("error", result.overflow->message);
     result.write(json.key("steps"));

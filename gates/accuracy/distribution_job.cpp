@@ -1,18 +1,17 @@
-// gates/accuracy/distribution_job.cpp: nofloat gate distribution, and gate peer, which differs only in where its rows
-// come from.
+// gates/accuracy/distribution_job.cpp: the distribution and peer gates from their settings to their reports.
+// They differ only in where the candidate's rows come from. Each window is one item of a sharded job.
 #include <algorithm>
 
-#include "cli/commands.h"
-#include "host/settings/configured_model.h"
-#include "gates/report/gate.h"
-#include "host/settings/input.h"
 #include "gates/accuracy/distribution_gate.h"
 #include "gates/accuracy/distribution_report.h"
+#include "gates/gates.h"
 #include "gguf/keys.h"
 #include "host/hashing.h"
 #include "host/os/progress.h"
+#include "host/settings/configured_model.h"
+#include "host/settings/input.h"
 
-namespace nf::cli {
+namespace nf {
 namespace {
 
 constexpr Flag kTestedMode{"", "--mode", "MODE", "the mode under test (default: w8a8, or lossless with --reference)"};
@@ -33,35 +32,35 @@ constexpr Flag kTemperature{"", "--temp", "X", "temperature of each row's sample
 constexpr Flag kSeed{"-s", "--seed", "N", "seed of those samples (default 0)"};
 constexpr Flag kSaveLogits{"", "--save-logits", "", "also put each window's logits in --out, as .npy"};
 
-GateResult conclude(const Arguments& arguments, const Json& job, size_t windows,
+GateResult conclude(const GateOutput& output, const Json& job, size_t windows,
                     const std::function<void(size_t, DistributionReport&, OutputFile*)>& add_window) {
   std::optional<OutputFile> rows;
-  if (arguments.has(kOut)) rows.emplace(out_path(arguments, "rows.jsonl"), IfExists::kFail);
+  if (output.has_folder()) rows.emplace(output.path("rows.jsonl"), IfExists::kFail);
   DistributionReport report(job);
   for (size_t i = 0; i < windows; ++i) add_window(i, report, rows ? &*rows : nullptr);
   if (rows) rows->commit();
   return {report.verdict(), report.json(), report.summary(), report.table(), rows ? report.page() : "", {}};
 }
 
-GateResult merge(const Arguments& arguments, const Json& job, const std::vector<Json>& records) {
-  return conclude(arguments, job, records.size(),
+GateResult merge(const GateOutput& output, const Json& job, const std::vector<Json>& records) {
+  return conclude(output, job, records.size(),
                   [&](size_t i, DistributionReport& report, OutputFile* rows) { report.add(records[i], rows); });
 }
 
 // What the two gates do alike. Each fills in the sides, the windows and its part of the job.
 class Comparison {
  public:
-  explicit Comparison(const Arguments& arguments) : arguments_(arguments) {
-    const DistributionLimits usual;
-    limits_ = {arguments.real(kMaxKl, usual.max_kl, UINT32_MAX),
-               arguments.real(kMaxKlP99, usual.max_kl_p99, UINT32_MAX), arguments.real(kMinTop1, usual.min_top1, 1),
-               arguments.real(kMaxRatio, usual.max_ratio, UINT32_MAX),
-               arguments.integer(kMinRows, usual.min_rows, 1U, UINT32_MAX)};
-    sides.sampling = NF_SAMPLING(arguments.millionths(kTemperature, 800000, 1000),
-                                 arguments.integer<uint64_t>(kSeed, 0, 0, UINT64_MAX));
-    sides.hash_rows = arguments.has(kOut) || arguments.has(kShard);
-    if (arguments.has(kSaveLogits) && !arguments.has(kOut)) throw Error("--save-logits needs --out DIR");
-    if (arguments.has(kSaveLogits)) sides.logits_prefix = out_path(arguments, "window-");
+  Comparison(const Gate& gate, const Settings& settings, const GateOutput& output) : name_(gate.name), output_(output) {
+    const DistributionLimits defaults;
+    limits_ = {settings.real(kMaxKl, defaults.max_kl, UINT32_MAX),
+               settings.real(kMaxKlP99, defaults.max_kl_p99, UINT32_MAX), settings.real(kMinTop1, defaults.min_top1, 1),
+               settings.real(kMaxRatio, defaults.max_ratio, UINT32_MAX),
+               settings.integer(kMinRows, defaults.min_rows, 1U, UINT32_MAX)};
+    sides.sampling = NF_SAMPLING(settings.millionths(kTemperature, 800000, 1000),
+                                 settings.integer<uint64_t>(kSeed, 0, 0, UINT64_MAX));
+    sides.hash_rows = output.has_folder() || output.shard;
+    if (settings.has(kSaveLogits) && !output.has_folder()) throw Error("--save-logits needs --out DIR");
+    if (settings.has(kSaveLogits)) sides.logits_prefix = output.path("window-");
     job.begin_object();
   }
 
@@ -71,37 +70,37 @@ class Comparison {
   }
 
   // Sized to the longest window.
-  Session open(Engine& engine, const nf_model& model, Mode mode) const {
+  Session open(ConfiguredModel& loaded, const nf_model& model, Mode mode) const {
     uint64_t longest = 0;
     for (const Window& window : windows) longest = max(longest, window.inputs());
     if (const uint32_t limit = model.weights.config.context_length; longest > limit) {
       throw Error("a window needs " + std::to_string(longest) + " tokens of context, and the model holds " +
                   std::to_string(limit) + ": give a smaller -c, or shorter --windows");
     }
-    nf_context_options options = engine.context_options(model, longest, longest);
+    nf_context_options options = loaded.context_options(model, longest, longest);
     options.mode = static_cast<int32_t>(mode);
     return {model, options};
   }
 
-  GateResult run(const Engine& engine, const std::vector<Token>& tokens) {
-    check_tokens(tokens, engine.model().vocabulary());
+  GateResult run(const ConfiguredModel& loaded, const std::vector<Token>& tokens) {
+    check_tokens(tokens, loaded.model().vocabulary());
     sides.tokens = tokens;
     finish_job();
-    const Shard shard = shard_of(arguments_);
+    const Shard shard = output_.part();
     uint64_t done = 0;
     uint64_t total = 0;
     for (size_t i = 0; i < windows.size(); ++i) total += shard.owns(i) ? windows[i].inputs() : 0;
-    ProgressLine progress(arguments_.command().name);
+    ProgressLine progress(name_);
     sides.advanced = [&](uint64_t count) { progress.update(done += count, total); };
 
     GateResult result;
-    if (arguments_.has(kShard)) {
+    if (output_.shard) {
       std::vector<std::string> records;
       for (size_t i = shard.index - 1; i < windows.size(); i += shard.count)
         records.push_back(sides.measure(i, windows[i]));
-      result = finish_gate(arguments_, job.text(), windows.size(), records);
+      result = finish_gate(name_, merge, output_, job.text(), windows.size(), records);
     } else {  // no record outlives its window
-      result = conclude(arguments_, JsonDocument(job.text(), "job").root(), windows.size(),
+      result = conclude(output_, JsonDocument(job.text(), "job").root(), windows.size(),
                         [this](size_t i, DistributionReport& report, OutputFile* rows) {
                           report.add(JsonDocument(sides.measure(i, windows[i]), "window").root(), rows);
                         });
@@ -109,7 +108,7 @@ class Comparison {
     JsonWriter timings;
     timings.begin_object().member("forward_seconds", sides.forward.seconds().places(3));
     timings.member("statistics_seconds", sides.statistics.seconds().places(3));
-    timings.member("kernel", sides.reference->sequence().options().kernels->name).member("threads", engine.threads());
+    timings.member("kernel", sides.reference->sequence().options().kernels->name).member("threads", loaded.threads());
     result.timings = timings.end_object().text();
     return result;
   }
@@ -131,7 +130,8 @@ class Comparison {
     job.end_object();
   }
 
-  const Arguments& arguments_;
+  std::string_view name_;
+  const GateOutput& output_;
   DistributionLimits limits_;
 };
 
@@ -139,181 +139,168 @@ Token bos_of(const nf_model& model) {
   return model.tokenizer_status.ok() && model.tokenizer.adds_bos() ? model.tokenizer.bos() : kNoToken;
 }
 
-Input as_corpus(Input input, const Arguments& arguments) {
-  if (arguments.has(kFile) && input.text.ends_with('\n')) input.text.pop_back();  // as llama-perplexity does
-  return input;
-}
-
-uint32_t chunk_size(const Arguments& arguments) { return arguments.integer(kChunkSize, 512U, 3U, Config::kMaxContext); }
-bool counts_chunks(const Arguments& arguments) { return arguments.has(kChunks) && !arguments.is_minus_one(kChunks); }
-uint32_t most_chunks(const Arguments& arguments) {
-  return counts_chunks(arguments) ? arguments.integer(kChunks, 0U, 1U, UINT32_MAX) : UINT32_MAX;
+uint32_t chunk_size(const Settings& settings) { return settings.integer(kChunkSize, 512U, 3U, Config::kMaxContext); }
+bool counts_chunks(const Settings& settings) { return settings.has(kChunks) && !settings.is_minus_one(kChunks); }
+uint32_t max_chunks(const Settings& settings) {
+  return counts_chunks(settings) ? settings.integer(kChunks, 0U, 1U, UINT32_MAX) : UINT32_MAX;
 }
 uint64_t end_of(const Window& window) { return window.offset + window.inputs() + 1; }  // its last target too
 
 // How much of the text the windows can reach.
-uint64_t tokens_wanted(const Arguments& arguments) {
-  if (!arguments.has(kWindows)) return uint64_t{most_chunks(arguments)} * chunk_size(arguments);
+uint64_t tokens_wanted(const Settings& settings) {
+  if (!settings.has(kWindows)) return uint64_t{max_chunks(settings)} * chunk_size(settings);
   uint64_t wanted = 0;
-  for (const std::string& list : arguments.all(kWindows)) {
+  for (const std::string& list : settings.all(kWindows)) {
     for (const Window& window : parse_windows(list)) wanted = max(wanted, end_of(window));
   }
   return wanted;
 }
 
 // Fewer chunks than were asked for are an Error.
-std::vector<Window> read_chunks(const Arguments& arguments, size_t tokens, uint32_t chunk, uint32_t split) {
-  const uint32_t chunks = most_chunks(arguments);
-  if (const uint64_t needed = uint64_t{chunks} * chunk; counts_chunks(arguments) && needed > tokens) {
+std::vector<Window> read_chunks(const Settings& settings, size_t tokens, uint32_t chunk, uint32_t split) {
+  const uint32_t chunks = max_chunks(settings);
+  if (const uint64_t needed = uint64_t{chunks} * chunk; counts_chunks(settings) && needed > tokens) {
     throw Error("the text has " + std::to_string(tokens) + " tokens, and --chunks " + std::to_string(chunks) +
                 " needs " + std::to_string(needed));
   }
   return chunk_windows(tokens, chunk, split, chunks);
 }
 
-std::vector<Window> read_windows(const Arguments& arguments, size_t tokens) {
-  if (!arguments.has(kWindows)) {
-    const uint32_t chunk = chunk_size(arguments);
-    return read_chunks(arguments, tokens, chunk, arguments.integer(kSplit, chunk / 2, 1U, chunk - 2));
+std::vector<Window> read_windows(const Settings& settings, size_t tokens) {
+  if (!settings.has(kWindows)) {
+    const uint32_t chunk = chunk_size(settings);
+    return read_chunks(settings, tokens, chunk, settings.integer(kSplit, chunk / 2, 1U, chunk - 2));
   }
-  if (arguments.has(kChunkSize) || arguments.has(kChunks)) throw Error("give either --windows, or -c and --chunks");
+  if (settings.has(kChunkSize) || settings.has(kChunks)) throw Error("give either --windows, or -c and --chunks");
   std::vector<Window> windows;
-  for (const std::string& list : arguments.all(kWindows)) {
+  for (const std::string& list : settings.all(kWindows)) {
     for (Window window : parse_windows(list)) {
       if (const uint64_t needed = end_of(window); needed > tokens) {
         throw Error("the text has " + std::to_string(tokens) + " tokens, and the window " + window.name() + " needs " +
                     std::to_string(needed));
       }
-      window.split = arguments.integer(kSplit, window.split, 1U, window.prefix);
+      window.split = settings.integer(kSplit, window.split, 1U, window.prefix);
       windows.push_back(window);
     }
   }
   return windows;
 }
 
-GateResult gate_distribution(const Arguments& arguments) {
-  Comparison comparison(arguments);
-  const Input input = as_corpus(read_input(arguments), arguments);
-  Engine engine(arguments, arguments.has(kReference) ? Mode::kLossless : Mode::kW8a8);
-  const nf_model& model = engine.model();
+GateResult run_distribution(const Settings& settings, const GateOutput& output) {
+  Comparison comparison(distribution_gate(), settings, output);
+  const Input input = as_corpus(read_input(settings), settings);
+  ConfiguredModel loaded(settings, settings.has(kReference) ? Mode::kLossless : Mode::kW8a8);
+  const nf_model& model = loaded.model();
   std::optional<LoadedModel> other;
-  if (arguments.has(kReference)) {
-    other.emplace(arguments.required(kReference), engine.model_options());
+  if (settings.has(kReference)) {
+    other.emplace(settings.required(kReference), loaded.model_options());
     check(other->handle().weights_status, other->files().paths()[0]);
     check_same_vocabulary(other->handle(), model);
   }
-  const std::vector<Token> tokens = input.tokens(model, tokens_wanted(arguments));
-  comparison.windows = read_windows(arguments, tokens.size());
+  const std::vector<Token> tokens = input.tokens(model, tokens_wanted(settings));
+  comparison.windows = read_windows(settings, tokens.size());
 
-  const bool fast = engine.mode() != Mode::kLossless;
-  const Session reference = comparison.open(engine, other ? other->handle() : model, Mode::kLossless);
-  const Session candidate = comparison.open(engine, model, engine.mode());
+  const bool fast = loaded.mode() != Mode::kLossless;
+  const Session reference = comparison.open(loaded, other ? other->handle() : model, Mode::kLossless);
+  const Session candidate = comparison.open(loaded, model, loaded.mode());
   std::optional<Session> middle;
-  if (other && fast) comparison.sides.middle = &middle.emplace(comparison.open(engine, model, Mode::kLossless));
+  if (other && fast) comparison.sides.middle = &middle.emplace(comparison.open(loaded, model, Mode::kLossless));
   comparison.sides.reference = &reference;
   comparison.sides.candidate = &candidate;
   comparison.sides.bos = bos_of(model);
 
-  const std::string mode = kModeNames[static_cast<size_t>(engine.mode())];
-  const Digest hash = model_hash(engine.files());
+  const std::string mode = kModeNames[static_cast<size_t>(loaded.mode())];
+  const Digest hash = model_hash(loaded.files());
   const Digest other_hash = other ? model_hash(other->files()) : hash;
   JsonWriter& job = comparison.job;
   job.member("title", !other ? mode + " against lossless"
                       : fast ? "A file in " + mode + " against a reference file"
                              : "A file against a reference file");
   job.member("mode", mode);
-  comparison.add_model("model", engine.files(), hash);
+  comparison.add_model("model", loaded.files(), hash);
   if (other) comparison.add_model("reference", other->files(), other_hash);
   if (fast || hash == other_hash) {
     job.member("idle_reason",
                other && !fast ? "the reference is the same file" : why_no_products(candidate.sequence()));
   }
-  return comparison.run(engine, tokens);
+  return comparison.run(loaded, tokens);
 }
 
 // A base file brings its own text, which one that is given must start with.
-std::vector<Token> base_file_tokens(const Arguments& arguments, const PeerLogits& peer, const nf_model& model) {
-  if (arguments.has(kPeerSplit)) throw Error("a base file fixes which rows are scored: leave out --split");
-  std::optional<Input> input = optional_input(arguments);
+std::vector<Token> base_file_tokens(const Settings& settings, const PeerLogits& peer, const nf_model& model) {
+  if (settings.has(kPeerSplit)) throw Error("a base file fixes which rows are scored: leave out --split");
+  std::optional<Input> input = optional_input(settings);
   if (!input) return peer.tokens();
-  const std::vector<Token> given = as_corpus(std::move(*input), arguments).tokens(model, peer.tokens().size());
+  const std::vector<Token> given = as_corpus(std::move(*input), settings).tokens(model, peer.tokens().size());
   const auto theirs = std::mismatch(peer.tokens().begin(), peer.tokens().end(), given.begin(), given.end()).first;
   if (theirs == peer.tokens().end()) return peer.tokens();
   throw Error("the base file was made from another text: they differ at token " +
               std::to_string(theirs - peer.tokens().begin()));
 }
 
-GateResult gate_peer(const Arguments& arguments) {
-  Comparison comparison(arguments);
-  const PeerLogits peer(arguments.required(kLogits));
-  Engine engine(arguments);
-  const nf_model& model = engine.model();
+GateResult run_peer(const Settings& settings, const GateOutput& output) {
+  Comparison comparison(peer_gate(), settings, output);
+  const PeerLogits peer(settings.required(kLogits));
+  ConfiguredModel loaded(settings);
+  const nf_model& model = loaded.model();
   if (peer.width() != model.vocabulary()) {
     throw Error("the peer's rows have " + std::to_string(peer.width()) + " logits, and the model's vocabulary has " +
                 std::to_string(model.vocabulary()));
   }
   std::vector<Token> tokens;
   if (const uint32_t chunk = peer.chunk(); chunk != 0) {
-    tokens = base_file_tokens(arguments, peer, model);
+    tokens = base_file_tokens(settings, peer, model);
     comparison.sides.bos = bos_of(model);
-    comparison.windows = read_chunks(arguments, tokens.size(), chunk, chunk / 2);
+    comparison.windows = read_chunks(settings, tokens.size(), chunk, chunk / 2);
   } else {
-    if (arguments.has(kChunks)) throw Error("--chunks goes with a base file: a .npy file is one sequence");
-    tokens = read_input(arguments).prompt(model);
+    if (settings.has(kChunks)) throw Error("--chunks goes with a base file: a .npy file is one sequence");
+    tokens = read_input(settings).prompt(model);
     if (peer.rows() != tokens.size()) {
       throw Error("the peer has " + std::to_string(peer.rows()) + " rows, and the input has " +
                   std::to_string(tokens.size()) + " tokens: give the ids that the peer ran on, with --ids");
     }
     const auto size = static_cast<uint32_t>(tokens.size());
-    const uint32_t split = arguments.integer(kPeerSplit, 0U, 0U, size - 1);
+    const uint32_t split = settings.integer(kPeerSplit, 0U, 0U, size - 1);
     comparison.windows = {{0, split + 1, size - split, size}};
   }
-  const Session oracle = comparison.open(engine, model, Mode::kLossless);
+  const Session oracle = comparison.open(loaded, model, Mode::kLossless);
   comparison.sides.reference = &oracle;
   comparison.sides.peer = &peer;
   comparison.job.member("title", "Another engine against lossless");
-  comparison.add_model("model", engine.files(), model_hash(engine.files()));
+  comparison.add_model("model", loaded.files(), model_hash(loaded.files()));
   comparison.job.member("logits_sha256", to_hex(peer.hash().bytes));
-  return comparison.run(engine, tokens);
+  return comparison.run(loaded, tokens);
 }
 
 FlagGroup limit_flags() { return {"Verdict", {kMaxKl, kMaxKlP99, kMinTop1, kMaxRatio, kMinRows}}; }
-FlagGroup report_flags() { return {"Report", {kOut, kSaveLogits, kShard, kJson, kTemperature, kSeed}}; }
+FlagGroup report_flags() { return {"Report", {kOut, kSaveLogits, kShard, kTemperature, kSeed}}; }
 
 }  // namespace
 
-Command gate_distribution_command() {
-  return {.name = "gate distribution",
-          .summary = "Measure what a mode or a quantised file loses on a text",
-          .usage = "(-m FILE | -hf OWNER/NAME) -f FILE [--reference FILE] [flags]",
-          .groups = {model_flags(),
-                     input_flags(),
-                     {"Rows", {kReference, kChunkSize, kChunks, kSplit, kWindows}},
-                     limit_flags(),
-                     report_flags(),
-                     {engine_flags().title, {kTestedMode, kKernel, kThreads, kBatch}}},
-          .examples = {"nofloat gate distribution -m q8_0.gguf -f wiki.test.raw --chunks 8 --out report",
-                       "nofloat gate distribution -m q4_0.gguf --reference bf16.gguf -f wiki.test.raw --windows long"},
-          .run = run_gate,
-          .gate = gate_distribution,
-          .merge = merge};
+const Gate& distribution_gate() {
+  static const Gate kGate{.name = "gate distribution",
+                          .groups = {model_flags(),
+                                     input_flags(),
+                                     {"Rows", {kReference, kChunkSize, kChunks, kSplit, kWindows}},
+                                     limit_flags(),
+                                     report_flags(),
+                                     {engine_flags().title, {kTestedMode, kKernel, kThreads, kBatch}}},
+                          .run = run_distribution,
+                          .merge = merge};
+  return kGate;
 }
 
-Command gate_peer_command() {
-  return {.name = "gate peer",
-          .summary = "Measure another engine's logits against the lossless path",
-          .usage = "(-m FILE | -hf OWNER/NAME) --logits FILE [--ids 1,2,3] [flags]",
-          .groups = {model_flags(),
-                     {"Input (a base file holds its own)", input_flags().flags},
-                     {"Rows", {kLogits, kChunks, kPeerSplit}},
-                     limit_flags(),
-                     report_flags(),
-                     {"Engine (none changes a result)", {kKernel, kThreads, kBatch}}},
-          .examples = {"nofloat gate peer -m model.gguf --logits base.kld --out report",
-                       "nofloat gate peer -m model.gguf --logits logits.npy -f prompt.txt --max-kl 1e-6"},
-          .run = run_gate,
-          .gate = gate_peer,
-          .merge = merge};
+const Gate& peer_gate() {
+  static const Gate kGate{.name = "gate peer",
+                          .groups = {model_flags(),
+                                     {"Input (a base file holds its own)", input_flags().flags},
+                                     {"Rows", {kLogits, kChunks, kPeerSplit}},
+                                     limit_flags(),
+                                     report_flags(),
+                                     {"Engine (none changes a result)", {kKernel, kThreads, kBatch}}},
+                          .run = run_peer,
+                          .merge = merge};
+  return kGate;
 }
 
-}  // namespace nf::cli
+}  // namespace nf

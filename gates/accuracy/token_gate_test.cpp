@@ -98,9 +98,9 @@ TEST_CASE("one scale for the whole vector fails a seeded model at twice the KL o
   CHECK(gate(disk.path(), trial).verdict.outcome == Verdict::kFail);
 }
 
-TEST_CASE("one scale for the whole vector fails SmolLM2 at the default limits") {
-  const std::string path = outside_file("NOFLOAT_TEST_MODELS", "SmolLM2-Q8_0.gguf");
-  if (path.empty()) return;
+TEST_CASE("one scale for the whole vector fails SmolLM2 at the default limits" *
+          doctest::skip(lacks_file(kTestModels, "SmolLM2-Q8_0.gguf"))) {
+  const std::string path = outside_file(kTestModels, "SmolLM2-Q8_0.gguf");
   CHECK(gate(path, {}).verdict.outcome == Verdict::kPass);
   CHECK(gate(path, {.defect = prepare_with<one_scale>}).verdict.outcome == Verdict::kFail);
 }

@@ -1,18 +1,18 @@
-// gates/accuracy/token_job.cpp: nofloat gate tokens.
+// gates/accuracy/token_job.cpp: the tokens gate from its settings to its report. Each prompt is one item of a sharded
+// job.
 #include <algorithm>
 
-#include "cli/commands.h"
-#include "host/settings/configured_model.h"
-#include "gates/report/gate.h"
-#include "host/settings/input.h"
-#include "host/serve/generation_settings.h"
 #include "fixedpoint/elementary.h"
 #include "gates/accuracy/token_gate.h"
+#include "gates/gates.h"
 #include "gates/report/page.h"
 #include "host/hashing.h"
 #include "host/os/progress.h"
+#include "host/serve/generation_settings.h"
+#include "host/settings/configured_model.h"
+#include "host/settings/input.h"
 
-namespace nf::cli {
+namespace nf {
 namespace {
 
 constexpr Flag kTestedMode{"", "--mode", "MODE", "the mode under test: hybrid (the default) or w8a8"};
@@ -86,7 +86,7 @@ Table figures(const TokenReport& report, const TokenLimits& limits) {
       {"8-bit products", std::to_string(report.eight_bit_products), "at least 1"}};
 }
 
-GateResult merge(const Arguments& /*arguments*/, const Json& job, const std::vector<Json>& records) {
+GateResult merge(const GateOutput& /*output*/, const Json& job, const std::vector<Json>& records) {
   const Json given = job["limits"];
   const TokenLimits limits{statistic_of(given["min_top1"]), statistic_of(given["max_kl"]),
                            statistic_of(given["max_margin"]),
@@ -116,43 +116,43 @@ GateResult merge(const Arguments& /*arguments*/, const Json& job, const std::vec
   return result;
 }
 
-std::vector<SessionPair> open_pairs(Engine& engine, size_t count, uint64_t longest, uint32_t more) {
-  engine.check_fits(longest);
+std::vector<SessionPair> open_pairs(ConfiguredModel& loaded, size_t count, uint64_t longest, uint32_t more) {
+  loaded.check_fits(longest);
   const nf_context_options tested =
-      engine.context_options(engine.model(), longest + more, max<uint64_t>(longest, count));
+      loaded.context_options(loaded.model(), longest + more, max<uint64_t>(longest, count));
   nf_context_options lossless = tested;
   lossless.mode = NF_LOSSLESS;
   std::vector<SessionPair> pairs;
-  while (pairs.size() < count) pairs.push_back({{engine.model(), lossless}, {engine.model(), tested}});
+  while (pairs.size() < count) pairs.push_back({{loaded.model(), lossless}, {loaded.model(), tested}});
   return pairs;
 }
 
-GateResult gate(const Arguments& arguments) {
-  TokenGateOptions options{.ignore_eos = arguments.has(kIgnoreEos)};
-  options.tokens = arguments.integer(kCount, options.tokens, 0U, Config::kMaxContext);
+GateResult run(const Settings& settings, const GateOutput& output) {
+  TokenGateOptions options{.ignore_eos = settings.has(kIgnoreEos)};
+  options.tokens = settings.integer(kCount, options.tokens, 0U, Config::kMaxContext);
   TokenLimits& limits = options.limits;
-  limits = {arguments.real(kMinAgreement, limits.min_agreement, 1), arguments.real(kMaxKl, limits.max_kl, UINT32_MAX),
-            arguments.real(kMaxMargin, limits.max_margin, UINT32_MAX),
-            arguments.integer(kMinPositions, limits.min_positions, 1U, UINT32_MAX)};
-  const uint32_t parallel = read_parallel(arguments);
-  std::vector<Input> inputs = read_inputs(arguments);
+  limits = {settings.real(kMinAgreement, limits.min_agreement, 1), settings.real(kMaxKl, limits.max_kl, UINT32_MAX),
+            settings.real(kMaxMargin, limits.max_margin, UINT32_MAX),
+            settings.integer(kMinPositions, limits.min_positions, 1U, UINT32_MAX)};
+  const uint32_t parallel = read_parallel(settings);
+  std::vector<Input> inputs = read_inputs(settings);
   if (inputs.empty()) {
     for (const char* text : kGatePrompts) inputs.push_back({text, {}, 0});
   }
 
-  Engine engine(arguments, Mode::kHybrid);
+  ConfiguredModel loaded(settings, Mode::kHybrid);
   std::vector<std::vector<Token>> prompts;
   size_t longest = 0;
-  for (const Input& input : inputs) longest = max(longest, prompts.emplace_back(input.prompt(engine.model())).size());
-  const Shard shard = shard_of(arguments);
+  for (const Input& input : inputs) longest = max(longest, prompts.emplace_back(input.prompt(loaded.model())).size());
+  const Shard shard = output.part();
   std::vector<std::vector<Token>> owned;
   for (size_t i = shard.index - 1; i < prompts.size(); i += shard.count) owned.push_back(prompts[i]);
   const std::vector<SessionPair> pairs =
-      open_pairs(engine, std::clamp<size_t>(owned.size(), 1, parallel), longest, options.tokens);
+      open_pairs(loaded, std::clamp<size_t>(owned.size(), 1, parallel), longest, options.tokens);
   const Session& candidate = pairs[0].candidate;
   JsonWriter job;
-  job.begin_object().member("mode", kModeNames[static_cast<size_t>(engine.mode())]);
-  if (arguments.has(kShard)) job.member("model_sha256", to_hex(model_hash(engine.files()).bytes));
+  job.begin_object().member("mode", kModeNames[static_cast<size_t>(loaded.mode())]);
+  if (output.shard) job.member("model_sha256", to_hex(model_hash(loaded.files()).bytes));
   job.member("tokens", options.tokens).member("ignore_eos", options.ignore_eos);
   job.member("context", candidate.sequence().capacity());
   job.member("idle_reason", why_no_products(candidate.sequence()));
@@ -166,33 +166,30 @@ GateResult gate(const Arguments& arguments) {
   options.progress = [&progress](uint64_t done, uint64_t total) { progress.update(done, total); };
   const TokenReport report = gate_tokens(pairs, owned, options);
   std::vector<std::string> records;
-  for (const PromptReport& prompt : report.prompts) records.push_back(prompt_record(engine.model(), prompt));
-  GateResult result = finish_gate(arguments, job.end_array().end_object().text(), prompts.size(), records);
+  for (const PromptReport& prompt : report.prompts) records.push_back(prompt_record(loaded.model(), prompt));
+  GateResult result =
+      finish_gate(tokens_gate().name, merge, output, job.end_array().end_object().text(), prompts.size(), records);
   JsonWriter timings;
   timings.begin_object().member("reference_tps", report.reference_decode.tokens_per_second().places(2));
   timings.member("candidate_tps", report.candidate_decode.tokens_per_second().places(2));
-  timings.member("kernel", candidate.sequence().options().kernels->name).member("threads", engine.threads());
+  timings.member("kernel", candidate.sequence().options().kernels->name).member("threads", loaded.threads());
   result.timings = timings.end_object().text();
   return result;
 }
 
 }  // namespace
 
-Command gate_tokens_command() {
-  return {
-      "gate tokens",
-      "Check a fast mode's tokens against a live lossless run",
-      "(-m FILE | -hf OWNER/NAME) [-p TEXT]... [flags]",
-      {model_flags(),
-       {"Prompts (any number; by default four built-in ones)", input_flags(Flag::kRepeats).flags},
-       {"Gate", {kCount, kIgnoreEos, kMinAgreement, kMaxKl, kMaxMargin, kMinPositions, kParallel, kOut, kShard, kJson}},
-       engine_flags(kTestedMode)},
-      {"nofloat gate tokens -hf HuggingFaceTB/SmolLM2-135M-Instruct",
-       R"(nofloat gate tokens -m model.gguf --mode w8a8 -p "Dear Sir," -f prompt.txt --max-kl 1e-3 --json)"},
-      run_gate,
-      {},
-      gate,
-      merge};
+const Gate& tokens_gate() {
+  static const Gate kGate{
+      .name = "gate tokens",
+      .groups = {model_flags(),
+                 {"Prompts (any number; by default four built-in ones)", input_flags(Flag::kRepeats).flags},
+                 {"Gate",
+                  {kCount, kIgnoreEos, kMinAgreement, kMaxKl, kMaxMargin, kMinPositions, kParallel, kOut, kShard}},
+                 engine_flags(kTestedMode)},
+      .run = run,
+      .merge = merge};
+  return kGate;
 }
 
-}  // namespace nf::cli
+}  // namespace nf

@@ -5,26 +5,27 @@
 #include <charconv>
 
 #include "gates/inspect/probe.h"
+#include "host/text/suggestion.h"
 
-namespace nf::cli {
+namespace nf {
 namespace {
 
 // The words between commas or spaces, in lower case, of every use of the flag.
-std::vector<std::string> words_of(const Arguments& arguments, const Flag& flag) {
+std::vector<std::string> words_of(const Settings& settings, const Flag& flag) {
   constexpr std::string_view kSeparators = ", \t\r\n";
   std::vector<std::string> words;
-  for (const std::string& list : arguments.all(flag)) {
+  for (const std::string& list : settings.all(flag)) {
     for (size_t at = 0; (at = list.find_first_not_of(kSeparators, at)) < list.size(); at += words.back().size()) {
       words.push_back(lower_case(list.substr(at, list.find_first_of(kSeparators, at) - at)));
     }
   }
-  if (words.empty() && arguments.has(flag)) throw Error(flag.name() + " needs a list that is not empty");
+  if (words.empty() && settings.has(flag)) throw Error(flag.name() + " needs a list that is not empty");
   return words;
 }
 
-std::set<uint32_t> numbers_of(const Arguments& arguments, const Flag& flag, size_t count) {
+std::set<uint32_t> numbers_of(const Settings& settings, const Flag& flag, size_t count) {
   std::set<uint32_t> numbers;
-  for (const std::string& word : words_of(arguments, flag)) {
+  for (const std::string& word : words_of(settings, flag)) {
     const auto number = [count](std::string_view text) {
       size_t value = count - 1;
       const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -53,10 +54,10 @@ Step step_named(std::string_view name) {
   throw Error("there is no step \"" + printable(name) + "\": the steps are " + listed + suggestion(name, names));
 }
 
-Selection read_selection(const Arguments& arguments, const Model& model, size_t tokens) {
-  Selection selection{.layers = numbers_of(arguments, kLayers, model.config.layers),
-                      .positions = numbers_of(arguments, kPositions, tokens)};
-  for (const std::string& word : words_of(arguments, kSteps)) selection.steps.insert(step_named(word));
+Selection read_selection(const Settings& settings, const Model& model, size_t tokens) {
+  Selection selection{.layers = numbers_of(settings, kLayers, model.config.layers),
+                      .positions = numbers_of(settings, kPositions, tokens)};
+  for (const std::string& word : words_of(settings, kSteps)) selection.steps.insert(step_named(word));
   return selection;
 }
 
@@ -68,11 +69,11 @@ std::vector<Token> unrelated_tokens(const nf_model& model) {
   return tokens;
 }
 
-Runner runner_for(const Arguments& arguments, Engine& engine, Span<const Token> tokens) {
-  check_tokens(tokens, engine.model().vocabulary());
+Runner runner_for(const Settings& settings, ConfiguredModel& loaded, Span<const Token> tokens) {
+  check_tokens(tokens, loaded.model().vocabulary());
   const auto half = static_cast<uint32_t>(divide_up<size_t>(tokens.size(), 2));
-  return {engine.model().weights, engine.open(tokens.size(), 0).sequence().options(),
-          arguments.integer(kHybridSplit, half, 1U, Config::kMaxContext)};
+  return {loaded.model().weights, loaded.open(tokens.size(), 0).sequence().options(),
+          settings.integer(kHybridSplit, half, 1U, Config::kMaxContext)};
 }
 
-}  // namespace nf::cli
+}  // namespace nf

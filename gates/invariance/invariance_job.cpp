@@ -1,17 +1,17 @@
-// gates/invariance/invariance_job.cpp: nofloat gate invariance. Each mode is one item of a sharded job.
+// gates/invariance/invariance_job.cpp: the invariance gate from its settings to its report.
+// Each mode is one item of a sharded job.
 #include <numeric>
 
-#include "cli/commands.h"
-#include "host/settings/configured_model.h"
-#include "gates/report/gate.h"
-#include "host/settings/input.h"
-#include "cli/terminal.h"
 #include "gates/accuracy/token_gate.h"
+#include "gates/gates.h"
 #include "gates/invariance/invariance.h"
 #include "gates/report/page.h"
+#include "host/os/console.h"
 #include "host/os/progress.h"
+#include "host/settings/configured_model.h"
+#include "host/settings/input.h"
 
-namespace nf::cli {
+namespace nf {
 namespace {
 
 constexpr Flag kOneMode{"", "--mode", "MODE", "only lossless, w8a8 or hybrid (default: each that the file can use)"};
@@ -20,7 +20,7 @@ constexpr Flag kTokens{"-n", "--tokens", "N",
 constexpr Flag kPortableTokens{"", "--portable-tokens", "N",
                                "how many of them on the slow portable kernels (default 4)"};
 
-constexpr size_t kUsualTokens = 24;
+constexpr size_t kDefaultTokens = 24;
 
 // The gates' own prompts; with no tokenizer, ids that count up.
 std::vector<Token> built_in_tokens(const nf_model& model) {
@@ -72,7 +72,7 @@ std::string lines_of(const Json& record, uint32_t tokens) {
   return text + "\n";
 }
 
-GateResult merge(const Arguments& /*arguments*/, const Json& job, const std::vector<Json>& records) {
+GateResult merge(const GateOutput& /*output*/, const Json& job, const std::vector<Json>& records) {
   GateResult result;
   Verdict& verdict = result.verdict;
   verdict.outcome = records.empty() ? Verdict::kSkip : Verdict::kPass;
@@ -107,64 +107,60 @@ GateResult merge(const Arguments& /*arguments*/, const Json& job, const std::vec
   return result;
 }
 
-GateResult gate(const Arguments& arguments) {
+GateResult run(const Settings& settings, const GateOutput& output) {
   std::optional<size_t> count;
-  if (arguments.has(kTokens)) count = arguments.integer(kTokens, 0U, 0U, Config::kMaxContext);
+  if (settings.has(kTokens)) count = settings.integer(kTokens, 0U, 0U, Config::kMaxContext);
   InvarianceOptions options;
-  options.portable_tokens = arguments.integer(kPortableTokens, options.portable_tokens, 4U, Config::kMaxContext);
-  const std::optional<Input> input = optional_input(arguments);
+  options.portable_tokens = settings.integer(kPortableTokens, options.portable_tokens, 4U, Config::kMaxContext);
+  const std::optional<Input> input = optional_input(settings);
 
-  Engine engine(arguments);
-  const Model& model = engine.model().weights;
-  const std::vector<Token> given = input ? input->prompt(engine.model(), max<uint64_t>(count.value_or(SIZE_MAX), 1))
-                                         : built_in_tokens(engine.model());
-  const size_t usual = max(input ? given.size() : 0, min<size_t>(kUsualTokens, model.config.context_length));
-  std::vector<Token> tokens(count.value_or(usual));
+  ConfiguredModel loaded(settings);
+  const Model& model = loaded.model().weights;
+  const std::vector<Token> given = input ? input->prompt(loaded.model(), max<uint64_t>(count.value_or(SIZE_MAX), 1))
+                                         : built_in_tokens(loaded.model());
+  const size_t default_count = max(input ? given.size() : 0, min<size_t>(kDefaultTokens, model.config.context_length));
+  std::vector<Token> tokens(count.value_or(default_count));
   for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = given[i % given.size()];
-  const ContextOptions baseline = engine.open(max<size_t>(tokens.size(), 1), 0).sequence().options();
+  const ContextOptions baseline = loaded.open(max<size_t>(tokens.size(), 1), 0).sequence().options();
   options.kernels = {baseline.kernels};
   for (const Kernels* kernels : all_kernels()) {
     if (kernels != baseline.kernels && runs_on(*kernels, detect_cpu())) options.kernels.push_back(kernels);
   }
-  options.threads = engine.threads();
+  options.threads = loaded.threads();
   options.batch = baseline.batch;
   options.capacity = baseline.capacity;
 
-  std::vector<Mode> modes{engine.mode()};
-  if (!arguments.has(kMode) && model.quantised_matrices != 0) modes.insert(modes.end(), {Mode::kW8a8, Mode::kHybrid});
+  std::vector<Mode> modes{loaded.mode()};
+  if (!settings.has(kMode) && model.quantised_matrices != 0) modes.insert(modes.end(), {Mode::kW8a8, Mode::kHybrid});
   JsonWriter job;
-  job.begin_object().member("model_sha256", to_hex(model_hash(engine.files()).bytes)).member("tokens", tokens.size());
+  job.begin_object().member("model_sha256", to_hex(model_hash(loaded.files()).bytes)).member("tokens", tokens.size());
   job.member("tokens_sha256", to_hex(hash_row(tokens).bytes)).member("portable_tokens", options.portable_tokens);
   job.member("first_mode", kModeNames[static_cast<size_t>(modes[0])]).end_object();
 
   std::vector<std::string> records;
   ProgressLine progress("gate invariance");
   for (size_t item = 0; item < modes.size(); ++item) {
-    if (!shard_of(arguments).owns(item)) continue;
+    if (!output.part().owns(item)) continue;
     options.mode = modes[item];
     options.progress = [&](uint64_t done, uint64_t total) {
       progress.update(item * total + done, modes.size() * total);
     };
     records.push_back(record_of(gate_invariance(model, tokens, options), options));
   }
-  return finish_gate(arguments, job.text(), modes.size(), records);
+  return finish_gate(invariance_gate().name, merge, output, job.text(), modes.size(), records);
 }
 
 }  // namespace
 
-Command gate_invariance_command() {
-  return {.name = "gate invariance",
-          .summary = "Check that no way of running this model changes a bit",
-          .usage = "(-m FILE | -hf OWNER/NAME) [flags]",
-          .groups = {model_flags(),
-                     {"Input (by default a built-in text)", input_flags().flags},
-                     {"Gate", {kTokens, kPortableTokens, kOut, kShard, kJson}},
-                     {"The baseline, which every trial must equal", engine_flags(kOneMode).flags}},
-          .examples = {"nofloat gate invariance -m model.gguf",
-                       "nofloat gate invariance -m model.gguf --mode w8a8 -f long.txt -n 600 --portable-tokens 40"},
-          .run = run_gate,
-          .gate = gate,
-          .merge = merge};
+const Gate& invariance_gate() {
+  static const Gate kGate{.name = "gate invariance",
+                          .groups = {model_flags(),
+                                     {"Input (by default a built-in text)", input_flags().flags},
+                                     {"Gate", {kTokens, kPortableTokens, kOut, kShard}},
+                                     {"The baseline, which every trial must equal", engine_flags(kOneMode).flags}},
+                          .run = run,
+                          .merge = merge};
+  return kGate;
 }
 
-}  // namespace nf::cli
+}  // namespace nf

@@ -1,8 +1,7 @@
 // gates/receipt/receipt_test.cpp: receipts that must verify, and the forgeries and faults that must not.
-#include "host/serve/receipt.h"
-
 #include <cstring>
 
+#include "gates/receipt/replay.h"
 #include "testing/session.h"
 #include "testing/tokenizer.h"
 
@@ -25,6 +24,9 @@ class Machine {
     generation.max_tokens = count;
     generation.sampling = sampling;
     call_api(nf_generate, session_.handle(), &generation, static_cast<int32_t*>(nullptr));
+    return receipt(sampling);
+  }
+  Receipt receipt(const nf_sampling& sampling = {}) const {
     return Receipt::of(*session_.handle(), kPrompt, sampling, {});
   }
   Replay verify(const Receipt& receipt) const {
@@ -68,7 +70,6 @@ TEST_CASE("verify ignores the end token where the run did") {
   CHECK_ERROR("should be empty without ignore_eos", machine.verify(receipt));
   receipt.banned = Tokens{};
   check_fails(machine.verify(receipt), kPrompt, "the sampler picks");
-  CHECK_ERROR("needs the model's end tokens", Receipt::of(machine.sequence(), kPrompt, sampling, {}));
 }
 
 TEST_CASE("verify goes by the recorded bans, and they may hold only end tokens") {
@@ -105,7 +106,9 @@ TEST_CASE("verify catches arithmetic that is off by one unit, which changes no t
   TestContext faulty(machine.sequence().model(), {.kernels = &defective});
   check(faulty.evaluate(honest.prompt(), Origin::kPrompt));
   check(faulty.evaluate(honest.generated(), Origin::kGenerated));
-  check_fails(machine.verify(Receipt::of(faulty, kPrompt, {}, {})), kPrompt, "the digest");
+  Receipt receipt = honest;
+  for (uint32_t i = 0; i < receipt.digests.size(); ++i) receipt.digests[i] = faulty.digest(kPrompt + i);
+  check_fails(machine.verify(receipt), kPrompt, "the digest");
 }
 
 TEST_CASE("verify names the first of several edits, and does not pass an empty receipt") {
@@ -120,7 +123,7 @@ TEST_CASE("verify names the first of several edits, and does not pass an empty r
   receipt.tokens[0] = 320;
   check_fails(machine.verify(receipt), 0, "in the prompt");
   check(machine.sequence().rewind(kPrompt));
-  CHECK(machine.verify(Receipt::of(machine.sequence(), kPrompt, {}, {})).verdict.outcome == Verdict::kSkip);
+  CHECK(machine.verify(machine.receipt()).verdict.outcome == Verdict::kSkip);
 }
 
 }  // namespace

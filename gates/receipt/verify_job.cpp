@@ -1,29 +1,28 @@
-// gates/receipt/verify_job.cpp: nofloat verify.
+// gates/receipt/verify_job.cpp: `verify` from its settings to its report.
 #include <future>
 
-#include "cli/commands.h"
-#include "host/settings/configured_model.h"
-#include "gates/report/gate.h"
-#include "host/settings/input.h"
-#include "host/serve/receipt.h"
+#include "gates/gates.h"
+#include "gates/receipt/replay.h"
 #include "gates/report/page.h"
 #include "host/os/progress.h"
+#include "host/settings/configured_model.h"
+#include "host/settings/input.h"
 #include "host/timing.h"
 
-namespace nf::cli {
+namespace nf {
 namespace {
 
 // The file is hashed while it runs. If it is the wrong one, that explains whatever became of the replay.
-Replay check_receipt(const Receipt& receipt, Engine& engine) {
+Replay check_receipt(const Receipt& receipt, ConfiguredModel& loaded) {
   if (receipt.arithmetic_version != kArithmeticVersion) {
     return {{Verdict::kSkip, {other_arithmetic("the receipt", receipt.arithmetic_version)}}};
   }
-  const auto hash = std::async(std::launch::async, model_hash, std::cref(engine.files())).share();
+  const auto hash = std::async(std::launch::async, model_hash, std::cref(loaded.files())).share();
   try {
     const auto size = static_cast<uint32_t>(receipt.tokens.size());
-    nf_context_options options = engine.context_options(engine.model(), size, size);
+    nf_context_options options = loaded.context_options(loaded.model(), size, size);
     options.capacity = max(options.capacity, size);  // the run's -c may have passed the model's limit
-    const Session session(engine.model(), options);
+    const Session session(loaded.model(), options);
     ProgressLine progress("verify");
     Replay result = replay(receipt, *session.handle(), [&](uint64_t done, uint64_t total) {
       if (hash.wait_for(std::chrono::seconds(0)) == std::future_status::ready && !(hash.get() == receipt.model)) {
@@ -40,13 +39,13 @@ Replay check_receipt(const Receipt& receipt, Engine& engine) {
             ", and that of this one is " + to_hex(hash.get().bytes)}}};
 }
 
-GateResult gate(const Arguments& arguments) {
-  const Receipt receipt = Receipt::read(JsonDocument::read(arguments.operand()).root());
+GateResult run(const Settings& settings, const GateOutput& /*output*/) {
+  const Receipt receipt = Receipt::read(JsonDocument::read(settings.required(kReceiptToVerify)).root());
   const std::string mode = kModeNames[static_cast<size_t>(receipt.mode)];
-  Engine engine(arguments, receipt.mode);
+  ConfiguredModel loaded(settings, receipt.mode);
   Replay result;
   Timing timing;
-  timing.add(receipt.tokens.size(), [&] { result = check_receipt(receipt, engine); });
+  timing.add(receipt.tokens.size(), [&] { result = check_receipt(receipt, loaded); });
 
   JsonWriter json;
   json.begin_object().member("verdict", result.verdict.name()).key("reasons").array(result.verdict.reasons);
@@ -58,8 +57,8 @@ GateResult gate(const Arguments& arguments) {
                               std::to_string(receipt.generated().size()) + " generated tokens, " + mode;
   Table table{{"receipt", summary}};
   if (result.verdict.outcome == Verdict::kPass) {  // only then is the text worth believing
-    const std::string prompt = text_of(engine.model(), receipt.prompt());
-    const std::string text = text_of(engine.model(), receipt.generated());
+    const std::string prompt = text_of(loaded.model(), receipt.prompt());
+    const std::string text = text_of(loaded.model(), receipt.generated());
     const std::string digest = to_hex(receipt.digests.back().bytes);
     json.member("prompt", prompt).member("text", text).member("digest", digest);
     table.insert(table.end(), {{"prompt", json_string(prompt)}, {"reply", json_string(text)}, {"digest", digest}});
@@ -74,17 +73,14 @@ GateResult gate(const Arguments& arguments) {
 
 }  // namespace
 
-Command verify_command() {
-  return {.name = "verify",
-          .summary = "Replay a receipt, and name the first position that differs",
-          .usage = "RECEIPT (-m FILE | -hf OWNER/NAME) [flags]",
-          .groups = {model_flags(),
-                     {"Report", {kOut, kJson}},
-                     {"Engine (none of these changes a result)", {kKernel, kThreads, kBatch, kContextSize}}},
-          .examples = {"nofloat verify receipt.json -m model.gguf"},
-          .run = run_gate,
-          .operand = "RECEIPT",
-          .gate = gate};
+const Gate& verify_gate() {
+  static const Gate kGate{
+      .name = "verify",
+      .groups = {model_flags(),
+                 {"Report", {kOut}},
+                 {"Engine (none of these changes a result)", {kKernel, kThreads, kBatch, kContextSize}}},
+      .run = run};
+  return kGate;
 }
 
-}  // namespace nf::cli
+}  // namespace nf

@@ -1,15 +1,14 @@
-// gates/report/gate.h: what the gate commands share: a result that is not yet printed, --out and --shard.
+// gates/report/gate.h: what every gate shares: its settings, its result, its report folder and its shards.
 //
-// A gate is a Command whose `run` is run_gate and whose `gate` does the work. To be sharded, it turns each item that
-// its shard owns into a JSON record, and has a `merge` that concludes from the job and all the records. An unsharded
-// run should conclude from such records too, so that the two cannot differ.
+// To be sharded, a gate turns each item that its shard owns into a JSON record, and has a `merge` that concludes from
+// the job and all the records. An unsharded run concludes from such records too, so that the two cannot differ.
 #pragma once
 
-#include "cli/arguments.h"
 #include "gates/report/shard.h"
 #include "gates/report/verdict.h"
+#include "host/settings/settings.h"
 
-namespace nf::cli {
+namespace nf {
 
 inline constexpr Flag kOut{"", "--out", "DIR", "also write the report there; nothing is ever overwritten"};
 inline constexpr Flag kShard{"", "--shard", "I/N", "do part I of N for gate merge, into --out or standard output"};
@@ -20,26 +19,46 @@ struct GateResult {
   Verdict verdict{};
   std::string json{};     // one object: --json and report.json
   std::string summary{};  // the main figures, in one line with no line break
-  std::string table{};    // whole lines for the terminal; run_gate adds the verdict
+  std::string table{};    // whole lines for the terminal; the verdict is not among them
   std::string page{};     // report.html, if the gate has one
   std::string timings{};  // one flat object, if any: timings.json, and a line on standard error
-  std::string fault{};    // bad input that spoiled only a part: run_gate prints the rest, and then throws this
+  std::string fault{};    // the message of bad input that spoiled only a part of the result
 };
 
-// Runs a gate, and fills the folder that --out names. It prints nothing but progress. Bad input is an Error.
+// Where a run's report goes, and which part of the job it does.
+struct GateOutput {
+  std::string folder{};          // empty for no files
+  std::optional<Shard> shard{};  // with one, the result is a shard, which has no verdict
+  std::string junit{};           // a suite's JUnit file, besides the one in the folder
+
+  // From --out, --shard and --junit.
+  static GateOutput read(const Settings& settings);
+  bool has_folder() const { return !folder.empty(); }
+  Shard part() const { return shard.value_or(Shard{}); }
+  std::string path(const std::string& name) const;  // of a file in the folder
+  // report.json, or the shard's file. It is written last, so it marks a finished run.
+  std::string main_path() const;
+};
+
+struct Gate {
+  using Merge = GateResult (*)(const GateOutput& output, const Json& job, const std::vector<Json>& records);
+
+  std::string_view name;          // as commands and shards spell it: "gate tokens", "diff"
+  std::vector<FlagGroup> groups;  // the flags that it reads, and those of GateOutput that it supports
+  GateResult (*run)(const Settings& settings, const GateOutput& output);
+  Merge merge = nullptr;  // null if it cannot be sharded
+};
+
+// Runs a gate, and writes its report. It prints nothing but progress and notes. Bad input is an Error.
 // If the kernels fail the self-test, so does the gate, which then does not run and makes no shard.
-GateResult evaluate_gate(const Arguments& arguments);
-// Evaluates, prints, and returns the exit status.
-int run_gate(const Arguments& arguments);
+GateResult evaluate_gate(const Gate& gate, const Settings& settings, const GateOutput& output = {});
 
-// 1/1 without --shard.
-Shard shard_of(const Arguments& arguments);
-// What a gate returns once it has the records that its shard owns: with --shard, a shard, which has no verdict;
-// without, what the command's `merge` concludes.
-GateResult finish_gate(const Arguments& arguments, const std::string& job, size_t items,
-                       const std::vector<std::string>& records);
+// Makes the folder, and refuses one that holds a report. Call it before the work, and save_report after.
+void prepare_report(const GateOutput& output);
+void save_report(const GateOutput& output, const GateResult& result);
 
-// The path of a file in the folder that --out names.
-std::string out_path(const Arguments& arguments, const std::string& name);
+// What a gate returns once it has the records that its shard owns: a shard, or else what `merge` concludes.
+GateResult finish_gate(std::string_view kind, Gate::Merge merge, const GateOutput& output, const std::string& job,
+                       size_t items, const std::vector<std::string>& records);
 
-}  // namespace nf::cli
+}  // namespace nf

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <filesystem>
 
-#include "host/serve/receipt.h"
+#include "gates/report/verdict.h"
 #include "host/json/json_writer.h"
 
 namespace nf {
@@ -14,24 +14,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint32_t kFormat = 1;
-
-void copy(JsonWriter& json, const Json& value) {
-  if (value.is_object()) {
-    json.begin_object();
-    for (const Json member : value) copy(json.key(member.key()), member);
-    json.end_object();
-  } else if (value.is_array()) {
-    json.begin_array();
-    for (const Json element : value) copy(json, element);
-    json.end_array();
-  } else if (value.is_string()) {
-    json.value(value.string());
-  } else if (value.kind() == Json::Kind::kBool) {
-    json.value(value.boolean());
-  } else {
-    json.raw(value.found() ? value.number() : "null");
-  }
-}
 
 std::vector<std::string> shard_files(const std::vector<std::string>& paths) {
   std::vector<std::string> files;
@@ -135,12 +117,6 @@ ShardSet::ShardSet(const std::vector<std::string>& paths) {
       records_[first + turn++ * file_of.size()] = record;
     }
   }
-}
-
-std::string to_text(const Json& value) {
-  JsonWriter json;
-  copy(json, value);
-  return json.text();
 }
 
 Statistic statistic_of(const Json& value) {

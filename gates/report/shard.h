@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "host/json/json.h"
+#include "host/json/json_values.h"
 #include "host/statistic.h"
 
 namespace nf {
@@ -40,8 +40,6 @@ class ShardSet {
   std::vector<Json> records_;
 };
 
-// A value as JsonWriter would write it. Numbers keep their digits.
-std::string to_text(const Json& value);
 // A number that is not negative.
 Statistic statistic_of(const Json& value);
 

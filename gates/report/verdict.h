@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "host/statistic.h"
+#include "runtime/handles.h"
 
 namespace nf {
 
@@ -31,5 +32,11 @@ struct Verdict {
     reasons.push_back(std::move(reason));
   }
 };
+
+// "<subject> is of arithmetic version <found>, and this build has version ...".
+inline std::string other_arithmetic(std::string_view subject, uint32_t found) {
+  return std::string(subject) + " is of arithmetic version " + std::to_string(found) + ", and this build has version " +
+         std::to_string(kArithmeticVersion);
+}
 
 }  // namespace nf

@@ -3,13 +3,13 @@
 
 #include <algorithm>
 
-#include "host/settings/input.h"
 #include "gates/accuracy/row_statistics.h"
-#include "host/serve/receipt.h"
+#include "gates/receipt/replay.h"
 #include "host/hashing.h"
 #include "host/json/json_writer.h"
+#include "host/settings/input.h"
 
-namespace nf::cli {
+namespace nf {
 namespace {
 
 template <class List>
@@ -97,4 +97,4 @@ GateResult judge_golden(const Completion& run, const Golden& expected) {
   return result;
 }
 
-}  // namespace nf::cli
+}  // namespace nf

@@ -4,7 +4,7 @@
 #include "gates/report/gate.h"
 #include "host/serve/request.h"
 
-namespace nf::cli {
+namespace nf {
 
 // Any of the three may be left out.
 struct Golden {
@@ -21,4 +21,4 @@ struct Golden {
 // only what another arithmetic version gave.
 GateResult judge_golden(const Completion& run, const Golden& expected);
 
-}  // namespace nf::cli
+}  // namespace nf

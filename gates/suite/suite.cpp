@@ -1,35 +1,31 @@
-// gates/suite/suite.cpp: nofloat gate suite. Each case is one item of a sharded job.
+// gates/suite/suite.cpp: runs each case, and joins their records. Each case is one item of a sharded job.
+#include "gates/suite/suite.h"
+
 #include <algorithm>
 #include <filesystem>
 
-#include "cli/commands.h"
-#include "host/settings/configured_model.h"
-#include "gates/suite/golden_runs.h"
-#include "cli/terminal.h"
 #include "gates/report/kernel_check.h"
+#include "gates/suite/golden_runs.h"
 #include "gates/suite/suite_report.h"
+#include "host/os/console.h"
 #include "host/os/file_lock.h"
 #include "host/os/files.h"
 #include "host/os/progress.h"
+#include "host/settings/configured_model.h"
+#include "host/text/suggestion.h"
 #include "host/timing.h"
 
-namespace nf::cli {
+namespace nf {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Flag kList{"", "--list", "", "print the cases' names, and run nothing"};
-constexpr Flag kOnly{"", "--only", "NAME", "just this case, or with NAME* those that start so; may be repeated",
-                     Flag::kRepeats};
-constexpr Flag kRecord{"", "--record", "", "write what golden runs give into the file, and pin their models"};
-
 using Cases = std::vector<const SuiteCase*>;
 
-Cases chosen_cases(const SuiteFile& suite, const Arguments& arguments) {
+Cases chosen_cases(const SuiteFile& suite, const std::vector<std::string>& only) {
   const auto matches = [](std::string_view name, std::string_view wanted) {
     return name == wanted || (wanted.ends_with('*') && name.starts_with(wanted.substr(0, wanted.size() - 1)));
   };
-  const std::vector<std::string> only = arguments.all(kOnly);
   Cases chosen;
   std::vector<std::string_view> names;
   for (const SuiteCase& entry : suite.cases()) {
@@ -44,13 +40,12 @@ Cases chosen_cases(const SuiteFile& suite, const Arguments& arguments) {
   return chosen;
 }
 
-std::vector<std::string> junit_paths(const Arguments& arguments) {
+std::vector<std::string> junit_paths(const GateOutput& output) {
+  const auto resolved = [](const std::string& path) { return fs::weakly_canonical(fs::absolute(path)); };
   std::vector<std::string> paths;
-  if (arguments.has(kOut)) paths.push_back(out_path(arguments, "junit.xml"));
-  if (arguments.has(kJunit) && (paths.empty() || fs::weakly_canonical(fs::absolute(paths[0])) !=
-                                                     fs::weakly_canonical(fs::absolute(arguments.required(kJunit))))) {
-    paths.push_back(arguments.required(kJunit));
-  }
+  if (output.has_folder()) paths.push_back(output.path("junit.xml"));
+  if (!output.junit.empty() && (paths.empty() || resolved(paths[0]) != resolved(output.junit)))
+    paths.push_back(output.junit);
   for (const std::string& path : paths) const OutputFile writable(path, IfExists::kFail);  // found out before the work
   return paths;
 }
@@ -59,7 +54,7 @@ struct WrongModel : Error {
   using Error::Error;
 };
 
-// As against what a case finds out: that its model has changed, or that the arithmetic leaves its range.
+// A changed model and an overflow are what a case is there to find. Any other Error is the user's input.
 bool is_bad_input(const Error& error) {
   return dynamic_cast<const WrongModel*>(&error) == nullptr && error.code() != Code::kOutOfRange;
 }
@@ -72,25 +67,22 @@ std::string first_bad_input(const std::vector<Json>& records) {
   return {};
 }
 
-class Runner {
+class CaseRunner {
  public:
-  Runner(SuiteFile& suite, const Arguments& arguments) : suite_(suite), arguments_(arguments) {}
+  CaseRunner(SuiteFile& suite, const SuiteOptions& options, const GateOutput& output)
+      : suite_(suite), options_(options), output_(output), threads_(std::to_string(options.threads), "threads") {}
 
-  // Where a gate leaves its own report. The number keeps apart names that would be spelled alike.
-  std::string folder_of(const SuiteCase& entry) const {
-    std::string name = entry.name.substr(0, 60);
-    for (char& c : name) c = (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z') ? c : '-';
-    return out_path(arguments_, std::to_string(&entry - suite_.cases().data() + 1) + "-" + name);
+  // For every case that will run, before any does, so that golden runs can share a batch.
+  void prepare(const SuiteCase& entry) {
+    if (entry.gate == nullptr) golden_runs_.add(entry, settings_of(entry));
+    if (!output_.has_folder() || !fs::exists(folder_of(entry))) return;
+    throw Error(printable(folder_of(entry)) + " exists, and a report is never overwritten: choose a new --out");
   }
 
-  // Golden runs that are announced may run together.
-  void announce(const SuiteCase& entry) {
-    if (entry.command->gate == nullptr) golden_runs_.add(entry, flags_of(entry));
-  }
-
+  // Runs the case, and returns its record as JSON.
   std::string record_of(const SuiteCase& entry) {
     JsonWriter json;
-    json.begin_object().member("name", entry.name).member("gate", entry.gate).key("sha256").begin_object();
+    json.begin_object().member("name", entry.name).member("gate", entry.kind).key("sha256").begin_object();
     GateResult result;
     bool missing = false;
     bool bad_input = false;
@@ -129,10 +121,12 @@ class Runner {
   // Empty if there is no such file.
   const std::string& hash_of(const SuiteCase::Model& model) {
     if (hashes_.contains(model.name)) return hashes_[model.name];
-    ThreadPool pool(thread_count(arguments_));
-    std::string path;
+    std::string path = model.path;
     try {
-      path = model_path(Arguments(run_command(), model.flags), pool);
+      if (path.empty()) {
+        ThreadPool pool(options_.threads != 0 ? options_.threads : default_thread_count());
+        path = fetch_model(model.repository, model.repository_file, pool);
+      }
     } catch (const Error& unfetched) {
       note(unfetched.what());
       return hashes_[model.name];
@@ -143,23 +137,26 @@ class Runner {
     return hashes_[model.name] = hash;
   }
 
-  std::vector<std::string> flags_of(const SuiteCase& entry) const {
-    std::vector<std::string> flags = entry.flags;
-    if (arguments_.has(kThreads)) {
-      std::erase_if(flags, [](const std::string& flag) { return flag.starts_with("--threads="); });
-      flags.push_back("--threads=" + std::to_string(thread_count(arguments_)));
-    }
-    if (entry.command->gate != nullptr && arguments_.has(kOut)) flags.push_back("--out=" + folder_of(entry));
-    return flags;
+  // Where a gate leaves its own report. The number keeps apart names that would be spelled alike.
+  std::string folder_of(const SuiteCase& entry) const {
+    if (!output_.has_folder()) return {};
+    std::string name = entry.name.substr(0, 60);
+    for (char& c : name) c = (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z') ? c : '-';
+    return output_.path(std::to_string(&entry - suite_.cases().data() + 1) + "-" + name);
+  }
+
+  JsonSettings settings_of(const SuiteCase& entry) const {
+    JsonSettings settings = entry.settings;
+    if (options_.threads != 0) settings.set(kThreads, threads_.root());
+    return settings;
   }
 
   GateResult run(const SuiteCase& entry) {
-    if (entry.command->gate != nullptr)
-      return evaluate_gate(Arguments(*entry.command, flags_of(entry), Arguments::From::kJson));
+    if (entry.gate != nullptr) return evaluate_gate(*entry.gate, settings_of(entry), {folder_of(entry)});
     if (check_kernels().outcome != Verdict::kPass) return {check_kernels()};
     GateResult result = golden_runs_.result_of(entry);
     const JsonDocument gave(result.json, entry.name);
-    if (!arguments_.has(kRecord) || gave.root()["ids"].size() == 0) return result;
+    if (!options_.record || gave.root()["ids"].size() == 0) return result;
     suite_.record(entry, gave, hashes_[entry.models[0].name]);
     if (result.verdict.outcome != Verdict::kPass) result.summary += ", recorded";
     if (result.verdict.outcome == Verdict::kFail) result.summary += " anew; before, " + result.verdict.reasons[0];
@@ -168,15 +165,19 @@ class Runner {
   }
 
   SuiteFile& suite_;
-  const Arguments& arguments_;
+  const SuiteOptions& options_;
+  const GateOutput& output_;
+  JsonDocument threads_;  // the value that replaces each case's "threads"
   std::map<std::string, std::string> hashes_;
   GoldenRuns golden_runs_;
 };
 
-GateResult merge(const Arguments& arguments, const Json& job, const std::vector<Json>& records) {
+}  // namespace
+
+GateResult merge_suite(const GateOutput& output, const Json& job, const std::vector<Json>& records) {
   const SuiteReport report(records);
   const std::string_view name = job["suite"].string();
-  for (const std::string& path : junit_paths(arguments)) write_file(path, report.junit(name), IfExists::kFail);
+  for (const std::string& path : junit_paths(output)) write_file(path, report.junit(name), IfExists::kFail);
   JsonWriter json;
   json.begin_object().member("verdict", report.verdict.name()).key("reasons").array(report.verdict.reasons);
   json.member("suite", name).member("arithmetic_version", kArithmeticVersion).key("cases").begin_array();
@@ -189,33 +190,38 @@ GateResult merge(const Arguments& arguments, const Json& job, const std::vector<
           .fault = first_bad_input(records)};
 }
 
-GateResult gate(const Arguments& arguments) {
-  for (const Flag& flag : {kRecord, kJunit}) {
-    if (arguments.has(kShard) && arguments.has(flag))
-      throw Error(flag.name() + " needs the whole suite, so it cannot go with --shard");
+std::vector<std::string> list_cases(const SuiteOptions& options, Shard shard) {
+  const SuiteFile suite(options.path);
+  const Cases cases = chosen_cases(suite, options.only);
+  std::vector<std::string> names;
+  for (size_t i = 0; i < cases.size(); ++i) {
+    if (shard.owns(i)) names.push_back(cases[i]->name);
   }
-  thread_count(arguments);  // a bad one is bad usage, not the failure of each case
-  SuiteFile suite(arguments.operand());
-  const Cases cases = chosen_cases(suite, arguments);
-  const Shard shard = shard_of(arguments);
-  Runner runner(suite, arguments);
-  junit_paths(arguments);
-  if (arguments.has(kRecord)) {  // found out before the work
-    const UpdateLock lockable(arguments.operand());
-    const OutputFile writable(arguments.operand());
+  return names;
+}
+
+GateResult run_suite(const SuiteOptions& options, const GateOutput& output) {
+  if (output.shard && (options.record || !output.junit.empty())) {
+    throw Error(std::string(options.record ? "--record" : "--junit") +
+                " needs the whole suite, so it cannot go with --shard");
+  }
+  prepare_report(output);
+  SuiteFile suite(options.path);
+  const Cases cases = chosen_cases(suite, options.only);
+  const Shard shard = output.part();
+  CaseRunner runner(suite, options, output);
+  junit_paths(output);
+  if (options.record) {  // found out before the work
+    const UpdateLock lockable(options.path);
+    const OutputFile writable(options.path);
   }
 
   JsonWriter job;
-  job.begin_object()
-      .member("suite", fs::path(arguments.operand()).stem().string())
-      .member("suite_sha256", suite.hash());
+  job.begin_object().member("suite", fs::path(options.path).stem().string()).member("suite_sha256", suite.hash());
   job.key("cases").begin_array();
   for (size_t i = 0; i < cases.size(); ++i) {
     job.value(cases[i]->name);
-    if (shard.owns(i)) runner.announce(*cases[i]);
-    if (!shard.owns(i) || !arguments.has(kOut) || !fs::exists(runner.folder_of(*cases[i]))) continue;
-    throw Error(printable(runner.folder_of(*cases[i])) +
-                " exists, and a report is never overwritten: choose a new --out");
+    if (shard.owns(i)) runner.prepare(*cases[i]);
   }
 
   std::vector<std::string> records;
@@ -227,40 +233,11 @@ GateResult gate(const Arguments& arguments) {
     timing.add(0, [&] { records.push_back(runner.record_of(*cases[i])); });
   }
   suite.save();
-  GateResult result = finish_gate(arguments, job.end_array().end_object().text(), cases.size(), records);
+  GateResult result =
+      finish_gate(kSuiteKind, merge_suite, output, job.end_array().end_object().text(), cases.size(), records);
   result.timings = JsonWriter().begin_object().member("seconds", timing.seconds().places(3)).end_object().text();
+  save_report(output, result);
   return result;
 }
 
-int run(const Arguments& arguments) {
-  if (!arguments.has(kList)) return run_gate(arguments);
-  for (const Flag& flag : {kRecord, kOut, kJunit}) {
-    if (arguments.has(flag)) throw Error("--list runs nothing, so it cannot go with " + flag.name());
-  }
-  const SuiteFile suite(arguments.operand());
-  const Cases cases = chosen_cases(suite, arguments);
-  std::vector<std::string> names;
-  std::string lines;
-  for (size_t i = 0; i < cases.size(); ++i) {
-    if (shard_of(arguments).owns(i)) lines += names.emplace_back(cases[i]->name) + "\n";
-  }
-  arguments.has(kJson) ? print(JsonWriter().begin_object().key("cases").array(names).end_object()) : print(lines);
-  return kDone;
-}
-
-}  // namespace
-
-Command gate_suite_command() {
-  return {.name = "gate suite",
-          .summary = "Run a file of gates and golden runs",
-          .usage = "FILE [flags]",
-          .groups = {{"Cases", {kList, kOnly, kRecord, kShard, kThreads}}, {"Report", {kOut, kJunit, kJson}}},
-          .examples = {"nofloat gate suite suite.json --record",
-                       "nofloat gate suite suite.json --only 'fast*' --junit results.xml"},
-          .run = run,
-          .operand = "FILE",
-          .gate = gate,
-          .merge = merge};
-}
-
-}  // namespace nf::cli
+}  // namespace nf

@@ -1,21 +1,20 @@
-// gates/suite/suite_file.cpp: reads a suite against the commands' own tables of flags, and records into it.
+// gates/suite/suite_file.cpp: reads a suite against the gates' own tables of flags, and records into it.
 #include "gates/suite/suite_file.h"
 
 #include <algorithm>
 #include <filesystem>
 #include <set>
 
-#include "cli/commands.h"
-#include "cli/commands/run.h"
-#include "host/settings/configured_model.h"
-#include "host/settings/input.h"
-#include "host/json/json_keys.h"
-#include "host/serve/receipt.h"
+#include "gates/gates.h"
+#include "gates/suite/golden_runs.h"
+#include "host/hashing.h"
+#include "host/json/json_writer.h"
 #include "host/os/file_lock.h"
 #include "host/os/files.h"
+#include "host/text/suggestion.h"
 #include "host/text/utf8.h"
 
-namespace nf::cli {
+namespace nf {
 namespace {
 
 namespace fs = std::filesystem;
@@ -24,44 +23,60 @@ constexpr uint32_t kFormat = 1;
 constexpr const char* kExpected[] = {"ids", "text", "digest"};
 const Names kCaseKeys = {"name", "note", "gate", "optional"};
 // A case that gives one of a group's keys takes none of them from the defaults.
-const Names kRivals[] = {{"model", "hf-repo", "hf-file"}, {"prompt", "file", "ids", "messages"}};
+const Names kAlternatives[] = {{"model", "hf-repo", "hf-file"}, {"prompt", "file", "ids", "messages"}};
 
-// Each kind of case, with the command that runs it.
-std::map<std::string_view, const Command*> kinds_of_case() {
-  std::map<std::string_view, const Command*> kinds;
-  for (const Command& command : all_commands()) {
-    if (command.name == "run") kinds["golden"] = &command;
-    if (command.gate == nullptr || command.name == "gate suite" || command.name == "gate merge") continue;
-    kinds[command.name.substr(command.name.find(' ') + 1)] = &command;
-  }
+// The gate of each kind of case; null for a golden run.
+std::map<std::string_view, const Gate*> kinds_of_case() {
+  std::map<std::string_view, const Gate*> kinds{{"golden", nullptr}};
+  for (const Gate* gate : all_gates()) kinds[gate->name.substr(gate->name.find(' ') + 1)] = gate;
   return kinds;
 }
 
-// By key. Those that choose where output goes belong to the suite, and a receipt is only read.
-std::map<std::string_view, Flag> flags_of(const Command& command) {
-  std::map<std::string_view, Flag> flags;
-  for (const FlagGroup& group : command.groups) {
-    for (const Flag& flag : group.flags) flags.emplace(flag.long_name.substr(2), flag);
+// A case may also name its kind by the command that does the same: "gate tokens", or "run".
+std::pair<std::string_view, const Gate*> read_kind(const Json& given) {
+  const std::string word = lower_case(given.string("golden"));
+  Names kinds;
+  std::string listed;
+  for (const auto& [kind, gate] : kinds_of_case()) {
+    if (word == kind || word == (gate != nullptr ? gate->name : "run")) return {kind, gate};
+    kinds.push_back(kind);
+    listed.append(listed.empty() ? "" : ", ").append(kind);
   }
-  for (const Flag& flag : {kJson, kOut, kShard, kReceipt, kPrompts}) flags.erase(flag.long_name.substr(2));
-  if (command.name == "verify") flags.emplace("receipt", kReceipt);
+  given.fail("should be one of " + listed + suggestion(word, kinds));
+}
+
+// Sorted by key. Where the output goes is for the suite to say, not the case.
+std::vector<Flag> case_flags(const Gate* gate) {
+  std::vector<Flag> flags = gate != nullptr ? flags_of(gate->groups) : golden_flags();
+  std::erase_if(flags, [](const Flag& flag) { return flag.key() == kOut.key() || flag.key() == kShard.key(); });
+  if (gate == &verify_gate()) flags.push_back(kReceiptToVerify);
+  std::sort(flags.begin(), flags.end(), [](const Flag& a, const Flag& b) { return a.key() < b.key(); });
   return flags;
 }
 
-Names keys_of(const Command& command) {
+Names keys_of(const Gate* gate) {
   Names keys = kCaseKeys;
-  if (command.gate == nullptr) keys.emplace_back("expect");
-  for (const auto& [key, flag] : flags_of(command)) keys.push_back(key);
+  if (gate == nullptr) keys.emplace_back("expect");
+  for (const Flag& flag : case_flags(gate)) keys.push_back(flag.key());
   return keys;
 }
 
-std::vector<std::string> values_for(const Flag& flag, const Json& value) {
-  if (flag.value == "TEXT" && value.is_array()) {
-    for (const Json element : value) element.string();  // numbers would be run together as one text
+// The case's own members, and each default that it neither gives nor displaces.
+JsonSettings::Members with_defaults(const JsonSettings::Members& own, const Json& defaults, const Names& keys) {
+  JsonSettings::Members members = own;
+  for (const Json member : defaults) {
+    const std::string key = plain_key(member.key());
+    const auto displaces = [&](const Names& group) {
+      return among(group, key) &&
+             std::any_of(own.begin(), own.end(), [&](const auto& given) { return among(group, given.first); });
+    };
+    if (among(keys, key) && std::none_of(std::begin(kAlternatives), std::end(kAlternatives), displaces))
+      members.emplace(key, member);
   }
-  std::vector<std::string> values = values_of(value);
-  if (flag.use == Flag::kOnce && values.size() > 1) value.fail("takes one value, not a list");
-  return values;
+  for (const char* key : {"chat-format", "no-thinking"}) {  // defaults that only a conversation can use
+    if (!own.contains(key) && !members["messages"].found()) members.erase(key);
+  }
+  return members;
 }
 
 std::string model_name(std::string_view path) { return fs::path(path).lexically_normal().generic_string(); }
@@ -74,8 +89,8 @@ SuiteFile::SuiteFile(const std::string& path)
   if (const Json format = member_of(root, "suite-format"); format.found()) format.check_format(kFormat);
   members_of(root, {"suite-format", "note", "defaults", "sha256", "cases"}, "a suite");
   std::set<std::string_view> any_key;
-  for (const auto& [kind, command] : kinds_of_case()) {
-    for (const std::string_view key : keys_of(*command)) any_key.insert(key);
+  for (const auto& [kind, gate] : kinds_of_case()) {
+    for (const std::string_view key : keys_of(gate)) any_key.insert(key);
   }
   any_key.erase("name");
   any_key.erase("expect");
@@ -107,63 +122,35 @@ SuiteFile::SuiteFile(const std::string& path)
 
 SuiteCase SuiteFile::read_case(const Json& source) const {
   const Json defaults = member_of(document_.root(), "defaults");
-  const Json gate = member_of(member_of(source, "gate").found() ? source : defaults, "gate");
-  SuiteCase result{.source = source, .name = {}, .gate = lower_case(gate.string("golden"))};
-  Names kinds;
-  for (const auto& [kind, command] : kinds_of_case()) {
-    kinds.push_back(kind);
-    if (kind == result.gate || command->name == result.gate) result.gate = kind, result.command = command;
-  }
-  if (result.command == nullptr) {
-    std::string listed;
-    for (const std::string_view kind : kinds) listed.append(listed.empty() ? "" : ", ").append(kind);
-    gate.fail("should be one of " + listed + suggestion(result.gate, kinds));
-  }
+  const auto [kind, gate] = read_kind(member_of(member_of(source, "gate").found() ? source : defaults, "gate"));
+  const Names keys = keys_of(gate);
+  const std::string subject = "a case of the kind " + std::string(kind);
+  JsonSettings::Members members = with_defaults(members_of(source, keys, subject), defaults, keys);
 
-  const std::map<std::string, Json> own =
-      members_of(source, keys_of(*result.command), "a case of the kind " + result.gate);
-  std::map<std::string, Json> members = own;
-  for (const Json member : defaults) {
-    const std::string key = plain_key(member.key());
-    const auto displaces = [&](const Names& rivals) {
-      return among(rivals, key) &&
-             std::any_of(own.begin(), own.end(), [&](const auto& given) { return among(rivals, given.first); });
-    };
-    if (std::none_of(std::begin(kRivals), std::end(kRivals), displaces)) members.emplace(key, member);
-  }
-  for (const char* key : {"chat-format", "no-thinking"}) {  // defaults that only a conversation can use
-    if (!own.contains(key) && !members["messages"].found()) members.erase(key);
-  }
-  result.name = member_of(source, "name").string();
-  if (result.name.empty() || printable(result.name) != result.name)
-    members["name"].fail("should be one short line of text");
-  result.optional = members["optional"].boolean(false);
-  members_of(members["expect"], {"ids", "text", "digest", "arithmetic-version"}, "\"expect\"");
-  result.expected =
-      Golden::read(member_of(members["expect"], "ids"), member_of(members["expect"], "text"),
-                   member_of(members["expect"], "digest"), member_of(members["expect"], "arithmetic-version"));
-
+  const std::string name(member_of(source, "name").string());
+  if (name.empty() || printable(name) != name) members["name"].fail("should be one short line of text");
+  const Json expect = members["expect"];
+  members_of(expect, {"ids", "text", "digest", "arithmetic-version"}, "\"expect\"");
   const fs::path folder = fs::path(path_).has_parent_path() ? fs::path(path_).parent_path() : ".";
-  for (const auto& [key, flag] : flags_of(*result.command)) {
-    const Json& value = members[std::string(key)];
-    if (flag.value.empty() && value.boolean(false)) result.flags.emplace_back(flag.long_name);
-    if (flag.value.empty() || !value.found()) continue;
-    if (key == "model" || key == "reference") {
-      result.models.push_back({model_name(value.string()), {"-m", (folder / value.string()).string()}});
-    }
-    for (const std::string& text : values_for(flag, value)) {
-      const bool is_path = (flag.value == "FILE" || flag.value == "DIR") && key != "hf-file";
-      const std::string given = is_path ? (folder / text).string() : text;
-      result.flags.push_back(key == "receipt" ? (fs::path(given.starts_with('-') ? "." : "") / given).string()
-                                              : std::string(flag.long_name) + "=" + given);
-    }
-  }
+  SuiteCase result{.source = source,
+                   .name = name,
+                   .kind = std::string(kind),
+                   .gate = gate,
+                   .optional = members["optional"].boolean(false),
+                   .settings = JsonSettings(subject, case_flags(gate), members, folder.string()),
+                   .expected = Golden::read(member_of(expect, "ids"), member_of(expect, "text"),
+                                            member_of(expect, "digest"), member_of(expect, "arithmetic-version"))};
+
   if (members["model"].found() == members["hf-repo"].found())
     source.fail("should give either \"model\" or \"hf-repo\", unless the defaults do");
+  for (const char* key : {"model", "reference"}) {
+    const Json& path = members[key];
+    if (path.found()) result.models.push_back({model_name(path.string()), (folder / path.string()).string()});
+  }
   if (members["hf-repo"].found()) {
     const std::string repository(members["hf-repo"].string());
     const std::string file(members["hf-file"].string(""));
-    result.models.push_back({file.empty() ? repository : repository + "/" + file, {"-hf", repository, "-hff", file}});
+    result.models.push_back({file.empty() ? repository : repository + "/" + file, {}, repository, file});
   }
   return result;
 }
@@ -187,7 +174,7 @@ void SuiteFile::save() const {
     const SuiteCase* const same = by_name[golden->name];
     const std::string& model = golden->models[0].name;
     const std::string pinned = now.pin(model);
-    if (same == nullptr || same->gate != golden->gate || same->flags != golden->flags ||
+    if (same == nullptr || same->gate != nullptr || !same->settings.same_as(golden->settings) ||
         (!pinned.empty() && pinned != sha256)) {
       changed = golden;
       continue;
@@ -264,4 +251,4 @@ void SuiteFile::write_edits() {
   write_file(path_, edited.append(text.substr(copied)));
 }
 
-}  // namespace nf::cli
+}  // namespace nf

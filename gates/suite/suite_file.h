@@ -1,26 +1,28 @@
-// gates/suite/suite_file.h: a suite's cases as commands with flags, and edits that leave the rest of its file alone.
+// gates/suite/suite_file.h: a suite's cases and their settings, and edits that leave the rest of its file alone.
 #pragma once
 
 #include <map>
 
 #include "gates/suite/golden.h"
-#include "host/json/json.h"
+#include "host/settings/json_settings.h"
 
-namespace nf::cli {
+namespace nf {
 
 struct SuiteCase {
-  // A model that the case reads: by the name that the suite gives it, and by the flags that find it.
+  // A model that the case reads: a local file, or one from a Hugging Face repository.
   struct Model {
-    std::string name;
-    std::vector<std::string> flags;
+    std::string name;  // as the suite's pins spell it
+    std::string path{};
+    std::string repository{};
+    std::string repository_file{};
   };
 
   Json source;
   std::string name;
-  std::string gate;  // "golden", "tokens", ...
-  const Command* command = nullptr;
-  bool optional = false;
-  std::vector<std::string> flags{};
+  std::string kind;  // "golden", "tokens", ...
+  const Gate* gate;  // null for a golden run
+  bool optional;
+  JsonSettings settings;  // its own keys, and the defaults that apply
   std::vector<Model> models{};
   Golden expected{};
 };
@@ -66,4 +68,4 @@ class SuiteFile {
   std::map<std::pair<size_t, size_t>, std::string> edits_;  // what replaces each range of the text
 };
 
-}  // namespace nf::cli
+}  // namespace nf

@@ -1,12 +1,12 @@
-// host/json/json_keys.cpp: finds members by their plain keys, and turns their values into words.
+// host/json/json_keys.cpp: finds members by their plain keys, and refuses unknown ones.
 #include "host/json/json_keys.h"
 
 #include <algorithm>
 
-#include "host/settings/input.h"
-#include "host/serve/receipt.h"
+#include "host/text/suggestion.h"
+#include "host/text/utf8.h"
 
-namespace nf::cli {
+namespace nf {
 
 std::string plain_key(std::string_view key) {
   std::string plain = lower_case(key.substr(min(key.find_first_not_of('-'), key.size())));
@@ -43,19 +43,4 @@ Json member_of(const Json& object, std::string_view key) {
   return object[key];
 }
 
-std::vector<std::string> values_of(const Json& value) {
-  if (value.is_string()) return {std::string(value.string())};
-  if (value.kind() == Json::Kind::kNumber) {
-    const std::string_view number = value.number();
-    return {std::string(number.substr(0, number.size() - (number.ends_with(".0") ? 2 : 0)))};
-  }
-  if (!value.is_array()) value.fail("should be text, a number or a list");
-  if (value.at(0).kind() == Json::Kind::kNumber) return {format_ids(read_ids(value))};
-  std::vector<std::string> values;
-  for (const Json element : value) {
-    for (std::string& text : values_of(element)) values.push_back(std::move(text));
-  }
-  return values;
-}
-
-}  // namespace nf::cli
+}  // namespace nf

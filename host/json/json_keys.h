@@ -6,7 +6,7 @@
 
 #include "host/json/json.h"
 
-namespace nf::cli {
+namespace nf {
 
 using Names = std::vector<std::string_view>;
 
@@ -16,7 +16,5 @@ std::string plain_key(std::string_view key);
 // An object's members by their plain keys. One that is not known is an Error, which says that it is no key of `place`.
 std::map<std::string, Json> members_of(const Json& object, const Names& known, const std::string& place);
 Json member_of(const Json& object, std::string_view key);
-// A list repeats the flag, but a list of ids is one value.
-std::vector<std::string> values_of(const Json& value);
 
-}  // namespace nf::cli
+}  // namespace nf

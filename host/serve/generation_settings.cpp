@@ -1,9 +1,68 @@
-// host/serve/generation_settings.cpp: reads a request from flags, and writes its completion as JSON.
+// host/serve/generation_settings.cpp: each generation setting's range and default.
 #include "host/serve/generation_settings.h"
 
-#include "host/settings/input.h"
+#include <random>
 
-namespace nf::cli {
+#include "host/os/console.h"
+#include "runtime/generate/stop_strings.h"
+
+namespace nf {
+namespace {
+
+constexpr Flag kRepeatPenalty{"", "--repeat-penalty", "X", "penalty on the last 64 tokens (default 1, which is off)"};
+constexpr Flag kTopK{"", "--top-k", "N", "keep the N likeliest tokens; 0 or -1 is off (default 40)"};
+constexpr Flag kTopP{"", "--top-p", "X", "keep the likeliest that add up to X; 1 is off (default 0.95)"};
+constexpr Flag kMinP{"", "--min-p", "X", "keep those at least X times as likely as the top; 0 is off (default 0.05)"};
+constexpr Flag kSeed{"-s", "--seed", "N", "seed of the draws; -1 picks one, and says which (default 0)"};
+
+// One for the whole process, so that its note is enough to repeat every prompt.
+uint64_t random_seed() {
+  static const uint64_t kPicked = [] {
+    const uint32_t seed = std::random_device{}();
+    note("note: the seed is " + std::to_string(seed));
+    return seed;
+  }();
+  return kPicked;
+}
+
+std::vector<std::string> read_stop_strings(const Settings& settings) {
+  std::vector<std::string> stops = settings.all(kStop);
+  for (const std::string& stop : stops) {
+    if (stop.find('\0') != std::string::npos) settings.refuse(kStop, "a stop string cannot hold a zero byte");
+    const char* const text = stop.c_str();
+    try {
+      check(StopStrings({&text, 1}).check());
+    } catch (const Error& error) {
+      settings.refuse(kStop, error.what());
+    }
+  }
+  return stops;
+}
+
+}  // namespace
+
+FlagGroup sampling_flags(const Flag& temperature) {
+  return {"Sampling, in this order", {kRepeatPenalty, kTopK, kTopP, kMinP, temperature, kSeed}};
+}
+
+nf_sampling read_sampling(const Settings& settings, uint32_t default_temperature) {
+  nf_sampling sampling =
+      NF_SAMPLING(settings.millionths(kTemperature, default_temperature, 1000),
+                  settings.is_minus_one(kSeed) ? random_seed() : settings.integer<uint64_t>(kSeed, 0, 0, UINT64_MAX));
+  sampling.ignore_eos = settings.has(kIgnoreEos) ? 1 : 0;
+  sampling.top_k = settings.is_minus_one(kTopK) ? 0 : settings.integer(kTopK, sampling.top_k, 0U, UINT32_MAX);
+  sampling.top_p = settings.millionths(kTopP, sampling.top_p, 1);
+  if (sampling.top_p == 0) sampling.top_k = 1;  // as in llama.cpp, where 0 is not off
+  sampling.min_p = settings.millionths(kMinP, sampling.min_p, 1);
+  sampling.repeat_penalty = settings.millionths(kRepeatPenalty, 0, 1000);
+  if (settings.has(kRepeatPenalty) && sampling.repeat_penalty == 0)
+    settings.refuse(kRepeatPenalty, "--repeat-penalty must be above 0; 1 turns it off");
+  return sampling;
+}
+
+uint32_t read_draft(const Settings& settings) {
+  return min(settings.integer(kDraft, Sequence::kMaxDraft, 0U, UINT32_MAX), Sequence::kMaxDraft);
+}
 
 std::vector<Flag> request_flags() {
   std::vector<Flag> flags = sampling_flags().flags;
@@ -11,41 +70,29 @@ std::vector<Flag> request_flags() {
   return flags;
 }
 
-int32_t read_count(const Arguments& arguments, int32_t fallback) {
-  return max(arguments.integer(kRunCount, fallback, -2, INT32_MAX), Request::kNoLimit);
+int32_t read_count(const Settings& settings, int32_t fallback) {
+  return max(settings.integer(kRunCount, fallback, -2, INT32_MAX), Request::kNoLimit);
 }
 
-Request read_request(const Arguments& arguments) {
-  for (const std::string& stop : arguments.all(kStop)) {
-    if (stop.find('\0') != std::string::npos) throw Error("a stop string cannot hold a zero byte");
+Request read_request(const Settings& settings) {
+  Request request{.count = read_count(settings, 256),
+                  .sampling = read_sampling(settings),
+                  .stop_strings = read_stop_strings(settings),
+                  .draft = read_draft(settings)};
+  for (const std::vector<Token>& ids : settings.id_lists(kStopIds)) {
+    request.stop_tokens.insert(request.stop_tokens.end(), ids.begin(), ids.end());
   }
-  std::string stop_list;
-  for (const std::string& list : arguments.all(kStopIds)) stop_list.append(list).append(",");
-  return {.count = read_count(arguments, 256),
-          .sampling = read_sampling(arguments),
-          .stop_strings = arguments.all(kStop),
-          .stop_tokens = parse_ids(stop_list),
-          .draft = read_draft(arguments)};
+  if (settings.has(kPromptCache)) request.prompt_cache = settings.required(kPromptCache);
+  return request;
 }
 
-uint32_t read_parallel(const Arguments& arguments, uint32_t fallback) {
-  constexpr uint32_t kMost = 1024;
-  return arguments.is_minus_one(kParallel) ? fallback : arguments.integer(kParallel, fallback, 1U, kMost);
+uint32_t read_parallel(const Settings& settings, uint32_t fallback) {
+  constexpr uint32_t kMaxParallel = 1024;
+  return settings.is_minus_one(kParallel) ? fallback : settings.integer(kParallel, fallback, 1U, kMaxParallel);
 }
 
-RequestEngine make_request_engine(Engine& engine, uint32_t parallel) {
-  return {engine.model(), engine.context_options(engine.model(), UINT64_MAX, UINT64_MAX), parallel};
+RequestEngine make_request_engine(ConfiguredModel& loaded, uint32_t parallel) {
+  return {loaded.model(), loaded.context_options(loaded.model(), UINT64_MAX, UINT64_MAX), parallel};
 }
 
-void describe(const Completion& completion, JsonWriter& json) {
-  constexpr const char* kStopReasons[] = {"eos", "length", "stop", "context_full"};
-  const Sequence& sequence = completion.sequence();
-  json.key("prompt_ids").array(sequence.tokens().first(completion.prompt_size));
-  json.key("ids").array(completion.ids()).key("text");
-  completion.context.model->tokenizer_status.ok() ? json.value(completion.text) : json.null();
-  json.member("stop_reason", kStopReasons[completion.stop_reason]).member("digest", to_hex(sequence.digest().bytes));
-  describe(completion.drafts(), json);
-  Engine::describe(sequence.options(), json);
-}
-
-}  // namespace nf::cli
+}  // namespace nf

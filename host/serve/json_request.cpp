@@ -1,17 +1,13 @@
-// host/serve/json_request.cpp: reads a line's keys as the flags that they are named after.
+// host/serve/json_request.cpp: reads a line's prompt, and its own settings over the defaults.
 #include "host/serve/json_request.h"
 
-#include "host/settings/input.h"
 #include "host/json/json_keys.h"
-#include "host/serve/receipt.h"
-#include "gates/report/shard.h"
+#include "host/json/json_values.h"
+#include "host/settings/input.h"
+#include "host/settings/json_settings.h"
 
-namespace nf::cli {
+namespace nf {
 namespace {
-
-using Words = std::vector<std::string>;
-
-std::string key_of(const Flag& flag) { return std::string(flag.long_name.substr(2)); }
 
 // The member that holds the input, or the line itself if it is a string.
 Json source_of(const Json& line) {
@@ -19,7 +15,7 @@ Json source_of(const Json& line) {
   if (!line.is_object()) line.fail("should be a string or an object");
   Json source;
   for (const Flag& flag : {kPrompt, kIds, kMessages}) {
-    const Json member = member_of(line, key_of(flag));
+    const Json member = member_of(line, flag.key());
     if (member.found() && source.found()) member.fail("is a second input: give only one");
     if (member.found()) source = member;
   }
@@ -27,52 +23,46 @@ Json source_of(const Json& line) {
   return source;
 }
 
-Input input_of(const Json& source, bool special, const Arguments& arguments) {
+Input input_of(const Json& source, const Settings& settings) {
   const std::string key = plain_key(source.key());
-  if (key == key_of(kIds)) return {{}, read_ids(source), 0};
-  if (key == key_of(kMessages)) return {{}, {}, 0, Messages(source), ChatChoice(arguments)};
-  return {std::string(source.string()), {}, special ? uint32_t{NF_SPECIAL} : 0};
+  if (key == kIds.key()) return {{}, read_ids(source), 0};
+  if (key == kMessages.key()) return {{}, {}, 0, Messages(source), ChatChoice(settings)};
+  return {std::string(source.string()), {}, settings.has(kSpecial) ? uint32_t{NF_SPECIAL} : 0};
 }
 
-// What the command line would hold for the flag: its own values, unless the line gives some.
-Words words_for(const Flag& flag, const Json& given, const Arguments& arguments) {
-  const std::string name(flag.long_name);
-  if (flag.value.empty()) return given.boolean(arguments.has(flag)) ? Words{name} : Words{};
-  if (given.is_array() && name == kStop.long_name) {
-    for (const Json element : given) element.string();
-  } else if (given.is_array() && name != kStopIds.long_name) {
-    given.fail("should be a number");
+// Only the stops may be lists.
+void check_scalars(const JsonSettings::Members& members, const std::vector<Flag>& flags) {
+  for (const Flag& flag : flags) {
+    const auto found = members.find(std::string(flag.key()));
+    if (flag.use != Flag::kOnce || flag.is_switch() || found == members.end()) continue;
+    if (found->second.is_array()) found->second.fail("should be a number");
   }
-  Words words = given.found() ? values_of(given) : arguments.all(flag);
-  for (std::string& word : words) word.insert(0, name + "=");
-  return words;
 }
 
 }  // namespace
 
-Request read_prompt_line(const Json& line, const Arguments& arguments, Engine& engine) {
-  const std::vector<Flag> flags = request_flags();
-  Names keys{"id", "prompt", "ids", "messages", "special"};
-  for (const Flag& flag : flags) keys.push_back(flag.long_name.substr(2));
-  std::map<std::string, Json> members = members_of(line.is_object() ? line : Json(), keys, "a prompt");
+Request read_json_request(const Json& line, const Settings& defaults, ConfiguredModel& loaded) {
+  std::vector<Flag> flags = request_flags();
+  flags.insert(flags.begin(), kSpecial);
+  Names keys{"id", kPrompt.key(), kIds.key(), kMessages.key()};
+  for (const Flag& flag : flags) keys.push_back(flag.key());
+  const JsonSettings::Members members = members_of(line.is_object() ? line : Json(), keys, "a prompt");
   const Json source = source_of(line);
+  check_scalars(members, flags);
+  JsonSettings settings("a prompt", flags, members);
+  settings.fall_back_on(defaults);
 
-  Words words;
-  for (const Flag& flag : flags) {
-    const Json& given = members[key_of(flag)];
-    const Words own = words_for(flag, given, arguments);
-    try {
-      if (given.found()) read_request(Arguments(arguments.command(), own, Arguments::From::kJson));
-    } catch (const Error& error) {
-      given.fail(std::string("is refused: ") + error.what());
-    }
-    words.insert(words.end(), own.begin(), own.end());
+  Request request = read_request(settings);
+  const uint32_t vocabulary = loaded.model().vocabulary();
+  for (const Token stop : request.stop_tokens) {
+    if (static_cast<uint32_t>(stop) < vocabulary) continue;
+    settings.refuse(kStopIds, "the stop id " + std::to_string(stop) + " is outside the vocabulary of " +
+                                  std::to_string(vocabulary));
   }
-  Request request = read_request(Arguments(arguments.command(), words, Arguments::From::kJson));
-  const Input input = input_of(source, members["special"].boolean(arguments.has(kSpecial)), arguments);
+  const Input input = input_of(source, settings);
   try {
-    request.prompt = input.prompt(engine.model());
-    engine.check_fits(request.prompt.size());
+    request.prompt = input.prompt(loaded.model());
+    loaded.check_fits(request.prompt.size());
   } catch (const Error& error) {
     blame_prompt(line, error);
   }
@@ -89,4 +79,4 @@ void blame_prompt(const Json& line, const Error& error) {
   source_of(line).fail(std::string("cannot run: ") + error.what());
 }
 
-}  // namespace nf::cli
+}  // namespace nf

@@ -6,7 +6,7 @@
 #include "host/json/json.h"
 #include "host/text/saved_text.h"
 
-namespace nf::cli {
+namespace nf {
 namespace {
 
 std::string_view trimmed(std::string_view text) {
@@ -68,4 +68,4 @@ void PromptReader::read_list(Entry first) {
   }
 }
 
-}  // namespace nf::cli
+}  // namespace nf

@@ -5,7 +5,7 @@
 
 #include "host/text/line_reader.h"
 
-namespace nf::cli {
+namespace nf {
 
 // A prompt is a line, or an object indented over several. A file that starts with [ is one list of them.
 class PromptReader {
@@ -36,4 +36,4 @@ class PromptReader {
   std::deque<Entry> listed_;
 };
 
-}  // namespace nf::cli
+}  // namespace nf

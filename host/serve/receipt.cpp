@@ -1,14 +1,14 @@
-// host/serve/receipt.cpp: writes, reads and replays receipts.
+// host/serve/receipt.cpp: writes and reads receipts.
 #include "host/serve/receipt.h"
 
 #include <algorithm>
 #include <charconv>
 #include <functional>
 
-#include "gates/receipt/receipt_migration.h"
 #include "host/hashing.h"
+#include "host/json/json_values.h"
 #include "host/json/json_writer.h"
-#include "host/session.h"
+#include "host/statistic.h"
 #include "host/text/utf8.h"
 
 namespace nf {
@@ -35,7 +35,7 @@ uint64_t read_seed(const Json& value) {
   return static_cast<uint64_t>(value.integer());
 }
 
-nf_sampling read_sampling(const Json& sampler) {
+nf_sampling read_sampler(const Json& sampler) {
   nf_sampling sampling{};
   if (!sampler.is_object()) sampler.fail(sampler.absent() ? "is missing" : "should be an object");
   sampling.ignore_eos = sampler["ignore_eos"].boolean() ? 1 : 0;
@@ -62,76 +62,10 @@ std::vector<Token> read_banned(const Json& list, const nf_sampling& sampling) {
   return banned;
 }
 
-std::vector<Token> earlier_ends(const nf_model& model) {
-  return format_1_end_tokens(model.files[0], model.vocabulary());
-}
-
-// A receipt that could ban any token could be made to show any reply. Returns kNoToken if all are end tokens.
-Token wrongly_banned(const nf_model& model, const std::vector<Token>& banned) {
-  std::optional<std::vector<Token>> earlier;
-  for (const Token token : banned) {
-    if (static_cast<uint32_t>(token) < model.vocabulary() && model.ends_generation(token)) continue;
-    if (!earlier) earlier = earlier_ends(model);
-    if (!std::binary_search(earlier->begin(), earlier->end(), token)) return token;
-  }
-  return kNoToken;
-}
-
 }  // namespace
 
-std::string other_arithmetic(std::string_view subject, uint32_t found) {
-  return std::string(subject) + " is of arithmetic version " + std::to_string(found) + ", and this build has version " +
-         std::to_string(kArithmeticVersion);
-}
-
-Digest read_digest(const Json& value) {
-  const std::string_view text = value.string();
-  Digest digest{};
-  bool good = text.size() == 2 * sizeof digest;
-  for (size_t i = 0; good && i < sizeof digest; ++i) {
-    const char* const end = text.data() + 2 * i + 2;
-    good = std::from_chars(end - 2, end, digest.bytes[i], 16).ptr == end;
-  }
-  if (!good) value.fail("should be 64 hexadecimal digits");
-  return digest;
-}
-
-std::vector<Token> read_ids(const Json& list) {
-  if (!list.is_array()) list.fail(list.absent() ? "is missing" : "should be a list of token ids");
-  std::vector<Token> ids;
-  for (const Json id : list) {
-    if (id.count() > INT32_MAX) id.fail("is too large for a token id");
-    ids.push_back(static_cast<Token>(id.count()));
-  }
-  return ids;
-}
-
-std::string name_token(const nf_model& model, Token token) {
-  std::string id = "id " + std::to_string(token);
-  if (!model.tokenizer_status.ok() || !model.tokenizer.contains(token)) return id;
-  return id + " " + json_string(detokenize(model, {&token, 1}, NF_NO_BOS | NF_SPECIAL));
-}
-
-Numeral margin_between(Span<const int32_t> logits, Token above, Token below) {
-  return to_places(int64_t{logits[static_cast<size_t>(above)]} - logits[static_cast<size_t>(below)], kLogitFractionBits,
-                   6);
-}
-
 Receipt Receipt::of(const nf_context& context, size_t prompt_size, const nf_sampling& sampling, const Digest& model) {
-  nf_sampling without_ban = sampling;
-  without_ban.ignore_eos = 0;
-  Receipt receipt = of(context.sequence, prompt_size, without_ban, model);
-  if (sampling.ignore_eos == 0) return receipt;
-  receipt.sampling.ignore_eos = 1;
-  std::vector<Token>& banned = receipt.banned.emplace();
-  for (Token token = 0; static_cast<uint32_t>(token) < context.model->vocabulary(); ++token) {
-    if (context.model->ends_generation(token)) banned.push_back(token);
-  }
-  return receipt;
-}
-
-Receipt Receipt::of(const Sequence& sequence, size_t prompt_size, const nf_sampling& sampling, const Digest& model) {
-  if (sampling.ignore_eos != 0) throw Error("a receipt with ignore_eos needs the model's end tokens");
+  const Sequence& sequence = context.sequence;
   Receipt receipt{.model = model,
                   .mode = sequence.options().mode,
                   .sampling = sampling,
@@ -140,6 +74,11 @@ Receipt Receipt::of(const Sequence& sequence, size_t prompt_size, const nf_sampl
   if (sampling.repeat_penalty == 0) receipt.sampling.repeat_penalty = NF_MILLION;  // as the flags spell "off"
   for (auto size = static_cast<uint32_t>(prompt_size); size <= sequence.size(); ++size) {
     receipt.digests.push_back(sequence.digest(size));
+  }
+  if (sampling.ignore_eos == 0) return receipt;
+  std::vector<Token>& banned = receipt.banned.emplace();
+  for (Token token = 0; static_cast<uint32_t>(token) < context.model->vocabulary(); ++token) {
+    if (context.model->ends_generation(token)) banned.push_back(token);
   }
   return receipt;
 }
@@ -170,7 +109,7 @@ Receipt Receipt::read(const Json& root) {
   Receipt receipt{.arithmetic_version = root["arithmetic_version"].count(),
                   .model = read_digest(root["model_sha256"]),
                   .mode = static_cast<Mode>(name - kModeNames),
-                  .sampling = read_sampling(root["sampler"]),
+                  .sampling = read_sampler(root["sampler"]),
                   .tokens = read_ids(root["prompt_ids"]),
                   .digests = {read_digest(root["prompt_digest"])}};
   if (records_bans) {
@@ -187,57 +126,6 @@ Receipt Receipt::read(const Json& root) {
   }
   for (const Json digest : root["digests"]) receipt.digests.push_back(read_digest(digest));
   return receipt;
-}
-
-Replay replay(const Receipt& receipt, nf_context& context, const Progress& progress) {
-  const nf_model& model = *context.model;
-  Sequence& sequence = context.sequence;
-  const size_t width = model.vocabulary();
-  const size_t prompt_size = receipt.prompt_size;
-  if (receipt.generated().empty()) return {{Verdict::kSkip, {"the receipt holds no generated token"}}};
-
-  Replay result{{Verdict::kPass, {}}};
-  const auto differs_at = [&](size_t position, const std::string& how) {
-    if (position >= result.first_difference.value_or(SIZE_MAX)) return;
-    const std::string part =
-        position < prompt_size ? "in the prompt" : "ids[" + std::to_string(position - prompt_size) + "]";
-    result = {{Verdict::kFail, {"position " + std::to_string(position) + " (" + part + ") differs: " + how}}, position};
-  };
-
-  Span<const Token> tokens = receipt.tokens;
-  for (size_t position = 0; position < tokens.size(); ++position) {
-    if (static_cast<size_t>(tokens[position]) < width) continue;
-    differs_at(position, "the model has no token " + std::to_string(tokens[position]));
-    tokens = tokens.first(position);
-  }
-  if (tokens.size() < prompt_size) return result;
-
-  const std::vector<Token> banned = receipt.banned ? *receipt.banned : earlier_ends(model);
-  if (const Token token = receipt.banned ? wrongly_banned(model, banned) : kNoToken; token != kNoToken) {
-    return {{Verdict::kFail, {"the receipt bans " + name_token(model, token) + ", which is no end token"}}};
-  }
-  if (banned.size() > Sampler::kMaxBanned) throw Error("the model has too many end tokens to ignore");
-  for_each_rows(sequence, tokens, {prompt_size, prompt_size - 1}, [&](size_t position, Span<const int32_t> rows) {
-    for (size_t next = position + 1; !rows.empty() && next < tokens.size(); ++next, rows = rows.from(width)) {
-      const Span<const int32_t> row = rows.first(width);
-      const Token pick =
-          context.sampler[0].pick(*sequence.options().kernels, row, tokens.first(next), receipt.sampling, banned);
-      if (pick == tokens[next]) continue;
-      differs_at(next, "the receipt has " + name_token(model, tokens[next]) + ", and the sampler picks " +
-                           name_token(model, pick) + ", with a margin of " + margin_between(row, pick, tokens[next]));
-    }
-    if (progress) progress(sequence.size(), tokens.size());
-  });
-
-  if (!(sequence.digest(static_cast<uint32_t>(prompt_size)) == receipt.digests[0])) {
-    return {{Verdict::kFail, {"the prompt or the mode is not the one that the receipt was made with"}}};
-  }
-  for (size_t position = prompt_size; position < tokens.size(); ++position) {
-    if (sequence.digest(static_cast<uint32_t>(position + 1)) == receipt.digests[position + 1 - prompt_size]) continue;
-    differs_at(position, "the token is the sampler's pick, but the digest of the arithmetic behind it is another");
-    break;
-  }
-  return result;
 }
 
 }  // namespace nf

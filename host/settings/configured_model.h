@@ -1,12 +1,12 @@
-// host/settings/configured_model.h: the model, threads and contexts that the common flags ask for.
+// host/settings/configured_model.h: the model, thread pool and context options that the common settings ask for.
 #pragma once
 
-#include "cli/arguments.h"
 #include "host/hashing.h"
 #include "host/json/json_writer.h"
 #include "host/session.h"
+#include "host/settings/settings.h"
 
-namespace nf::cli {
+namespace nf {
 
 inline constexpr Flag kModel{"-m", "--model", "FILE", "a GGUF file"};
 inline constexpr Flag kRepository{"-hf", "--hf-repo", "OWNER/NAME",
@@ -20,46 +20,48 @@ inline constexpr Flag kThreads{"-t", "--threads", "N", "threads; 0 or -1 is one 
 inline constexpr Flag kBatch{"-b", "--batch-size", "N", "the most tokens in one pass (default 256)"};
 inline constexpr Flag kContextSize{"-c", "--ctx-size", "N",
                                    "tokens of context; 0 is the model's limit (default: what the job needs)"};
-inline constexpr Flag kJson{"", "--json", "", "print one JSON object"};
 
 inline FlagGroup model_flags() { return {"Model", {kModel, kRepository, kRepositoryFile, kOverrideKey}}; }
-// A command may word two of them in its own way.
+// A command may give the mode and the context size its own help text.
 inline FlagGroup engine_flags(const Flag& mode = kMode, const Flag& context_size = kContextSize) {
   return {"Engine (only the mode changes a result)", {mode, kKernel, kThreads, kBatch, context_size}};
 }
 
-uint32_t thread_count(const Arguments& arguments);
-// Fetches the model if need be.
-std::string model_path(const Arguments& arguments, ThreadPool& pool);
-// hash_model, but once for all the cases of a suite, unless the files change.
+uint32_t thread_count(const Settings& settings);
+// Downloads a model that -hf names, unless it is in the cache.
+std::string model_path(const Settings& settings, ThreadPool& pool);
+// Hub::fetch, with the hub that the environment names.
+std::string fetch_model(const std::string& repository, const std::string& file, ThreadPool& pool);
+// hash_model, cached for as long as the files do not change.
 Digest model_hash(const ModelFiles& files);
 
-// The engine flags, checked before anything slow is done.
-class Settings {
+// Mode, kernels, threads, batch and context size, read and checked before the model is loaded.
+class RuntimeOptions {
  public:
-  explicit Settings(const Arguments& arguments, Mode default_mode = Mode::kLossless);
+  explicit RuntimeOptions(const Settings& settings, Mode default_mode = Mode::kLossless);
 
   Mode mode() const { return mode_; }
   uint32_t threads() const { return threads_; }
   std::optional<uint32_t> given_capacity() const { return capacity_; }
   ThreadPool& pool() { return pool_; }
-  nf_model_options model_options(uint32_t skip = 0);
-  // For a job that would fill `wanted` tokens, and hands over at most `longest_input` of them at once.
+  nf_model_options model_options(uint32_t skip = 0);  // NF_SKIP_* bits
+  // For a job that needs a context of `wanted` tokens, and evaluates at most `longest_input` of them in one call.
   nf_context_options context_options(const nf_model& model, uint64_t wanted, uint64_t longest_input);
 
  private:
   Mode mode_;
   std::string pre_tokenizer_;         // empty for the file's own
-  const Kernels* kernels_ = nullptr;  // the fastest
+  const Kernels* kernels_ = nullptr;  // null for the fastest
   uint32_t batch_;
   std::optional<uint32_t> capacity_;
   uint32_t threads_;
   ThreadPool pool_;
 };
 
-class Engine : public Settings {
+// A model that is loaded, with the options for its contexts.
+class ConfiguredModel : public RuntimeOptions {
  public:
-  explicit Engine(const Arguments& arguments, Mode default_mode = Mode::kLossless);
+  explicit ConfiguredModel(const Settings& settings, Mode default_mode = Mode::kLossless);
 
   const nf_model& model() const { return model_.handle(); }
   const ModelFiles& files() const { return model_.files(); }
@@ -72,11 +74,12 @@ class Engine : public Settings {
 
   // "w8a8, avx2, 2 threads"
   std::string label(const ContextOptions& options) const;
-  // The members `mode`, `kernel` and `arithmetic_version`.
-  static void describe(const ContextOptions& options, JsonWriter& json);
 
  private:
   LoadedModel model_;
 };
 
-}  // namespace nf::cli
+// Writes the members `mode`, `kernel` and `arithmetic_version`.
+void describe_context(const ContextOptions& options, JsonWriter& json);
+
+}  // namespace nf

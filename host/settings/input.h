@@ -1,10 +1,11 @@
 // host/settings/input.h: the text or ids that a command works on.
 #pragma once
 
-#include "cli/arguments.h"
 #include "host/chat/chat.h"
+#include "host/settings/settings.h"
+#include "host/text/token_ids.h"
 
-namespace nf::cli {
+namespace nf {
 
 inline constexpr Flag kPrompt{"-p", "--prompt", "TEXT", "this text, exactly as given"};
 inline constexpr Flag kFile{"-f", "--file", "FILE", "the bytes of this file; - is standard input"};
@@ -21,7 +22,7 @@ FlagGroup input_flags(Flag::Use use = Flag::kOnce);
 // What the flags say of the chat format.
 struct ChatChoice {
   ChatChoice() = default;
-  explicit ChatChoice(const Arguments& arguments);
+  explicit ChatChoice(const Settings& settings);
   Chat open(const nf_model& model) const;
 
   std::string format;  // empty for the model's own
@@ -35,24 +36,23 @@ struct Input {
   std::optional<Messages> messages{};     // instead of the text
   ChatChoice chat{};
 
-  // The first `most` of them. The rest of a text costs nothing.
-  std::vector<Token> tokens(const nf_model& model, uint64_t most = UINT64_MAX) const;
+  // The first `max_tokens` of them. The rest of a text costs nothing.
+  std::vector<Token> tokens(const nf_model& model, uint64_t max_tokens = UINT64_MAX) const;
   // The same, but no token at all is an Error.
-  std::vector<Token> prompt(const nf_model& model, uint64_t most = UINT64_MAX) const;
+  std::vector<Token> prompt(const nf_model& model, uint64_t max_tokens = UINT64_MAX) const;
 };
 
 // Every -p, then every -f, then every --ids, then every --messages.
-std::vector<Input> read_inputs(const Arguments& arguments);
+std::vector<Input> read_inputs(const Settings& settings);
 // For a command that takes exactly one.
-Input read_input(const Arguments& arguments);
-// For one that has an input of its own.
-std::optional<Input> optional_input(const Arguments& arguments);
+Input read_input(const Settings& settings);
+// For one that has a built-in input to use when none is given.
+std::optional<Input> optional_input(const Settings& settings);
 
-// Ids between commas or white space, with or without brackets around them. With the name of a file, a fault gives
-// its line and column.
-std::vector<Token> parse_ids(std::string_view text, std::string_view file = {});
-std::string format_ids(Span<const Token> ids);
-// Control tokens show. Ids stand in for text that the model cannot give.
+// Drops a file's last line break, as llama-perplexity does.
+Input as_corpus(Input input, const Settings& settings);
+
+// The tokens as text, with control tokens spelled out. Ids stand in for text that the model cannot give.
 std::string text_of(const nf_model& model, Span<const Token> tokens);
 
-}  // namespace nf::cli
+}  // namespace nf
