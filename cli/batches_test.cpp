@@ -20,7 +20,7 @@ std::vector<Outcome> lines_of(const Outcome& outcome) {
   return lines;
 }
 
-// All but the line's id and the counts of guesses.
+// All but the line's id and the counts of drafts.
 std::string result_of(const Outcome& outcome) {
   const JsonDocument document = outcome.json();
   std::string text;

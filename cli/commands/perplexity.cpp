@@ -18,7 +18,7 @@ int run(const Arguments& arguments) {
   PerplexityOptions options;
   options.chunk = arguments.integer(kChunkSize, options.chunk, 3U, Config::kMaxContext);
   options.split = arguments.integer(kSplit, options.chunk / 2, 1U, options.chunk - 2);
-  options.most_chunks =
+  options.max_chunks =
       arguments.is_minus_one(kChunks) ? UINT32_MAX : arguments.integer(kChunks, UINT32_MAX, 1U, UINT32_MAX);
   const Input input = as_corpus(read_input(arguments), arguments);
 
@@ -29,7 +29,7 @@ int run(const Arguments& arguments) {
                 std::to_string(limit) + " or less");
   }
   if (model.tokenizer_status.ok() && model.tokenizer.adds_bos()) options.bos = model.tokenizer.bos();
-  const std::vector<Token> tokens = input.tokens(model, uint64_t{options.most_chunks} * options.chunk);
+  const std::vector<Token> tokens = input.tokens(model, uint64_t{options.max_chunks} * options.chunk);
   const Session session = loaded.open(options.chunk, 0);
   Perplexity result;
   Timing timing;

@@ -48,7 +48,7 @@ int run(const Arguments& arguments) {
   ConfiguredModel loaded(arguments);
   request.prompt = input.prompt(loaded.model());
   loaded.check_fits(request.prompt.size());
-  const uint64_t max_batch = request.prompt.size() + request.draft;
+  const uint64_t max_batch = request.prompt.size() + request.draft;  // no pass needs buffers for more
   RequestEngine requests(loaded.model(), loaded.context_options(loaded.model(), request.max_tokens(), max_batch), 1);
   loaded.note_caveats();
   std::future<Digest> sha256;

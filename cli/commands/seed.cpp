@@ -1,12 +1,9 @@
 // cli/commands/seed.cpp: nofloat seed.
-#include <utility>
-
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "gguf/keys.h"
-#include "host/os/deferred_failure.h"
 #include "host/os/files.h"
-#include "host/os/progress.h"
+#include "host/seeded_file.h"
 #include "host/settings/configured_model.h"
 #include "host/text/utf8.h"
 #include "runtime/selftest/seeded_model.h"
@@ -133,48 +130,6 @@ Recipe chosen_shape(const Arguments& arguments) {
   return recipe;
 }
 
-// Refuses, before the weights are drawn, a shape that would not load.
-void check_runs(const Recipe& recipe) {
-  gguf::Writer measured;
-  put_seeded_keys(measured, recipe);
-  std::vector<uint8_t> metadata(static_cast<size_t>(measured.size()));
-  gguf::Writer writer(measured, metadata);
-  put_seeded_keys(writer, recipe);
-  gguf::File file;
-  check(file.open(metadata));
-  Config config;
-  check(config.read(file, recipe.vocabulary));
-  if (config.layer.rope_size == 0 && !recipe.rope_scaling.empty())
-    throw Error("this architecture has no rotation to scale");
-}
-
-class Output {
- public:
-  Output(const std::string& path, uint64_t size) : file_(path), size_(size) {}
-
-  void write(const Recipe& recipe) {
-    check(write_seeded(recipe,
-                       gguf::Sink{[](void* self, Bytes bytes) { static_cast<Output*>(self)->take(bytes); }, this}));
-    failure_.rethrow();
-    file_.commit();
-  }
-
- private:
-  void take(Bytes bytes) {
-    failure_.attempt([&] {
-      file_.write(bytes);
-      const uint64_t before = std::exchange(written_, written_ + bytes.size());
-      if (before >> 20 != written_ >> 20) progress_.update(written_, size_);
-    });
-  }
-
-  OutputFile file_;
-  uint64_t size_;
-  uint64_t written_ = 0;
-  ProgressLine progress_{"seeding"};
-  DeferredFailure failure_;
-};
-
 int run(const Arguments& arguments) {
   const std::string path = arguments.required(kOutput);
   const TensorType type = chosen_type(arguments);
@@ -188,10 +143,8 @@ int run(const Arguments& arguments) {
     if (arguments.has(kVocabulary)) throw Error("--tokenizer sets the vocabulary: leave out --vocabulary");
     if (recipe.vocabulary == 0) throw Error(printable(*source) + " holds no vocabulary");
   }
-  check_runs(recipe);
 
-  const uint64_t size = seeded_size(recipe);
-  Output(path, size).write(recipe);
+  const uint64_t size = write_seeded_file(recipe, path);
   if (arguments.has(kJson)) {
     print(JsonWriter().begin_object().member("output", path).member("bytes", size).end_object());
   } else {

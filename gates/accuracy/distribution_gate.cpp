@@ -18,7 +18,7 @@ namespace {
 constexpr std::string_view kLongContext = "0:160:64,32768:1025:64,131072:4097:64";
 constexpr size_t kLeadTokens = 12;
 
-// Control tokens show. An id stands in for text that the model cannot give.
+// Control tokens are spelled out. An id stands in for text that the model cannot give.
 std::string text_of(const nf_model& model, Token token) {
   if (token == kNoToken) return {};
   if (!model.tokenizer_status.ok() || !model.tokenizer.contains(token))
@@ -41,11 +41,11 @@ std::vector<std::string> texts_of(const nf_model& model, Span<const Token> token
   return texts;
 }
 
-// Of one row from each side. The middle one may be empty.
+// Of one row from each side. `lossless` may be empty.
 struct Rows {
   Span<int32_t> reference;
   Span<int32_t> candidate;
-  Span<int32_t> middle;
+  Span<int32_t> lossless;
 };
 
 // `position` is in the whole text. Values have enough digits that the report can be computed from them.
@@ -73,11 +73,11 @@ void describe_row(JsonWriter& json, const Lockstep& gate, const Distribution& re
   json.member("largest_difference", divergence.largest_difference.digits(kDigits));
   add_side("reference", reference);
   add_side("candidate", candidate);
-  if (rows.middle.empty()) return;
-  const Distribution middle(rows.middle);
-  add_side("lossless", middle);
-  json.member("file_kl", compare(reference, middle).kl.digits(kDigits));
-  json.member("mode_kl", compare(middle, candidate).kl.digits(kDigits));
+  if (rows.lossless.empty()) return;
+  const Distribution lossless(rows.lossless);
+  add_side("lossless", lossless);
+  json.member("file_kl", compare(reference, lossless).kl.digits(kDigits));
+  json.member("mode_kl", compare(lossless, candidate).kl.digits(kDigits));
 }
 
 // Calls body(index, worker) on the executor's threads, and then throws what the earliest call threw, if any did.
@@ -127,8 +127,8 @@ std::vector<Window> parse_windows(std::string_view list) {
   return windows;
 }
 
-std::vector<Window> chunk_windows(size_t tokens, uint32_t chunk, uint32_t split, uint32_t most_chunks) {
-  std::vector<Window> windows(min<size_t>(count_chunks(tokens, chunk), most_chunks));
+std::vector<Window> chunk_windows(size_t tokens, uint32_t chunk, uint32_t split, uint32_t max_chunks) {
+  std::vector<Window> windows(min<size_t>(count_chunks(tokens, chunk), max_chunks));
   for (uint32_t i = 0; i < windows.size(); ++i) windows[i] = {i * chunk, split + 1, chunk - split - 1, split};
   return windows;
 }
@@ -165,11 +165,11 @@ std::string Lockstep::measure(size_t index, const Window& window) {
   std::vector<std::string> texts = texts_of(model, text.from(first_text));
   texts.emplace_back();  // for a row with no target
 
-  const size_t most_rows = rows_at_once(reference->sequence());
-  const Session* const sessions[] = {reference, candidate, middle};
-  if (!memory) memory = allocate(std::size(sessions) * most_rows * width * sizeof(int32_t));
+  const size_t max_rows = rows_at_once(reference->sequence());
+  const Session* const sessions[] = {reference, candidate, lossless};
+  if (!memory) memory = allocate(std::size(sessions) * max_rows * width * sizeof(int32_t));
   const auto buffer = [&](size_t side, size_t row, size_t count) -> Span<int32_t> {
-    return {reinterpret_cast<int32_t*>(memory.get()) + (side * most_rows + row) * width, count * width};
+    return {reinterpret_cast<int32_t*>(memory.get()) + (side * max_rows + row) * width, count * width};
   };
   const auto run_to = [&](size_t end, size_t rows) {
     const size_t count = end - reference->sequence().size();
@@ -201,16 +201,16 @@ std::string Lockstep::measure(size_t index, const Window& window) {
   json.member("tokens_sha256", to_hex(hash_row(text).bytes));
   json.member("lead", std::accumulate(texts.data(), &texts[window.prefix - first_text], std::string()));
   json.key("rows").begin_array();
-  for (size_t at = first_row; at < size; at += most_rows) {
-    std::vector<JsonWriter> lines(min(most_rows, size - at));
+  for (size_t at = first_row; at < size; at += max_rows) {
+    std::vector<JsonWriter> lines(min(max_rows, size - at));
     run_to(at + lines.size(), lines.size());
     const auto compare_row = [&](size_t i, uint32_t worker) {
-      const Rows rows{buffer(0, i, 1), buffer(1, i, 1), buffer(2, i, middle != nullptr ? 1 : 0)};
-      const Distribution oracle(rows.reference);
-      if (peer != nullptr) peer->read(window.offset + at + i, oracle, rows.candidate);
+      const Rows rows{buffer(0, i, 1), buffer(1, i, 1), buffer(2, i, lossless != nullptr ? 1 : 0)};
+      const Distribution reference_row(rows.reference);
+      if (peer != nullptr) peer->read(window.offset + at + i, reference_row, rows.candidate);
       lines[i].begin_object().member("window", index).member("position", at + i);
       lines[i].member("text", texts[at + i + 1 - first_text]);
-      describe_row(lines[i], *this, oracle, rows, window.offset + at + i, samplers[worker]);
+      describe_row(lines[i], *this, reference_row, rows, window.offset + at + i, samplers[worker]);
     };
     statistics.add(lines.size(), [&] { for_each_throwing(executor, lines.size(), compare_row); });
     for (JsonWriter& line : lines) json.raw(line.end_object().text());

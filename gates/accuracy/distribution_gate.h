@@ -26,16 +26,17 @@ struct Window {
 // Names between commas, or "long" for the long-context preset. The last token of a prefix counts as generated.
 std::vector<Window> parse_windows(std::string_view list);
 // The rows that llama-perplexity scores, if `split` is half a chunk. Text that fills no chunk is an Error.
-std::vector<Window> chunk_windows(size_t tokens, uint32_t chunk, uint32_t split, uint32_t most_chunks);
+std::vector<Window> chunk_windows(size_t tokens, uint32_t chunk, uint32_t split, uint32_t max_chunks);
 
 // Refuses a model whose token ids do not mean what the reference's do.
 void check_same_vocabulary(const nf_model& reference, const nf_model& model);
 
+// The sides of a comparison, which run the same tokens one batch at a time.
 struct Lockstep {
   const Session* reference = nullptr;  // lossless
   const Session* candidate = nullptr;  // or else the peer
   const PeerLogits* peer = nullptr;
-  const Session* middle = nullptr;  // the candidate's file, lossless, to tell the file's loss from the mode's
+  const Session* lossless = nullptr;  // the candidate's file, lossless, to tell the file's loss from the mode's
 
   Span<const Token> tokens{};
   Token bos = kNoToken;  // replaces each window's first token

@@ -48,9 +48,10 @@ GateResult merge(const GateOutput& output, const Json& job, const std::vector<Js
 }
 
 // What the two gates do alike. Each fills in the sides, the windows and its part of the job.
-class Comparison {
+class DistributionJob {
  public:
-  Comparison(const Gate& gate, const Settings& settings, const GateOutput& output) : name_(gate.name), output_(output) {
+  DistributionJob(const Gate& gate, const Settings& settings, const GateOutput& output)
+      : name_(gate.name), output_(output) {
     const DistributionLimits defaults;
     limits_ = {settings.real(kMaxKl, defaults.max_kl, UINT32_MAX),
                settings.real(kMaxKlP99, defaults.max_kl_p99, UINT32_MAX), settings.real(kMinTop1, defaults.min_top1, 1),
@@ -187,7 +188,7 @@ std::vector<Window> read_windows(const Settings& settings, size_t tokens) {
 }
 
 GateResult run_distribution(const Settings& settings, const GateOutput& output) {
-  Comparison comparison(distribution_gate(), settings, output);
+  DistributionJob gate_job(distribution_gate(), settings, output);
   const Input input = as_corpus(read_input(settings), settings);
   ConfiguredModel loaded(settings, settings.has(kReference) ? Mode::kLossless : Mode::kW8a8);
   const nf_model& model = loaded.model();
@@ -198,32 +199,32 @@ GateResult run_distribution(const Settings& settings, const GateOutput& output) 
     check_same_vocabulary(other->handle(), model);
   }
   const std::vector<Token> tokens = input.tokens(model, tokens_wanted(settings));
-  comparison.windows = read_windows(settings, tokens.size());
+  gate_job.windows = read_windows(settings, tokens.size());
 
   const bool fast = loaded.mode() != Mode::kLossless;
-  const Session reference = comparison.open(loaded, other ? other->handle() : model, Mode::kLossless);
-  const Session candidate = comparison.open(loaded, model, loaded.mode());
-  std::optional<Session> middle;
-  if (other && fast) comparison.sides.middle = &middle.emplace(comparison.open(loaded, model, Mode::kLossless));
-  comparison.sides.reference = &reference;
-  comparison.sides.candidate = &candidate;
-  comparison.sides.bos = bos_of(model);
+  const Session reference = gate_job.open(loaded, other ? other->handle() : model, Mode::kLossless);
+  const Session candidate = gate_job.open(loaded, model, loaded.mode());
+  std::optional<Session> lossless;
+  if (other && fast) gate_job.sides.lossless = &lossless.emplace(gate_job.open(loaded, model, Mode::kLossless));
+  gate_job.sides.reference = &reference;
+  gate_job.sides.candidate = &candidate;
+  gate_job.sides.bos = bos_of(model);
 
   const std::string mode = kModeNames[static_cast<size_t>(loaded.mode())];
   const Digest hash = model_hash(loaded.files());
   const Digest other_hash = other ? model_hash(other->files()) : hash;
-  JsonWriter& job = comparison.job;
+  JsonWriter& job = gate_job.job;
   job.member("title", !other ? mode + " against lossless"
                       : fast ? "A file in " + mode + " against a reference file"
                              : "A file against a reference file");
   job.member("mode", mode);
-  comparison.add_model("model", loaded.files(), hash);
-  if (other) comparison.add_model("reference", other->files(), other_hash);
+  gate_job.add_model("model", loaded.files(), hash);
+  if (other) gate_job.add_model("reference", other->files(), other_hash);
   if (fast || hash == other_hash) {
     job.member("idle_reason",
                other && !fast ? "the reference is the same file" : why_no_products(candidate.sequence()));
   }
-  return comparison.run(loaded, tokens);
+  return gate_job.run(loaded, tokens);
 }
 
 // A base file brings its own text, which one that is given must start with.
@@ -239,7 +240,7 @@ std::vector<Token> base_file_tokens(const Settings& settings, const PeerLogits& 
 }
 
 GateResult run_peer(const Settings& settings, const GateOutput& output) {
-  Comparison comparison(peer_gate(), settings, output);
+  DistributionJob gate_job(peer_gate(), settings, output);
   const PeerLogits peer(settings.required(kLogits));
   ConfiguredModel loaded(settings);
   const nf_model& model = loaded.model();
@@ -250,8 +251,8 @@ GateResult run_peer(const Settings& settings, const GateOutput& output) {
   std::vector<Token> tokens;
   if (const uint32_t chunk = peer.chunk(); chunk != 0) {
     tokens = base_file_tokens(settings, peer, model);
-    comparison.sides.bos = bos_of(model);
-    comparison.windows = read_chunks(settings, tokens.size(), chunk, chunk / 2);
+    gate_job.sides.bos = bos_of(model);
+    gate_job.windows = read_chunks(settings, tokens.size(), chunk, chunk / 2);
   } else {
     if (settings.has(kChunks)) throw Error("--chunks goes with a base file: a .npy file is one sequence");
     tokens = read_input(settings).prompt(model);
@@ -261,15 +262,15 @@ GateResult run_peer(const Settings& settings, const GateOutput& output) {
     }
     const auto size = static_cast<uint32_t>(tokens.size());
     const uint32_t split = settings.integer(kPeerSplit, 0U, 0U, size - 1);
-    comparison.windows = {{0, split + 1, size - split, size}};
+    gate_job.windows = {{0, split + 1, size - split, size}};
   }
-  const Session oracle = comparison.open(loaded, model, Mode::kLossless);
-  comparison.sides.reference = &oracle;
-  comparison.sides.peer = &peer;
-  comparison.job.member("title", "Another engine against lossless");
-  comparison.add_model("model", loaded.files(), model_hash(loaded.files()));
-  comparison.job.member("logits_sha256", to_hex(peer.hash().bytes));
-  return comparison.run(loaded, tokens);
+  const Session reference = gate_job.open(loaded, model, Mode::kLossless);
+  gate_job.sides.reference = &reference;
+  gate_job.sides.peer = &peer;
+  gate_job.job.member("title", "Another engine against lossless");
+  gate_job.add_model("model", loaded.files(), model_hash(loaded.files()));
+  gate_job.job.member("logits_sha256", to_hex(peer.hash().bytes));
+  return gate_job.run(loaded, tokens);
 }
 
 FlagGroup limit_flags() { return {"Verdict", {kMaxKl, kMaxKlP99, kMinTop1, kMaxRatio, kMinRows}}; }

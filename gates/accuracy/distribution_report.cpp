@@ -10,7 +10,7 @@ namespace nf {
 namespace {
 
 constexpr size_t kWorstPositions = 10;
-constexpr size_t kWordsBefore = 8;  // tokens
+constexpr size_t kTokensBefore = 8;
 constexpr size_t kPassages = 8;
 constexpr size_t kPlotPoints = 600;
 constexpr std::pair<const char*, uint32_t> kPercentiles[] = {{"kl_p50", 500}, {"kl_p90", 900},  {"kl_p95", 950},
@@ -19,17 +19,17 @@ constexpr std::pair<const char*, uint32_t> kPercentiles[] = {{"kl_p50", 500}, {"
 std::string text(const Numeral& number) { return number.c_str(); }
 
 Dyadic exp_saturating(Wide exponent) {
-  constexpr int64_t kMost = int64_t{700} << kLogBits;
-  const Wide bounded = std::clamp(exponent >> (Statistic::kBits - kLogBits), Wide::of(-kMost), Wide::of(kMost));
+  constexpr int64_t kLimit = int64_t{700} << kLogBits;
+  const Wide bounded = std::clamp(exponent >> (Statistic::kBits - kLogBits), Wide::of(-kLimit), Wide::of(kLimit));
   return exp(static_cast<int64_t>(bounded.low));
 }
 
-// Where an entry of this KL belongs among the worst; the earlier of equals comes first.
+// Keeps the entries with the largest KL, in falling order. Of equal ones, the earlier comes first.
 template <class Entry>
-void keep_if_worst(std::vector<Entry>& worst, size_t most, Entry entry) {
+void keep_if_worst(std::vector<Entry>& worst, size_t max_count, Entry entry) {
   const auto place = std::find_if(worst.begin(), worst.end(), [&](const Entry& other) { return other.kl < entry.kl; });
   worst.insert(place, std::move(entry));
-  if (worst.size() > most) worst.pop_back();
+  if (worst.size() > max_count) worst.pop_back();
 }
 
 }  // namespace
@@ -118,8 +118,8 @@ void DistributionReport::add(const Json& window, OutputFile* rows_file) {
 
     const Statistic kl = loss.kl.back();
     const std::string target(row["text"].string());
-    std::string before = pieces.size() < kWordsBefore ? lead : "";
-    for (size_t i = pieces.size() - min(pieces.size(), kWordsBefore); i < pieces.size(); ++i) before += pieces[i].text;
+    std::string before = pieces.size() < kTokensBefore ? lead : "";
+    for (size_t i = pieces.size() - min(pieces.size(), kTokensBefore); i < pieces.size(); ++i) before += pieces[i].text;
     keep_if_worst(worst_, kWorstPositions,
                   {kl, window_summaries_.size(), position, before, target, std::string(reference["top1_text"].string()),
                    std::string(candidate["top1_text"].string())});
@@ -219,7 +219,7 @@ Table DistributionReport::figures() const {
     add_loss("mode's loss", mode_);
   }
   add_loss(!file_.kl.empty() ? "together" : job_["reference"].found() ? "file's loss" : "measured", total_);
-  const auto at_most = [](Statistic limit) { return std::string("at most ") + limit.digits(6); };
+  const auto at_most = [](Statistic limit) { return std::string("at max_count ") + limit.digits(6); };
   add_column({"limit", at_most(limits_.max_kl), "", "", at_most(limits_.max_kl_p99), "",
               std::string("at least ") + limits_.min_top1.digits(6), "", "", "", at_most(limits_.max_ratio),
               "at least " + std::to_string(limits_.min_rows)});

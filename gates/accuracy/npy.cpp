@@ -48,19 +48,19 @@ std::string shape_text(const Shape& shape) {
   return std::string("(").append(text).append(shape.size() == 1 ? ",)" : ")");
 }
 
-void NpyArray::read(size_t first, int shift, int most_bits, Span<int64_t> out) const {
+void NpyArray::read(size_t first, int shift, int max_bits, Span<int64_t> out) const {
   constexpr std::array kLoaders{load_words<uint8_t>, load_words<uint16_t>, load_words<uint32_t>, load_words<uint64_t>};
   kLoaders[static_cast<size_t>(bit_width(value_bytes()) - 1)](*this, first, out);
-  const int64_t most = int64_t{1} << most_bits;
+  const int64_t limit = int64_t{1} << max_bits;
   const auto scaled = [&](Dyadic value) {
-    if (value.mantissa == 0 || value.integer_bits() + shift <= most_bits) return value.to_fixed(shift);
-    return value.mantissa < 0 ? -most : most;
+    if (value.mantissa == 0 || value.integer_bits() + shift <= max_bits) return value.to_fixed(shift);
+    return value.mantissa < 0 ? -limit : limit;
   };
   if (is_float()) {
     const FloatFormat layout = format();
     for (int64_t& value : out) {
       const auto bits = static_cast<uint64_t>(value);
-      value = layout.is_finite(bits) ? scaled(layout.decode(bits)) : most;
+      value = layout.is_finite(bits) ? scaled(layout.decode(bits)) : limit;
     }
     return;
   }

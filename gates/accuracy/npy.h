@@ -28,8 +28,8 @@ struct NpyArray {
   FloatFormat format() const { return value_bytes() == 2 ? kFloat16 : value_bytes() == 4 ? kFloat32 : kFloat64; }
 
   // The values from index `first` on, counted with the last axis fastest, times 2^shift and rounded. A result beyond
-  // ±2^most_bits, an infinity or a NaN becomes ±2^most_bits, which is at most 2^60.
-  void read(size_t first, int shift, int most_bits, Span<int64_t> out) const;
+  // ±2^max_bits, an infinity or a NaN becomes ±2^max_bits, which is at most 2^60.
+  void read(size_t first, int shift, int max_bits, Span<int64_t> out) const;
 };
 
 // Any other type, or a size that disagrees with the shape, is an Error that starts with `name`.

@@ -135,30 +135,30 @@ struct Pair {
 // ln p - ln q is the candidate's gap less the reference's, plus `offset`.
 Divergence Pair::by_definition() const {
   const int64_t offset = p_log_top - q_log_top;
-  const int64_t even = -offset >> kExtraBits;  // past this, the reference likes a token better
+  const int64_t even = -offset >> kExtraBits;  // past this, the reference gives a token the higher probability
   Wide sum;
   Wide p_part;
   Wide q_part;
-  int64_t least = INT64_MAX;
-  int64_t most = INT64_MIN;
+  int64_t min_change = INT64_MAX;
+  int64_t max_change = INT64_MIN;
   for (size_t i = 0; i < p.size(); ++i) {
     const int64_t change = q_top - p_top + p[i] - q[i];
     const auto mask = static_cast<uint64_t>((even - change) >> 63);
     sum += multiply(static_cast<int64_t>(p_weights[i]), change);
     p_part += Wide{p_weights[i] & mask, 0};
     q_part += Wide{q_weights[i] & mask, 0};
-    least = min(least, change);
-    most = max(most, change);
+    min_change = min(min_change, change);
+    max_change = max(max_change, change);
   }
   const Wide mean = scaled(sum.negative() ? -sum : sum, Decay::kBits + kLogitFractionBits, p_scale).raw;
   const Wide kl = (sum.negative() ? -mean : mean) + (Wide::of(offset) << (Statistic::kBits - kNatBits));
   const Wide variation = scaled(p_part, Decay::kBits, p_scale).raw - scaled(q_part, Decay::kBits, q_scale).raw;
-  const int64_t largest = max((most << kExtraBits) + offset, -(least << kExtraBits) - offset);
+  const int64_t largest = max((max_change << kExtraBits) + offset, -(min_change << kExtraBits) - offset);
   return {{max(kl, Wide{})}, {max(variation, Wide{})}, Statistic::of({largest, -kNatBits})};
 }
 
 Divergence Pair::without_cancellation(Statistic largest_difference) const {
-  // Each token is weighed in the row that likes it better, relative to that row's top. A weight keeps 32 bits, so that
+  // Each token is weighed in the row where it is likelier, relative to that row's top. A weight keeps 32 bits, so that
   // the sums, of terms up to 2^13 over 2^24 tokens, fit.
   constexpr int kWeightBits = 32;
   constexpr int kSumBits = 88;
@@ -226,8 +226,8 @@ Divergence compare(const Distribution& reference, const Distribution& candidate)
   const Pair pair(reference, candidate);
   const Divergence result = pair.by_definition();
   // Below this, the error of the normalisers would reach the seventh digit.
-  const Statistic least = Statistic::of({1, max(bit_width(uint64_t{pair.p.size()}), 18) - 36});
-  return result.kl < least ? pair.without_cancellation(result.largest_difference) : result;
+  const Statistic threshold = Statistic::of({1, max(bit_width(uint64_t{pair.p.size()}), 18) - 36});
+  return result.kl < threshold ? pair.without_cancellation(result.largest_difference) : result;
 }
 
 }  // namespace nf

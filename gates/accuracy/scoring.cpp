@@ -65,12 +65,12 @@ std::string why_no_products(const Sequence& context) {
 void for_each_rows(Sequence& context, Span<const Token> tokens, const Scoring& scoring,
                    const std::function<void(size_t, Span<const int32_t>)>& visit) {
   const size_t width = context.model().config.vocabulary;
-  const size_t most_rows = rows_at_once(context);
-  const Memory memory = allocate(min(most_rows, tokens.size()) * width * sizeof(int32_t));
+  const size_t max_rows = rows_at_once(context);
+  const Memory memory = allocate(min(max_rows, tokens.size()) * width * sizeof(int32_t));
   check(context.rewind(0));
   for (size_t at = 0; at < tokens.size();) {
     const bool wanted = at >= scoring.first_row;
-    const size_t end = min(wanted ? at + most_rows : scoring.first_row, tokens.size());
+    const size_t end = min(wanted ? at + max_rows : scoring.first_row, tokens.size());
     const Span<int32_t> rows{reinterpret_cast<int32_t*>(memory.get()), wanted ? (end - at) * width : 0};
     advance(context, tokens.first(end), scoring.split, rows);
     if (wanted) visit(at, rows);
@@ -86,7 +86,7 @@ Perplexity measure_perplexity(Sequence& context, Span<const Token> tokens, const
                 std::to_string(size));
   }
   Perplexity result;
-  result.chunks = min<uint64_t>(count_chunks(tokens.size(), size), options.most_chunks);
+  result.chunks = min<uint64_t>(count_chunks(tokens.size(), size), options.max_chunks);
   check_tokens(tokens, width);  // targets are looked up on other threads, where nothing may throw
 
   Statistic sum;

@@ -35,7 +35,7 @@ void for_each_rows(Sequence& context, Span<const Token> tokens, const Scoring& s
 struct PerplexityOptions {
   uint32_t chunk = 512;  // tokens
   uint32_t split = 256;  // rows from here to the last but one of each chunk are scored, and count as generated
-  uint64_t most_chunks = UINT64_MAX;
+  uint64_t max_chunks = UINT64_MAX;
   Token bos = kNoToken;  // replaces each chunk's first token
   Progress progress{};
 };

@@ -1,4 +1,4 @@
-// gates/accuracy/token_gate.cpp: feeds each prompt's candidate the reference's tokens, and then lets it run free.
+// gates/accuracy/token_gate.cpp: teacher-forces the candidate with the reference's tokens, and then lets it generate.
 #include "gates/accuracy/token_gate.h"
 
 #include <algorithm>
@@ -49,12 +49,12 @@ class GreedyRun {
   nf_sampling sampling_{};
 };
 
-// The runs whose next rows come from one pass.
-class Crew {
+// The runs whose next logits come from one shared forward pass.
+class DecodeBatch {
  public:
   // The first row belongs to the prompt, and is not timed.
-  void add(const GreedyRun& member) {
-    if (!member.generated().empty()) contexts_.push_back(member.handle());
+  void add(const GreedyRun& run) {
+    if (!run.generated().empty()) contexts_.push_back(run.handle());
   }
   void run(Timing& timing) const {
     timing.add(contexts_.size(), [this] { call_api(nf_evaluate_together, contexts_.data(), contexts_.size()); });
@@ -64,28 +64,28 @@ class Crew {
   std::vector<nf_context*> contexts_;
 };
 
-// One prompt, under way.
-class Lane {
+// One prompt: the candidate is first teacher-forced with the reference's tokens, and then generates its own.
+class PromptRun {
  public:
-  Lane(const SessionPair& pair, PromptReport& result, const TokenGateOptions& options)
+  PromptRun(const SessionPair& pair, PromptReport& result, const TokenGateOptions& options)
       : result_(result),
         products_before_(pair.candidate.sequence().eight_bit_products()),
         candidate_(pair.candidate, result.prompt, options),
         reference_(pair.reference, result.prompt, options) {
-    if (reference_.finished()) set_free();
+    if (reference_.finished()) start_free_run();
   }
 
-  bool finished() const { return free_ && candidate_.finished(); }
+  bool finished() const { return free_running_ && candidate_.finished(); }
 
-  void join(Crew& references, Crew& candidates) const {
+  void join(DecodeBatch& references, DecodeBatch& candidates) const {
     if (finished()) return;
-    if (!free_) references.add(reference_);
+    if (!free_running_) references.add(reference_);
     candidates.add(candidate_);
   }
 
   void advance() {
     if (finished()) return;
-    free_ ? run_free() : compare_picks();
+    free_running_ ? run_free() : compare_picks();
   }
 
  private:
@@ -101,13 +101,13 @@ class Lane {
     result_.reference.push_back(wanted);
     reference_.append(wanted);
     candidate_.append(wanted);
-    if (reference_.finished()) set_free();
+    if (reference_.finished()) start_free_run();
   }
 
-  void set_free() {
+  void start_free_run() {
     result_.eight_bit_products = candidate_.eight_bit_products() - products_before_;
     candidate_.restart();
-    free_ = true;
+    free_running_ = true;
   }
 
   void run_free() {
@@ -122,27 +122,27 @@ class Lane {
   uint64_t products_before_;
   GreedyRun candidate_;
   GreedyRun reference_;
-  bool free_ = false;
+  bool free_running_ = false;
 };
 
 // A new prompt takes a finished one's place at once.
 void run_prompts(Span<const SessionPair> pairs, const TokenGateOptions& options, TokenReport& report) {
-  std::vector<std::optional<Lane>> lanes(pairs.size());
+  std::vector<std::optional<PromptRun>> slots(pairs.size());
   for (size_t started = 0, done = 0; done < report.prompts.size();) {
-    Crew references;
-    Crew candidates;
-    for (size_t i = 0; i < lanes.size(); ++i) {
-      std::optional<Lane>& lane = lanes[i];
-      if (!lane && started < report.prompts.size()) lane.emplace(pairs[i], report.prompts[started++], options);
-      if (lane) lane->join(references, candidates);
+    DecodeBatch references;
+    DecodeBatch candidates;
+    for (size_t i = 0; i < slots.size(); ++i) {
+      std::optional<PromptRun>& slot = slots[i];
+      if (!slot && started < report.prompts.size()) slot.emplace(pairs[i], report.prompts[started++], options);
+      if (slot) slot->join(references, candidates);
     }
     references.run(report.reference_decode);
     candidates.run(report.candidate_decode);
-    for (std::optional<Lane>& lane : lanes) {
-      if (!lane) continue;
-      lane->advance();
-      if (!lane->finished()) continue;
-      lane.reset();
+    for (std::optional<PromptRun>& slot : slots) {
+      if (!slot) continue;
+      slot->advance();
+      if (!slot->finished()) continue;
+      slot.reset();
       ++done;
       if (options.progress) options.progress(done, report.prompts.size());
     }

@@ -45,7 +45,7 @@ struct Flip {
 struct PromptReport {
   std::vector<Token> prompt;
   std::vector<Token> reference;
-  std::vector<Token> candidate;  // running free
+  std::vector<Token> candidate;  // generated without teacher forcing
   std::vector<Flip> flips;
   std::optional<size_t> first_divergence;
   Statistic kl_sum;

@@ -69,7 +69,7 @@ TEST_CASE("the default limits pass the 8-bit path, and fail one that loses an ex
   }
 }
 
-TEST_CASE("each prompt has the same report, with its own count of 8-bit products, alone and in company") {
+TEST_CASE("each prompt has the same report, with its own count of 8-bit products, alone and in a batch") {
   const FileBytes file = seeded_file({.tied_head = false});
   const Token end = gate(ModelOnDisk(file).path(), {}).prompts[1].reference[5];
   const ModelOnDisk disk(with_eos(file, end));

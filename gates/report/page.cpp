@@ -66,10 +66,10 @@ class LogScale {
     std::vector<Statistic> positive = values;
     std::erase(positive, Statistic{});
     if (positive.empty()) return;
-    const auto [least, most] = std::minmax_element(positive.begin(), positive.end());
+    const auto [smallest, largest] = std::minmax_element(positive.begin(), positive.end());
     const auto decade = [](Statistic value) { return (log_steps(value) + 30 * kDecade) / kDecade - 30; };
-    high_ = decade(*most) + 1;
-    low_ = max(decade(*least), high_ - 10);
+    high_ = decade(*largest) + 1;
+    low_ = max(decade(*smallest), high_ - 10);
   }
 
   int64_t decades() const { return high_ - low_; }

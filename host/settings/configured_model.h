@@ -69,7 +69,7 @@ class ConfiguredModel : public RuntimeOptions {
   void check_fits(uint64_t input);
   // A context for `input` tokens, which must fit, and up to `more` after them.
   Session open(uint64_t input, uint64_t more);
-  // Says so on standard error if the mode can make no difference with this file, or -c passes the model's limit.
+  // Prints a note if the mode can make no difference with this file, or -c passes the model's limit.
   void note_caveats() const;
 
   // "w8a8, avx2, 2 threads"

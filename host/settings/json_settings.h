@@ -13,8 +13,7 @@ class JsonSettings : public Settings {
  public:
   using Members = std::map<std::string, Json>;  // by plain key, as members_of gives them
 
-  // Members that name none of the flags are ignored, and one of the wrong kind is an Error. Paths are relative to
-  // `folder`, if there is one.
+  // A flag's member of the wrong kind is an Error. Paths are relative to `folder`, if there is one.
   JsonSettings(std::string_view subject, std::vector<Flag> flags, Members members, std::string folder = {});
 
   // What the object does not give then comes from `defaults`, which must outlive this.
