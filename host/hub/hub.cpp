@@ -15,8 +15,8 @@
 #include "host/convert/safetensors.h"
 #include "host/hub/download.h"
 #include "host/model_files.h"
+#include "host/os/file_lock.h"
 #include "host/os/files.h"
-#include "host/os/process.h"
 #include "host/os/progress.h"
 #include "host/text/utf8.h"
 

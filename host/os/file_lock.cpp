@@ -1,6 +1,10 @@
-// host/os/file_lock.cpp: flock on the file itself, or on Windows a neighbour that exists only while it is open.
+// host/os/file_lock.cpp: flock on POSIX. Windows uses LockFileEx, or for an update a temporary file beside it.
 #include "host/os/file_lock.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
 #include <filesystem>
 
 #include "host/os/files.h"
@@ -9,14 +13,11 @@
 #ifndef NOMINMAX
 #define NOMINMAX 1
 #endif
+#include <io.h>
 #include <windows.h>
 #else
-#include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
 #endif
 
 namespace nf {
@@ -25,6 +26,15 @@ namespace {
 namespace fs = std::filesystem;
 
 #ifdef _WIN32
+
+constexpr int kCloseOnExec = _O_NOINHERIT;
+
+bool lock(int descriptor) {
+  OVERLAPPED from_start{};
+  errno = EACCES;
+  HANDLE handle = reinterpret_cast<HANDLE>(_get_osfhandle(descriptor));
+  return LockFileEx(handle, LOCKFILE_EXCLUSIVE_LOCK, 0, 1, 0, &from_start) != 0;
+}
 
 // A file that is open cannot be replaced, so it cannot be its own lock.
 intptr_t acquire(const std::string& path) {
@@ -44,14 +54,17 @@ void release(intptr_t handle) { CloseHandle(reinterpret_cast<HANDLE>(handle)); }
 
 #else
 
+constexpr int kCloseOnExec = O_CLOEXEC;
+
+bool lock(int descriptor) { return flock(descriptor, LOCK_EX) == 0; }
+
 intptr_t acquire(const std::string& path) {
   for (;;) {
     const int descriptor = open(path.c_str(), O_RDWR | O_CLOEXEC);  // NFS locks only what is open for writing
     if (descriptor < 0) fail_on_file("write", path);
     struct stat locked {};
     struct stat named {};
-    const bool held =
-        flock(descriptor, LOCK_EX) == 0 && fstat(descriptor, &locked) == 0 && stat(path.c_str(), &named) == 0;
+    const bool held = lock(descriptor) && fstat(descriptor, &locked) == 0 && stat(path.c_str(), &named) == 0;
     // The holder before may have put another file in its place.
     if (held && locked.st_dev == named.st_dev && locked.st_ino == named.st_ino) return descriptor;
     const int reason = errno;
@@ -71,6 +84,16 @@ const std::string& regular_file(const std::string& path) {
 }
 
 }  // namespace
+
+FileLock::FileLock(const std::string& path) {
+  descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | kCloseOnExec, 0666);
+  if (descriptor_ < 0) fail_on_file("write", path);
+  if (lock(descriptor_)) return;
+  close(descriptor_);
+  fail_on_file("lock", path);
+}
+
+FileLock::~FileLock() { close(descriptor_); }
 
 UpdateLock::UpdateLock(const std::string& path) : handle_(acquire(regular_file(path))) {}
 

@@ -1,4 +1,4 @@
-// host/os/file_lock.h: lets one process at a time read a file, change it and write it back.
+// host/os/file_lock.h: exclusive file locks between processes.
 #pragma once
 
 #include <cstdint>
@@ -6,8 +6,20 @@
 
 namespace nf {
 
-// Waits for any other UpdateLock on the file, which must exist, by whatever name. The holder may replace the file once,
-// as its last act. Readers are not held up, and nothing is left behind, even by a process that is killed.
+// Locks a dedicated lock file, which it creates, and waits for any other holder. A process that dies releases it.
+class FileLock {
+ public:
+  explicit FileLock(const std::string& path);
+  FileLock(const FileLock&) = delete;
+  FileLock& operator=(const FileLock&) = delete;
+  ~FileLock();
+
+ private:
+  int descriptor_ = -1;
+};
+
+// Locks an existing file for a read-modify-write, and waits for any other UpdateLock on it, by any name. The holder may
+// replace the file once, as its last act. Readers are not blocked, and even a killed process leaves nothing behind.
 class UpdateLock {
  public:
   explicit UpdateLock(const std::string& path);

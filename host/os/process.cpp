@@ -1,4 +1,4 @@
-// host/os/process.cpp: pipes, processes and locks on POSIX and on Windows.
+// host/os/process.cpp: pipes and processes on POSIX and on Windows.
 #include "host/os/process.h"
 
 #include <fcntl.h>
@@ -17,7 +17,6 @@
 #include <windows.h>
 #else
 #include <spawn.h>
-#include <sys/file.h>
 #include <sys/wait.h>
 extern char** environ;  // NOLINT(readability-redundant-declaration): only some systems' headers declare it
 #endif
@@ -31,7 +30,6 @@ constexpr unsigned kMaxInput = 8192;
 #ifdef _WIN32
 
 using Process = HANDLE;
-constexpr int kPrivate = _O_NOINHERIT;
 constexpr char kPathSeparator = ';';
 constexpr const char* kDefaultPath = "";
 constexpr const char* kProgramEnding = ".exe";
@@ -68,16 +66,9 @@ int wait_for(Process process) {
   return static_cast<int>(status);
 }
 
-bool lock(int descriptor) {
-  OVERLAPPED from_start{};
-  errno = EACCES;
-  return LockFileEx(handle_of(descriptor), LOCKFILE_EXCLUSIVE_LOCK, 0, 1, 0, &from_start) != 0;
-}
-
 #else
 
 using Process = pid_t;
-constexpr int kPrivate = O_CLOEXEC;
 constexpr char kPathSeparator = ':';
 constexpr const char* kDefaultPath = "/bin:/usr/bin";
 constexpr const char* kProgramEnding = "";
@@ -106,8 +97,6 @@ int wait_for(Process process) {
   while (waitpid(process, &status, 0) < 0 && errno == EINTR) continue;
   return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
-
-bool lock(int descriptor) { return flock(descriptor, LOCK_EX) == 0; }
 
 #endif
 
@@ -177,15 +166,5 @@ int run_program(const std::vector<std::string>& command, std::string_view input,
   }
   return wait_for(process);
 }
-
-FileLock::FileLock(const std::string& path) {
-  descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | kPrivate, 0666);
-  if (descriptor_ < 0) fail_on_file("write", path);
-  if (lock(descriptor_)) return;
-  close(descriptor_);
-  fail_on_file("lock", path);
-}
-
-FileLock::~FileLock() { close(descriptor_); }
 
 }  // namespace nf

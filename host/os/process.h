@@ -1,4 +1,4 @@
-// host/os/process.h: runs another program, with no shell, and waits for other processes of this one.
+// host/os/process.h: runs another program, with no shell.
 #pragma once
 
 #include <functional>
@@ -13,17 +13,5 @@ namespace nf {
 // it. No argument may hold a space or a quote.
 int run_program(const std::vector<std::string>& command, std::string_view input,
                 const std::function<void(std::string_view)>& take_output);
-
-// Waits until no other process holds the lock of this file, which it creates. The system frees it if the process dies.
-class FileLock {
- public:
-  explicit FileLock(const std::string& path);
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
-  ~FileLock();
-
- private:
-  int descriptor_ = -1;
-};
 
 }  // namespace nf
