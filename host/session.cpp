@@ -26,9 +26,9 @@ LoadedModel::LoadedModel(const std::string& path, const nf_model_options& option
   Arena arena(memory_.get(), static_cast<size_t>(measured.needed()));
   check_file(handle_.plan(files_.parts(), options, arena));
   // The tokenizer loads on one thread, so it does that beside the weights. A poll must stay on the caller's thread.
-  const bool beside = options.skip == 0 && options.platform.workers > 1 && options.platform.poll == nullptr;
+  const bool in_parallel = options.skip == 0 && options.platform.workers > 1 && options.platform.poll == nullptr;
   auto tokenizer =
-      std::async(beside ? std::launch::async : std::launch::deferred, [this] { handle_.load_tokenizer(); });
+      std::async(in_parallel ? std::launch::async : std::launch::deferred, [this] { handle_.load_tokenizer(); });
   check_file(handle_.load_weights(files_.parts(), options.platform));
   tokenizer.get();
   check_file(handle_.finish(files_.parts()));
@@ -36,35 +36,45 @@ LoadedModel::LoadedModel(const std::string& path, const nf_model_options& option
   arena_bytes_ = measured.needed();
 }
 
-std::vector<Token> tokenize(const Tokenizer& tokenizer, std::string_view text, EncodeOptions options, uint64_t most) {
+std::vector<Token> encode_with_retries(const Tokenizer& tokenizer, uint64_t text_bytes, uint64_t extra_scratch,
+                                       uint64_t max_count, const EncodeInto& encode) {
   // The first try fits any text up to this size, and ordinary text of any size.
   constexpr uint64_t kSmallText = 1 << 18;
-  uint64_t scratch_size = Tokenizer::scratch_bytes(min<uint64_t>(text.size(), kSmallText));
-  uint64_t capacity = min(most, tokenizer.max_tokens(min<uint64_t>(text.size(), kSmallText + text.size() / 3)));
+  const uint64_t full_scratch = extra_scratch + Tokenizer::scratch_bytes(text_bytes);
+  uint64_t scratch_size = extra_scratch + Tokenizer::scratch_bytes(min(text_bytes, kSmallText));
+  uint64_t capacity = min(max_count, tokenizer.max_tokens(min(text_bytes, kSmallText + text_bytes / 3)));
   for (;;) {
     const Memory scratch = allocate(scratch_size);
-    const Memory room = allocate(capacity * sizeof(Token));
-    const Span<Token> tokens{reinterpret_cast<Token*>(room.get()), static_cast<size_t>(capacity)};
+    const Memory output = allocate(capacity * sizeof(Token));
+    const Span<Token> tokens{reinterpret_cast<Token*>(output.get()), static_cast<size_t>(capacity)};
     size_t count = 0;
-    options.stop_when_full = capacity == most;
-    const Status status =
-        tokenizer.encode(text, options, {scratch.get(), static_cast<size_t>(scratch_size)}, tokens, count);
+    const Status status = encode({scratch.get(), static_cast<size_t>(scratch_size)}, tokens, count);
     if (status.ok()) return {tokens.begin(), tokens.begin() + count};
-    if (status.code == Code::kArenaTooSmall) {
-      scratch_size = max(status.a, min(2 * scratch_size, Tokenizer::scratch_bytes(text.size())));
+    const uint64_t more_scratch = max(status.a, min(2 * scratch_size, full_scratch));
+    if (status.code == Code::kArenaTooSmall && more_scratch > scratch_size) {
+      scratch_size = more_scratch;
     } else if (status.code == Code::kContextFull) {
-      capacity = min<uint64_t>(most, count);
+      capacity = min<uint64_t>(max_count, count);
     } else {
       check_api(status);
     }
   }
 }
 
-std::vector<Token> tokenize(const nf_model& model, std::string_view text, uint32_t flags, uint64_t most) {
+std::vector<Token> tokenize(const Tokenizer& tokenizer, std::string_view text, EncodeOptions options,
+                            uint64_t max_count) {
+  const auto encode = [&](Span<uint8_t> scratch, Span<Token> out, size_t& count) {
+    options.stop_when_full = out.size() == max_count;
+    return tokenizer.encode(text, options, scratch, out, count);
+  };
+  return encode_with_retries(tokenizer, text.size(), 0, max_count, encode);
+}
+
+std::vector<Token> tokenize(const nf_model& model, std::string_view text, uint32_t flags, uint64_t max_count) {
   Token bos = kNoToken;
   size_t count = 0;
   call_api(nf_tokenize, &model, "", size_t{0}, flags, nullptr, size_t{0}, &bos, size_t{1}, &count);  // only checks
-  return tokenize(model.tokenizer, text, model.encode_options(flags), most);
+  return tokenize(model.tokenizer, text, model.encode_options(flags), max_count);
 }
 
 std::string detokenize(const nf_model& model, Span<const Token> tokens, uint32_t flags) {

@@ -1,6 +1,7 @@
 // host/session.h: models and contexts of the C API that own their files, memory and threads.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -65,19 +66,25 @@ class LoadedModel {
   nf_model handle_;
 };
 
-// The first `most` tokens of a text. The memory that it takes follows the longest piece, and not the whole text.
+using EncodeInto = std::function<Status(Span<uint8_t> scratch, Span<Token> out, size_t& count)>;
+// Calls `encode`, which acts as Tokenizer::encode, with small buffers first and larger ones if it asks. It gets
+// `extra_scratch` bytes beyond the tokenizer's needs, and room for at most `max_count` tokens.
+std::vector<Token> encode_with_retries(const Tokenizer& tokenizer, uint64_t text_bytes, uint64_t extra_scratch,
+                                       uint64_t max_count, const EncodeInto& encode);
+
+// The first `max_count` tokens of a text. Scratch grows with the longest word, not with the whole text.
 std::vector<Token> tokenize(const Tokenizer& tokenizer, std::string_view text, EncodeOptions options,
-                            uint64_t most = UINT64_MAX);
+                            uint64_t max_count = UINT64_MAX);
 // Likewise, with the flags and the errors of nf_tokenize.
 std::vector<Token> tokenize(const nf_model& model, std::string_view text, uint32_t flags = 0,
-                            uint64_t most = UINT64_MAX);
+                            uint64_t max_count = UINT64_MAX);
 std::string detokenize(const nf_model& model, Span<const Token> tokens, uint32_t flags = 0);
 
 // A context in an arena of its own.
 class Session {
  public:
   Session(const nf_model& model, const nf_context_options& options);
-  // One that runs its tokens in a shared forward pass.
+  // A context that shares the scratch of `forward` with others.
   Session(const nf_model& model, Forward& forward, uint32_t capacity);
 
   nf_context* handle() const { return handle_.get(); }

@@ -1,4 +1,4 @@
-// tokenizer/chat.h: lays a conversation out in a model's chat format, as tokens.
+// tokenizer/chat.h: applies a model's chat template to messages, and encodes the result.
 #pragma once
 
 #include "tokenizer/tokenizer.h"
@@ -21,7 +21,7 @@ struct ChatOptions {
   Poll poll{};
 };
 
-// The Jinja template is recognised, not run. The tokenizer must outlive this, and stay where it is.
+// The Jinja template is matched to a built-in format, not run. The tokenizer must outlive this, and not move.
 class ChatFormat {
  public:
   static constexpr const char* kNames = "chatml, llama3, gemma, deepseek2, deepseek3";
@@ -30,6 +30,8 @@ class ChatFormat {
   Status open(const Tokenizer& tokenizer, Text name = {}, Poll poll = {});
   Text name() const;
 
+  // A bound on the size of the formatted conversation, which `encode` writes at the front of its scratch.
+  uint64_t max_text_bytes(Span<const ChatMessage> messages) const;
   // Enough for `encode` on these messages. The scratch is as for Tokenizer::encode.
   uint64_t scratch_bytes(Span<const ChatMessage> messages) const;
   uint64_t max_tokens(Span<const ChatMessage> messages) const;
@@ -46,7 +48,6 @@ class ChatFormat {
   static Span<const Layout> layouts();
   void read_template(Text source, tokenizer::Pacer& pacer);
   Status check_roles(Span<const ChatMessage> messages, const ChatOptions& options) const;
-  uint64_t max_text_bytes(Span<const ChatMessage> messages) const;
 
   const Tokenizer* tokenizer_ = nullptr;
   const Layout* layout_ = nullptr;
@@ -56,7 +57,7 @@ class ChatFormat {
   bool starts_with_bos_ = false;
   bool refuses_system_ = false;
   bool drops_reasoning_ = false;       // a past reply loses everything up to </think>
-  bool keeps_last_reasoning_ = false;  // but not one that follows the last user turn
+  bool keeps_last_reasoning_ = false;  // except a reply after the last user turn
   bool opens_reasoning_ = false;       // a reply is prompted with <think>
 };
 

@@ -1,4 +1,4 @@
-// host/chat/chat.cpp: gives the chat formats their memory.
+// host/chat/chat.cpp: encodes messages on the heap, and evaluates them in a context.
 #include "host/chat/chat.h"
 
 namespace nf {
@@ -9,14 +9,12 @@ Chat::Chat(const nf_model& model, std::string_view format, bool thinking) : mode
 }
 
 std::vector<Token> Chat::tokens(Span<const ChatMessage> messages, bool after_reply) const {
-  const uint64_t scratch_size = format_.scratch_bytes(messages);
-  const Memory scratch = allocate(scratch_size);
-  std::vector<Token> tokens(static_cast<size_t>(format_.max_tokens(messages)));
-  size_t count = 0;
-  check_api(format_.encode(messages, {.after_reply = after_reply, .thinking = thinking_, .poll = model_.poll},
-                           {scratch.get(), static_cast<size_t>(scratch_size)}, tokens, count));
-  tokens.resize(count);
-  return tokens;
+  const ChatOptions options{.after_reply = after_reply, .thinking = thinking_, .poll = model_.poll};
+  const auto encode = [&](Span<uint8_t> scratch, Span<Token> out, size_t& count) {
+    return format_.encode(messages, options, scratch, out, count);
+  };
+  const uint64_t text_bytes = format_.max_text_bytes(messages);  // the format writes its text into the scratch
+  return encode_with_retries(model_.tokenizer, text_bytes, text_bytes, UINT64_MAX, encode);
 }
 
 void Chat::prompt(nf_context* context, Span<const ChatMessage> messages) const {

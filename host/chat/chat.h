@@ -15,11 +15,11 @@ class Chat {
 
   // The messages, and then the opening of the assistant's turn.
   std::vector<Token> tokens(Span<const ChatMessage> messages, bool after_reply = false) const;
-  // Such a token is dropped before the next turn, so that the format can close the reply in its own way.
+  // A final end token is dropped before the next turn, so that the format can close the reply in its own way.
   bool ends_with_end_token(Span<const Token> tokens) const {
     return !tokens.empty() && model_.ends_generation(tokens.back());
   }
-  // Evaluates them. A sequence that is not empty is taken to end with a reply. After a failure it is as it was.
+  // Evaluates the messages. A sequence that is not empty is taken to end with a reply. A failure leaves it unchanged.
   void prompt(nf_context* context, Span<const ChatMessage> messages) const;
 
  private:

@@ -34,6 +34,14 @@ TEST_CASE("a chat's turns are closed once, whether the reply ended or was cut of
   CHECK(std::ranges::equal(session.sequence().tokens(), expected));
 }
 
+TEST_CASE("a message that outgrows the first buffers keeps all its tokens") {
+  const ModelOnDisk disk(seeded_chat_file());
+  const LoadedModel model(disk.path());
+  const std::string text(500000, 'a');
+  const std::vector<ChatMessage> messages{{ChatRole::kUser, text}};
+  CHECK((Chat(model.handle()).tokens(messages) == chat_tokens("[user\n" + text + "]\n[assistant\n")));
+}
+
 TEST_CASE("messages are read in their usual spellings, and anything else is named") {
   const auto read = [](const std::string& text) {
     const Messages messages(JsonDocument(text, "m.json").root());
