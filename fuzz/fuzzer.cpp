@@ -1,4 +1,4 @@
-// fuzz/fuzzer.cpp: libFuzzer's way in. `fuzzer --TARGET FOLDER` adds the target's seeds to the folder, and fuzzes.
+// fuzz/fuzzer.cpp: libFuzzer's entry point. `fuzzer --TARGET FOLDER` adds the target's seeds to the folder, and fuzzes.
 #include <cstdlib>
 #include <iostream>
 

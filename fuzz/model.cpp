@@ -45,7 +45,7 @@ const std::vector<FileBytes>& models() {
     add_tiny({.architecture = "gpt2", .fused_qkv = true});
     add_tiny({.architecture = "qwen3moe", .experts = 3});
     add_tiny({.experts = 3});
-    add_tiny({.vocabulary = 4096});  // enough for a coarse pass over the head
+    add_tiny({.vocabulary = 4096});  // enough for the approximate head
     const std::vector<TensorType> types = all_tensor_types();
     for (size_t first = 0; first < types.size(); first += 4) {  // four matrices have rows of 256
       const Span<const TensorType> some = Span<const TensorType>(types).from(first);
@@ -102,9 +102,9 @@ size_t header_size(Bytes bytes) {
   return static_cast<size_t>((*file.tensors()).data.data() - bytes.data());
 }
 
-// Weights would take nearly every mutation, so an input may borrow them. Its parts are a file, its header, or nothing;
-// and then a byte for the mode, a byte for the model that lends the rest, and edits to its weights: a place and four
-// bytes each.
+// Weights would absorb nearly every mutation, so an input may take them from a built-in model. Its first part is a
+// file, a header or nothing. Then come a byte for the mode, a byte that picks the built-in model, and edits to its
+// weights, each an offset and four bytes.
 Inputs gguf_seeds() {
   Inputs inputs;
   for (size_t i = 0; i < kModes * models().size(); ++i) {

@@ -27,7 +27,7 @@ inline const Target* const kTargets[] = {&kJson,    &kTokenizer, &kSafetensors, 
 // A claim that does not hold is a fault.
 void expect(bool holds, const std::string& claim);
 
-// An input of several parts has this between them.
+// The separator between the parts of an input.
 inline constexpr std::string_view kSeparator = "\n====\n";
 Inputs parts_of(std::string_view input);
 

@@ -53,7 +53,7 @@ Status lend_threads(uint32_t threads, nf_platform& platform, std::unique_ptr<Thr
 }  // namespace
 }  // namespace nf
 
-using namespace nf;  // NOLINT(google-build-using-namespace): the functions below are that namespace's face to C
+using namespace nf;  // NOLINT(google-build-using-namespace): the functions below are its C interface
 
 nf_code nf_model_load(const char* path, const nf_model_options* options, uint32_t threads, nf_model** model,
                       nf_error* error) {

@@ -12,8 +12,9 @@ TEST_CASE("a long text gets its ids, or the first of them, however long its piec
   const TestTokenizer tokenizer(MadeUpVocabulary::bpe());
   const std::string text = "a b " + std::string(450000, 'c');
   const Tokens whole(text.begin(), text.end());
-  for (const size_t most : {size_t{0}, size_t{3}, size_t{440000}, SIZE_MAX}) {
-    CHECK((tokenize(tokenizer, text, {}, most) == Tokens(whole.data(), whole.data() + min(most, whole.size()))));
+  for (const size_t max_count : {size_t{0}, size_t{3}, size_t{440000}, SIZE_MAX}) {
+    CHECK((tokenize(tokenizer, text, {}, max_count) ==
+           Tokens(whole.data(), whole.data() + min(max_count, whole.size()))));
   }
 }
 

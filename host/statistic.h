@@ -7,7 +7,7 @@
 
 namespace nf {
 
-// A value from 0 to 2^46, in steps of 2^-80.
+// A fixed-point value from 0 to 2^46, in Q80.
 struct Statistic {
   static constexpr int kBits = 80;
 

@@ -1,4 +1,4 @@
-// host/timing.h: tokens against the clock.
+// host/timing.h: token counts and the time that they took.
 #pragma once
 
 #include <chrono>

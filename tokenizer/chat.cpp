@@ -1,4 +1,4 @@
-// tokenizer/chat.cpp: the table of chat formats, what a template says of each, and the writing of turns.
+// tokenizer/chat.cpp: the built-in chat formats, their detection from a template, and the writing of turns.
 #include "tokenizer/chat.h"
 
 #include "tokenizer/encoder.h"
@@ -12,7 +12,7 @@ using namespace tokenizer;
 // In a pattern, \1 to \3 stand for the markers, \4 for <think> and \5 for </think>.
 struct ChatFormat::Layout {
   const char* name;
-  const char* sign;  // a template of this format holds this text
+  const char* signature;  // a substring that identifies this format's templates
   const char* markers[kMarkers];
   const char* opening[3];  // by role
   const char* closing[3];
@@ -20,14 +20,14 @@ struct ChatFormat::Layout {
   bool needs_bos = true;
   bool trims = false;
   bool system_leads = false;  // only the first message may be a system one
-  bool alternates = false;    // there is no system role: its text starts the first user turn
-  bool trims_answer = false;  // the newlines after </think> go with the reasoning
+  bool alternates = false;    // user and assistant alternate, and system text starts the first user turn
+  bool trims_answer = false;  // the newlines after </think> are dropped with the reasoning
 };
 
 Span<const ChatFormat::Layout> ChatFormat::layouts() {
   static constexpr Layout kLayouts[] = {
       {.name = "chatml",
-       .sign = "<|im_start|>",
+       .signature = "<|im_start|>",
        .markers = {"<|im_start|>", "<|im_end|>", ""},
        .opening = {"\1system\n", "\1user\n", "\1assistant\n"},
        .closing = {"\2\n", "\2\n", "\2\n"},
@@ -35,14 +35,14 @@ Span<const ChatFormat::Layout> ChatFormat::layouts() {
        .needs_bos = false,
        .trims_answer = true},
       {.name = "llama3",
-       .sign = "<|start_header_id|>",
+       .signature = "<|start_header_id|>",
        .markers = {"<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"},
        .opening = {"\1system\2\n\n", "\1user\2\n\n", "\1assistant\2\n\n"},
        .closing = {"\3", "\3", "\3"},
        .reply = "\1assistant\2\n\n",
        .trims = true},
       {.name = "gemma",
-       .sign = "<start_of_turn>",
+       .signature = "<start_of_turn>",
        .markers = {"<start_of_turn>", "<end_of_turn>", ""},
        .opening = {"\1user\n", "\1user\n", "\1model\n"},
        .closing = {"\n\n", "\2\n", "\2\n"},
@@ -51,13 +51,13 @@ Span<const ChatFormat::Layout> ChatFormat::layouts() {
        .system_leads = true,
        .alternates = true},
       {.name = "deepseek2",
-       .sign = "{{ 'Assistant: ' + message['content'] + eos_token }}",
+       .signature = "{{ 'Assistant: ' + message['content'] + eos_token }}",
        .markers = {"<｜end▁of▁sentence｜>", "", ""},
        .opening = {"", "User: ", "Assistant: "},
        .closing = {"\n\n", "\n\n", "\1"},
        .reply = "Assistant:"},
       {.name = "deepseek3",
-       .sign = "<｜User｜>",
+       .signature = "<｜User｜>",
        .markers = {"<｜User｜>", "<｜Assistant｜>", "<｜end▁of▁sentence｜>"},
        .opening = {"", "\1", "\2"},
        .closing = {"", "", "\3"},
@@ -75,18 +75,18 @@ constexpr Text kEndThink = "</think>";
 constexpr Text kLlamaPreamble = "Cutting Knowledge Date: December 2023\nToday Date: 26 Jul 2024\n\n";
 constexpr size_t kTurnBytes = 64;  // more than the patterns around any one turn
 
-// Texts of templates that borrow a format's markers, but lay a conversation out in a way of their own.
+// Substrings of templates that use a known format's markers with a different layout, and so are not supported.
 constexpr Text kOtherLayouts =
     "<|im_sep|>,render_content,truncate_history_thinking,json_to_python_type,flush_tool_outputs,functools[,"
     "generate_schema_from_functions,has_code_interpreter,<tool_sep>";
 
 // What follows the last `part`, or the whole text.
 Text after_last(Text text, Text part, Pacer& pacer) {
-  for (size_t at = 0; (at = position(text, part, pacer)) != text.size();) text = text.from(at + part.size());
+  for (size_t at = 0; (at = find_substring(text, part, pacer)) != text.size();) text = text.from(at + part.size());
   return text;
 }
 
-// Without the characters at its ends that `strips` names.
+// Strips from both ends the characters for which `strips` is true.
 Text stripped(Text text, bool (*strips)(uint32_t code), Pacer& pacer) {
   size_t begin = 0;
   size_t end = 0;
@@ -109,19 +109,19 @@ bool is_line_feed(uint32_t code) { return code == '\n'; }
 
 // Whether the template drops past reasoning, as Qwen3 and QwQ do, or as DeepSeek R1 does.
 bool drops_reasoning(Text source, Pacer& pacer) {
-  return holds(source, "split('</think>')[-1].lstrip('\\n')", pacer) ||
-         holds(source, "content = content.split('</think>')[-1]", pacer);
+  return has_substring(source, "split('</think>')[-1].lstrip('\\n')", pacer) ||
+         has_substring(source, "content = content.split('</think>')[-1]", pacer);
 }
 
-bool is_plain(Text source, Pacer& pacer) {
-  if (holds(source, kEndThink, pacer) && !drops_reasoning(source, pacer)) return false;
-  return !any_name(kOtherLayouts, [&](Text sign) { return holds(source, sign, pacer); });
+bool has_known_layout(Text source, Pacer& pacer) {
+  if (has_substring(source, kEndThink, pacer) && !drops_reasoning(source, pacer)) return false;
+  return !any_name(kOtherLayouts, [&](Text signature) { return has_substring(source, signature, pacer); });
 }
 
-// The text of a ChatML system turn that the template spells out whole, in one string.
+// The default system prompt of a ChatML template that has it in one string literal; otherwise empty.
 Text literal_system_text(Text source, Pacer& pacer) {
   constexpr Text kOpening = "<|im_start|>system";
-  for (size_t at = 0; (at = position(source, kOpening, pacer)) != source.size();) {
+  for (size_t at = 0; (at = find_substring(source, kOpening, pacer)) != source.size();) {
     const char quote = at == 0 ? '\0' : source[at - 1];
     source = source.from(at + kOpening.size());
     if ((quote != '\'' && quote != '"') || source.empty() || take_byte(Spelling::kEscapes, source) != '\n') continue;
@@ -140,10 +140,11 @@ Status ChatFormat::open(const Tokenizer& tokenizer, Text name, Poll poll) {
   *this = {};
   Pacer pacer(poll);
   const Text source = tokenizer.chat_template();
-  const bool is_known = is_plain(source, pacer);
+  const bool is_known = has_known_layout(source, pacer);
   const Layout* layout = nullptr;
   for (const Layout& candidate : layouts()) {
-    if (name.empty() ? is_known && holds(source, candidate.sign, pacer) : name == candidate.name) layout = &candidate;
+    if (name.empty() ? is_known && has_substring(source, candidate.signature, pacer) : name == candidate.name)
+      layout = &candidate;
   }
   NF_TRY(pacer.status());
   if (layout == nullptr) {
@@ -168,25 +169,26 @@ Status ChatFormat::open(const Tokenizer& tokenizer, Text name, Poll poll) {
   tokenizer_ = &tokenizer;
   layout_ = layout;
   starts_with_bos_ = layout->needs_bos || tokenizer.adds_bos();
-  if (holds(source, layout->sign, pacer)) read_template(source, pacer);
+  if (has_substring(source, layout->signature, pacer)) read_template(source, pacer);
   if (pacer.cancelled()) *this = {};
   return pacer.status();
 }
 
-// The ways in which the models of one format differ.
+// Detects the ways in which templates of one format differ.
 void ChatFormat::read_template(Text source, Pacer& pacer) {
-  starts_with_bos_ = layout_->needs_bos || holds(source, "bos_token", pacer);
+  starts_with_bos_ = layout_->needs_bos || has_substring(source, "bos_token", pacer);
   default_system_ = literal_system_text(source, pacer);
-  if (holds(source, "Cutting Knowledge Date: December 2023", pacer)) system_preamble_ = kLlamaPreamble;
-  refuses_system_ = holds(source, "System role not supported", pacer);
+  if (has_substring(source, "Cutting Knowledge Date: December 2023", pacer)) system_preamble_ = kLlamaPreamble;
+  refuses_system_ = has_substring(source, "System role not supported", pacer);
   drops_reasoning_ = drops_reasoning(source, pacer);
-  keeps_last_reasoning_ = holds(source, "last_query_index", pacer);
-  opens_reasoning_ = holds(source, "assistant\\n<think>\\n'", pacer) || holds(source, "｜><think>\\n'", pacer);
+  keeps_last_reasoning_ = has_substring(source, "last_query_index", pacer);
+  opens_reasoning_ =
+      has_substring(source, "assistant\\n<think>\\n'", pacer) || has_substring(source, "｜><think>\\n'", pacer);
 }
 
 Text ChatFormat::name() const { return layout_ == nullptr ? "" : layout_->name; }
 
-// Gathers the text between two markers, which must be encoded as one.
+// Buffers the text between two markers, since BPE must see it as one string.
 class ChatFormat::Writer {
  public:
   Writer(const ChatFormat& format, Span<char> buffer, Encoder& encoder, Pacer& pacer)
@@ -236,7 +238,7 @@ class ChatFormat::Writer {
   void put_reply(Text content, bool follows_last_question, bool is_last) {
     Text answer = after_last(content, kEndThink, pacer_);
     const bool has_reasoning = answer.size() != content.size();
-    Text reasoning = has_reasoning ? content.first(position(content, kEndThink, pacer_)) : Text{};
+    Text reasoning = has_reasoning ? content.first(find_substring(content, kEndThink, pacer_)) : Text{};
     reasoning = stripped(after_last(reasoning, kThink, pacer_), is_line_feed, pacer_);
     const bool keeps = format_.keeps_last_reasoning_ && follows_last_question && (is_last || !reasoning.empty());
     if (keeps) {

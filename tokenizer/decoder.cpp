@@ -1,4 +1,4 @@
-// tokenizer/decoder.cpp: undoes each token's spelling, through a small buffer.
+// tokenizer/decoder.cpp: turns each token's stored text into bytes, through a small buffer.
 #include "tokenizer/decoder.h"
 
 #include "tokenizer/unicode.h"
@@ -6,7 +6,7 @@
 namespace nf {
 namespace {
 
-// The size of the text without the start of a character that it may end in.
+// The size of the text, less any incomplete UTF-8 character at its end.
 size_t complete_size(Text text) {
   for (size_t tail = 1; tail <= min<size_t>(text.size(), 3); ++tail) {
     const char byte = text[text.size() - tail];

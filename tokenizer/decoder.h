@@ -1,4 +1,4 @@
-// tokenizer/decoder.h: turns tokens into text as they come, and never splits a character.
+// tokenizer/decoder.h: streaming detokenization, which never splits a UTF-8 character.
 #pragma once
 
 #include "tokenizer/tokenizer.h"
@@ -11,8 +11,8 @@ class Decoder {
   explicit Decoder(const Tokenizer& tokenizer, DecodeOptions options = {})
       : tokenizer_(&tokenizer), options_(options) {}
 
-  // Calls emit(Text) with the text that the token completes, in parts that are valid until emit returns. The start of
-  // a character is held back until the rest comes. Bytes that can be no character pass as they are.
+  // Calls emit(Text) with the text that the token completes, in parts that are valid until emit returns. An incomplete
+  // character is held back until the rest comes. Invalid UTF-8 passes through.
   template <class Emit>
   Status push(Token token, Emit&& emit) {
     NF_TRY(begin(token));
@@ -30,11 +30,11 @@ class Decoder {
 
   const Tokenizer* tokenizer_ = nullptr;
   DecodeOptions options_;
-  Text stored_;  // what is left of the token
+  Text stored_;  // the part of the token's stored text that is not yet decoded
   tokenizer::Spelling spelling_{};
   bool starts_fragment_ = true;
   char buffer_[64]{};
-  size_t released_ = 0;  // buffer_ holds this many bytes that were last given out, and then those held back
+  size_t released_ = 0;  // buffer_[0, released_) was last emitted, and [released_, size_) is held back
   size_t size_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// tokenizer/encoder.cpp: cuts out special tokens, cuts the rest into pieces, and encodes each different piece once.
+// tokenizer/encoder.cpp: splits at special tokens, pre-tokenizes the rest, and merges each distinct piece once.
 #include "tokenizer/encoder.h"
 
 #include "tokenizer/nfc.h"
@@ -7,19 +7,19 @@
 namespace nf::tokenizer {
 namespace {
 
-constexpr size_t kMemoShare = 16;  // pieces and answers each take at most one part in so many of the scratch
-constexpr size_t kMaxSeen = 1 << 15;
-constexpr size_t kMaxAnswers = 1 << 14;
-constexpr size_t kMaxSeenBytes = 255;
-constexpr size_t kBatch = 8;  // so many pieces are cut ahead, while their memory is fetched
+constexpr size_t kCacheShare = 16;  // each of the two caches takes at most 1/16 of the scratch
+constexpr size_t kMaxCachedPieces = 1 << 15;
+constexpr size_t kMaxCachedPairs = 1 << 14;
+constexpr size_t kMaxCachedPieceBytes = 255;
+constexpr size_t kBatch = 8;  // pieces split ahead, while their cache entries are prefetched
 
 // Up to `wanted` entries from the front of the scratch, cleared.
 template <class Entry>
-Span<Entry> take_memo(size_t wanted, size_t most_bytes, Span<uint8_t>& scratch, Pacer& pacer) {
-  const Span<Entry> memo{reinterpret_cast<Entry*>(scratch.data()), min(wanted, most_bytes / sizeof(Entry))};
-  fill_paced(memo, Entry{}, pacer);
-  scratch = scratch.from(memo.size() * sizeof(Entry));
-  return memo;
+Span<Entry> take_cache(size_t wanted, size_t max_bytes, Span<uint8_t>& scratch, Pacer& pacer) {
+  const Span<Entry> cache{reinterpret_cast<Entry*>(scratch.data()), min(wanted, max_bytes / sizeof(Entry))};
+  fill_paced(cache, Entry{}, pacer);
+  scratch = scratch.from(cache.size() * sizeof(Entry));
+  return cache;
 }
 
 }  // namespace
@@ -28,8 +28,8 @@ uint64_t Encoder::scratch_bytes(uint64_t piece_bytes) {
   piece_bytes = min(piece_bytes, kMaxTextBytes);
   if (kHasNfc) piece_bytes += piece_bytes / 8 + min<uint64_t>(3 * piece_bytes, 256);  // for a copy, and a longer word
   const uint64_t merging = 4 * Merger::scratch_words(piece_bytes);
-  const uint64_t memos = kMaxSeen * sizeof(Seen) + kMaxAnswers * sizeof(Answer);
-  return merging + min(merging * 2 / (kMemoShare - 2), memos) + 8;
+  const uint64_t caches = kMaxCachedPieces * sizeof(CachedPiece) + kMaxCachedPairs * sizeof(CachedPair);
+  return merging + min(merging * 2 / (kCacheShare - 2), caches) + 8;
 }
 
 Encoder::Encoder(const Vocabulary& vocabulary, Text whole, Span<const Token> reserved, Span<uint8_t> scratch,
@@ -46,10 +46,10 @@ Encoder::Encoder(const Vocabulary& vocabulary, Text whole, Span<const Token> res
         .code = Code::kUnsupported, .what = "the text has {a} bytes, and the limit is 512 MiB", .a = whole.size()};
   }
   scratch = scratch.from(min<size_t>(-reinterpret_cast<uintptr_t>(scratch.data()) % 4, scratch.size()));
-  const size_t share = scratch.size() / kMemoShare;
-  seen_ = take_memo<Seen>(min(whole.size() / 8, kMaxSeen), share, scratch, pacer);
-  answers_ = take_memo<Answer>(min(whole.size() / 4, kMaxAnswers), share, scratch, pacer);
-  if (answers_.empty()) answers_ = {&one_answer_, 1};
+  const size_t share = scratch.size() / kCacheShare;
+  piece_cache_ = take_cache<CachedPiece>(min(whole.size() / 8, kMaxCachedPieces), share, scratch, pacer);
+  pair_cache_ = take_cache<CachedPair>(min(whole.size() / 4, kMaxCachedPairs), share, scratch, pacer);
+  if (pair_cache_.empty()) pair_cache_ = {&one_pair_, 1};
   words_ = {reinterpret_cast<uint32_t*>(scratch.data()), scratch.size() / 4};
 }
 
@@ -57,7 +57,7 @@ Status Encoder::finish(size_t& count) const {
   count = 0;
   NF_TRY(pacer_.status());
   NF_TRY(status_);
-  count = min(count_, most_);
+  count = min(count_, max_count_);
   if (count <= out_.size()) return {};
   return {
       .code = Code::kContextFull, .what = "the text has {a} tokens, with room for {b}", .a = count_, .b = out_.size()};
@@ -80,8 +80,9 @@ Encoder::Match Encoder::longest_match(Text text, size_t at, size_t longer_than, 
   return {};
 }
 
-// Longer special tokens claim their text before shorter ones, wherever they start. A match in which no longer one
-// starts is certain. If it displaced an earlier match, the search is repeated on the text before it.
+// The first special token in the text. As in llama.cpp, a longer one wins over a shorter one that it overlaps, wherever
+// it starts. So a match is certain only if no longer one starts inside it. If it displaced an earlier match, the text
+// before it is searched again.
 Encoder::Match Encoder::first_special(Text text, bool parse_special) {
   const auto accepts = [&](Token token) {
     return parse_special ? vocabulary_.is_special(token) : vocabulary_.has_kind(token, TokenKind::kUserDefined);
@@ -125,7 +126,7 @@ void Encoder::add_text(Text text, bool parse_special) {
   }
 }
 
-void Encoder::lack_scratch(size_t piece_bytes) {
+void Encoder::fail_for_scratch(size_t piece_bytes) {
   status_ = {.code = Code::kArenaTooSmall,
              .what = "a piece of the text needs {a} bytes of scratch, and there are {b}",
              .a = scratch_bytes(piece_bytes) + uint64_t{2} * copy_bytes_,
@@ -135,31 +136,32 @@ void Encoder::lack_scratch(size_t piece_bytes) {
 // A fragment that NFC changes is encoded from a copy at the end of the scratch.
 void Encoder::add_normalised(Text fragment) {
   const NfcResult measured = to_nfc(fragment, {}, words_, pacer_);
-  if (measured.unfit != 0) return lack_scratch(measured.unfit);
+  if (measured.unfit_bytes != 0) return fail_for_scratch(measured.unfit_bytes);
   if (!measured.differs) return add_fragment(fragment);
   copy_bytes_ = measured.size;
   const size_t copy_words = measured.size / 4 + 1;
-  if (copy_words > words_.size()) return lack_scratch(1);
+  if (copy_words > words_.size()) return fail_for_scratch(1);
 
   const Span<uint32_t> all_words = words_;
   words_ = words_.first(words_.size() - copy_words);
   const Span<char> normalised{reinterpret_cast<char*>(words_.end()), measured.size};
-  if (const size_t unfit = to_nfc(fragment, normalised, words_, pacer_).unfit; unfit != 0) return lack_scratch(unfit);
+  if (const size_t unfit_bytes = to_nfc(fragment, normalised, words_, pacer_).unfit_bytes; unfit_bytes != 0)
+    return fail_for_scratch(unfit_bytes);
   if (!running()) return;
-  const Span<Seen> seen = seen_;
-  seen_ = {};  // it knows pieces by their places in the whole text
+  const Span<CachedPiece> cached = piece_cache_;
+  piece_cache_ = {};  // its keys are offsets in `whole_`, which this copy is outside
   add_fragment(normalised);
   if (status_.code == Code::kBadArgument) {
     status_.what = "the vocabulary has no token for a byte whose value is {b}, in the normalised text from offset {a}";
     status_.a = static_cast<uint64_t>(fragment.data() - whole_.data());
   }
-  seen_ = seen;
+  piece_cache_ = cached;
   words_ = all_words;
   copy_bytes_ = 0;
 }
 
 void Encoder::add_fragment(Text fragment) {
-  if (vocabulary_.is_sentencepiece()) add_sentence(fragment);
+  if (vocabulary_.is_sentencepiece()) add_sentencepiece(fragment);
   if (vocabulary_.is_longest_match()) add_longest_matches(fragment);
   if (vocabulary_.is_bpe()) {
     Splitter splitter(vocabulary_.rule(), fragment, pacer_);
@@ -167,21 +169,21 @@ void Encoder::add_fragment(Text fragment) {
       Text pieces[kBatch];
       uint32_t hashes[kBatch];
       for (count = 0; count < kBatch && !(pieces[count] = splitter.next()).empty(); ++count) {
-        hashes[count] = expect_piece(pieces[count]);
+        hashes[count] = prefetch_piece(pieces[count]);
       }
       for (size_t i = 0; i < count && running(); ++i) add_piece(pieces[i], hashes[i]);
     }
   }
 }
 
-// SentencePiece has no rule for cutting. But nothing joins across two characters that no token has side by side.
-void Encoder::add_sentence(Text fragment) {
+// SentencePiece has no pre-tokenizer, but it is safe to split between two characters that no token has side by side.
+void Encoder::add_sentencepiece(Text fragment) {
   const bool has_space = fragment[0] == ' ' || fragment.starts_with(kSpaceMark);
   bool add_space = adds_space_ && !(has_space && vocabulary_.reuses_leading_space());
   size_t start = 0;
   const auto cut = [&](size_t end) {
     const Text piece = fragment.slice(start, end - start);
-    add_space ? add_merged(piece, true) : add_piece(piece, expect_piece(piece));
+    add_space ? add_merged(piece, true) : add_piece(piece, prefetch_piece(piece));
     add_space = false;
     start = end;
   };
@@ -189,7 +191,7 @@ void Encoder::add_sentence(Text fragment) {
   for (size_t at = left.size; at < fragment.size(); at += left.size) {
     const unicode::Character right = unicode::first_character(fragment.from(at));
     if (!vocabulary_.may_join(left.code, right.code)) cut(at);
-    if (!pacer_.spend(1 + right.size) || !status_.ok() || count_ >= most_) return;
+    if (!pacer_.spend(1 + right.size) || !status_.ok() || count_ >= max_count_) return;
     left = right;
   }
   cut(fragment.size());
@@ -204,28 +206,28 @@ void Encoder::add_longest_matches(Text fragment) {
   }
 }
 
-NF_INLINE uint32_t Encoder::expect_piece(Text piece) {
-  if (piece.size() > kMaxSeenBytes) return 0;
+NF_INLINE uint32_t Encoder::prefetch_piece(Text piece) {
+  if (piece.size() > kMaxCachedPieceBytes) return 0;
   pacer_.spend(Pacer::kLookUp + 2 * piece.size());
   const uint32_t hash = hash_of(piece);
-  __builtin_prefetch(seen_.data() + 2 * place_of(hash, seen_.size() / 2));
+  __builtin_prefetch(piece_cache_.data() + 2 * bucket_of(hash, piece_cache_.size() / 2));
   return hash;
 }
 
-// A piece may be in either of two neighbouring entries. The later one makes way for a new piece.
+// The piece cache is two-way set-associative, and evicts the older entry.
 NF_INLINE void Encoder::add_piece(Text piece, uint32_t hash) {
-  if (seen_.size() < 2 || piece.size() > kMaxSeenBytes) return add_merged(piece, false);
+  if (piece_cache_.size() < 2 || piece.size() > kMaxCachedPieceBytes) return add_merged(piece, false);
 
-  const Span<Seen> pair = seen_.slice(2 * place_of(hash, seen_.size() / 2), 2);
+  const Span<CachedPiece> pair = piece_cache_.slice(2 * bucket_of(hash, piece_cache_.size() / 2), 2);
   const bool is_short = piece.size() <= 8;
   const uint64_t word = word_at(piece, 0);
   const uint32_t key[2] = {static_cast<uint32_t>(is_short ? word : static_cast<uint64_t>(piece.data() - whole_.data())),
                            is_short ? static_cast<uint32_t>(word >> 32) : hash};
-  for (const Seen& seen : pair) {
-    if (seen.size != piece.size() || seen.key[1] != key[1]) continue;
-    if (is_short ? seen.key[0] != key[0] : !same(whole_.slice(seen.key[0], seen.size), piece)) continue;
-    if (seen.tokens == 1) return add(static_cast<Token>(seen.value));
-    for (size_t i = 0; i < seen.tokens; ++i) add(written(seen.value + i));
+  for (const CachedPiece& cached : pair) {
+    if (cached.size != piece.size() || cached.key[1] != key[1]) continue;
+    if (is_short ? cached.key[0] != key[0] : !same(whole_.slice(cached.key[0], cached.size), piece)) continue;
+    if (cached.tokens == 1) return add(static_cast<Token>(cached.value));
+    for (size_t i = 0; i < cached.tokens; ++i) add(written(cached.value + i));
     return;
   }
   const size_t first = count_;
@@ -237,8 +239,8 @@ NF_INLINE void Encoder::add_piece(Text piece, uint32_t hash) {
 }
 
 void Encoder::add_merged(Text piece, bool add_space) {
-  if (Merger::scratch_words(piece.size()) > words_.size()) return lack_scratch(piece.size());
-  Merger merger(vocabulary_, piece, add_space, words_, answers_, pacer_);
+  if (Merger::scratch_words(piece.size()) > words_.size()) return fail_for_scratch(piece.size());
+  Merger merger(vocabulary_, piece, add_space, words_, pair_cache_, pacer_);
   const auto add_if_allowed = [&](Token token) {
     const bool is_allowed = token != kNoToken && !is_reserved(token);
     if (is_allowed) add(token);
@@ -246,9 +248,9 @@ void Encoder::add_merged(Text piece, bool add_space) {
   };
   const bool tries_whole = vocabulary_.is_bpe() && vocabulary_.rule().ignore_merges;
   if (tries_whole && add_if_allowed(merger.token_of(0, merger.units()))) return;
-  merger.join_all();
+  merger.merge_all();
 
-  // A symbol that is no token falls back to its bytes. `source` follows the units, but only that far.
+  // Byte fallback for a symbol that is not a token. `source` tracks `unit` in the piece, and advances only when needed.
   const char* source = piece.data();
   uint32_t unit = 0;
   const auto take_unit = [&]() -> Text {

@@ -305,16 +305,16 @@ TEST_CASE("an encoder that stops when it is full gives the start of the whole te
     std::string text = "ab abc<s>abc é abab";
     const Tokens whole = tokenizer.special_ids(text);
     std::vector<uint8_t> scratch(static_cast<size_t>(Tokenizer::scratch_bytes(text.size())));
-    const auto first = [&](size_t most) {
-      Tokens tokens(most);
+    const auto first = [&](size_t max_count) {
+      Tokens tokens(max_count);
       size_t count = 0;
       check(tokenizer.encode(text, {.add_special = false, .parse_special = true, .stop_when_full = true}, scratch,
                              tokens, count));
       tokens.resize(count);
       return tokens;
     };
-    for (size_t most = 0; most < whole.size() + 2; ++most) {
-      CHECK(first(most) == Tokens(whole.data(), whole.data() + min(most, whole.size())));
+    for (size_t max_count = 0; max_count < whole.size() + 2; ++max_count) {
+      CHECK(first(max_count) == Tokens(whole.data(), whole.data() + min(max_count, whole.size())));
     }
     for (int i = 0; i < 10; ++i) text += " c";
     text.append(100000, 'a');  // one piece, too long for the scratch

@@ -1,4 +1,4 @@
-// tokenizer/index.h: hashed look-ups of texts that stay where they are.
+// tokenizer/index.h: a hash table and a Bloom filter over strings that stay in the model file.
 #pragma once
 
 #include "fixedpoint/arena.h"
@@ -6,7 +6,7 @@
 
 namespace nf::tokenizer {
 
-// Eight bytes of a text from `at`. Where fewer are left, a word that tells apart all remainders of that size.
+// Up to eight bytes from `at`, packed so that different strings of one length give different words.
 NF_INLINE uint64_t word_at(Text text, size_t at) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(text.data() + at);
   const size_t size = min<size_t>(text.size() - at, 8);
@@ -33,19 +33,19 @@ NF_INLINE bool same(Text a, Text b) {
   return true;
 }
 
-// The hash of a sequence, from that of all but its last value. The empty sequence has 0.
+// A rolling hash: appends one value. The hash of no values is 0.
 NF_INLINE uint32_t extend_hash(uint32_t hash, uint32_t value) { return (hash + value + 1) * 0x9E3779B1; }
 
 // From 0 to size - 1, by the high bits of the hash.
-NF_INLINE size_t place_of(uint32_t hash, size_t size) { return static_cast<size_t>(uint64_t{hash} * size >> 32); }
+NF_INLINE size_t bucket_of(uint32_t hash, size_t size) { return static_cast<size_t>(uint64_t{hash} * size >> 32); }
 
-// Maps keys to numbers, in 6 bytes each. It keeps no keys: `matches(number)` says whether a number's key is the one
-// sought. The bits of a slot that its number does not need hold part of the hash, so that is seldom asked in vain.
-class Index {
+// Maps keys to numbers by linear probing, in 6 bytes for each. It stores no keys: `matches(number)` compares a number's
+// key with the one sought. A slot's spare bits hold part of the hash, which avoids most such calls.
+class HashIndex {
  public:
   static constexpr uint32_t kAbsent = UINT32_MAX;
-  // No search looks at more slots. Chance needs a few hundred at most; keys that were chosen to collide need them all.
-  static constexpr uint32_t kLongestSearch = 1024;
+  // Bounds a probe against keys that were chosen to collide. Ordinary keys need a few hundred slots at most.
+  static constexpr uint32_t kMaxProbes = 1024;
 
   // For `count` numbers below `limit`, which is below 2^31.
   void plan(uint32_t count, uint32_t limit, Arena& arena) {
@@ -59,7 +59,7 @@ class Index {
     const uint32_t* slot = probe(hash, matches);
     return slot != nullptr ? number_in(*slot) : kAbsent;
   }
-  // A key that is there already keeps its number, unless this one `replaces` it. False if the index is too crowded.
+  // An existing key keeps its number, unless `replaces`. False if the probe reaches its limit.
   template <class Matches>
   NF_INLINE bool insert(uint32_t hash, uint32_t number, Matches matches, bool replaces) {
     uint32_t* slot = probe(hash, matches);
@@ -73,8 +73,8 @@ class Index {
   // The key's slot, or the empty one where it belongs; null if neither is near enough.
   template <class Matches>
   NF_INLINE uint32_t* probe(uint32_t hash, Matches matches) const {
-    size_t at = place_of(hash, slots_.size());
-    for (uint32_t left = kLongestSearch; left != 0; --left, at = at + 1 < slots_.size() ? at + 1 : 0) {
+    size_t at = bucket_of(hash, slots_.size());
+    for (uint32_t left = kMaxProbes; left != 0; --left, at = at + 1 < slots_.size() ? at + 1 : 0) {
       uint32_t& slot = slots_[at];
       if (slot == 0 || ((slot ^ hash << number_bits_) >> number_bits_ == 0 && matches(number_in(slot)))) return &slot;
     }
@@ -85,18 +85,18 @@ class Index {
   int number_bits_ = 0;
 };
 
-// A set of hashes, a bit each. It may claim one that it lacks, which costs its users time and never changes a result.
-class Filter {
+// A Bloom filter with one hash. A false positive costs time, and never changes a result.
+class BloomFilter {
  public:
   void plan(uint32_t bytes, Arena& arena) { bits_ = arena.take<uint8_t>(bytes); }
   bool clear(Pacer& pacer) { return fill_paced<uint8_t>(bits_, 0, pacer); }
 
   void add(uint32_t hash) {
-    const size_t bit = place_of(hash, 8 * bits_.size());
+    const size_t bit = bucket_of(hash, 8 * bits_.size());
     bits_[bit / 8] |= static_cast<uint8_t>(1 << bit % 8);
   }
-  bool may_hold(uint32_t hash) const {
-    const size_t bit = place_of(hash, 8 * bits_.size());
+  bool may_contain(uint32_t hash) const {
+    const size_t bit = bucket_of(hash, 8 * bits_.size());
     return (bits_[bit / 8] >> bit % 8 & 1) != 0;
   }
 

@@ -7,9 +7,9 @@ namespace nf::tokenizer {
 namespace {
 
 constexpr uint32_t kNoRank = Vocabulary::kNoRank;
-constexpr uint32_t kFirstJoinedName = unicode::kStrayByte + 257;  // a unit is named by its code, plus 1
+constexpr uint32_t kFirstMergedId = unicode::kStrayByte + 257;  // a unit's id is its code plus 1
 
-// Copies whole words, and so up to 8 bytes too many, on both sides.
+// Copies 8 bytes at a time, so it reads and writes up to 8 bytes past the end.
 NF_INLINE char* append_words(Text text, char* to) {
   size_t at = 0;
   do {
@@ -22,24 +22,24 @@ NF_INLINE char* append_words(Text text, char* to) {
 }  // namespace
 
 // For n units, the spellings need n + 6 words, the starts n + 1, the tree 4 n, and the other arrays n each.
-Merger::Merger(const Vocabulary& vocabulary, Text piece, bool add_space, Span<uint32_t> scratch, Span<Answer> answers,
-               Pacer& pacer)
-    : vocabulary_(vocabulary), answers_(answers), pacer_(pacer) {
+Merger::Merger(const Vocabulary& vocabulary, Text piece, bool add_space, Span<uint32_t> scratch,
+               Span<CachedPair> pair_cache, Pacer& pacer)
+    : vocabulary_(vocabulary), pair_cache_(pair_cache), pacer_(pacer) {
   const size_t room = piece.size() + 1;
   char* const text = text_ = reinterpret_cast<char*>(scratch.data());
   merge_ = text + 2 * room + 8;
   uint32_t* const starts = starts_ = scratch.data() + room + 6;
   uint32_t* const other_end = other_end_ = starts + room + 1;
-  uint32_t* const names = names_ = other_end + room;
-  joined_names_ = names + room;
-  ranks_ = joined_names_ + room;
+  uint32_t* const ids = ids_ = other_end + room;
+  merged_ids_ = ids + room;
+  ranks_ = merged_ids_ + room;
 
   uint32_t units = 0;
   uint32_t size = 0;
   const auto begin_unit = [&](uint32_t code) {
     starts[units] = size;
     other_end[units] = units;
-    names[units++] = code + 1;
+    ids[units++] = code + 1;
   };
   const auto add_character = [&](uint32_t code, Text bytes) {
     begin_unit(code);
@@ -69,31 +69,31 @@ Token Merger::token_of(uint32_t first, uint32_t end) const {
   return is_reachable(vocabulary_, token) ? token : kNoToken;
 }
 
-// A joined pair is named after its merge or its token.
-Answer Merger::ask(uint32_t left, uint32_t right) const {
-  Answer answer{names_[left], names_[right], kNoRank, 0};
+// A merged symbol's id comes from its merge rank (BPE) or its token (SentencePiece).
+CachedPair Merger::look_up(uint32_t left, uint32_t right) const {
+  CachedPair cached{ids_[left], ids_[right], kNoRank, 0};
   if (vocabulary_.is_bpe()) {
     char* end = append_words(spelled(left, right), merge_);
     *end = ' ';
     end = append_words(spelled(right, after(right)), end + 1);
     const Text merge{merge_, static_cast<size_t>(end - merge_)};
     pacer_.spend(Pacer::kLookUp + merge.size() / 4);
-    answer.rank = vocabulary_.merge_rank(merge);
-    answer.result = kFirstJoinedName + answer.rank;
+    cached.rank = vocabulary_.merge_rank(merge);
+    cached.result = kFirstMergedId + cached.rank;
   } else if (const Token token = token_of(left, after(right)); token != kNoToken) {
-    answer.rank = vocabulary_.score_rank(token);
-    answer.result = kFirstJoinedName + static_cast<uint32_t>(token);
+    cached.rank = vocabulary_.score_rank(token);
+    cached.result = kFirstMergedId + static_cast<uint32_t>(token);
   }
-  return answer;
+  return cached;
 }
 
 NF_INLINE uint32_t Merger::rank_with_next(uint32_t symbol) {
   const uint32_t right = after(symbol);
   if (right == units_) return kNoRank;
-  Answer& answer = answer_for(names_[symbol], names_[right]);
-  if (answer.left != names_[symbol] || answer.right != names_[right]) answer = ask(symbol, right);
-  joined_names_[symbol] = answer.result;
-  return answer.rank;
+  CachedPair& cached = cache_entry(ids_[symbol], ids_[right]);
+  if (cached.left != ids_[symbol] || cached.right != ids_[right]) cached = look_up(symbol, right);
+  merged_ids_[symbol] = cached.result;
+  return cached.rank;
 }
 
 NF_INLINE void Merger::set_rank(uint32_t symbol, uint32_t rank) {
@@ -103,7 +103,7 @@ NF_INLINE void Merger::set_rank(uint32_t symbol, uint32_t rank) {
   }
 }
 
-void Merger::join_all() {
+void Merger::merge_all() {
   if (units_ < 2) return;
   leaves_ = 1U << bit_width(units_ - 1);
   ranks_[0] = kNoRank;
@@ -126,15 +126,15 @@ void Merger::join_all() {
     const uint32_t last = other_end_[right];
     other_end_[left] = last;
     other_end_[last] = left;
-    names_[left] = joined_names_[left];
+    ids_[left] = merged_ids_[left];
     const uint32_t before = left == 0 ? 0 : other_end_[left - 1];
     const uint32_t rank_before = rank_with_next(before);
     const uint32_t rank_after = left == 0 ? rank_before : rank_with_next(left);
     set_rank(right, kNoRank);
     set_rank(left, rank_after);
     set_rank(before, rank_before);
-    // Every pair left of `before` ranks after this one. So unless the best rank has risen, the leftmost pair that has
-    // it is the nearest from here, and a long run of one letter is joined without going back to the root.
+    // Every pair left of `before` has a higher rank than this one. So unless the best rank has risen, the leftmost best
+    // pair is the nearest from here, and a long run of one letter merges without returning to the root.
     node = ranks_[1] <= best ? leaves_ + before : 1;
   }
 }

@@ -127,7 +127,7 @@ NfcResult to_nfc(Text text, Span<char> out, Span<uint32_t> work, Pacer& pacer) {
     if (end == start + first.size && (start != 0 || properties_of(first.code) == 0)) {
       put_character(first.code);
     } else if (end - start > work.size() / 3) {
-      return {.unfit = end - start};
+      return {.unfit_bytes = end - start};
     } else {
       const Span<const uint32_t> codes = normalise(text.slice(start, end - start), work, pacer);
       for (size_t i = 0; i < codes.size() && pacer.spend(2); ++i) put_character(codes[i]);

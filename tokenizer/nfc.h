@@ -1,4 +1,4 @@
-// tokenizer/nfc.h: Unicode's Normalization Form C, which some vocabularies ask for before they cut a text.
+// tokenizer/nfc.h: Unicode Normalization Form C, which some vocabularies apply before pre-tokenizing.
 #pragma once
 
 #include "tokenizer/pacer.h"
@@ -6,9 +6,9 @@
 namespace nf::tokenizer {
 
 struct NfcResult {
-  size_t size = 0;       // of the normalised text: at most three times the text's
-  bool differs = false;  // from the text
-  size_t unfit = 0;      // if not 0, it stopped at a character whose marks take this many bytes
+  size_t size = 0;         // of the normalised text: at most three times the text's
+  bool differs = false;    // from the text
+  size_t unfit_bytes = 0;  // if not 0, `work` was too small for a character and its marks, of this many bytes
 };
 
 // Writes as much as fits in `out`. A character with its marks needs three words of `work` for each of its bytes. Stray

@@ -14,7 +14,7 @@ std::string nfc(const std::string& text) {
   std::vector<uint32_t> work(3 * text.size());
   Pacer pacer({});
   const NfcResult result = to_nfc(text, out, work, pacer);
-  REQUIRE(result.unfit == 0);
+  REQUIRE(result.unfit_bytes == 0);
   out.resize(result.size);
   CHECK(result.differs == (out != text));
   return out;

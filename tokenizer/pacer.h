@@ -6,10 +6,11 @@
 
 namespace nf::tokenizer {
 
-// A unit is the work on one byte of text in one loop: about 40 instructions of a small 32-bit core, or fewer.
+// Loops report their work with `spend`. A unit is one byte of text in one loop: at most about 40 instructions of a
+// small 32-bit core.
 class Pacer {
  public:
-  static constexpr size_t kLookUp = 8;  // a search of an index, beside the units for the bytes of its key
+  static constexpr size_t kLookUp = 8;  // the cost of a hash lookup, beside that of its key's bytes
 
   explicit Pacer(Poll poll) : poll_(poll) {}
 

@@ -22,7 +22,7 @@ struct Range {
   uint32_t last;
 };
 
-// The ranges rise. White space is never a member, as in llama.cpp.
+// The ranges are sorted. White space is never a member, as in llama.cpp.
 template <const auto& Ranges>
 bool within(uint32_t code) {
   const auto range = last_not_above<Range>(Ranges, code, [](const Range& each) { return each.first; });
@@ -66,7 +66,7 @@ bool is_newline_or_slash(uint32_t code) { return code == '/' || in<kNewline>(cod
 bool may_be_upper(uint32_t code) { return in<kLetter | kMark>(code) && case_of(code) != Case::kLower; }
 bool may_be_lower(uint32_t code) { return in<kLetter | kMark>(code) && case_of(code) != Case::kUpper; }
 
-// The parts of a pattern. Each takes the place where it starts, and returns the place where it ends.
+// Regex building blocks. Each takes a start offset and returns an end offset: `optional` is X?, and `run` is X*.
 struct Scanner {
   Text text;
   Pacer& pacer;
@@ -79,9 +79,9 @@ struct Scanner {
   }
 
   template <Set Has>
-  NF_INLINE size_t up_to(size_t most) const {
+  NF_INLINE size_t up_to(size_t max_count) const {
     size_t at = optional<Has>(0);
-    for (size_t count = 1; count < most && at != 0; ++count) at = optional<Has>(at);
+    for (size_t count = 1; count < max_count && at != 0; ++count) at = optional<Has>(at);
     return at;
   }
 
@@ -100,7 +100,7 @@ struct Scanner {
     }
   }
 
-  // The rest are whole alternatives, which start at 0 and return 0 if they do not fit.
+  // The rest are whole regex alternatives, which start at offset 0 and return 0 if they do not match.
   template <Set Has>
   NF_INLINE size_t run_after(size_t lead) const {
     const size_t end = run<Has>(lead);
@@ -118,8 +118,8 @@ struct Scanner {
     return end == 0 ? 0 : run<Newline>(end);
   }
 
-  // Any capitals and then at least one small letter. If none follows, the last letter that may be either ends it.
-  NF_INLINE size_t small_letters_after(size_t lead) const {
+  // Upper* Lower+, with backtracking: if no lower-case letter follows, it ends at the last character in both sets.
+  NF_INLINE size_t lower_case_run_after(size_t lead) const {
     size_t at = lead;
     size_t end = 0;
     for (size_t next = 0; (next = optional<may_be_upper>(at)) != at && pacer.spend(16); at = next) {
@@ -137,8 +137,7 @@ struct Scanner {
     return ((first == 'r' || first == 'v') && letter(2) == 'e') || (first == 'l' && letter(2) == 'l') ? 3 : 0;
   }
 
-  // White space, less its last character if that can lead the piece that follows. With `to_newline`, a run that holds
-  // a newline ends at its last one instead.
+  // \s+(?!\S)|\s+, which leaves a last space to the next word. With `to_newline`, \s*[\r\n]+ is tried first.
   NF_INLINE size_t white_space(bool to_newline) const {
     size_t last = 0;
     size_t end = 0;
@@ -172,9 +171,9 @@ NF_INLINE size_t run_of(const Scanner& scan) {
   return scan.run<Has>(0);
 }
 
-template <size_t Most, Set Has>
+template <size_t MaxCount, Set Has>
 NF_INLINE size_t up_to(const Scanner& scan) {
-  return scan.up_to<Has>(Most);
+  return scan.up_to<Has>(MaxCount);
 }
 
 template <Set Has>
@@ -192,18 +191,18 @@ NF_INLINE size_t gpt2_word(const Scanner& scan) {
   return size != 0 ? size : scan.white_space(false);
 }
 
-template <size_t MostDigits>
+template <size_t MaxDigits>
 NF_INLINE size_t qwen_word(const Scanner& scan) {
   size_t size = scan.contraction(true);
   if (size == 0) size = scan.run_after<in<kLetter>>(scan.optional<in<kOther | kBlank>>(0));
-  if (size == 0) size = scan.up_to<in<kNumber>>(MostDigits);
+  if (size == 0) size = scan.up_to<in<kNumber>>(MaxDigits);
   if (size == 0) size = scan.spaced_run_and_newlines<in<kOther>>();
   return size != 0 ? size : scan.white_space(true);
 }
 
 NF_INLINE size_t tekken_word(const Scanner& scan) {
   const size_t lead = scan.optional<in<kOther | kBlank>>(0);
-  size_t size = scan.small_letters_after(lead);
+  size_t size = scan.lower_case_run_after(lead);
   if (size == 0) size = scan.optional<in<kMark>>(0);  // a mark that could not lead a word is one itself
   if (size == 0) size = scan.run_after<may_be_upper>(lead);
   if (size == 0) size = scan.up_to<in<kNumber>>(1);

@@ -1,17 +1,17 @@
-// tokenizer/pre_tokenizer.h: the rules that cut text into pieces, which byte-level BPE then encodes one by one.
+// tokenizer/pre_tokenizer.h: the pre-tokenizers ("rules"), which split text into pieces for byte-level BPE.
 #pragma once
 
 #include "tokenizer/pacer.h"
 
 namespace nf::tokenizer {
 
-// The size of the first piece of a text that is not empty. No pass looks behind it.
+// One regex split. Returns the size of the first piece of a text that is not empty. It has no lookbehind.
 using Pass = size_t (*)(Text text, Pacer& pacer);
 
 struct Rule {
   static constexpr size_t kMaxPasses = 6;
 
-  Text names{};                // the values of tokenizer.ggml.pre, with commas
+  Text names{};                // its values of tokenizer.ggml.pre, comma-separated
   Pass passes[kMaxPasses]{};   // each cuts the pieces of the one before
   bool ignore_merges = false;  // a piece that is a token is taken whole
   bool adds_bos = false;       // these two are defaults, which a file may override
@@ -20,7 +20,7 @@ struct Rule {
 
 // Null for a name that is unknown, or left out of this build.
 const Rule* find_rule(Text name);
-// The rule of a well-known vocabulary, by the number of its merges and their size as GGUF stores them; or empty.
+// For a file without tokenizer.ggml.pre: a well-known vocabulary's rule, by its merges' count and size; or empty.
 Text rule_name_for(uint32_t merge_count, size_t merge_bytes);
 
 class Splitter {

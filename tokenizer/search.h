@@ -1,4 +1,4 @@
-// tokenizer/search.h: finds one text in another, such as a marker in a chat template.
+// tokenizer/search.h: substring search that polls, for chat templates.
 #pragma once
 
 #include "tokenizer/pacer.h"
@@ -6,13 +6,15 @@
 namespace nf::tokenizer {
 
 // Where `part` first starts, or the size of the text.
-inline size_t position(Text text, Text part, Pacer& pacer) {
+inline size_t find_substring(Text text, Text part, Pacer& pacer) {
   for (size_t at = 0; at < text.size() && pacer.spend(1); ++at) {
     if (text[at] == part[0] && text.from(at).starts_with(part)) return at;
   }
   return text.size();
 }
 
-inline bool holds(Text text, Text part, Pacer& pacer) { return position(text, part, pacer) != text.size(); }
+inline bool has_substring(Text text, Text part, Pacer& pacer) {
+  return find_substring(text, part, pacer) != text.size();
+}
 
 }  // namespace nf::tokenizer

@@ -1,4 +1,4 @@
-// tokenizer/settings.cpp: what a vocabulary takes from a file's keys, with llama.cpp's defaults and known token texts.
+// tokenizer/settings.cpp: reads the tokenizer.* keys, with llama.cpp's defaults, and finds the end tokens.
 #include "tokenizer/search.h"
 #include "tokenizer/vocabulary.h"
 
@@ -12,7 +12,7 @@ constexpr size_t kMaxListBytes = size_t{1} << 28;
 
 struct KnownRole {
   const char* key;
-  const char* texts;  // the first that is a marker takes the role, if the key is absent
+  const char* texts;  // without the key, the first of these that passes is_marker takes the role
 };
 
 // In the order of Vocabulary::Role.
@@ -26,14 +26,14 @@ constexpr KnownRole kKnownRoles[] = {
     {"padding_token_id", ""},
 };
 
-// These end generation in a file that shows them to be markers. In another they are text, as </s> is HTML in Gemma.
+// These end generation if they pass is_marker. Otherwise they are ordinary text, as </s> is HTML in Gemma.
 constexpr Text kEndTexts =
     "<|im_end|>,<|endoftext|>,<|eot_id|>,<|eom_id|>,<|end_of_text|>,<end_of_turn>,<eos>,</s>,<|end|>,<EOT>,_<EOT>,"
     "[EOT],[EOS],<end_of_utterance>,<｜end▁of▁sentence｜>,<|return|>,<|call|>,<|calls|>,<|flush|>,<turn|>,"
     "<|tool_response>,[e~[";
 
-// What follows "tokenizer.ggml." in the keys that are read, or that change neither a text's ids nor a pick. SEP only
-// goes between the texts of a pair, and clean_spaces only tells another decoder to drop spaces.
+// The tokenizer.ggml.* keys that are read, or that affect neither encoding nor sampling. SEP only separates the texts
+// of a pair, and clean_spaces only tells other decoders to drop spaces.
 constexpr Text kKnownKeys =
     "model,pre,tokens,merges,scores,token_type,token_type_count,add_bos_token,add_eos_token,add_sep_token,"
     "add_space_prefix,clean_spaces,metaspace.prepend_scheme,eos_token_ids";
@@ -41,8 +41,8 @@ constexpr Text kKnownKeys =
 constexpr Text kKnownIds =
     "bos,eos,eot,eom,unknown,padding,seperator,separator,cls,mask,prefix,suffix,middle,fim_pre,fim_suf,fim_mid,fim_pad,"
     "fim_rep,fim_sep";
-// These ask for nothing when they are false or empty.
-constexpr Text kIdleKeys =
+// These are accepted only when false or empty.
+constexpr Text kKeysAcceptedIfOff =
     "remove_extra_whitespaces,precompiled_charsmap,suppress_tokens,added_tokens,dna_auto_tags,normalizer.nfc,"
     "normalizer.lowercase,normalizer.strip_accents,add_unknown_token,add_padding_token,add_cls_token,add_mask_token";
 
@@ -53,8 +53,9 @@ bool is_accepted(const gguf::Entry& entry) {
   if (!name.starts_with(kGroup)) return name.starts_with("chat_template") || lists("huggingface.json,rwkv.world", name);
   name = name.from(kGroup.size());
   if (name.ends_with(kId)) return lists(kKnownIds, name.first(name.size() - kId.size()));
-  const bool is_idle = entry.is_array ? entry.count == 0 : entry.type == gguf::ValueType::kBool && entry.bits() == 0;
-  return lists(kKnownKeys, name) || (kHasNfc && name == "normalizer.nfc") || (is_idle && lists(kIdleKeys, name));
+  const bool is_off = entry.is_array ? entry.count == 0 : entry.type == gguf::ValueType::kBool && entry.bits() == 0;
+  return lists(kKnownKeys, name) || (kHasNfc && name == "normalizer.nfc") ||
+         (is_off && lists(kKeysAcceptedIfOff, name));
 }
 
 Status unsupported(Text key) {
@@ -158,7 +159,7 @@ void Vocabulary::read_ids(gguf::Keys& keys) {
   eos_ = either(roles_[kEos], is_sentencepiece() ? 2 : is_bpe() ? 11 : kNoToken);
   const gguf::Entry ends = keys.find("eos_token_ids");
   if (ends.found() && (!ends.is_integer() || gguf::size_of(ends.type) != 4)) keys.fail(unsupported(ends.key));
-  more_ends_ = ends.values;
+  extra_eos_ids_ = ends.values;
 }
 
 void Vocabulary::read_flags(gguf::Keys& keys) {
@@ -183,10 +184,11 @@ bool Vocabulary::is_marker(Token token, Pacer& pacer) const {
   if (token == kNoToken) return false;
   bool is_named = token == bos_ || token == eos_;
   for (const Token named : roles_) is_named = is_named || token == named;
-  return is_named || is_control(token) || holds(chat_template_, stored(token), pacer);
+  return is_named || is_control(token) || has_substring(chat_template_, stored(token), pacer);
 }
 
-// Files often mistype the markers that are known by their text, so those become control tokens.
+// Marks the tokens that end generation. Files often give well-known markers the wrong type, so those become control
+// tokens.
 void Vocabulary::mark_ends(Pacer& pacer) {
   const auto look_up = [&](Text text) {
     pacer.spend(Pacer::kLookUp + text.size());
@@ -214,8 +216,8 @@ void Vocabulary::mark_ends(Pacer& pacer) {
     mark_end(roles_[role]);
   }
   if (is_control(eos_)) mark_end(eos_);  // the default id may be that of ordinary text
-  for (size_t at = 0; at < more_ends_.size() && pacer.spend(1); at += 4) {
-    mark_end(static_cast<Token>(load_le<uint32_t>(&more_ends_[at])));
+  for (size_t at = 0; at < extra_eos_ids_.size() && pacer.spend(1); at += 4) {
+    mark_end(static_cast<Token>(load_le<uint32_t>(&extra_eos_ids_[at])));
   }
 }
 

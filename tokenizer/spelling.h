@@ -1,4 +1,4 @@
-// tokenizer/spelling.h: the ways in which a file spells the bytes of a token.
+// tokenizer/spelling.h: how a vocabulary encodes a token's bytes in its stored text (its "spelling").
 #pragma once
 
 #include "fixedpoint/basics.h"
@@ -8,8 +8,8 @@ namespace nf::tokenizer {
 
 enum class Spelling : uint8_t {
   kLiteral,
-  kByteMap,    // each byte as a printable character, from U+0021 to U+0143
-  kSpaceMark,  // a space as U+2581
+  kByteMap,    // GPT-2's bytes_to_unicode: each byte as a character from U+0021 to U+0143
+  kSpaceMark,  // SentencePiece: a space as U+2581
   kEscapes,    // \\, \', \t, \n, \r and \xHH; any other backslash stands for itself
   kHexByte,    // one byte as <0xHH>
 };
@@ -17,7 +17,7 @@ enum class Spelling : uint8_t {
 inline constexpr Text kSpaceMark = "\xE2\x96\x81";
 inline constexpr uint32_t kSpaceMarkCode = 0x2581;
 
-// Writes a byte by the byte map and returns its size, 1 or 2. Both places of `out` may change.
+// Writes a byte in GPT-2's map, as UTF-8, and returns the size, 1 or 2. `out` has room for 2.
 NF_INLINE constexpr uint32_t spell_mapped(uint8_t byte, char* out) {
   out[0] = static_cast<char>(byte);
   if (byte > ' ' && byte < 0x7F) return 1;

@@ -9,14 +9,14 @@ struct EncodeOptions {
   bool add_special = true;     // put BOS first (never a second one), where the file asks for it
   bool parse_special = false;  // the text of a control token counts as that token
   Poll poll{};
-  bool stop_when_full = false;  // give only as many of the whole text's tokens as fit, and spare the rest of the work
-  bool continues = false;       // the text goes on from an earlier one, so it gets neither BOS nor a space in front
-  bool add_eos = false;         // the text is a whole document and no prompt: put EOS last, where the file asks for it
+  bool stop_when_full = false;  // return the first tokens that fit, and skip the rest of the text
+  bool continues = false;       // the text continues an earlier one, so it gets no BOS or space prefix
+  bool add_eos = false;         // for a document, not a prompt: put EOS last, where the file asks for it
 };
 
 struct DecodeOptions {
   bool show_special = false;  // control tokens print their text
-  bool whole_text = false;    // the tokens came from `encode`, so drop the spaces that it put in front
+  bool whole_text = false;    // the tokens came from `encode`, so drop the space prefixes that it added
 };
 
 // Plan and load it as a Vocabulary, which also answers questions about single tokens.

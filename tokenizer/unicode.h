@@ -32,7 +32,7 @@ Classes class_beyond_ascii(uint32_t code);
 enum class Case : uint8_t { kNone, kUpper, kLower };  // title case counts as upper
 Case case_beyond_ascii(uint32_t code);
 
-// The last entry of a rising table whose key is not above the one sought; or else the first.
+// Binary search of a sorted table: the last entry whose key is at most `sought`, or else the first.
 template <class Entry, class KeyOf>
 Entry last_not_above(Span<const Entry> table, uint64_t sought, KeyOf key_of) {
   const Entry* entry = table.data();
@@ -42,7 +42,7 @@ Entry last_not_above(Span<const Entry> table, uint64_t sought, KeyOf key_of) {
   return *entry;
 }
 
-// Of a text that is not empty.
+// Decodes the first character of a text that is not empty.
 NF_INLINE Character first_character(Text text) {
   const auto lead = static_cast<uint8_t>(text[0]);
   return lead < 0x80 ? Character{lead, 1} : first_beyond_ascii(text);

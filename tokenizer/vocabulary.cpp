@@ -9,7 +9,7 @@ using namespace tokenizer;
 
 namespace {
 
-// Of a special token, or of a longest-match one once its escapes are undone. Each byte of a text may cost its square.
+// The limit for a special token, or an unescaped RWKV token. Matching may cost its square for each byte of text.
 constexpr size_t kMaxMatchedBytes = 256;
 
 Status too_long(const char* list, uint32_t index, size_t limit) {
@@ -20,7 +20,7 @@ Status too_long(const char* list, uint32_t index, size_t limit) {
           .b = limit};
 }
 
-Status crowded(const char* list) {
+Status too_many_collisions(const char* list) {
   return {Code::kUnsupported, "the entries of tokenizer.ggml.{name} were chosen so that their hashes collide", list};
 }
 
@@ -58,7 +58,7 @@ Status Vocabulary::index_tokens(Pacer& pacer) {
     }
     const auto matches = [&](uint32_t other) { return has_key(static_cast<Token>(other), key); };
     const bool is_used = kind(token) != TokenKind::kUnused && kind(token) != TokenKind::kUndefined;
-    if (!token_index_.insert(hash_of(key), id, matches, is_used)) return crowded("tokens");
+    if (!token_index_.insert(hash_of(key), id, matches, is_used)) return too_many_collisions("tokens");
     add_to_filter(token, key);
   }
   return {};
@@ -72,7 +72,7 @@ Status Vocabulary::index_merges(Pacer& pacer) {
     if (merge.size() > kMaxTextBytes) return too_long("merges", rank, kMaxTextBytes);
     if (!pacer.spend(Pacer::kLookUp + merge.size() / 4)) break;
     const auto matches = [&](uint32_t other) { return same(string_at(merges_, other), merge); };
-    if (!merge_index_.insert(hash_of(merge), offset, matches, false)) return crowded("merges");
+    if (!merge_index_.insert(hash_of(merge), offset, matches, false)) return too_many_collisions("merges");
   }
   return {};
 }
@@ -119,7 +119,7 @@ size_t Vocabulary::match_bound(Text text) const {
   size_t size = 0;
   for (uint32_t hash = 0; size < limit; ++size) {
     hash = extend_hash(hash, static_cast<uint8_t>(text[size]));
-    if (!filter_.may_hold(hash)) break;
+    if (!filter_.may_contain(hash)) break;
   }
   return size;
 }
@@ -131,11 +131,11 @@ Token Vocabulary::find(Text stored) const {
 }
 
 uint32_t Vocabulary::merge_rank(Text merge) const {
-  static_assert(kNoRank == Index::kAbsent);
+  static_assert(kNoRank == HashIndex::kAbsent);
   return merge_index_.find(hash_of(merge), [&](uint32_t offset) { return same(string_at(merges_, offset), merge); });
 }
 
-// Scores are only compared, so their bit patterns are put in falling order. The two zeros of a float are equal.
+// Scores are only compared, so their bits are mapped to ranks, with the highest score first. +0 and -0 are equal.
 uint32_t Vocabulary::score_rank(Token token) const {
   constexpr uint32_t kSign = 0x80000000;
   const uint32_t bits = scores_.empty() ? 0 : load_le<uint32_t>(&scores_[4 * static_cast<size_t>(token)]);

@@ -1,4 +1,4 @@
-// tokenizer/vocabulary.h: a file's tokens and merges, indexed where they lie.
+// tokenizer/vocabulary.h: a GGUF file's tokens and merges, indexed in place.
 #pragma once
 
 #include "gguf/keys.h"
@@ -20,10 +20,10 @@ class Vocabulary {
   static constexpr uint32_t kMaxTextBytes = 4096;  // of one token or merge, as stored
   static constexpr uint32_t kNoRank = UINT32_MAX;
 
-  // Reads the file's settings and takes memory, without walking the vocabulary.
-  // A `rule_name` stands in for the file's tokenizer.ggml.pre.
+  // Reads the tokenizer's keys and reserves arena memory, without reading the tokens. A `rule_name` overrides the
+  // file's tokenizer.ggml.pre.
   Status plan(const gguf::File& file, Arena& arena, Poll poll = {}, Text rule_name = {});
-  // Builds the indexes, after `plan` has carved.
+  // Builds the indexes. `plan` must have had a real arena, not one that only measures.
   Status load(const Executor& executor);
 
   // These are known after `plan`. An id that the file lacks is kNoToken.
@@ -69,16 +69,16 @@ class Vocabulary {
   // Whether the white space after this special token is dropped, as in Phi-3.
   bool strips_after(Token token) const;
 
-  // Lower ranks join first. That of a merge, given as "left right", may be kNoRank.
+  // Lower ranks merge first. merge_rank takes "left right" and may return kNoRank. score_rank is SentencePiece's.
   uint32_t merge_rank(Text merge) const;
   uint32_t score_rank(Token token) const;
 
   // False only if no SentencePiece token holds these two characters side by side.
-  bool may_join(uint32_t left, uint32_t right) const { return filter_.may_hold(pair_hash(left, right)); }
+  bool may_join(uint32_t left, uint32_t right) const { return filter_.may_contain(pair_hash(left, right)); }
   bool has_user_defined() const { return has_user_defined_; }
   // False only if no special token starts with this byte; control tokens count only on request.
   bool may_start_special(char byte, bool with_control) const;
-  // No special token that starts the text is longer than this, nor any token of a longest-match model.
+  // An upper bound on the size of a special token, or any RWKV token, at the start of the text.
   size_t match_bound(Text text) const;
 
  private:
@@ -138,15 +138,15 @@ class Vocabulary {
 
   Strings texts_;
   Strings merges_;
-  Bytes kinds_;      // 4 bytes for each token, or none
-  Bytes scores_;     // likewise
-  Bytes more_ends_;  // 4 bytes for each id
+  Bytes kinds_;          // [tokens] of little-endian int32, or empty
+  Bytes scores_;         // [tokens] of F32 or int32 bits, or empty
+  Bytes extra_eos_ids_;  // eos_token_ids, as little-endian int32
 
-  Span<Record> records_;
-  tokenizer::Index token_index_;
-  tokenizer::Index merge_index_;     // gives a merge's offset, which orders merges as their ranks do
-  tokenizer::Filter filter_;         // the pairs of may_join, and the prefixes of match_bound
-  uint32_t special_starts_[2][8]{};  // sets of first bytes, without and with control tokens
+  Span<Record> records_;  // [tokens]
+  tokenizer::HashIndex token_index_;
+  tokenizer::HashIndex merge_index_;  // gives a merge's offset, which orders merges as their ranks do
+  tokenizer::BloomFilter filter_;     // the pairs of may_join, and the prefixes of match_bound
+  uint32_t special_starts_[2][8]{};   // bitsets of special tokens' first bytes, without and with control tokens
   size_t longest_prefix_ = 0;
 };
 

@@ -22,7 +22,7 @@ std::vector<Token> filler(const Session& session, uint32_t count, uint64_t seed)
   return tokens;
 }
 
-// Leaves other tokens waiting in each session, and returns their handles.
+// Appends a different prompt to each session without running it, and returns their handles.
 std::vector<nf_context*> append_filler(Sessions sessions, uint32_t count) {
   std::vector<nf_context*> contexts;
   for (const Session& session : sessions) {

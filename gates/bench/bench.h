@@ -18,7 +18,7 @@ struct BenchOptions {
   bool by_stage = false;
   Progress progress{};
 
-  // The last token that is picked needs a place too.
+  // The last sampled token takes a position too.
   uint32_t capacity() const { return depth + max(prompt, generated + 1); }
 };
 
@@ -36,9 +36,9 @@ struct BenchResult {
   Speeds decode;
 };
 
-// Each test runs once, untimed, to warm up. Prefill is the first session's, and ends with the head and a greedy pick.
-// Decoding steps all the sessions together, with no drafts, and counts the tokens of them all. For each token it runs
-// the layers and the head, picks, extends the digest and decodes the text. The first session needs the largest batch.
+// Each test first runs once, untimed. Prefill uses the first session, and ends with the output head and a greedy pick.
+// Decode steps all the sessions as one batch, with no drafts, and counts all their tokens. Its time includes sampling,
+// the digest and detokenizing. The first session needs the largest batch size.
 BenchResult bench(Span<const Session> sessions, const BenchOptions& options);
 
 }  // namespace nf

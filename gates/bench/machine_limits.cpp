@@ -1,4 +1,4 @@
-// gates/bench/machine_limits.cpp: times the kernels' probes.
+// gates/bench/machine_limits.cpp: times the kernels' microbenchmarks.
 #include "gates/bench/machine_limits.h"
 
 #include <atomic>

@@ -1,4 +1,4 @@
-// gates/bench/machine_limits.h: how fast this machine can read and multiply, and how much of each a model needs.
+// gates/bench/machine_limits.h: this machine's peak memory bandwidth and multiply rate, and a model's use of each.
 #pragma once
 
 #include "host/statistic.h"
@@ -14,7 +14,8 @@ struct MachineLimits {
   Statistic word_multiplies;  // and of 16-bit values
 };
 
-// Reads `memory`, which should be far larger than the caches. The portable kernels have no probes, and are an Error.
+// Reads `memory`, which should be far larger than the CPU's caches. The portable kernels have no microbenchmarks, and
+// are an Error.
 MachineLimits measure_limits(const Kernels& kernels, const Executor& executor, Bytes memory);
 
 // For one token, leaving out attention.

@@ -1,4 +1,4 @@
-// gates/bench/stage_clock.h: the time that a context spends in each stage.
+// gates/bench/stage_clock.h: the time that a sequence spends in each stage.
 #pragma once
 
 #include <array>
@@ -13,14 +13,14 @@ using StageTimes = std::array<uint64_t, std::size(kStageNames)>;  // in nanoseco
 // Adds to `times` for as long as it lives.
 class StageClock {
  public:
-  StageClock(Sequence& context, StageTimes& times) : context_(context), times_(times) {
-    context.listen({[](void* self, Stage stage) { static_cast<StageClock*>(self)->begin(stage); }, this});
+  StageClock(Sequence& sequence, StageTimes& times) : sequence_(sequence), times_(times) {
+    sequence.listen({[](void* self, Stage stage) { static_cast<StageClock*>(self)->begin(stage); }, this});
   }
   StageClock(const StageClock&) = delete;
   StageClock& operator=(const StageClock&) = delete;
   ~StageClock() {
     begin(Stage::kOutside);
-    context_.listen({});
+    sequence_.listen({});
   }
 
  private:
@@ -31,7 +31,7 @@ class StageClock {
     since_ = now;
   }
 
-  Sequence& context_;
+  Sequence& sequence_;
   StageTimes& times_;
   Stage stage_ = Stage::kOutside;
   std::chrono::steady_clock::time_point since_ = std::chrono::steady_clock::now();

@@ -55,8 +55,8 @@ Cosines::Cosines(const VectorList& vectors) {
   }
   const int64_t pairs = std::ssize(units) * (std::ssize(units) - 1) / 2;
   mean = from_cosine(sum / pairs);
-  least = from_cosine(lowest);
-  most = from_cosine(highest);
+  minimum = from_cosine(lowest);
+  maximum = from_cosine(highest);
   mean_magnitude = from_cosine(magnitudes / pairs);
 }
 
@@ -65,8 +65,8 @@ MeanAndRange lengths_of(const VectorList& vectors) {
   Statistic sum;
   for (const auto& vector : vectors)
     sum += lengths.emplace_back(root_mean_square(sum_of_squares(vector), 1, kFractionBits));
-  const auto [least, most] = std::minmax_element(lengths.begin(), lengths.end());
-  return {sum / lengths.size(), *least, *most};
+  const auto [minimum, maximum] = std::minmax_element(lengths.begin(), lengths.end());
+  return {sum / lengths.size(), *minimum, *maximum};
 }
 
 VectorList centred(VectorList vectors) {

@@ -1,4 +1,4 @@
-// gates/inspect/cosines.h: how alike some vectors are, in direction and in length.
+// gates/inspect/cosines.h: cosine similarities and L2 norms of a set of vectors.
 #pragma once
 
 #include <vector>
@@ -11,19 +11,19 @@ using VectorList = std::vector<std::vector<int64_t>>;  // at least two, of one s
 
 struct MeanAndRange {
   Statistic mean;  // cosines may be negative
-  Statistic least;
-  Statistic most;
+  Statistic minimum;
+  Statistic maximum;
 };
 
 // Over every pair, each within 1e-6. Two zero vectors are alike, and have a cosine of 0 with any other.
 struct Cosines : MeanAndRange {
   explicit Cosines(const VectorList& vectors);
 
-  Statistic mean_magnitude;  // 1 if all lie on one line
+  Statistic mean_magnitude;  // the mean of |cosine|: 1 if all are collinear
 };
 
 MeanAndRange lengths_of(const VectorList& vectors);
-// Less their mean, which is rounded.
+// Subtracts the mean vector, rounded, from each.
 VectorList centred(VectorList vectors);
 
 }  // namespace nf

@@ -37,7 +37,7 @@ std::map<std::string_view, TensorType> types_of(Span<const gguf::File> model) {
 class Comparison {
  public:
   Comparison(const Runner& tested, Span<const Token> tokens, const DiffOptions& options)
-      : tokens_(tokens), options_(options), free_(tested, tokens), alone_(tested, tokens) {}
+      : tokens_(tokens), options_(options), free_(tested, tokens), isolated_(tested, tokens) {}
 
   // reference_of(frame) gives the reference's frame for the same positions.
   void run(const std::function<const StepFrame&(const StepFrame&)>& reference_of) {
@@ -45,9 +45,9 @@ class Comparison {
       const StepFrame& frame = free_.run(free_.next_end());
       const StepFrame& reference = reference_of(frame);
       compare(frame, reference, total_);
-      compare(alone_.run(frame.end, &reference), reference, own_);
+      compare(isolated_.run(frame.end, &reference), reference, own_);
       watch(free_, "");
-      watch(alone_, "from the reference's inputs, ");
+      watch(isolated_, "from the reference's inputs, ");
       if (options_.progress) options_.progress(frame.end, tokens_.size());
     }
     for (const auto& [site, tally] : total_) result_.steps[site].total = tally.worst();
@@ -81,8 +81,8 @@ class Comparison {
   bool stopped() const { return stop_.has_value(); }
   uint64_t eight_bit_products() const { return free_.eight_bit_products(); }
 
-  // The own error that three steps in four keep to.
-  Statistic usual_error() const {
+  // The 75th percentile of the steps' own errors.
+  Statistic upper_quartile_error() const {
     std::vector<Statistic> errors;
     for (const auto& [site, step] : result_.steps) errors.push_back(step.own.relative);
     std::sort(errors.begin(), errors.end());
@@ -145,25 +145,25 @@ class Comparison {
   Span<const Token> tokens_;
   const DiffOptions& options_;
   Recorder free_;
-  Recorder alone_;
+  Recorder isolated_;
   std::map<Site, ErrorTally> total_, own_;
   Diff result_;
   std::optional<std::pair<Site, std::string>> stop_;
 };
 
-// The positions of a frame, run as a user's are.
+// Runs a frame's positions with no observer, as an ordinary run does.
 class Unobserved {
  public:
   Unobserved(const Runner& runner, Span<const Token> tokens)
-      : runner_(runner), tokens_(tokens), context_(runner.model, runner.options) {}
+      : runner_(runner), tokens_(tokens), sequence_(runner.model, runner.options) {}
 
   // The first position found whose logits are not the frame's.
   std::optional<uint32_t> differs(const StepFrame& plain) {
-    if (!skims_alike(plain)) return plain.end - 1;
+    if (!top_logits_match(plain)) return plain.end - 1;
     const size_t width = runner_.model.config.vocabulary;
     logits_.resize((plain.end - plain.begin) * width);
-    check(context_.rewind(plain.begin));
-    advance(context_, tokens_.first(plain.end), runner_.split, logits_);
+    check(sequence_.rewind(plain.begin));
+    advance(sequence_, tokens_.first(plain.end), runner_.split, logits_);
     for (uint32_t position = plain.begin; position < plain.end; ++position) {
       const Span<const int64_t> row = plain.find(kLogits, position);
       if (!std::equal(row.begin(), row.end(), &logits_[(position - plain.begin) * width])) return position;
@@ -172,21 +172,22 @@ class Unobserved {
   }
 
  private:
-  // With no rows asked for, the last layer leaves out work, and a sampler's head gives only the top logits exactly.
-  bool skims_alike(const StepFrame& plain) {
+  // Checks the path that needs only the last top logits: the last layer skips work, and the head may approximate the
+  // other logits.
+  bool top_logits_match(const StepFrame& plain) {
     const Span<const int64_t> exact = plain.find(kLogits, plain.end - 1);
     Row top(min<size_t>(exact.size(), 40));
     std::partial_sort_copy(exact.begin(), exact.end(), top.begin(), top.end(), std::greater{});
     Span<const int32_t> row;
-    advance(context_, tokens_.first(plain.end), runner_.split, {});
-    check(context_.top_logits(static_cast<uint32_t>(top.size()), row));
+    advance(sequence_, tokens_.first(plain.end), runner_.split, {});
+    check(sequence_.top_logits(static_cast<uint32_t>(top.size()), row));
     return std::equal(exact.begin(), exact.end(), row.begin(),
-                      [bar = top.back()](int64_t a, int64_t b) { return a == b || max(a, b) < bar; });
+                      [threshold = top.back()](int64_t a, int64_t b) { return a == b || max(a, b) < threshold; });
   }
 
   const Runner& runner_;
   Span<const Token> tokens_;
-  OwnedContext context_;
+  OwnedContext sequence_;
   std::vector<int32_t> logits_;
 };
 
@@ -223,22 +224,22 @@ StepError ErrorTally::worst() const {
 
 Statistic weight_rounding(Span<const gguf::File> model, Span<const gguf::File> other) {
   const auto other_types = types_of(other);
-  Statistic most;
+  Statistic largest;
   for (const auto& [name, type] : types_of(model)) {
     const auto found = other_types.find(name);
     if (found == other_types.end() || found->second == type) continue;
-    most = std::max({most, rounding_of(type), rounding_of(found->second)});
+    largest = std::max({largest, rounding_of(type), rounding_of(found->second)});
   }
-  return most;
+  return largest;
 }
 
 // Checkpoints come in BF16, so a file in that type has rounded nothing.
 Statistic weight_rounding(Span<const gguf::File> model) {
-  Statistic most;
+  Statistic largest;
   for (const auto& [name, type] : types_of(model)) {
-    if (type != TensorType::kBF16) most = max(most, rounding_of(type));
+    if (type != TensorType::kBF16) largest = max(largest, rounding_of(type));
   }
-  return most;
+  return largest;
 }
 
 Diff diff_runs(const Runner& tested, const Runner& reference, Span<const Token> tokens, const DiffOptions& options) {
@@ -261,9 +262,9 @@ Diff diff_dumps(const Runner& tested, DumpReader& dumps, Span<const Token> token
   const bool whole = !comparison.stopped();
   Statistic rounding;
   if (const std::optional<int> bits = dumps.precision()) {
-    // If most steps agree closely, the other engine has the same weights and precision, whatever else it might have
-    // had.
-    const bool alike = comparison.usual_error() < kFloat32Rounding / 10;
+    // If most steps agree closely, the other engine evidently has the same weights and precision, so the tolerance need
+    // not allow for different ones.
+    const bool alike = comparison.upper_quartile_error() < kFloat32Rounding / 10;
     const Statistic stored = rounding_of(*bits);
     const Statistic mode = comparison.eight_bit_products() != 0 ? k8BitRounding : Statistic{};
     rounding = alike ? stored : std::max({stored, mode, options.weight_rounding});

@@ -1,7 +1,7 @@
-// gates/inspect/diff.h: finds the first step at which a run leaves its reference.
+// gates/inspect/diff.h: finds the first step at which a run diverges from its reference.
 //
-// The run is made twice: freely, and with each step started from the reference's inputs. The second gives a step's own
-// error, which the verdict rests on, since every step after a wrong one inherits its error.
+// The model runs twice: freely, and with each step fed the reference's inputs. The second gives each step's own error.
+// The verdict rests on that, since in a free run every step inherits the errors before it.
 #pragma once
 
 #include "gates/accuracy/scoring.h"
@@ -14,13 +14,13 @@ namespace nf {
 struct StepError {
   Statistic relative;
   uint32_t position = 0;
-  size_t index = 0;  // of the value that differs most there; these two are raw
+  size_t index = 0;  // of the value that differs most there; the next two are in the step's Q format
   int64_t value = 0;
   int64_t reference = 0;
 };
 
-// An error is the length of the difference over that of the reference. A row that nearly cancels, as a sink's values
-// do, would make any rounding look large, so it counts as being of the step's median length.
+// The relative L2 error, |row - reference| / |reference|. The divisor is at least the step's median norm, since a row
+// near zero, such as an attention sink's values, would make any rounding look large.
 class ErrorTally {
  public:
   void add(uint32_t position, Span<const int64_t> row, Span<const int64_t> reference);
@@ -28,7 +28,7 @@ class ErrorTally {
 
  private:
   struct Sample {
-    Wide gap;  // these two are squared lengths
+    Wide gap;  // this and `reference` are squared L2 norms
     Wide reference;
     StepError where;
   };
@@ -62,8 +62,8 @@ Statistic weight_rounding(Span<const gguf::File> model);
 // In each of these, a step with another width than the reference's is an Error.
 Diff diff_runs(const Runner& tested, const Runner& reference, Span<const Token> tokens, const DiffOptions& options);
 Diff diff_dumps(const Runner& tested, DumpReader& dumps, Span<const Token> tokens, const DiffOptions& options);
-// Against the portable kernels, one token at a time. The logits of a run that nothing observes, which fuses steps,
-// uses threads and skips work, must be the same too.
+// Against the portable kernels, one token at a time. It also compares the logits of a run with no observer, which fuses
+// steps, uses threads and skips work.
 Diff diff_plain(const Runner& tested, Span<const Token> tokens, const DiffOptions& options);
 
 }  // namespace nf

@@ -21,7 +21,7 @@ std::string file_name(Site site) {
   return (site.layer < 0 ? "" : "blk." + site.layer_name() + ".") + site.step_name() + ".npy";
 }
 
-// By their lower case.
+// Keyed by their names in lower case.
 std::map<std::string, std::string> npy_names(const std::string& folder) {
   std::map<std::string, std::string> names;
   std::error_code error;
@@ -191,7 +191,7 @@ const StepFrame& DumpReader::read(const StepFrame& like, size_t tokens) {
   return frame_;
 }
 
-// The axes after that of the rows may be cut in any way, and any before it have size 1.
+// The dimensions after the rows' may have any shape with the right product. Any before it have size 1.
 void DumpReader::read_row(const File& file, Site site, uint32_t position, size_t tokens, Row& row) const {
   const NpyArray& array = file.array;
   const size_t rows = row_of_.empty() ? tokens : row_of_.size();

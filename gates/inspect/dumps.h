@@ -20,7 +20,7 @@ class DumpWriter {
   ~DumpWriter();
 
   void add(const StepFrame& frame);
-  // Only now do the files take their names. Returns how many there are. If another writer came first, it is an Error.
+  // Renames the files into place and returns their count. It is an Error if another writer got there first.
   size_t commit();
 
  private:
@@ -34,7 +34,7 @@ class DumpWriter {
   std::string partial_path(const std::string& name) const { return folder_ + "/" + name + ending_; }
 
   std::string folder_;
-  std::string ending_;  // its own, in case another writer has the same folder
+  std::string ending_;  // a suffix unique to this writer, in case another has the same folder
   Row tokens_;
   Selection selection_;
   bool as_floats_;
@@ -53,8 +53,8 @@ class DumpReader {
   // The fewest significant bits that a file keeps of a small activation, near 2^-6. None if all the files that have
   // been read are in nofloat's own formats.
   std::optional<int> precision() const;
-  // The folder's values for each row that `like` has, of a run of `tokens` tokens, in nofloat's formats. A value that
-  // is out of range or not finite stays out of range. Another shape is an Error.
+  // Reads the rows that `like` has, from a run of `tokens` tokens, into nofloat's Q formats. A value that is out of
+  // range or not finite stays out of range. A different shape is an Error.
   const StepFrame& read(const StepFrame& like, size_t tokens);
   // The .npy files that have matched no step so far.
   std::vector<std::string> unused() const;

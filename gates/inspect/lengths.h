@@ -1,4 +1,4 @@
-// gates/inspect/lengths.h: Euclidean lengths of activations, from exact sums of squares.
+// gates/inspect/lengths.h: L2 norms of activations, from exact sums of squares.
 #pragma once
 
 #include "fixedpoint/elementary.h"

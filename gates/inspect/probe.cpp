@@ -54,8 +54,8 @@ class Judge {
     return probed;
   }
 
-  // A bias that all keys share moves every score alike, so it excuses a high cosine. Rotation makes even equal keys
-  // differ, so it can hide a collapse. The projection has neither.
+  // A shared key bias raises the cosine harmlessly, since it shifts every score alike. RoPE makes even equal keys
+  // differ, so it can hide a collapse. So the bare projection is judged too.
   Probed judge_keys(Site site, const char* kind, const VectorList& projected) const {
     Probed probed = judge(site, kind, Cosines(projected).mean);
     if (probed.collapse.empty() && limit_ < Cosines(centred(projected)).mean_magnitude) {

@@ -1,4 +1,4 @@
-// gates/inspect/probe.h: whether each layer's cache still tells its positions apart.
+// gates/inspect/probe.h: detects a collapsed KV cache, whose vectors are alike at every position.
 #pragma once
 
 #include "gates/accuracy/scoring.h"
@@ -19,7 +19,7 @@ struct Probed {
   Cosines cosines;
   Cosines centred;  // once the mean vector is taken out
   MeanAndRange lengths;
-  std::optional<Statistic> unbiased{};  // of keys: the mean cosine of their projection alone, with no bias or rotation
+  std::optional<Statistic> unbiased{};  // keys only: the mean cosine of their projection, before bias and RoPE
   std::string collapse{};               // why it counts as collapsed, if it does
 };
 
@@ -38,8 +38,8 @@ struct Probe {
   Verdict verdict;
 };
 
-// It leaves out a repeated token, which has the same vectors in the first layer, and unless it is chosen the first
-// position, which models use as a sink. Of more than kMaxPositions it takes an even sample.
+// Skips repeated tokens, whose vectors are equal in the first layer. Skips position 0, the attention sink, unless it is
+// selected. More than kMaxPositions are sampled evenly.
 Probe probe(const Runner& runner, Span<const Token> tokens, const ProbeOptions& options);
 
 }  // namespace nf

@@ -12,12 +12,12 @@ Table table_of(const Probe& probe) {
   for (const Probed& probed : probe.vectors) {
     std::vector<std::string> row{probed.site.layer_name(), probed.kind};
     for (const Cosines& cosines : {probed.cosines, probed.centred}) {
-      for (const Statistic value : {cosines.mean, cosines.least, cosines.most})
+      for (const Statistic value : {cosines.mean, cosines.minimum, cosines.maximum})
         row.emplace_back(value.places(3).c_str());
     }
     row.emplace_back(probed.centred.mean_magnitude.places(3).c_str());
     row.emplace_back(probed.unbiased ? probed.unbiased->places(3).c_str() : "-");
-    for (const Statistic value : {probed.lengths.mean, probed.lengths.least, probed.lengths.most}) {
+    for (const Statistic value : {probed.lengths.mean, probed.lengths.minimum, probed.lengths.maximum}) {
       row.emplace_back(value.digits(4).c_str());
     }
     row.emplace_back(probed.collapse.empty() ? "" : "collapsed");
@@ -28,8 +28,8 @@ Table table_of(const Probe& probe) {
 
 JsonWriter& write(JsonWriter& json, const MeanAndRange& extent) {
   return json.member("mean", extent.mean.digits(6))
-      .member("min", extent.least.digits(6))
-      .member("max", extent.most.digits(6));
+      .member("min", extent.minimum.digits(6))
+      .member("max", extent.maximum.digits(6));
 }
 
 void plot_kind(Page& page, const Probe& probe, std::string_view kind) {
@@ -41,7 +41,8 @@ void plot_kind(Page& page, const Probe& probe, std::string_view kind) {
   const auto add = [](Plot& plot, const Probed& probed, const MeanAndRange& extent) {
     plot.places.push_back(probed.site.layer_name());
     size_t line = 0;
-    for (const Statistic value : {extent.mean, extent.least, extent.most}) plot.series[line++].values.push_back(value);
+    for (const Statistic value : {extent.mean, extent.minimum, extent.maximum})
+      plot.series[line++].values.push_back(value);
   };
   for (const Probed& probed : probe.vectors) {
     if (probed.kind != kind) continue;

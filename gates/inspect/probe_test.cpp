@@ -43,11 +43,11 @@ TEST_CASE("cosines and lengths are those of plane geometry") {
   const VectorList vectors{{3 * kOne, 4 * kOne}, {-4 * kOne, 3 * kOne}, {-6 * kOne, -8 * kOne}};
   const Cosines cosines(vectors);
   CHECK(cosines.mean.places(6).c_str() == std::string("-0.333333"));
-  CHECK(cosines.least.places(6).c_str() == std::string("-1.000000"));
-  CHECK(cosines.most.places(6).c_str() == std::string("0.000000"));
+  CHECK(cosines.minimum.places(6).c_str() == std::string("-1.000000"));
+  CHECK(cosines.maximum.places(6).c_str() == std::string("0.000000"));
   CHECK(to_double(cosines.mean_magnitude) == doctest::Approx(1.0 / 3));
   CHECK(to_double(lengths_of(vectors).mean) == doctest::Approx(20.0 / 3));
-  CHECK(to_double(lengths_of(vectors).most) == doctest::Approx(10));
+  CHECK(to_double(lengths_of(vectors).maximum) == doctest::Approx(10));
   CHECK(centred({{1, 10}, {3, 20}}) == VectorList{{-1, -5}, {1, 5}});
   CHECK(to_double(Cosines({{1, 0}, {int64_t{1} << 46, int64_t{1} << 46}}).mean) == doctest::Approx(std::sqrt(0.5)));
 }

@@ -8,7 +8,7 @@ namespace {
 
 constexpr Site kLogits{-1, Step::kLogits};
 constexpr size_t kFrameValues = size_t{4} << 20;
-constexpr size_t kFewestTokens = 8;  // enough for the kernels that take a batch
+constexpr size_t kMinTokens = 8;  // enough for the kernels that take a batch
 
 }  // namespace
 
@@ -59,7 +59,7 @@ OwnedContext::OwnedContext(const Model& model, const ContextOptions& options) {
 }
 
 Recorder::Recorder(const Runner& runner, Span<const Token> tokens, Selection kept)
-    : runner_(runner), tokens_(tokens), kept_(std::move(kept)), context_(runner.model, observed(runner.options)) {}
+    : runner_(runner), tokens_(tokens), kept_(std::move(kept)), sequence_(runner.model, observed(runner.options)) {}
 
 ContextOptions Recorder::observed(ContextOptions options) {
   const auto observe = [](void* user, const Observation& seen) {
@@ -71,10 +71,10 @@ ContextOptions Recorder::observed(ContextOptions options) {
 }
 
 uint32_t Recorder::next_end() const {
-  if (frame_.end == 0) return 1;  // which shows how much a token takes
+  if (frame_.end == 0) return 1;  // one token first, to measure a token's size
   size_t values = 1;
   for (const auto& [site, list] : frame_.rows) values += list.back().size();
-  const size_t count = min<size_t>(max(kFrameValues / values, kFewestTokens), context_.options().batch);
+  const size_t count = min<size_t>(max(kFrameValues / values, kMinTokens), sequence_.options().batch);
   return static_cast<uint32_t>(min(frame_.end + count, tokens_.size()));
 }
 
@@ -82,12 +82,12 @@ const StepFrame& Recorder::run(uint32_t end, const StepFrame* inputs) {
   frame_.reset(frame_.end, end);
   inputs_ = inputs;
   for (const uint32_t stop : {std::clamp(runner_.split, frame_.begin, end), end}) {
-    if (!overflow_ && context_.size() < stop) evaluate(stop);
+    if (!overflow_ && sequence_.size() < stop) evaluate(stop);
   }
   return frame_;
 }
 
-// Logits come from the context instead, since the digest has the head give single ones, out of their place.
+// Logits are taken from `evaluate` instead, since the head also computes single logits for the digest, out of order.
 void Recorder::record(const Observation& observation) {
   const auto& [step, layer, position, first, values] = observation;
   const Site site{layer, step};
@@ -105,10 +105,10 @@ void Recorder::record(const Observation& observation) {
 }
 
 void Recorder::evaluate(uint32_t end) {
-  const uint32_t begin = context_.size();
+  const uint32_t begin = sequence_.size();
   const size_t width = kept_.has(kLogits) ? runner_.model.config.vocabulary : 0;
   logits_.resize((end - begin) * width);
-  const Status status = context_.evaluate(tokens_.slice(begin, end - begin), runner_.origin(begin), logits_);
+  const Status status = sequence_.evaluate(tokens_.slice(begin, end - begin), runner_.origin(begin), logits_);
   failure_.rethrow();
   for (uint32_t position = begin; position < end && width != 0; ++position) {
     const int32_t* logits = &logits_[(position - begin) * width];

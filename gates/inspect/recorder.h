@@ -1,4 +1,4 @@
-// gates/inspect/recorder.h: what each step of the real forward pass gives, a few tokens at a time.
+// gates/inspect/recorder.h: records the output of each step of the forward pass, a few tokens at a time.
 #pragma once
 
 #include <map>
@@ -11,7 +11,7 @@
 
 namespace nf {
 
-// A step in a layer. Sites sort in the order in which a token meets them.
+// A step in a layer. Sites sort in the order of the forward pass.
 struct Site {
   int32_t layer;  // -1 outside the layers
   Step step;
@@ -56,9 +56,9 @@ struct Selection {
   }
 };
 
-using Row = std::vector<int64_t>;  // one step's raw values for one token
+using Row = std::vector<int64_t>;  // one step's output for one token: Q24, or Q20 for logits
 
-// The steps of a run of positions.
+// The outputs of every step for positions [begin, end).
 struct StepFrame {
   uint32_t begin = 0;
   uint32_t end = 0;
@@ -86,7 +86,7 @@ struct Runner {
   Origin origin(uint32_t position) const { return position < split ? Origin::kPrompt : Origin::kGenerated; }
 };
 
-// A context that owns its arena.
+// A Sequence with its own Forward and arena.
 class OwnedContext : public Sequence {
  public:
   OwnedContext(const Model& model, const ContextOptions& options);
@@ -106,12 +106,12 @@ class Recorder {
   bool done() const { return frame_.end == tokens_.size() || overflow_.has_value(); }
   // Where the next frame should end, so that memory does not grow with the text.
   uint32_t next_end() const;
-  // Runs the positions up to `end`. Each result that `inputs` also has is replaced by it, once it is recorded, so the
-  // next step starts from those inputs. After an overflow the frame holds only what came before it.
+  // Runs the positions up to `end`. A step's output is recorded, and then replaced by its row in `inputs`, if there is
+  // one, for the next step to read. After an overflow the frame holds only what came before it.
   const StepFrame& run(uint32_t end, const StepFrame* inputs = nullptr);
 
   const std::optional<Overflow>& overflow() const { return overflow_; }
-  uint64_t eight_bit_products() const { return context_.eight_bit_products(); }
+  uint64_t eight_bit_products() const { return sequence_.eight_bit_products(); }
 
  private:
   ContextOptions observed(ContextOptions options);
@@ -122,7 +122,7 @@ class Recorder {
   Runner runner_;
   Span<const Token> tokens_;
   Selection kept_;
-  OwnedContext context_;
+  OwnedContext sequence_;
   StepFrame frame_;
   const StepFrame* inputs_ = nullptr;
   DeferredFailure failure_;

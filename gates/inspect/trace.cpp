@@ -10,8 +10,8 @@ void StepSummary::add(const Row& row) {
   count += row.size();
   squares += sum_of_squares(row);
   for (const int64_t value : row) {
-    least = min(least, value);
-    most = max(most, value);
+    minimum = min(minimum, value);
+    maximum = max(maximum, value);
     sum += Wide::of(value);
   }
 }
@@ -31,8 +31,8 @@ Table Trace::table() const {
     const auto real = [&step](int64_t raw) { return to_digits(raw, step.site.fraction_bits(), kDigits); };
     std::string values;
     for (const int64_t value : step.first_values) values.append(values.empty() ? "" : " ").append(real(value).c_str());
-    rows.push_back({step.site.layer_name(), step.site.step_name(), real(step.least).c_str(), real(step.most).c_str(),
-                    step.mean().digits(kDigits).c_str(), step.rms().digits(kDigits).c_str(),
+    rows.push_back({step.site.layer_name(), step.site.step_name(), real(step.minimum).c_str(),
+                    real(step.maximum).c_str(), step.mean().digits(kDigits).c_str(), step.rms().digits(kDigits).c_str(),
                     std::to_string(step.headroom()), std::to_string(step.position), values});
   }
   return rows;
@@ -43,7 +43,7 @@ void Trace::write(JsonWriter& json) const {
   for (const StepSummary& step : steps) {
     const auto exact = [&step](int64_t raw) { return to_digits(raw, step.site.fraction_bits(), 40); };
     step.site.write(json.begin_object()).member("count", step.count);
-    json.member("min", exact(step.least)).member("max", exact(step.most));
+    json.member("min", exact(step.minimum)).member("max", exact(step.maximum));
     json.member("mean", step.mean().digits()).member("rms", step.rms().digits());
     json.member("headroom_bits", step.headroom()).member("position", step.position).key("first_values").begin_array();
     for (const int64_t value : step.first_values) json.value(exact(value));

@@ -1,4 +1,4 @@
-// gates/inspect/trace.h: the size of the values at each step of the forward pass.
+// gates/inspect/trace.h: statistics of the values at each step of the forward pass.
 #pragma once
 
 #include "gates/accuracy/scoring.h"
@@ -7,7 +7,7 @@
 
 namespace nf {
 
-// Of one step's raw values, at one position or several.
+// Of one step's values, in its Q format, at one position or several.
 struct StepSummary {
   static constexpr size_t kShownValues = 5;
 
@@ -15,8 +15,8 @@ struct StepSummary {
   uint32_t position = 0;  // the first
   Row first_values{};     // of that position
   uint64_t count = 0;
-  int64_t least = INT64_MAX;
-  int64_t most = INT64_MIN;
+  int64_t minimum = INT64_MAX;
+  int64_t maximum = INT64_MIN;
   Wide sum{};
   Wide squares{};
 
@@ -24,7 +24,7 @@ struct StepSummary {
   Statistic mean() const;  // it may be negative
   Statistic rms() const;
   // How many times the largest value could double and stay in range.
-  int headroom() const { return site.range_bits() - bit_width(max(magnitude(least), magnitude(most))); }
+  int headroom() const { return site.range_bits() - bit_width(max(magnitude(minimum), magnitude(maximum))); }
 };
 
 struct TraceOptions {

@@ -37,15 +37,15 @@ TEST_CASE("a summary is that of the observed values at the chosen positions") {
     const auto rows = observe(model, tokens, step.site.step, 1);
     std::vector<double> all = rows[3];
     all.insert(all.end(), rows[17].begin(), rows[17].end());
-    const auto [least, most] = std::minmax_element(all.begin(), all.end());
+    const auto [minimum, maximum] = std::minmax_element(all.begin(), all.end());
     const auto count = static_cast<double>(all.size());
     CHECK(step.count == all.size());
-    CHECK(static_cast<double>(step.least) == *least * kOne);
-    CHECK(static_cast<double>(step.most) == *most * kOne);
+    CHECK(static_cast<double>(step.minimum) == *minimum * kOne);
+    CHECK(static_cast<double>(step.maximum) == *maximum * kOne);
     CHECK(std::stod(step.mean().digits(12).c_str()) == doctest::Approx(std::reduce(all.begin(), all.end()) / count));
     CHECK(to_double(step.rms()) ==
           doctest::Approx(std::sqrt(std::inner_product(all.begin(), all.end(), all.begin(), 0.0) / count)));
-    CHECK(step.headroom() == 21 - std::ilogb(std::max(-*least, *most)));
+    CHECK(step.headroom() == 21 - std::ilogb(std::max(-*minimum, *maximum)));
     CHECK(static_cast<double>(step.first_values.at(4)) == rows[3][4] * kOne);
   }
   CHECK(trace(runner_of(model), tokens, {.selection = {{}, {Step::kGate}, {3, 17}}, .each_position = true})

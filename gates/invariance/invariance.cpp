@@ -7,7 +7,7 @@
 namespace nf {
 namespace {
 
-using namespace invariance;  // NOLINT(google-build-using-namespace): this file is that namespace's face
+using namespace invariance;  // NOLINT(google-build-using-namespace): this file is that namespace's entry point
 
 void vary_kernels(Variants& variants) {
   for (const Kernels* kernels : variants.options.kernels) {
@@ -42,77 +42,78 @@ void vary_context(Variants& variants) {
 
 void vary_stepping(Variants& variants) {
   variants.add("by token").play = [](Trial& trial) { trial.step(trial.open(), trial.size()); };
-  variants.add("by turn").play = [](Trial& trial) { trial.skim(trial.open(), trial.size()); };
+  variants.add("by turn").play = [](Trial& trial) { trial.run_prompt(trial.open(), trial.size()); };
 }
 
 void vary_rewinding(Variants& variants) {
   variants.add("from other tokens").play = [](Trial& trial) {
-    Sequence& context = trial.open();
-    const uint32_t kept = trial.size() / 2 | 1;  // odd, so that it parts two positions that share a cell of the cache
-    trial.skim(context, kept);
-    trial.stray(context, trial.size());
-    check(context.rewind(kept));
-    trial.compare_last(context);
-    trial.prefill(context, trial.size());
-    check(context.rewind(trial.size() - 1));
-    trial.step(context, trial.size());
+    Sequence& sequence = trial.open();
+    const uint32_t kept =
+        trial.size() / 2 | 1;  // odd, to split a pair of positions that share a packed word of the KV cache
+    trial.run_prompt(sequence, kept);
+    trial.run_other_tokens(sequence, trial.size());
+    check(sequence.rewind(kept));
+    trial.compare_last(sequence);
+    trial.prefill(sequence, trial.size());
+    check(sequence.rewind(trial.size() - 1));
+    trial.step(sequence, trial.size());
   };
 }
 
-// As `chat` runs: each message at once, each reply by token, and the token that ended a reply taken back.
+// As `chat` runs: prefill each message, decode each reply, and rewind over the reply's end token.
 void vary_chat(Variants& variants) {
   variants.add("warm, over two turns").play = [](Trial& trial) {
-    Sequence& context = trial.open();
+    Sequence& sequence = trial.open();
     for (uint32_t end = 0; end < trial.size();) {
       while (end < trial.size() && trial.origin(end) == Origin::kPrompt) ++end;
-      trial.skim(context, end);
-      while (end < trial.size() && trial.origin(end) == Origin::kGenerated) trial.step(context, ++end);
+      trial.run_prompt(sequence, end);
+      while (end < trial.size() && trial.origin(end) == Origin::kGenerated) trial.step(sequence, ++end);
       if (end == trial.size()) break;
-      check(context.append(0, Origin::kGenerated));
-      check(context.rewind(end));
+      check(sequence.append(0, Origin::kGenerated));
+      check(sequence.rewind(end));
     }
   };
 }
 
-// With no logits until the end, whose digest holds every generated position.
+// Asks for no logits until the end, where the digest covers every generated position.
 void vary_replay(Variants& variants) {
   variants.add("cold, from ids and marks").play = [](Trial& trial) {
-    Sequence& context = trial.open();
+    Sequence& sequence = trial.open();
     for (uint32_t begin = 0, end = 0; begin < trial.size(); begin = end) {
       while (end < trial.size() && trial.origin(end) == trial.origin(begin)) ++end;
-      check(context.evaluate(trial.tokens().slice(begin, end - begin), trial.origin(begin)));
+      check(sequence.evaluate(trial.tokens().slice(begin, end - begin), trial.origin(begin)));
     }
-    trial.compare_last(context);
+    trial.compare_last(sequence);
   };
 }
 
 void vary_restoring(Variants& variants) {
   variants.add("whole and in part, over other tokens").play = [](Trial& trial) {
     Sequence& source = trial.open();
-    trial.skim(source, trial.size() - 1);
+    trial.run_prompt(source, trial.size() - 1);
     const std::vector<uint8_t> state = state_of(source);
 
     ContextOptions other = source.options();
     other.batch = other.batch / 2 + 1;
     other.capacity = trial.size();
-    Sequence& context = trial.open(other);
-    trial.stray(context, 4);
+    Sequence& sequence = trial.open(other);
+    trial.run_other_tokens(sequence, 4);
     for (const uint32_t kept : {trial.size() / 2 | 1, trial.size() - 1}) {
-      check(SavedState(context, 0).restore(state, kept));
-      trial.compare_last(context);
-      trial.step(context, kept + 1);
+      check(SavedState(sequence, 0).restore(state, kept));
+      trial.compare_last(sequence);
+      trial.step(sequence, kept + 1);
     }
   };
 }
 
-// A feature that must not change a bit adds a row.
+// Each axis varies one thing that must not change a bit. A new such feature adds a row.
 constexpr struct Axis {
   const char* name;
   void (*vary)(Variants& variants);
 } kAxes[] = {
-    {"kernels", vary_kernels},   {"threads", vary_threads},     {"batch", vary_batch},      {"context", vary_context},
-    {"stepping", vary_stepping}, {"rewinding", vary_rewinding}, {"chat", vary_chat},        {"replay", vary_replay},
-    {"restore", vary_restoring}, {"drafts", vary_drafts},       {"together", vary_company}, {"head", vary_head},
+    {"kernels", vary_kernels},   {"threads", vary_threads},     {"batch", vary_batch},       {"context", vary_context},
+    {"stepping", vary_stepping}, {"rewinding", vary_rewinding}, {"chat", vary_chat},         {"replay", vary_replay},
+    {"restore", vary_restoring}, {"drafts", vary_drafts},       {"together", vary_batching}, {"head", vary_head},
 };
 
 void attempt(const Model& model, Script& script, const Variant& variant, TrialReport& report) {
@@ -128,7 +129,7 @@ void attempt(const Model& model, Script& script, const Variant& variant, TrialRe
   report.verdict = idle.empty() ? Verdict{Verdict::kPass, {}} : Verdict{Verdict::kSkip, {idle}};
 }
 
-// By the worst trials, of which the first gives the reason.
+// The verdict of the worst trial. The first of them gives the reason.
 Verdict judge(const std::vector<TrialReport>& trials) {
   for (const Verdict::Outcome outcome : {Verdict::kFail, Verdict::kSkip}) {
     for (const TrialReport& trial : trials) {
@@ -142,11 +143,11 @@ Verdict judge(const std::vector<TrialReport>& trials) {
 }  // namespace
 
 InvarianceReport gate_invariance(const Model& model, Span<const Token> tokens, const InvarianceOptions& options) {
-  constexpr size_t kFewestTokens = 8;
+  constexpr size_t kMinTokens = 8;
   InvarianceReport report;
-  if (tokens.size() < kFewestTokens) {
-    report.verdict.reasons = {"two turns need at least " + std::to_string(kFewestTokens) +
-                              " tokens, and the input has " + std::to_string(tokens.size())};
+  if (tokens.size() < kMinTokens) {
+    report.verdict.reasons = {"two turns need at least " + std::to_string(kMinTokens) + " tokens, and the input has " +
+                              std::to_string(tokens.size())};
     return report;
   }
   const auto size = static_cast<uint32_t>(tokens.size());
@@ -161,9 +162,9 @@ InvarianceReport gate_invariance(const Model& model, Span<const Token> tokens, c
   {
     TrialReport unused;
     Trial recording(model, script, baseline, unused);
-    Sequence& context = recording.open();
-    recording.prefill(context, size);
-    script.state = hash_state(context);
+    Sequence& sequence = recording.open();
+    recording.prefill(sequence, size);
+    script.state = hash_state(sequence);
   }
   Sha256 all;
   for (const Digest& row : script.rows) all.add(row.bytes);

@@ -1,4 +1,4 @@
-// gates/invariance/invariance.h: does any way of running the same tokens change a bit?
+// gates/invariance/invariance.h: checks that every way of running the same tokens gives the same bits.
 #pragma once
 
 #include <optional>
@@ -11,12 +11,12 @@ namespace nf {
 
 struct InvarianceOptions {
   Mode mode = Mode::kLossless;
-  // The baseline has the first set of kernels, and the next three settings.
+  // The baseline runs kernels[0], with the threads, batch and capacity below.
   std::vector<const Kernels*> kernels{};
   uint32_t threads = 1;
   uint32_t batch = ContextOptions::kDefaultBatch;
   uint32_t capacity = 0;  // by default, just enough
-  // The portable kernels are slow, so their trial stops here unless they are the baseline's.
+  // The portable kernels are slow, so their trial runs only this many tokens, unless they are the baseline's.
   uint32_t portable_tokens = 4;
   Progress progress{};
 };
@@ -28,11 +28,11 @@ struct TrialReport {
   uint64_t rows = 0;  // of logits, each compared whole
   Verdict verdict{};
   std::optional<size_t> first_difference{};  // a position
-  bool excused = false;                      // it was skipped because this model and these kernels do not take its path
+  bool excused = false;                      // skipped because this model and these kernels lack the path under test
 };
 
 struct InvarianceReport {
-  Digest logits{};  // of the hashes of the baseline's rows, and its final digest
+  Digest logits{};  // a hash of the baseline's row hashes and final digest
   std::vector<TrialReport> trials;
   Verdict verdict;
 };

@@ -43,7 +43,7 @@ Axes trials_that(Verdict::Outcome outcome, const InvarianceReport& report) {
   return names;
 }
 
-// Large enough for the rough head.
+// Large enough for the approximate head.
 constexpr Recipe kManyTokens{.layers = 1, .vocabulary = 4099};
 
 // Kernels whose products are one unit too large, or more, when `Wrong` says so.
@@ -206,7 +206,7 @@ TEST_CASE("the invariance gate catches a sequence that reads its neighbour's cac
   }
 }
 
-TEST_CASE("the invariance gate catches a rough head that passes its bound, in every mode" *
+TEST_CASE("the invariance gate catches an approximate head that passes its bound, in every mode" *
           doctest::skip(testing::lacks_vector_kernels())) {
   Kernels defective = sound();
   defective.multiply = [](const Product& product) {

@@ -1,4 +1,4 @@
-// gates/invariance/invariance_trial.cpp: plays the script in a trial's contexts, and notes the first difference.
+// gates/invariance/invariance_trial.cpp: runs the script in a trial's sequences, and notes the first difference.
 #include "gates/invariance/invariance_trial.h"
 
 #include "host/hashing.h"
@@ -9,7 +9,7 @@ namespace nf::invariance {
 // The last reply is a quarter of the tokens or, where they allow, enough for the longest draft and a token each side.
 Script::Script(Span<const Token> all) : tokens(all) {
   const auto size = static_cast<uint32_t>(all.size());
-  last_reply = size - max(size / 4, min(kLongestDraft + 2, size - 5));
+  last_reply = size - max(size / 4, min(kMaxDraft + 2, size - 5));
   for (uint32_t i = 0; i < size; ++i) {
     origins.push_back(i >= (i < 4 ? 2 : last_reply) ? Origin::kGenerated : Origin::kPrompt);
   }
@@ -21,22 +21,22 @@ Variant& Variants::add(std::string name) {
   return list.back();
 }
 
-std::vector<uint8_t> state_of(Sequence& context) {
-  std::vector<uint8_t> state(static_cast<size_t>(SavedState::size(context)));
-  check(SavedState(context, 0).save(state));
+std::vector<uint8_t> state_of(Sequence& sequence) {
+  std::vector<uint8_t> state(static_cast<size_t>(SavedState::size(sequence)));
+  check(SavedState(sequence, 0).save(state));
   return state;
 }
 
-Digest hash_state(Sequence& context) {
-  const std::vector<uint8_t> state = state_of(context);
+Digest hash_state(Sequence& sequence) {
+  const std::vector<uint8_t> state = state_of(sequence);
   Sha256 hash = fast_sha256();
   hash.add(Bytes(state));
   return hash.finish();
 }
 
-Span<const int32_t> last_row(Sequence& context) {
+Span<const int32_t> last_row(Sequence& sequence) {
   Span<const int32_t> row;
-  check(context.logits(row));
+  check(sequence.logits(row));
   return row;
 }
 
@@ -59,44 +59,46 @@ nf_context& Trial::open_handle(ContextOptions options) {
   return handle;
 }
 
-void Trial::prefill(Sequence& context, uint32_t end) {
+void Trial::prefill(Sequence& sequence, uint32_t end) {
   const size_t width = model().config.vocabulary;
-  const Memory memory = allocate(uint64_t{min(context.options().batch, end)} * width * sizeof(int32_t));
-  while (context.size() < end) {
-    const uint32_t at = context.size();
-    const Span<const Token> tokens = next_tokens(at, min(end, at + context.options().batch));
+  const Memory memory = allocate(uint64_t{min(sequence.options().batch, end)} * width * sizeof(int32_t));
+  while (sequence.size() < end) {
+    const uint32_t at = sequence.size();
+    const Span<const Token> tokens = next_tokens(at, min(end, at + sequence.options().batch));
     const Span<int32_t> rows{reinterpret_cast<int32_t*>(memory.get()), tokens.size() * width};
-    check(context.evaluate(tokens, origin(at), rows));
-    for (uint32_t i = 0; i < tokens.size(); ++i) compare(context, at + i, rows.slice(i * width, width));
+    check(sequence.evaluate(tokens, origin(at), rows));
+    for (uint32_t i = 0; i < tokens.size(); ++i) compare(sequence, at + i, rows.slice(i * width, width));
   }
 }
 
-void Trial::skim(Sequence& context, uint32_t end) {
-  while (context.size() < end) {
-    check(context.evaluate(next_tokens(context.size(), end), origin(context.size())));
-    compare_last(context);
+void Trial::run_prompt(Sequence& sequence, uint32_t end) {
+  while (sequence.size() < end) {
+    check(sequence.evaluate(next_tokens(sequence.size(), end), origin(sequence.size())));
+    compare_last(sequence);
   }
 }
 
-void Trial::step(Sequence& context, uint32_t end) {
-  while (context.size() < end) {
-    append(context);
-    compare_last(context);
+void Trial::step(Sequence& sequence, uint32_t end) {
+  while (sequence.size() < end) {
+    append(sequence);
+    compare_last(sequence);
   }
 }
 
-void Trial::append(Sequence& context) const { check(context.append(tokens()[context.size()], origin(context.size()))); }
+void Trial::append(Sequence& sequence) const {
+  check(sequence.append(tokens()[sequence.size()], origin(sequence.size())));
+}
 
-void Trial::stray(Sequence& context, uint32_t end) const {
+void Trial::run_other_tokens(Sequence& sequence, uint32_t end) const {
   std::vector<Token> others;
-  for (uint32_t i = context.size(); i < end; ++i) others.push_back(other_token(i));
-  check(context.evaluate(others, Origin::kPrompt));
+  for (uint32_t i = sequence.size(); i < end; ++i) others.push_back(other_token(i));
+  check(sequence.evaluate(others, Origin::kPrompt));
 }
 
-void Trial::compare_last(Sequence& context) { compare(context, context.size() - 1, last_row(context)); }
+void Trial::compare_last(Sequence& sequence) { compare(sequence, sequence.size() - 1, last_row(sequence)); }
 
-void Trial::compare_cache(Sequence& context) {
-  if (hash_state(context) != script_.state) differ(context.size() - 1, "the cache differs");
+void Trial::compare_cache(Sequence& sequence) {
+  if (hash_state(sequence) != script_.state) differ(sequence.size() - 1, "the cache differs");
 }
 
 void Trial::compare_both(Sequence& one, Sequence& other) {
@@ -141,16 +143,16 @@ void Trial::parallel_for(void* self, uint32_t count, Executor::Task task, void* 
   executor.parallel_for(executor.user, count, task, argument);
 }
 
-// Those of one origin.
+// The tokens from `at` that share its origin, up to `end`.
 Span<const Token> Trial::next_tokens(uint32_t at, uint32_t end) const {
   uint32_t stop = at;
   while (stop < end && origin(stop) == origin(at)) ++stop;
   return tokens().slice(at, stop - at);
 }
 
-void Trial::compare(const Sequence& context, uint32_t position, Span<const int32_t> row) {
+void Trial::compare(const Sequence& sequence, uint32_t position, Span<const int32_t> row) {
   const Digest hash = hash_row(row);
-  const Digest& digest = context.digest(position + 1);
+  const Digest& digest = sequence.digest(position + 1);
   if (position == script_.rows.size()) {
     script_.rows.push_back(hash);
     script_.digests.push_back(digest);

@@ -8,14 +8,14 @@
 
 namespace nf::invariance {
 
-// The tokens, and what the baseline made of them.
+// The tokens to run, and the baseline's results for them.
 struct Script {
-  static constexpr uint32_t kLongestDraft = 8;
+  static constexpr uint32_t kMaxDraft = 8;
 
   explicit Script(Span<const Token> all);
 
   Span<const Token> tokens;
-  uint32_t last_reply;  // where it begins
+  uint32_t last_reply;  // its first position
   std::vector<Origin> origins;
   std::vector<Digest> rows;     // the hash of the logits after each token
   std::vector<Digest> digests;  // the sequence's, after each token
@@ -45,10 +45,11 @@ struct Variants {
 
 // The axes of invariance_sharing.cpp.
 void vary_drafts(Variants& variants);
-void vary_company(Variants& variants);
+void vary_batching(Variants& variants);
 void vary_head(Variants& variants);
 
-// Lends a variant its contexts, and checks each row and digest that they give. The first to play a position records it.
+// Owns a variant's sequences, and checks each row of logits and digest against the script. The baseline, which runs
+// first, records them.
 class Trial {
  public:
   Trial(const Model& model, Script& script, const Variant& variant, TrialReport& report);
@@ -59,37 +60,38 @@ class Trial {
   uint32_t size() const { return variant_.tokens; }
   Span<const Token> tokens() const { return script_.tokens; }
   Origin origin(uint32_t position) const { return script_.origins[position]; }
-  // One that is not the script's.
+  // A token that differs from the script's at that position.
   Token other_token(uint32_t position) const;
 
-  // An empty context, which lasts as long as the trial.
+  // An empty sequence, which lasts as long as the trial.
   Sequence& open() { return open(options()); }
   Sequence& open(const ContextOptions& options) { return open_handle(options).sequence; }
   // The same for the C API. Its model has no tokenizer, and no token ends its generation.
   nf_context& open_handle(ContextOptions options);
 
-  // Each of these three takes the context on to `end` tokens. In whole batches, with a row for every position:
-  void prefill(Sequence& context, uint32_t end);
-  // As a prompt runs, with no row until its end, which lets the last layer leave out work:
-  void skim(Sequence& context, uint32_t end);
-  // As generation runs:
-  void step(Sequence& context, uint32_t end);
+  // These three run the script up to `end` tokens. In whole batches, with logits for every position:
+  void prefill(Sequence& sequence, uint32_t end);
+  // As a prompt runs, with logits only at its end, which lets the last layer skip work:
+  void run_prompt(Sequence& sequence, uint32_t end);
+  // One token at a time, as generation runs:
+  void step(Sequence& sequence, uint32_t end);
   // Adds the script's next token, and runs nothing of it.
-  void append(Sequence& context) const;
-  // Runs other tokens than the script's, up to `end`, and so fills the cache with what must not be seen again.
-  void stray(Sequence& context, uint32_t end) const;
+  void append(Sequence& sequence) const;
+  // Runs tokens that are not the script's, up to `end`, to fill the KV cache with entries that must never be read
+  // again.
+  void run_other_tokens(Sequence& sequence, uint32_t end) const;
 
-  void compare_last(Sequence& context);
+  void compare_last(Sequence& sequence);
   // At the end of the script.
-  void compare_cache(Sequence& context);
-  // For two contexts that have left the script in the same way: their digests, last rows and caches.
+  void compare_cache(Sequence& sequence);
+  // For two sequences that left the script in the same way: compares their digests, last logits and caches.
   void compare_both(Sequence& one, Sequence& other);
-  // `what` is such as "the digest differs".
+  // Records a failure. `what` is a phrase such as "the digest differs".
   void differ(uint32_t position, const std::string& what);
 
   // The path under test did not run, so the trial cannot pass.
   void idle(const std::string& why) { why_idle_ = why; }
-  // The same, but the gate still can: this model and these kernels do not take that path.
+  // The same, but the gate can still pass, because this model and these kernels lack that path.
   void excuse(const std::string& why);
   // Empty if the path under test ran.
   std::string why_idle() const;
@@ -102,7 +104,7 @@ class Trial {
 
   static void parallel_for(void* self, uint32_t count, Executor::Task task, void* argument);
   Span<const Token> next_tokens(uint32_t at, uint32_t end) const;
-  void compare(const Sequence& context, uint32_t position, Span<const int32_t> row);
+  void compare(const Sequence& sequence, uint32_t position, Span<const int32_t> row);
 
   nf_model model_;
   Script& script_;
@@ -114,8 +116,8 @@ class Trial {
   std::deque<Owned> contexts_;
 };
 
-std::vector<uint8_t> state_of(Sequence& context);
-Digest hash_state(Sequence& context);
-Span<const int32_t> last_row(Sequence& context);
+std::vector<uint8_t> state_of(Sequence& sequence);
+Digest hash_state(Sequence& sequence);
+Span<const int32_t> last_row(Sequence& sequence);
 
 }  // namespace nf::invariance

@@ -7,21 +7,21 @@ from .products import linear
 
 
 def gated(layer: Layer, gate: Vector, up: Vector) -> tuple[Vector, int]:
-    """The page's `hidden` and `lift`, from the results of ffn_gate and ffn_up."""
+    """The page's `hidden` and `extra_bits`, from the results of ffn_gate and ffn_up."""
     gate = [activate(layer.model.table, value) for value in gate]
-    lift = 0
+    extra_bits = 0
     if layer.model.family == "gemma3" and not layer.fast and not layer.has("ffn_down.bias"):
-        lift = min(max(54 - width(gate) - width(up), 0), 8)
-    return activation([R(g * u, 24 - lift) for g, u in zip(gate, up, strict=True)]), lift
+        extra_bits = min(max(54 - width(gate) - width(up), 0), 8)
+    return activation([R(g * u, 24 - extra_bits) for g, u in zip(gate, up, strict=True)]), extra_bits
 
 
 def dense_branch(layer: Layer, h: Vector, suffix: str = "") -> Vector:
     up = layer.linear(f"ffn_up{suffix}", h)
     if layer.model.like_gpt2:
         return layer.linear("ffn_down", activation([activate(layer.model.table, value) for value in up]))
-    hidden, lift = gated(layer, layer.linear(f"ffn_gate{suffix}", h), up)
+    hidden, extra_bits = gated(layer, layer.linear(f"ffn_gate{suffix}", h), up)
     branch = layer.linear(f"ffn_down{suffix}", hidden)
-    return layer.norm("post_ffw_norm", branch, lift) if layer.model.family == "gemma3" else branch
+    return layer.norm("post_ffw_norm", branch, extra_bits) if layer.model.family == "gemma3" else branch
 
 
 def expert(layer: Layer, h: Vector, e: int, count: int) -> Vector:

@@ -9,9 +9,9 @@ from .notation import Vector
 from .products import Matrix, linear
 
 
-def named_norm(model: Model, name: str, x: Vector, lift: int = 0) -> Vector:
+def named_norm(model: Model, name: str, x: Vector, extra_bits: int = 0) -> Vector:
     weight, bias = model.tensors[f"{name}.weight"], model.bias(name, len(x))
-    return norm(centred(x) if model.like_gpt2 else x, weight, bias, model.epsilon * 4**lift)
+    return norm(centred(x) if model.like_gpt2 else x, weight, bias, model.epsilon * 4**extra_bits)
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ class Layer:
     def linear(self, name: str, x: Vector, part: int = 0, parts: int = 1) -> Vector:
         return linear(self.matrix(name, part, parts), x, self.fast)
 
-    def norm(self, name: str, x: Vector, lift: int = 0) -> Vector:
-        return named_norm(self.model, self.named(name), x, lift)
+    def norm(self, name: str, x: Vector, extra_bits: int = 0) -> Vector:
+        return named_norm(self.model, self.named(name), x, extra_bits)
 
     def rotate(self, head: Vector) -> Vector:
         rotation = self.model.window_rotation if self.model.window(self.index) else self.model.rotation

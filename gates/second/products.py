@@ -41,15 +41,15 @@ def eight_bit(x: Vector) -> Vector:
     y = [value >> d for value in x]
 
     order = sorted(range(len(y)), key=lambda i: (-(abs(y[i]) >> 5), i % 32, i))
-    exact = order[: 8 if len(x) >= 1024 else 4]
+    outliers = order[: 8 if len(x) >= 1024 else 4]
 
-    rest = [0 if i in exact else value for i, value in enumerate(y)]
+    rest = [0 if i in outliers else value for i, value in enumerate(y)]
     s = max(width(rest) - 17, 0)
 
     result: Vector = []
     for z in pieces([R(value, s) for value in rest], 32):
         m = multiplier(z)
         result += [R(value * (2**24 // m), 24) * m << d + s for value in z]
-    for i in exact:
+    for i in outliers:
         result[i] = R(y[i], s) << d + s
     return result

@@ -1,4 +1,4 @@
-"""The rotation of queries and keys, with its scalings."""
+"""RoPE, with its scalings."""
 
 from dataclasses import dataclass
 from fractions import Fraction

@@ -1,4 +1,4 @@
-"""Which experts a position takes, and with what weights."""
+"""MoE routing: which experts a position takes, and with what weights."""
 
 from dataclasses import dataclass
 from fractions import Fraction

@@ -62,7 +62,7 @@ class TensorMatcher {
   std::vector<SourceTensor> match() {
     take_embedding_and_head();
     for (uint32_t layer = 0; layer < config_.layers(); ++layer) {
-      for (const JoinedRule& rule : joined_rules()) take_apart(rule, layer);
+      for (const FusedRule& rule : fused_rules()) take_apart(rule, layer);
       for (const Span<const ModuleRule> rules : config_.family().modules) {
         for (const ModuleRule& rule : rules) {
           const bool repeats = rule.stored.find('#') != std::string_view::npos;
@@ -99,8 +99,8 @@ class TensorMatcher {
       take_module({"lm_head", "output", Side::kVocabulary, Side::kWidth}, 0);
   }
 
-  // Puts the matrices that a joined tensor holds in its place. Experts may be stored apart already; heads never are.
-  void take_apart(const JoinedRule& rule, uint32_t layer) {
+  // Replaces a fused tensor with the matrices that it holds. Experts may be stored separately already; heads never are.
+  void take_apart(const FusedRule& rule, uint32_t layer) {
     const std::string name = in_layer(rule.stored, layer);
     const uint64_t count = config_.length_of(rule.stack);
     const uint64_t inputs = config_.length_of(rule.inputs);
@@ -128,7 +128,7 @@ class TensorMatcher {
     if (rule.stack != Side::kNone) {
       matched_.push_back(take_stack(rule, layer, {config_.length_of(rule.inputs), outputs}));
     } else if (rule.inputs == Side::kNone) {
-      matched_.emplace_back(take(rule, layer, ending, {outputs})).lacks_one = config_.family().norms_lack_one;
+      matched_.emplace_back(take(rule, layer, ending, {outputs})).stored_minus_one = config_.family().norms_minus_one;
     } else {
       matched_.push_back(take(rule, layer, ending, {config_.length_of(rule.inputs), outputs}));
     }
@@ -211,7 +211,7 @@ ConvertSource open_checkpoint(const std::string& folder) {
   const Safetensors files(folder);
   ConvertSource source;
   source.tensors = TensorMatcher(config, files).match();
-  if (const std::vector<uint32_t> divisors = config.rotation_divisors(); !divisors.empty()) {
+  if (const std::vector<uint32_t> divisors = config.rope_freq_factors(); !divisors.empty()) {
     source.tensors.push_back(made_vector("rope_freqs.weight", divisors));
   }
   const auto rows = static_cast<uint32_t>(source.tensors[0].shape[1]);

@@ -8,7 +8,7 @@ namespace {
 
 constexpr uint32_t kMaxSize = 1 << 24;
 
-// Switches that change the graph, with the one position that converts.
+// Boolean settings that change the graph, each with the one value that converts.
 struct Switch {
   std::string_view key;
   bool usual;
@@ -69,9 +69,9 @@ CheckpointConfig::CheckpointConfig(const std::string& path)
   hidden_ = size_or(spelling.hidden, 4 * width_);
   heads_ = size_in(config[spelling.heads]);
   kv_heads_ = size_or("num_key_value_heads", heads_);
-  head_size_ = rotated_size_ = value_size_ = size_or("head_dim", width_ / heads_);
+  head_size_ = rope_size_ = value_size_ = size_or("head_dim", width_ / heads_);
   context_ = size_in(config[spelling.context]);
-  if (architecture_->mixer == MixerKind::kMla) read_latent();
+  if (architecture_->mixer == MixerKind::kMla) read_mla();
   if (!spelling.experts.empty()) read_experts();
   check_graph();
   refuse_unknown_settings();
@@ -119,11 +119,11 @@ uint64_t CheckpointConfig::length_of(Side side) const {
     case Side::kQueryRank:
       return query_rank_;
     case Side::kLatent:
-      return latent_;
-    case Side::kLatentAndRotated:
-      return latent_ + rotated_size_;
-    case Side::kPlainKey:
-      return head_size_ - rotated_size_;
+      return kv_rank_;
+    case Side::kLatentAndRope:
+      return kv_rank_ + rope_size_;
+    case Side::kNopeKey:
+      return head_size_ - rope_size_;
     case Side::kValue:
       return value_size_;
     case Side::kValues:
@@ -163,7 +163,7 @@ void CheckpointConfig::check_graph() const {
   const Spelling& spelling = family_->spelling;
   if (layers_ > Config::kMaxLayers) config[spelling.layers].fail("is over " + std::to_string(Config::kMaxLayers));
   if (heads_ % kv_heads_ != 0) config[spelling.heads].fail("is not a multiple of the number of key-value heads");
-  if (latent_ == 0 && !config["head_dim"].found() && width_ % heads_ != 0)
+  if (kv_rank_ == 0 && !config["head_dim"].found() && width_ % heads_ != 0)
     config[spelling.heads].fail("does not divide the width");
   if (config["quantization_config"].found()) {
     config["quantization_config"].fail("marks a checkpoint that is already quantised: convert the original");
@@ -197,7 +197,7 @@ uint32_t CheckpointConfig::unapplied_window() const {
   return slides ? size_in(config["sliding_window"]) : 0;
 }
 
-// One layer in this many sees everything, so it is 1 if none slides.
+// One layer in this many has full attention, so it is 1 if no layer has a sliding window.
 uint32_t CheckpointConfig::window_period() const {
   const CheckpointConfig& config = *this;
   if (architecture_->window_period == 0) return 1;
@@ -225,7 +225,7 @@ void CheckpointConfig::put_window(gguf::Writer& writer) const {
 void CheckpointConfig::put_keys(gguf::Writer& writer) const {
   const CheckpointConfig& config = *this;
   writer.put_text("general.architecture", family_->architecture);
-  // A model is right without its window for as many positions as that holds, and the key keeps contexts within them.
+  // A sliding window changes nothing within its own length, so the key caps the context there.
   const uint32_t window = unapplied_window();
   writer.put_count(key("context_length"), window != 0 ? min(scaled_context(), window) : scaled_context());
   if (window != 0) writer.put_count(key("attention.sliding_window"), window);
@@ -233,14 +233,14 @@ void CheckpointConfig::put_keys(gguf::Writer& writer) const {
   writer.put_count(key("embedding_length"), width_);
   writer.put_count(key("feed_forward_length"), hidden_);
   writer.put_count(key("attention.head_count"), heads_);
-  // GGUF describes a latent cache as the one key-value head.
-  writer.put_count(key("attention.head_count_kv"), latent_ != 0 ? 1 : kv_heads_);
-  writer.put_count(key("attention.key_length"), latent_ != 0 ? latent_ + rotated_size_ : head_size_);
-  writer.put_count(key("attention.value_length"), latent_ != 0 ? latent_ : head_size_);
-  if (latent_ != 0) put_latent(writer);
+  // GGUF describes an MLA cache as one KV head.
+  writer.put_count(key("attention.head_count_kv"), kv_rank_ != 0 ? 1 : kv_heads_);
+  writer.put_count(key("attention.key_length"), kv_rank_ != 0 ? kv_rank_ + rope_size_ : head_size_);
+  writer.put_count(key("attention.value_length"), kv_rank_ != 0 ? kv_rank_ : head_size_);
+  if (kv_rank_ != 0) put_mla(writer);
   if (experts_ != 0) put_experts(writer);
   writer.put_real(key(family_->spelling.gguf_epsilon), positive_in(config[family_->spelling.epsilon]));
-  if (architecture_->positions != Positions::kLearned) put_rotation(writer);
+  if (architecture_->positions != Positions::kLearned) put_rope(writer);
   if (architecture_->window_period == 0) return;
   put_window(writer);
   if (const Json cap = config["final_logit_softcapping"]; cap.found()) {

@@ -18,7 +18,7 @@ class CheckpointConfig {
   const Family& family() const { return *family_; }
   const Architecture& architecture() const { return *architecture_; }
   uint32_t layers() const { return layers_; }
-  // After those, and predicting further tokens. They are left out.
+  // The multi-token prediction (NextN) layers after those, which are not converted.
   uint32_t extra_layers() const { return extra_layers_; }
   uint64_t length_of(Side side) const;  // 0 for one that the model lacks
   bool has(Where where, uint32_t layer) const;
@@ -28,8 +28,8 @@ class CheckpointConfig {
   Json operator[](std::string_view key) const;
 
   void put_keys(gguf::Writer& writer) const;
-  // The F32 patterns of the tensor rope_freqs, if the model needs one.
-  std::vector<uint32_t> rotation_divisors() const;
+  // The F32 bits of the tensor rope_freqs, if the model needs one.
+  std::vector<uint32_t> rope_freq_factors() const;
 
  private:
   bool wraps_text_model() const { return document_.root()["model_type"].string() == "gemma3"; }
@@ -41,14 +41,14 @@ class CheckpointConfig {
   // In checkpoint_config_known.cpp.
   void refuse_unknown_settings() const;
 
-  // In checkpoint_rotation.cpp.
-  void check_rotation_spelling() const;
-  Json rotation(std::string_view layer_type = "full_attention") const;
-  Dyadic rotation_base() const;
+  // In checkpoint_rope.cpp.
+  void check_rope_keys() const;
+  Json rope(std::string_view layer_type = "full_attention") const;
+  Dyadic rope_base() const;
   uint32_t original_context() const;
   uint32_t scaled_context() const;
-  void put_rotation(gguf::Writer& writer) const;
-  void put_latent_yarn(gguf::Writer& writer) const;
+  void put_rope(gguf::Writer& writer) const;
+  void put_mla_yarn(gguf::Writer& writer) const;
 
   // In checkpoint_experts.cpp.
   void read_experts();
@@ -57,11 +57,11 @@ class CheckpointConfig {
   void put_groups(gguf::Writer& writer) const;
 
   // In checkpoint_latent.cpp.
-  void read_latent();
-  void put_latent(gguf::Writer& writer) const;
+  void read_mla();
+  void put_mla(gguf::Writer& writer) const;
 
   gguf::Name key(Text name) const { return {family_->architecture, name}; }
-  // An absent switch has its usual value, and Python takes a null for false.
+  // Refuses a boolean that is not `usual`. An absent one is usual, and a null is false, as in Python.
   static void require_switch(const Json& value, bool usual);
   static uint32_t size_in(const Json& value);
   static Dyadic positive_in(const Json& value);
@@ -76,11 +76,11 @@ class CheckpointConfig {
   uint32_t heads_;
   uint32_t kv_heads_;
   uint32_t head_size_;
-  uint32_t rotated_size_;
+  uint32_t rope_size_;
   uint32_t value_size_;
   uint32_t context_;
   uint32_t extra_layers_ = 0;
-  uint32_t latent_ = 0;
+  uint32_t kv_rank_ = 0;
   uint32_t query_rank_ = 0;
   uint32_t experts_ = 0;
   uint32_t experts_used_ = 0;

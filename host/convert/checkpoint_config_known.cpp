@@ -1,4 +1,4 @@
-// host/convert/checkpoint_config_known.cpp: the settings that a checkpoint with model code of its own may have.
+// host/convert/checkpoint_config_known.cpp: the settings allowed in a checkpoint that ships its own model code.
 #include "fixedpoint/name_list.h"
 #include "host/convert/checkpoint_config.h"
 
@@ -20,7 +20,7 @@ constexpr Text kRead =
     "scale_attn_weights,scoring_func,sliding_window,sliding_window_pattern,text_config,tie_word_embeddings,topk_group,"
     "topk_method,use_bidirectional_attention,use_sliding_window,v_head_dim,vocab_size";
 
-// Of training, precision, other heads and images.
+// These concern only training, precision, other heads or images.
 constexpr Text kHarmless =
     "architectures,auto_map,aux_loss_alpha,cache_implementation,dtype,ep_size,gradient_checkpointing,id2label,"
     "initializer_range,label2id,mm_tokens_per_image,n_ctx,pretraining_tp,reorder_and_upcast_attn,router_aux_loss_coef,"

@@ -1,5 +1,4 @@
-// host/convert/checkpoint_experts.cpp: the sizes of experts in config.json, and the ways of routing that GGUF can
-// express.
+// host/convert/checkpoint_experts.cpp: the MoE sizes and routing of config.json.
 #include "host/convert/checkpoint_config.h"
 #include "runtime/model/config.h"
 
@@ -14,7 +13,7 @@ void require_text(const Json& value, std::string_view usual) {
 
 void CheckpointConfig::read_experts() {
   const CheckpointConfig& config = *this;
-  // transformers takes these names for each other, and saves another one than the hub has for some families.
+  // transformers treats these names as aliases, and for some families saves a different one than the hub has.
   Json count = config[family_->spelling.experts];
   for (const std::string_view name : {"num_experts", "num_local_experts"}) {
     if (document_.root()[name].found()) count = config[name];
@@ -71,7 +70,7 @@ void CheckpointConfig::put_groups(gguf::Writer& writer) const {
   const uint32_t groups = size_in(config["n_group"]);
   const uint32_t kept = size_in(config["topk_group"]);
   if (kept > groups) config["topk_group"].fail("is over the number of groups");
-  // The n best experts are all in the n groups whose best are best, so those limits rule nothing out.
+  // The top n experts always lie in the top n groups by best expert, so such a limit excludes nothing.
   if (kept == groups || (by_best && experts_used_ <= kept)) return;
   if (by_best) method.fail("rates each group by its best expert, which GGUF cannot express");
   const uint32_t size = experts_ / groups;

@@ -1,4 +1,4 @@
-// host/convert/checkpoint_families.cpp: the rows.
+// host/convert/checkpoint_families.cpp: the table of families, and their tensor names.
 #include "host/convert/checkpoint_families.h"
 
 namespace nf {
@@ -17,7 +17,7 @@ constexpr ModuleRule kAttention[] = {
     {"layers.#.self_attn.o_proj", "blk.#.attn_output", kWidth, kQueries, kOptionalBias},
 };
 
-// DeepSeek's rotated rows are in adjacent pairs already.
+// DeepSeek already stores its RoPE rows in adjacent pairs.
 constexpr ModuleRule kLatentAttention[] = {
     {"norm", "output_norm", kWidth},
     {"layers.#.input_layernorm", "blk.#.attn_norm", kWidth},
@@ -25,9 +25,9 @@ constexpr ModuleRule kLatentAttention[] = {
     {"layers.#.self_attn.q_a_proj", "blk.#.attn_q_a", kQueryRank, kWidth, 0, kCompressedQuery},
     {"layers.#.self_attn.q_a_layernorm", "blk.#.attn_q_a_norm", kQueryRank, kNone, 0, kCompressedQuery},
     {"layers.#.self_attn.q_b_proj", "blk.#.attn_q_b", kQueries, kQueryRank, 0, kCompressedQuery},
-    {"layers.#.self_attn.kv_a_proj_with_mqa", "blk.#.attn_kv_a_mqa", kLatentAndRotated, kWidth},
+    {"layers.#.self_attn.kv_a_proj_with_mqa", "blk.#.attn_kv_a_mqa", kLatentAndRope, kWidth},
     {"layers.#.self_attn.kv_a_layernorm", "blk.#.attn_kv_a_norm", kLatent},
-    {"layers.#.self_attn.kv_b_proj.*.keys", "blk.#.attn_k_b", kLatent, kPlainKey, kTransposed, kAll, kHeads},
+    {"layers.#.self_attn.kv_b_proj.*.keys", "blk.#.attn_k_b", kLatent, kNopeKey, kTransposed, kAll, kHeads},
     {"layers.#.self_attn.kv_b_proj.*.values", "blk.#.attn_v_b", kValue, kLatent, 0, kAll, kHeads},
     {"layers.#.self_attn.o_proj", "blk.#.attn_output", kWidth, kValues},
 };
@@ -48,11 +48,11 @@ constexpr ModuleRule kFeedForward[] = {
 constexpr ModuleRule kSelectionBias[] = {
     {"layers.#.mlp.gate.e_score_correction_bias", "blk.#.exp_probs_b.bias", kExperts, kNone, kBare, kRouted}};
 
-constexpr JoinedRule kJoined[] = {
+constexpr FusedRule kJoined[] = {
     {"layers.#.self_attn.kv_b_proj.weight",
      kHeads,
      kLatent,
-     {{"layers.#.self_attn.kv_b_proj.*.keys", kPlainKey}, {"layers.#.self_attn.kv_b_proj.*.values", kValue}}},
+     {{"layers.#.self_attn.kv_b_proj.*.keys", kNopeKey}, {"layers.#.self_attn.kv_b_proj.*.values", kValue}}},
     {"layers.#.mlp.experts.gate_up_proj",
      kExperts,
      kWidth,
@@ -162,7 +162,7 @@ constexpr Family kFamilies[] = {
                      "sliding_window": 4096, "rope_local_base_freq": 1e4, "tie_word_embeddings": true})",
      .spelling = {.activation = "hidden_activation"},
      .biases = Biases::kAttentionBySetting,
-     .norms_lack_one = true},
+     .norms_minus_one = true},
     {.model_type = "gpt2",
      .architecture = "gpt2",
      .embedding = "wte",
@@ -177,6 +177,6 @@ constexpr Family kFamilies[] = {
 }  // namespace
 
 Span<const Family> families() { return kFamilies; }
-Span<const JoinedRule> joined_rules() { return kJoined; }
+Span<const FusedRule> fused_rules() { return kJoined; }
 
 }  // namespace nf

@@ -7,7 +7,7 @@
 
 namespace nf {
 
-// The length of one side of a tensor, in terms of the configuration.
+// A dimension of a tensor, in terms of the configuration.
 enum class Side : uint8_t {
   kNone,
   kWidth,
@@ -24,9 +24,9 @@ enum class Side : uint8_t {
   kSharedHidden,
   kQueryRank,
   kLatent,
-  kLatentAndRotated,
-  kPlainKey,  // one head's, without the rotated values
-  kValue,     // one head's
+  kLatentAndRope,
+  kNopeKey,  // one MLA head's key, without its RoPE part
+  kValue,    // one MLA head's value
   kValues,
 };
 
@@ -48,8 +48,8 @@ struct ModuleRule {
   Side stack = Side::kNone;
 };
 
-// A stored tensor that holds one or two matrices for each expert or head, and the modules that they stand for.
-struct JoinedRule {
+// A fused tensor that holds one or two matrices for each expert or head, and the modules that it splits into.
+struct FusedRule {
   struct Part {
     std::string_view module;
     Side outputs = Side::kNone;
@@ -115,7 +115,7 @@ struct Family {
   Biases biases = Biases::kNone;
   Windows windows = Windows::kNone;
   bool switches_window = false;  // by use_sliding_window
-  bool norms_lack_one = false;
+  bool norms_minus_one = false;
   Routing routing = Routing::kNormalisedSoftmax;
 };
 
@@ -129,6 +129,6 @@ inline constexpr std::string_view kIgnoredEndings[] = {"rotary_emb.inv_freq", ".
 inline constexpr std::string_view kIgnoredStarts[] = {"vision_tower.", "multi_modal_projector."};
 
 Span<const Family> families();
-Span<const JoinedRule> joined_rules();
+Span<const FusedRule> fused_rules();
 
 }  // namespace nf

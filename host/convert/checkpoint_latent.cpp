@@ -1,17 +1,17 @@
-// host/convert/checkpoint_latent.cpp: the settings of latent attention in config.json.
+// host/convert/checkpoint_latent.cpp: the MLA settings of config.json.
 #include "host/convert/checkpoint_config.h"
 #include "runtime/model/config.h"
 
 namespace nf {
 
-void CheckpointConfig::read_latent() {
+void CheckpointConfig::read_mla() {
   const CheckpointConfig& config = *this;
-  latent_ = size_in(config["kv_lora_rank"]);
-  rotated_size_ = size_in(config["qk_rope_head_dim"]);
-  head_size_ = size_in(config["qk_nope_head_dim"]) + rotated_size_;
+  kv_rank_ = size_in(config["kv_lora_rank"]);
+  rope_size_ = size_in(config["qk_rope_head_dim"]);
+  head_size_ = size_in(config["qk_nope_head_dim"]) + rope_size_;
   value_size_ = size_in(config["v_head_dim"]);
   extra_layers_ = min(config["num_nextn_predict_layers"].count(config["num_mtp_layers"].count(0)), Config::kMaxLayers);
-  if (rotated_size_ % 2 != 0) config["qk_rope_head_dim"].fail("is odd, so it cannot rotate");
+  if (rope_size_ % 2 != 0) config["qk_rope_head_dim"].fail("is odd, so it cannot rotate");
 
   if (const Json rank = config["q_lora_rank"]; rank.found()) {
     query_rank_ = size_in(rank);
@@ -28,8 +28,8 @@ void CheckpointConfig::read_latent() {
   }
 }
 
-void CheckpointConfig::put_latent(gguf::Writer& writer) const {
-  writer.put_count(key("attention.kv_lora_rank"), latent_);
+void CheckpointConfig::put_mla(gguf::Writer& writer) const {
+  writer.put_count(key("attention.kv_lora_rank"), kv_rank_);
   writer.put_count(key("attention.q_lora_rank"), query_rank_);
   writer.put_count(key("attention.key_length_mla"), head_size_);
   writer.put_count(key("attention.value_length_mla"), value_size_);

@@ -1,4 +1,4 @@
-// host/convert/checkpoint_rope.cpp: the rotation settings of config.json, in their old and new spellings.
+// host/convert/checkpoint_rope.cpp: the RoPE settings of config.json, in their old and new forms.
 #include "fixedpoint/elementary.h"
 #include "host/convert/checkpoint_config.h"
 
@@ -8,9 +8,7 @@ namespace {
 constexpr int kBits = 32;  // the fraction bits of the factors here
 constexpr int64_t kWhole = int64_t{1} << kBits;
 
-std::string_view type_of(const Json& rotation) {
-  return rotation["rope_type"].string(rotation["type"].string("default"));
-}
+std::string_view type_of(const Json& rope) { return rope["rope_type"].string(rope["type"].string("default")); }
 
 int64_t factor_in(const Json& value) {
   const Dyadic real = value.real();
@@ -25,7 +23,7 @@ int64_t ratio(int64_t a, int64_t b) {
   return static_cast<int64_t>(divide(Wide::of(a) << kBits, static_cast<uint64_t>(b)).low);
 }
 
-// 1 + weight * ln(factor) / 10, by which YaRN sharpens attention.
+// YaRN's mscale: 1 + weight * ln(factor) / 10.
 int64_t yarn_gain(int64_t factor, int64_t weight = kWhole) {
   const int64_t tenth_of_log = round_shift(max<int64_t>(ln({factor, -kBits}), 0) / 10, kLogBits - kBits);
   return kWhole + multiply_saturating(weight, tenth_of_log, kBits);
@@ -39,7 +37,7 @@ void require(const Json& value, int64_t usual) {
 
 // Newer files have "rope_parameters", perhaps for each type of layer. Older ones have "rope_scaling", for the full
 // layers, with the base beside it.
-Json CheckpointConfig::rotation(std::string_view layer_type) const {
+Json CheckpointConfig::rope(std::string_view layer_type) const {
   const Json older = (*this)["rope_scaling"];
   const Json newer = (*this)["rope_parameters"];
   if (layer_type == "full_attention" && older.size() != 0) return older;
@@ -47,11 +45,11 @@ Json CheckpointConfig::rotation(std::string_view layer_type) const {
 }
 
 // Refuses settings that transformers would drop, because of where they are or how they are spelled.
-void CheckpointConfig::check_rotation_spelling() const {
+void CheckpointConfig::check_rope_keys() const {
   const Json older = (*this)["rope_scaling"];
   const Json newer = (*this)["rope_parameters"];
   const bool by_layer = architecture_->window_period != 0;
-  if (const Json nested = rotation()["full_attention"]; nested.found()) nested.fail("has no meaning here");
+  if (const Json nested = rope()["full_attention"]; nested.found()) nested.fail("has no meaning here");
   if (by_layer && !newer["full_attention"].found() && (type_of(newer) != "default" || newer["rope_theta"].found())) {
     newer.fail("must give its settings under full_attention and sliding_attention");
   }
@@ -64,13 +62,13 @@ void CheckpointConfig::check_rotation_spelling() const {
     const bool is_base = value.key() == "rope_theta";
     const bool is_plain = value.is_string() && value.string() == "default";
     if (!value.found() || is_plain || older[value.key()].found()) continue;
-    if (is_base && kFloat32.encode(value.real()) == kFloat32.encode(rotation_base())) continue;
+    if (is_base && kFloat32.encode(value.real()) == kFloat32.encode(rope_base())) continue;
     older.fail("lacks the " + printable(value.key()) + " of rope_parameters: put all the settings in one of the two");
   }
 }
 
-Dyadic CheckpointConfig::rotation_base() const {
-  for (const Json& settings : {rotation(), (*this)["rope_parameters"]["full_attention"]}) {
+Dyadic CheckpointConfig::rope_base() const {
+  for (const Json& settings : {rope(), (*this)["rope_parameters"]["full_attention"]}) {
     if (settings["rope_theta"].found()) return positive_in(settings["rope_theta"]);
   }
   return positive_in((*this)["rope_theta"]);
@@ -78,7 +76,7 @@ Dyadic CheckpointConfig::rotation_base() const {
 
 uint32_t CheckpointConfig::original_context() const {
   const Json outer = (*this)["original_max_position_embeddings"];
-  const Json inner = rotation()["original_max_position_embeddings"];
+  const Json inner = rope()["original_max_position_embeddings"];
   // The outer one does not reach settings that are given for each type of layer.
   if (outer.found() && architecture_->window_period == 0) return size_in(outer);
   return inner.found() ? size_in(inner) : context_;
@@ -86,21 +84,21 @@ uint32_t CheckpointConfig::original_context() const {
 
 // People turn YaRN on without raising max_position_embeddings.
 uint32_t CheckpointConfig::scaled_context() const {
-  if (type_of(rotation()) != "yarn") return context_;
-  const int64_t stretched = multiply_saturating(factor_in(rotation()["factor"]), original_context(), kBits);
+  if (type_of(rope()) != "yarn") return context_;
+  const int64_t stretched = multiply_saturating(factor_in(rope()["factor"]), original_context(), kBits);
   return max(context_, static_cast<uint32_t>(min<int64_t>(stretched, 1 << 24)));
 }
 
-void CheckpointConfig::put_rotation(gguf::Writer& writer) const {
-  check_rotation_spelling();
-  const Json settings = rotation();
-  if (rotated_size_ % 2 != 0) (*this)[family_->spelling.heads].fail("leaves heads of an odd size, which cannot rotate");
+void CheckpointConfig::put_rope(gguf::Writer& writer) const {
+  check_rope_keys();
+  const Json settings = rope();
+  if (rope_size_ % 2 != 0) (*this)[family_->spelling.heads].fail("leaves heads of an odd size, which cannot rotate");
   require((*this)["partial_rotary_factor"], 1);
   require(settings["partial_rotary_factor"], 1);
-  writer.put_count(key("rope.dimension_count"), rotated_size_);
-  writer.put_real(key("rope.freq_base"), rotation_base());
+  writer.put_count(key("rope.dimension_count"), rope_size_);
+  writer.put_real(key("rope.freq_base"), rope_base());
   if (architecture_->window_period != 0) {
-    const Json local = rotation("sliding_attention");
+    const Json local = rope("sliding_attention");
     if (type_of(local) != "default") local.fail("scales the rotation of sliding layers, which GGUF cannot express");
     require(local["partial_rotary_factor"], 1);
     const Json base = local["rope_theta"].found() ? local["rope_theta"] : (*this)["rope_local_base_freq"];
@@ -113,7 +111,7 @@ void CheckpointConfig::put_rotation(gguf::Writer& writer) const {
     settings.fail("has the type " + printable(type) + ", and only linear, yarn and Llama's llama3 convert");
   }
   const int64_t factor = factor_in(settings["factor"]);
-  if (latent_ != 0 && (type != "yarn" || factor <= kWhole)) {
+  if (kv_rank_ != 0 && (type != "yarn" || factor <= kWhole)) {
     settings.fail("must be yarn, with a factor above 1, under latent attention");
   }
   writer.put_text(key("rope.scaling.type"), type);
@@ -124,8 +122,8 @@ void CheckpointConfig::put_rotation(gguf::Writer& writer) const {
   require(settings["beta_fast"], 32);
   require(settings["beta_slow"], 1);
   require_switch(settings["truncate"], true);
-  if (latent_ != 0) {
-    put_latent_yarn(writer);
+  if (kv_rank_ != 0) {
+    put_mla_yarn(writer);
     return;
   }
   if (settings["mscale_all_dim"].found()) settings["mscale_all_dim"].fail("is not supported");
@@ -141,8 +139,8 @@ void CheckpointConfig::put_rotation(gguf::Writer& writer) const {
 
 // transformers multiplies the rotated values by an amplitude, and the scores by the square of a sharpness. In GGUF
 // those are a and a (1 + L ln s), with the log multiplier L; without it, both are a times YaRN's own gain.
-void CheckpointConfig::put_latent_yarn(gguf::Writer& writer) const {
-  const Json settings = rotation();
+void CheckpointConfig::put_mla_yarn(gguf::Writer& writer) const {
+  const Json settings = rope();
   const int64_t factor = factor_in(settings["factor"]);
   const auto weight = [&](std::string_view name) {
     return settings[name].found() && settings[name].real().mantissa != 0 ? factor_in(settings[name]) : 0;
@@ -166,17 +164,17 @@ void CheckpointConfig::put_latent_yarn(gguf::Writer& writer) const {
   if (amplitude != kWhole) writer.put_real(key("rope.scaling.attn_factor"), {amplitude, -kBits});
 }
 
-// Llama 3 leaves alone the pairs that turn often in the original context, slows by the whole factor those that turn
-// seldom, and blends the speeds of the rest.
-std::vector<uint32_t> CheckpointConfig::rotation_divisors() const {
-  const Json settings = rotation();
+// Llama 3 keeps the high frequencies, divides the low ones by the whole factor, and interpolates between. A pair's
+// frequency is measured in turns over the original context.
+std::vector<uint32_t> CheckpointConfig::rope_freq_factors() const {
+  const Json settings = rope();
   if (type_of(settings) != "llama3") return {};
   const int64_t factor = factor_in(settings["factor"]);
   const int64_t few = factor_in(settings["low_freq_factor"]);
   const int64_t many = factor_in(settings["high_freq_factor"]);
   if (many < few) settings["high_freq_factor"].fail("is below the low one");
   const int64_t log_first = log2({original_context(), 0}) - log2({kHalfPi, 2 - kUnitBits});
-  const int64_t log_step = log2(rotation_base()) / (head_size_ / 2);
+  const int64_t log_step = log2(rope_base()) / (head_size_ / 2);
   std::vector<uint32_t> divisors;
   for (uint32_t pair = 0; pair < head_size_ / 2; ++pair) {
     const int64_t turns = exp2(min(log_first - pair * log_step, int64_t{20} << kLogBits)).to_fixed(kBits);

@@ -72,7 +72,7 @@ class TokenizerReader {
     }
   }
 
-  // tokenizer.json has the last word where it exists, but for the one step that transformers always rewrites.
+  // tokenizer.json takes precedence where it exists, except for the one step that transformers always rewrites.
   void read_space_prefix() {
     const Json adds = settings_.root()["add_prefix_space"];
     if (tokenizer_.root().found()) {

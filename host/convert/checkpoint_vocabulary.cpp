@@ -30,7 +30,7 @@ class PieceIndex {
   size_t slot_of(std::string_view text) const {
     size_t slot = std::hash<std::string_view>{}(text) & (slots_.size() - 1);
     for (uint32_t seen = 1; slots_[slot] < pieces_.size() && pieces_[slots_[slot]].text != text; ++seen) {
-      if (seen == tokenizer::Index::kLongestSearch) throw Error("the tokens were chosen so that their hashes collide");
+      if (seen == tokenizer::HashIndex::kMaxProbes) throw Error("the tokens were chosen so that their hashes collide");
       slot = (slot + 1) & (slots_.size() - 1);
     }
     return slot;

@@ -21,8 +21,8 @@ struct SourceTensor {
 
   // How the stored values differ from GGUF's.
   bool transposed = false;
-  bool lacks_one = false;        // a norm's weight, stored less 1
-  uint32_t split_head_size = 0;  // each head has its pairs' first rows and then their second ones; GGUF alternates them
+  bool stored_minus_one = false;  // a norm's weight is stored as w - 1, as in Gemma
+  uint32_t split_head_size = 0;   // if not 0, heads of this size have RoPE pairs in halves, to be interleaved
 
   // Instead of `data`: the matrices of a stack, one for each expert or head, which are stored apart.
   std::vector<SourceTensor> matrices{};

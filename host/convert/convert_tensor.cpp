@@ -77,7 +77,7 @@ class TensorConverter {
     return &tensor_.data[row * stored_row_bytes_];
   }
 
-  // By tiles, so that both sides use whole cache lines.
+  // Transposes by tiles, so that reads and writes both use whole cache lines.
   void gather_transposed(size_t first, size_t count, Span<uint32_t> floats) const {
     constexpr size_t kTile = 32;
     const size_t value_bytes = stored_row_bytes_ / columns_;
@@ -99,7 +99,7 @@ class TensorConverter {
   }
 
   bool convert_rows(size_t first, size_t count, Span<uint32_t> scratch, uint8_t* out) const {
-    if (type_ == tensor_.type && !tensor_.transposed && !tensor_.lacks_one) {
+    if (type_ == tensor_.type && !tensor_.transposed && !tensor_.stored_minus_one) {
       for (size_t row = 0; row < count; ++row) copy(stored_row(first + row), row_bytes_, out + row * row_bytes_);
       return true;
     }
@@ -111,7 +111,7 @@ class TensorConverter {
         widen_weights(tensor_.type, stored_row(first + row), floats.slice(row * columns_, columns_));
       }
     }
-    if (tensor_.lacks_one) std::transform(floats.begin(), floats.end(), floats.begin(), plus_one);
+    if (tensor_.stored_minus_one) std::transform(floats.begin(), floats.end(), floats.begin(), plus_one);
     return quantise(type_, floats, out);
   }
 

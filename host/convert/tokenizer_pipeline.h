@@ -18,7 +18,7 @@ inline constexpr std::string_view kSpaceMark = "\u2581";  // SentencePiece's sta
 bool is_byte_level(const Json& tokenizer);
 // The value of tokenizer.ggml.pre, for a byte-level tokenizer.
 std::string_view pre_tokenizer_name(const Json& tokenizer);
-// Likewise for a byte-level one.
+// Whether a byte-level tokenizer normalises its text to NFC.
 bool normalises_to_nfc(const Json& tokenizer);
 
 struct SpacePrefix {

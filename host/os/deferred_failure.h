@@ -1,4 +1,5 @@
-// host/os/deferred_failure.h: no exception may pass through the core, so one that a callback meets waits here.
+// host/os/deferred_failure.h: holds an exception from a callback until the core returns, since none may pass through
+// it.
 #pragma once
 
 #include <exception>

@@ -1,4 +1,4 @@
-// host/os/error.cpp: words failures for a terminal.
+// host/os/error.cpp: formats errors for a terminal.
 #include "host/os/error.h"
 
 #include "host/text/utf8.h"

@@ -1,4 +1,4 @@
-// host/os/error.h: how hosted code fails.
+// host/os/error.h: the exception that hosted code throws.
 #pragma once
 
 #include <stdexcept>

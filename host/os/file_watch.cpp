@@ -1,4 +1,5 @@
-// host/os/file_watch.cpp: a write moves a file's time before its bytes, so what was read before a clean check is sound.
+// host/os/file_watch.cpp: a write changes a file's mtime before its bytes, so whatever was read before a clean check is
+// valid.
 #include "host/os/file_watch.h"
 
 #ifdef _WIN32
@@ -40,7 +41,7 @@ FileStamp stamp_of(const struct stat& facts) {
           nanoseconds(times[0]), nanoseconds(times[1])};
 }
 
-// Pieces from all over a file. They tell a copy that kept the size and mtime from a new name or mode.
+// Samples from across the file. When only ctime changes, they tell a rewrite from a rename or a chmod.
 using Samples = std::array<std::array<char, 64>, 32>;
 
 Samples samples_of(int descriptor, uint64_t size) {

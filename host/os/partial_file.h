@@ -1,5 +1,5 @@
-// host/os/partial_file.h: a file while it is being written, which neither passes for whole nor outlives a kill for
-// long.
+// host/os/partial_file.h: a temporary output file, which is never mistaken for a whole one, and is cleaned up after a
+// kill.
 #pragma once
 
 #include <string>

@@ -1,5 +1,4 @@
-// host/os/permissions.h: nobody may read an output who could not read the inputs. On Windows its folder decides
-// instead.
+// host/os/permissions.h: makes outputs no more readable than the inputs. On Windows the folder decides instead.
 #pragma once
 
 #include <cstdint>

@@ -1,8 +1,8 @@
-// host/os/thread_pool.cpp: hands out tasks in runs, with stealing.
+// host/os/thread_pool.cpp: a work-stealing pool.
 //
-// Each thread works forward through its own run of consecutive tasks, which keeps its memory streams going, and then
-// takes thirds from the ends of the others'. The caller waits for tasks and never for threads, so one that is asleep or
-// has lost its core holds nothing up unless it is inside a task.
+// Each thread runs its own range of consecutive tasks, which keeps its reads sequential, and then steals the last third
+// of another's. The caller waits for tasks, never for threads, so a thread that is asleep or descheduled delays nothing
+// unless it is inside a task.
 #include "host/os/thread_pool.h"
 
 #include <unistd.h>
@@ -21,7 +21,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Waits a little, and after a while offers the core to anyone else who wants it.
+// Spins, and after a while yields.
 class Backoff {
  public:
   bool pause() {

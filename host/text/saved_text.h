@@ -1,4 +1,4 @@
-// host/text/saved_text.h: what editors and shells do to a text file that has a syntax. Prompts are data, and skip this.
+// host/text/saved_text.h: byte-order marks and line ends in files that are parsed. Prompts are data, and skip this.
 #pragma once
 
 #include <cstdint>

@@ -1,7 +1,7 @@
-// runtime/generate/drafter.h: guesses the next tokens from what followed the same tokens earlier in the sequence.
+// runtime/generate/drafter.h: prompt-lookup speculative decoding, which needs no draft model.
 //
-// It keeps score of its guesses by the length of the match behind them, whether or not they were run, and offers only
-// those that are likely enough to repay their place in a pass.
+// It finds the latest earlier occurrence of the sequence's last tokens, and drafts what followed it. It tracks the
+// acceptance rate by match length, even for drafts that were not run, and offers only those likely to pay off.
 #pragma once
 
 #include "fixedpoint/span.h"
@@ -11,25 +11,26 @@ namespace nf {
 
 class Drafter {
  public:
-  static constexpr uint32_t kCertain = 1 << 15;  // chances are fractions of this
+  static constexpr uint32_t kCertain = 1 << 15;  // probabilities are Q15
 
-  // Returns how many of `room` it filled. Each has at least `least_chance` that it and those before it are right.
-  uint32_t draft(Span<const Token> sequence, uint32_t least_chance, Span<Token> room);
-  // `sequence` has grown since the last draft.
+  // Writes draft tokens to `out` and returns their count. It stops where the probability that all are accepted falls
+  // below `min_probability`.
+  uint32_t draft(Span<const Token> sequence, uint32_t min_probability, Span<Token> out);
+  // Updates the acceptance rates from the tokens that `sequence` has gained since the last draft.
   void learn(Span<const Token> sequence);
 
  private:
-  static constexpr uint32_t kLongestMatch = 16;
-  static constexpr uint32_t kKinds = 6;
+  static constexpr uint32_t kMaxMatch = 16;
+  static constexpr uint32_t kBuckets = 6;
 
-  static uint32_t kind_of(uint32_t match);
-  uint32_t chance(uint32_t match) const;
+  static uint32_t bucket_of(uint32_t match);
+  uint32_t probability(uint32_t match) const;
   void find_match(Span<const Token> sequence);
 
-  uint32_t size_ = 0;          // of the sequence at the last draft
-  uint32_t source_ = 0;        // the tokens before this position matched its end
-  uint32_t match_ = 0;         // how many
-  int32_t learned_[kKinds]{};  // what experience adds to each kind's chance
+  uint32_t size_ = 0;               // of the sequence at the last draft
+  uint32_t source_ = 0;             // where the draft is copied from: the position after the earlier occurrence
+  uint32_t match_ = 0;              // the length of the match, or 0
+  int32_t correction_[kBuckets]{};  // Q15, added to each bucket's prior
 };
 
 }  // namespace nf

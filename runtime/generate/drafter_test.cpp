@@ -1,4 +1,4 @@
-// runtime/generate/drafter_test.cpp: what is guessed, and when guessing stops.
+// runtime/generate/drafter_test.cpp: what is drafted, and when drafting stops.
 #include "runtime/generate/drafter.h"
 
 #include <doctest/doctest.h>
@@ -12,15 +12,15 @@ namespace {
 using Tokens = std::vector<Token>;
 constexpr uint32_t kQuarter = Drafter::kCertain / 4;
 
-Tokens draft_of(Drafter& drafter, const Tokens& sequence, uint32_t least_chance, size_t room) {
-  Tokens guesses(room);
-  guesses.resize(drafter.draft(sequence, least_chance, guesses));
-  return guesses;
+Tokens draft_of(Drafter& drafter, const Tokens& sequence, uint32_t min_probability, size_t room) {
+  Tokens drafts(room);
+  drafts.resize(drafter.draft(sequence, min_probability, drafts));
+  return drafts;
 }
 
-Tokens draft_of(const Tokens& sequence, uint32_t least_chance = 0, size_t room = 3) {
+Tokens draft_of(const Tokens& sequence, uint32_t min_probability = 0, size_t room = 3) {
   Drafter drafter;
-  return draft_of(drafter, sequence, least_chance, room);
+  return draft_of(drafter, sequence, min_probability, room);
 }
 
 TEST_CASE("a draft is what followed the latest of the longest matches") {

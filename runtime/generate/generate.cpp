@@ -30,7 +30,7 @@ Status Picker::pick(nf_context& context, Token& token) const {
 
 Status Generator::start(nf_context& context, const nf_generation& generation) {
   context_ = &context;
-  left_ = generation.max_tokens != 0 ? generation.max_tokens : UINT32_MAX;
+  tokens_left_ = generation.max_tokens != 0 ? generation.max_tokens : UINT32_MAX;
   status_ = picker_.prepare(*context.model, generation.sampling);
   if (status_.ok()) status_ = stream_.start(*context.model, context.sequence, generation);
   going_ = status_.ok();
@@ -38,32 +38,33 @@ Status Generator::start(nf_context& context, const nf_generation& generation) {
 }
 
 void Generator::join(SharedPass& pass, uint32_t sequences) {
-  if (!goes_on()) return;
+  if (!continues()) return;
   Sequence& sequence = context_->sequence;
-  Token guesses[Sequence::kMaxDraft];
+  Token drafts[Sequence::kMaxDraft];
   uint32_t count = 0;
   if (max_draft != 0 && !sequence.has_logits()) {
-    const uint32_t room = min(min(max_draft, sequence.draft_room()), left_ - 1);
-    count = drafter_.draft(sequence.tokens(), least_chance(sequences), {guesses, room});
+    const uint32_t room = min(min(max_draft, sequence.draft_room()), tokens_left_ - 1);
+    count = drafter_.draft(sequence.tokens(), min_probability(sequences), {drafts, room});
     drafted += count;
   }
-  pass.add(sequence, {guesses, count}, picker_.ranks_read());
+  pass.add(sequence, {drafts, count}, picker_.ranks_read());
 }
 
-// A right guess saves what a token costs on average, and any guess costs one more token in the pass.
-uint32_t Generator::least_chance(uint32_t sequences) const {
+// The break-even acceptance probability, in Q15. An accepted draft saves the average cost of a token in this batch, and
+// every draft costs one extra token in the pass.
+uint32_t Generator::min_probability(uint32_t sequences) const {
   const Sequence& sequence = context_->sequence;
   const Model& model = sequence.model();
   const bool eight_bit = sequence.options().mode != Mode::kLossless && model.quantised_matrices != 0;
-  // Tokens that choose different experts share few weights, so they cost as much as lossless ones.
+  // In an MoE, tokens share few weights, so an extra one costs as much as in lossless mode.
   const auto& percent = sequence.options().kernels->extra_token_percent;
   const uint64_t extra = eight_bit && model.config.experts.count == 0 ? percent.eight_bit : percent.lossless;
   return static_cast<uint32_t>(Drafter::kCertain * extra * sequences / (100 + extra * (sequences - 1)) + 1);
 }
 
-// Takes the logits of the pass: those of the last token, and of each guess that turns out right.
+// After an append, the sequence has logits only if the sampled token was the next draft.
 void Generator::advance() {
-  for (bool guessed = false; goes_on() && (!guessed || context_->sequence.has_logits()); guessed = true) {
+  for (bool is_draft = false; continues() && (!is_draft || context_->sequence.has_logits()); is_draft = true) {
     const Status status = add_token();
     if (!status.ok()) finish(status);
     if (status.ok() && context_->sequence.has_logits()) ++accepted;
@@ -75,15 +76,15 @@ Status Generator::add_token() {
   Token token = kNoToken;
   NF_TRY(picker_.pick(*context_, token));
   NF_TRY(context_->sequence.append(token, Origin::kGenerated));
-  --left_;
+  --tokens_left_;
   stream_.push();
   return {};
 }
 
-// Finishes if there is a reason to. Returns whether it goes on.
-bool Generator::goes_on() {
+// Finishes if a stop condition holds. Returns whether generation continues.
+bool Generator::continues() {
   if (!going_) return false;
-  if (left_ == 0) stream_.stop(NF_STOP_LENGTH);
+  if (tokens_left_ == 0) stream_.stop(NF_STOP_LENGTH);
   if (context_->sequence.size() == context_->sequence.capacity()) stream_.stop(NF_STOP_CONTEXT_FULL);
   if (stream_.reason() != NF_GOING) finish({});
   return going_;

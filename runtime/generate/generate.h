@@ -1,4 +1,4 @@
-// runtime/generate/generate.h: the generation loop, for one sequence or for many that step together.
+// runtime/generate/generate.h: the generation loop, for one sequence or a batch of them.
 #pragma once
 
 #include "runtime/generate/drafter.h"
@@ -9,12 +9,12 @@
 
 namespace nf {
 
-// The sampler, with its options checked and its bans found.
+// Checked sampling options, and the end tokens that ignore_eos bans.
 class Picker {
  public:
   Status prepare(const nf_model& model, const nf_sampling& sampling);
   uint32_t ranks_read() const { return Sampler::ranks_read(sampling_, banned_count_); }
-  // The token that follows the sequence.
+  // Samples the next token of the context's sequence. It does not append it.
   Status pick(nf_context& context, Token& token) const;
 
  private:
@@ -23,15 +23,16 @@ class Picker {
   size_t banned_count_ = 0;
 };
 
-// A generation under way, as nf_start describes it. Each step is `join`, the shared pass, and `advance`.
+// One generation, as nf_start describes it. Each step is `join`, the batch's forward pass, and `advance`.
 class Generator {
  public:
   Status start(nf_context& context, const nf_generation& generation);
-  // With so many others in the pass, a guess must be likelier to be worth its place.
+  // Adds the pending token and any drafts to the batch. The more `sequences` it has, the likelier a draft must be.
   void join(SharedPass& pass, uint32_t sequences);
+  // Samples, appends and streams one token, and one more for each draft that is accepted.
   void advance();
   void finish(const Status& status);
-  // For a caller that never goes on with a reply that was cut off, and so wants even the bytes of half a character.
+  // Makes the last flush deliver an incomplete UTF-8 character too, for a caller that never resumes a reply.
   void flush_unfinished_characters() { stream_.flushes_bytes = true; }
 
   bool started() const { return context_ != nullptr; }
@@ -40,20 +41,20 @@ class Generator {
   int32_t reason() const { return stream_.reason(); }
 
   uint32_t max_draft = Sequence::kMaxDraft;
-  // Since the context was opened.
+  // Counts of draft tokens since the context was opened.
   uint64_t drafted = 0;
   uint64_t accepted = 0;
 
  private:
-  bool goes_on();
-  uint32_t least_chance(uint32_t sequences) const;
+  bool continues();
+  uint32_t min_probability(uint32_t sequences) const;
   Status add_token();
 
   nf_context* context_ = nullptr;
   Picker picker_;
   Stream stream_;
   Drafter drafter_;
-  uint32_t left_ = 0;  // tokens
+  uint32_t tokens_left_ = 0;  // that may still be generated
   bool going_ = false;
   Status status_;
 };

@@ -15,7 +15,7 @@ struct Reply {
   uint64_t eight_bit_products = 0;
 };
 
-// A hot sampler, since a seeded model repeats itself when it is greedy.
+// A high temperature, since a seeded model repeats itself when it is greedy.
 nf_generation varied(uint32_t max_tokens) {
   nf_generation generation{};
   generation.max_tokens = max_tokens;

@@ -34,7 +34,7 @@ std::set<Token> picks_over_seeds(const Row& row, nf_sampling sampling) {
   return picked;
 }
 
-// Each token's chance.
+// Each token's probability.
 std::vector<double> plain_chances(const Row& row, const nf_sampling& sampling, const std::vector<Token>& history) {
   std::vector<double> logits(row.begin(), row.end());
   const std::set<Token> recent(history.end() - std::min<ptrdiff_t>(std::ssize(history), 64), history.end());

@@ -21,7 +21,7 @@ struct Prompted : Session {
   }
 };
 
-// It says one word when it is greedy, so that drafts are right, and now and then another when it is hot.
+// Greedy, it repeats one token, so drafts are accepted. At a high temperature it sometimes picks another.
 class SeededModel : ModelOnDisk, public LoadedModel {
  public:
   SeededModel() : ModelOnDisk(file()), LoadedModel(path()) {}
@@ -40,17 +40,17 @@ TEST_CASE("drafts change neither the digest nor the saved state, and keep to the
   for (const int32_t mode : {NF_LOSSLESS, NF_W8A8, NF_HYBRID}) {
     for (const uint32_t temperature : {0U, 100U * NF_MILLION}) {
       std::string plain;
-      for (const uint32_t most : {0U, 1U, 99U}) {
+      for (const uint32_t max_count : {0U, 1U, 99U}) {
         const Prompted session(model, mode, 9);
         const nf_generation generation = generation_of(100, temperature);
-        call_api(nf_limit_draft, session.handle(), most);
+        call_api(nf_limit_draft, session.handle(), max_count);
         call_api(nf_generate, session.handle(), &generation, nullptr);
         const Generator& generator = session.handle()->generator;
-        const bool pays = most != 0 && session.sequence().options().kernels != &kPortableKernels;
+        const bool pays = max_count != 0 && session.sequence().options().kernels != &kPortableKernels;
         CHECK((generator.accepted != 0) == pays);
-        CHECK(generator.drafted <= most * (100 - generator.accepted));
+        CHECK(generator.drafted <= max_count * (100 - generator.accepted));
         CHECK(session.sequence().size() == 109);
-        if (most == 0) plain = session.save();
+        if (max_count == 0) plain = session.save();
         CHECK((session.save() == plain));
       }
     }

@@ -1,4 +1,4 @@
-// runtime/generate/stop_strings.cpp: follows the longest start of a stop string that the stream ends with.
+// runtime/generate/stop_strings.cpp: tracks the longest prefix of a stop string that the text ends with.
 #include "runtime/generate/stop_strings.h"
 
 #include "fixedpoint/basics.h"

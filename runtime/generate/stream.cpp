@@ -17,9 +17,9 @@ bool has_text(const Tokenizer& tokenizer, Token token) {
 
 }  // namespace
 
-// Calls visit(text, shown) with the characters that a token completes. The end of the reply, which is an end token or
-// the position `end_`, gives up the bytes of an unfinished one. A control token counts only if a stop string spells it,
-// and is never shown.
+// Calls visit(text, shown) with the characters that the token at `position` completes, decoding from up to three tokens
+// back. An end token, or position `end_`, flushes an incomplete character. A control token is visited only if a stop
+// string contains its text, and is never shown.
 template <class Visit>
 void Stream::visit_text(uint32_t position, Visit visit) const {
   const Tokenizer& tokenizer = model_->tokenizer;
@@ -32,7 +32,7 @@ void Stream::visit_text(uint32_t position, Visit visit) const {
   Decoder decoder(tokenizer);
   for (uint32_t at = first; at <= position; ++at) {
     if (at == end_ || is_end(tokens[at])) return visit(decoder.finish(), true);
-    // This fails only for an embedding's rows of padding, which have no text.
+    // This fails only for the padding rows of an embedding, which have no text.
     static_cast<void>(decoder.push(tokens[at], [&](Text part) { visit(at == position ? part : Text{}, true); }));
   }
   const Token token = tokens[position];
@@ -110,7 +110,7 @@ void Stream::restart(uint32_t position) {
   digest_ = sequence_->digest(position);
 }
 
-// Delivers the text before `limit`, and moves `begin_` past each token that is then done with.
+// Delivers the text before byte `limit`, and moves `begin_` past each token that is wholly delivered.
 void Stream::deliver(size_t limit) {
   size_t offset = 0;
   for (uint32_t position = begin_; position < end_; ++position) {

@@ -1,8 +1,7 @@
-// runtime/generate/stream.h: takes generated tokens to the caller's callbacks, through the decoder and the stop
-// strings.
+// runtime/generate/stream.h: detokenizes generated tokens, applies stop strings, and calls the caller's callbacks.
 //
-// Text that is held back has no buffer: it is decoded again from the sequence. So it outlasts the call that generated
-// it, and a generation that is cut into many calls gives the text and the stop of one whole call.
+// Text that may start a stop string is held back. It has no buffer, and is decoded again from the sequence's tokens. So
+// a generation that is split over many calls gives the same text and stop as one call.
 #pragma once
 
 #include "runtime/generate/stop_strings.h"
@@ -13,18 +12,18 @@ namespace nf {
 
 class Stream {
  public:
-  // Goes on with the last generation's text, unless that came to its end or the sequence has changed since.
+  // Resumes the last generation's text, unless that ended or the sequence has changed since.
   Status start(const nf_model& model, const Sequence& sequence, const nf_generation& generation);
   // Takes the token that was just added to the sequence.
   void push();
   // Delivers the text that was held back as the start of a stop string.
   void flush();
 
-  // The first reason stands.
+  // Only the first reason is kept.
   void stop(int32_t reason) { reason_ = reason_ == NF_GOING ? reason : reason_; }
   int32_t reason() const { return reason_; }
 
-  // Whether `flush` also delivers the bytes of an unfinished character, for a caller that will not go on.
+  // Whether `flush` also delivers an incomplete UTF-8 character, for a caller that will not resume.
   bool flushes_bytes = false;
 
  private:
@@ -43,15 +42,15 @@ class Stream {
   nf_generation generation_{};
   StopStrings stops_;
   int32_t reason_ = 0;
-  bool declined_ = false;  // the caller wants no more text in this call
+  bool declined_ = false;  // on_text asked to stop, so it gets no more text in this call
   bool ended_ = true;      // by an end token or a stop string
 
-  // The tokens whose text is not yet all released. The two counts are bytes of that text.
+  // Positions [begin_, end_) hold the tokens whose text is not all delivered. The two counts are bytes of that text.
   uint32_t begin_ = 0;
   uint32_t end_ = 0;
-  size_t released_ = 0;  // sure to come before any stop string
+  size_t released_ = 0;  // known not to be part of a stop string
   size_t delivered_ = 0;
-  Digest digest_{};  // of the sequence up to `end_`
+  Digest digest_{};  // of the sequence up to `end_`, to detect a rewind or an edit
 };
 
 }  // namespace nf

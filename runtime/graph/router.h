@@ -1,16 +1,17 @@
-// runtime/graph/router.h: chooses a token's experts, and how much each counts.
+// runtime/graph/router.h: the MoE router: a token's top-k experts, and their weights.
 #pragma once
 
 #include "runtime/model/config.h"
 
 namespace nf {
 
-// In values.
+// The size of route's scratch, in int64 values.
 constexpr uint64_t route_scratch(const ExpertConfig& experts) { return 2 * uint64_t{experts.count} + experts.groups; }
 
-// `outputs` are the router's, and `preferences`, which may be null, sway the choice but not the weights. Writes
-// `experts.used` indexes, the best first and ties to the lowest, and their weights as factors or zeros.
-void route(const ExpertConfig& experts, const int64_t* outputs, const int64_t* preferences, int64_t* scratch,
+// `router_logits` and `selection_bias` are [experts.count] in Q24. The bias, which may be null, affects the choice but
+// not the weights. `chosen` and `weights` are [experts.used]: the best first, with ties to the lowest index. Each
+// weight is a result of to_factor, or zero.
+void route(const ExpertConfig& experts, const int64_t* router_logits, const int64_t* selection_bias, int64_t* scratch,
            uint32_t* chosen, Dyadic* weights);
 
 }  // namespace nf

@@ -57,7 +57,7 @@ void put_numbers(Writer& writer, Text prefix, Span<const Number> numbers) {
   }
 }
 
-// The newer layout describes its cache as the one key-value head, and its true heads under other keys.
+// The newer MLA layout describes its cache as one KV head, and gives the true head sizes under other keys.
 void put_latent_keys(Writer& writer, const Recipe& recipe, const SeededShape& shape) {
   constexpr uint32_t kSigmoid = 2;
   const Text prefix = recipe.architecture;

@@ -23,7 +23,7 @@ struct SeededShape {
   bool has_states() const { return kCosmosBuilt && architecture.mixer == MixerKind::kCosmos; }
 
   const Architecture& architecture;
-  uint32_t experts;  // 0 for none, and then so is the next
+  uint32_t experts;  // 0 for a dense model, as is expert_hidden
   uint32_t expert_hidden;
   uint32_t value_size;
   uint32_t stored_layers;

@@ -1,8 +1,8 @@
 // runtime/selftest/seeded_tensors.cpp: the tensors of a seeded model, and the magnitude of each.
 //
-// Each branch starts with a norm and multiplies it by known amounts, so any depth and width stay in range. With
-// outliers, the first layer's feed-forward branch plants them in the residual stream. The later branches and norms then
-// raise the other channels, as in trained models, so that every layer still matters to the logits.
+// Each residual branch starts with a norm and has a known gain, so any depth and width stay in range. With outliers,
+// the first layer's FFN writes them into the residual stream. Later branches and norms then scale up the other
+// channels, as in trained models, so that every layer still affects the logits.
 #include "fixedpoint/elementary.h"
 #include "runtime/selftest/seeded_parts.h"
 #include "runtime/selftest/seeded_weights.h"
@@ -20,7 +20,7 @@ class Tensors {
       : writer_(writer), recipe_(recipe), shape_(recipe), architecture_(shape_.architecture), pass_(pass) {}
 
   void put_all() {
-    const Draw embedding = bell(recipe_.width, 1);
+    const Draw embedding = normal(recipe_.width, 1);
     put_matrix("token_embd", {recipe_.width, recipe_.vocabulary}, embedding);
     if (architecture_.positions == Positions::kLearned) {
       put_floats("position_embd", {recipe_.width, recipe_.context_length}, embedding);
@@ -28,14 +28,14 @@ class Tensors {
     if (recipe_.rope_freqs) put_vector("rope_freqs", ".weight", recipe_.head_size / 2, {Spread::kRising});
     for (layer_ = 0; layer_ < shape_.stored_layers; ++layer_) {
       put_stream_norm("attn_norm");
-      latent() ? put_latent_attention() : put_attention();
+      latent() ? put_mla() : put_attention();
       put_branch_end("attn_output", "post_attention_norm", {recipe_.heads * shape_.value_size, recipe_.width}, 0,
                      false);
       put_stream_norm("ffn_norm");
       planted_ = has_outliers();
       const bool dense = !kExpertsBuilt || shape_.experts == 0 || (latent() && layer_ < recipe_.dense_layers);
       dense ? put_feed_forward({"ffn_gate", "ffn_up", "ffn_down"}, recipe_.hidden) : put_experts();
-      if (latent() && layer_ >= recipe_.layers) put_next_token_inputs();
+      if (latent() && layer_ >= recipe_.layers) put_nextn_inputs();
     }
     layer_ = -1;
     put_stream_norm("output_norm");
@@ -54,7 +54,7 @@ class Tensors {
   static constexpr Draw kSmallBias{Spread::kGains, {1, -2}};
 
   static Dyadic shifted(Dyadic value, int bits) { return {value.mantissa, value.exponent + bits}; }
-  // For four pairs of outliers.
+  // The outlier period that gives a vector four pairs of outliers.
   static uint32_t period_of(uint32_t channels) { return max(channels / 8, 2U) * 2; }
   // About log2 of the RMS of a vector with such outliers, relative to its other channels.
   static int rms_bits(uint32_t channels) { return kOutlierBits + rsqrt({period_of(channels), -1}).integer_bits(); }
@@ -72,7 +72,7 @@ class Tensors {
   }
 
   // For a matrix that multiplies its input's magnitude by 2^bits.
-  Draw bell(uint32_t columns, int bits) const {
+  Draw normal(uint32_t columns, int bits) const {
     return {.size = shifted(rsqrt({columns, 0}), bits), .subnormals = has_outliers()};
   }
   static Draw with_outliers(Draw draw, uint32_t channels) {
@@ -87,50 +87,51 @@ class Tensors {
     const uint32_t keys = architecture_.layer_norms ? queries : recipe_.kv_heads * recipe_.head_size;
     const bool biased = all_biased() || recipe_.architecture == "qwen2";
     if (recipe_.fused_qkv || architecture_.layer_norms) {
-      put_matrix("attn_qkv", {width, queries + 2 * keys}, bell(width, 0), biased);
+      put_matrix("attn_qkv", {width, queries + 2 * keys}, normal(width, 0), biased);
     } else {
-      // As in Qwen2, the large key biases are in the pairs that turn slowest.
+      // As in Qwen2, the large key biases are in RoPE's lowest-frequency pairs.
       const Draw key_bias{Spread::kGains, kSmallBias.size, has_outliers() ? recipe_.head_size : 0, {1, 8}};
-      put_matrix("attn_q", {width, queries}, bell(width, 0), biased);
-      put_matrix("attn_k", {width, keys}, bell(width, 0), biased, key_bias);
-      put_matrix("attn_v", {width, keys}, bell(width, 0), biased);
+      put_matrix("attn_q", {width, queries}, normal(width, 0), biased);
+      put_matrix("attn_k", {width, keys}, normal(width, 0), biased, key_bias);
+      put_matrix("attn_v", {width, keys}, normal(width, 0), biased);
     }
     if (architecture_.qk_norms) {
       put_vector("attn_q_norm", ".weight", recipe_.head_size, kPlainGains);
       put_vector("attn_k_norm", ".weight", recipe_.head_size, kPlainGains);
     }
     if (shape_.has_states()) {
-      // States of about unit length are near enough for their pattern to weigh other tokens than the latest.
+      // Cosmos states of about unit norm are close enough that their attention weighs more than the latest token.
       put_floats("attn_54", {width, recipe_.state_size}, {.size = rsqrt({int64_t{width} * recipe_.state_size, 0})});
       put_vector("attn_gate", ".weight", 1, {Spread::kExact, recipe_.blend});
     }
   }
 
-  void put_latent_attention() {
+  void put_mla() {
     const uint32_t latent = recipe_.latent;
     const uint32_t rank = recipe_.query_rank;
     const uint32_t queries = recipe_.heads * (recipe_.head_size + recipe_.rotated_size);
-    put_matrix(rank == 0 ? "attn_q" : "attn_q_a", {recipe_.width, rank == 0 ? queries : rank}, bell(recipe_.width, 0));
+    put_matrix(rank == 0 ? "attn_q" : "attn_q_a", {recipe_.width, rank == 0 ? queries : rank},
+               normal(recipe_.width, 0));
     if (rank != 0) {
       put_vector("attn_q_a_norm", ".weight", rank, kPlainGains);
-      put_matrix("attn_q_b", {rank, queries}, bell(rank, 0));
+      put_matrix("attn_q_b", {rank, queries}, normal(rank, 0));
     }
-    put_matrix("attn_kv_a_mqa", {recipe_.width, latent + recipe_.rotated_size}, bell(recipe_.width, 0));
+    put_matrix("attn_kv_a_mqa", {recipe_.width, latent + recipe_.rotated_size}, normal(recipe_.width, 0));
     put_vector("attn_kv_a_norm", ".weight", latent, kPlainGains);
     if (recipe_.joined_kv) {
-      put_matrix("attn_kv_b", {latent, recipe_.heads * (recipe_.head_size + shape_.value_size)}, bell(latent, 0));
+      put_matrix("attn_kv_b", {latent, recipe_.heads * (recipe_.head_size + shape_.value_size)}, normal(latent, 0));
     } else {
-      put_matrix("attn_k_b", {recipe_.head_size, latent, recipe_.heads}, bell(latent, 0));
-      put_matrix("attn_v_b", {latent, shape_.value_size, recipe_.heads}, bell(latent, 0));
+      put_matrix("attn_k_b", {recipe_.head_size, latent, recipe_.heads}, normal(latent, 0));
+      put_matrix("attn_v_b", {latent, shape_.value_size, recipe_.heads}, normal(latent, 0));
     }
   }
 
-  // With a `count`, that many of them, stacked.
+  // With a `count`, the stacked FFNs of that many experts.
   void put_feed_forward(const FeedForwardNames& names, uint32_t hidden, uint32_t count = 0) {
     const bool fused = names.gate.empty();
     const bool spiky = has_outliers() && layer_ % 4 == 1 && !fused;
     const bool biased = all_biased() && count == 0;
-    const Draw plain = bell(recipe_.width, 0);
+    const Draw plain = normal(recipe_.width, 0);
     if (architecture_.gated && !fused) put_matrix(names.gate, {recipe_.width, hidden, count}, plain, biased);
     const Draw up = spiky ? with_outliers(plain, hidden) : plain;
     put_matrix(names.up, {recipe_.width, fused ? 2 * hidden : hidden, count}, up, biased);
@@ -139,7 +140,7 @@ class Tensors {
   }
 
   void put_experts() {
-    put_floats("ffn_gate_inp", {recipe_.width, shape_.experts}, bell(recipe_.width, 0));
+    put_floats("ffn_gate_inp", {recipe_.width, shape_.experts}, normal(recipe_.width, 0));
     const bool fused = latent() && recipe_.fused_experts;
     put_feed_forward(
         {fused ? Text{} : "ffn_gate_exps", fused ? Text{"ffn_gate_up_exps"} : "ffn_up_exps", "ffn_down_exps"},
@@ -151,9 +152,9 @@ class Tensors {
                      recipe_.shared_experts * shape_.expert_hidden);
   }
 
-  // What joins a token to the stream, in a layer that predicts the token after next.
-  void put_next_token_inputs() {
-    put_matrix("nextn.eh_proj", {2 * recipe_.width, recipe_.width}, bell(2 * recipe_.width, 0));
+  // The input projection and norms of a multi-token prediction (NextN) layer.
+  void put_nextn_inputs() {
+    put_matrix("nextn.eh_proj", {2 * recipe_.width, recipe_.width}, normal(2 * recipe_.width, 0));
     put_vector("nextn.enorm", ".weight", recipe_.width, kPlainGains);
     put_vector("nextn.hnorm", ".weight", recipe_.width, kPlainGains);
   }
@@ -162,7 +163,7 @@ class Tensors {
   // the branch to the stream's magnitude.
   void put_branch_end(Text matrix, Text norm, const Extent& extent, int input_bits, bool plants) {
     const bool normed = architecture_.post_norms;
-    const Draw rows = bell(extent.columns, normed ? 0 : branch_bits(plants) - input_bits);
+    const Draw rows = normal(extent.columns, normed ? 0 : branch_bits(plants) - input_bits);
     const Draw gains{Spread::kGains, shifted(kUnitSize, branch_bits(plants))};
     put_matrix(matrix, extent, plants && !normed ? with_outliers(rows, recipe_.width) : rows,
                all_biased() && extent.matrices == 0);

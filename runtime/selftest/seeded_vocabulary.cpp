@@ -45,7 +45,7 @@ class Speller {
     return put(digits.slice(byte % 16, 1));
   }
 
-  // Words count with the digits `space` and "a" to "z", so that every word is a shorter one and one more digit.
+  // Words are numerals whose digits are `space` and "a" to "z", so each is a shorter word plus one character.
   Text put_word(uint32_t index, Text space) {
     constexpr Text kLetters = "abcdefghijklmnopqrstuvwxyz";
     for (uint32_t rest = index + 1; rest != 0; rest = (rest - 1) / kBase) {

@@ -44,7 +44,7 @@ Dyadic sample(Random& random, Spread spread, Dyadic size, bool subnormals) {
   const auto twelve_bits = [bits](int index) { return static_cast<int64_t>(bits >> (12 * index) & 4095); };
   const int exponent = size.exponent - (subnormals && bits >> 59 == 0 ? 8 + static_cast<int>(twelve_bits(3) % 16) : 0);
   // The sum of three uniform values has a standard deviation of half their range.
-  if (spread == Spread::kBell) {
+  if (spread == Spread::kNormal) {
     return {size.mantissa * (twelve_bits(0) + twelve_bits(1) + twelve_bits(2) - 6142), exponent - 11};
   }
   return {size.mantissa * (2048 + twelve_bits(0)) * (twelve_bits(1) % 2 * 2 - 1), exponent - 12};

@@ -1,4 +1,5 @@
-// runtime/selftest/selftest.h: what ties a case of the self-test to its name, so that a new case moves no other.
+// runtime/selftest/selftest.h: the seed and expected digest of a self-test case, found by name so that a new case moves
+// no other.
 #pragma once
 
 #include "fixedpoint/span.h"

@@ -20,10 +20,10 @@ struct Script {
   Origin origin(size_t position) const {
     return position * 4 / tokens.size() % 2 == 0 ? Origin::kPrompt : Origin::kGenerated;
   }
-  // The tokens from `position` that have its origin, but no more than `most`.
-  std::vector<Token> run_at(size_t position, size_t most = SIZE_MAX) const {
+  // The tokens from `position` that have its origin, but no more than `max_count`.
+  std::vector<Token> run_at(size_t position, size_t max_count = SIZE_MAX) const {
     size_t end = position;
-    while (end < tokens.size() && end - position < most && origin(end) == origin(position)) ++end;
+    while (end < tokens.size() && end - position < max_count && origin(end) == origin(position)) ++end;
     return {tokens.data() + position, tokens.data() + end};
   }
 };
@@ -36,13 +36,14 @@ struct Outcome {
 };
 
 Outcome play(const Model& model, const Script& script, const ContextOptions& options, size_t most_at_once = SIZE_MAX) {
-  TestContext context(model, options);
+  TestContext sequence(model, options);
   Logits logits;
-  while (context.size() < script.tokens.size()) {
-    const Logits rows = context.all_logits(script.run_at(context.size(), most_at_once), script.origin(context.size()));
+  while (sequence.size() < script.tokens.size()) {
+    const Logits rows =
+        sequence.all_logits(script.run_at(sequence.size(), most_at_once), script.origin(sequence.size()));
     logits.insert(logits.end(), rows.begin(), rows.end());
   }
-  return {logits, context.digest()};
+  return {logits, sequence.digest()};
 }
 
 std::string describe(const ContextOptions& options) {
@@ -168,10 +169,10 @@ TEST_CASE("the digest depends on the mode, each token, each origin and the weigh
   const TestModel model(Recipe{});
   const TestModel other(Recipe{.seed = 1});
   const auto digest = [](const Model& of, Mode mode, Token first, Origin second) {
-    TestContext context(of, {.mode = mode});
-    check(context.append(first, Origin::kPrompt));
-    check(context.append(9, second));
-    return context.digest();
+    TestContext sequence(of, {.mode = mode});
+    check(sequence.append(first, Origin::kPrompt));
+    check(sequence.append(9, second));
+    return sequence.digest();
   };
   const Digest base = digest(model, Mode::kLossless, 5, Origin::kGenerated);
   CHECK((base == digest(model, Mode::kLossless, 5, Origin::kGenerated)));

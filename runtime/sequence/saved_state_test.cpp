@@ -19,28 +19,28 @@ constexpr uint32_t kTokens = 37;
 constexpr size_t kTokensAt = 32;
 constexpr size_t kRecordsAt = kTokensAt + 37 * kTokens;
 
-FileBytes saved(Sequence& context) {
-  FileBytes state(static_cast<size_t>(SavedState::size(context)));
-  check(SavedState(context, kFingerprint).save(state));
+FileBytes saved(Sequence& sequence) {
+  FileBytes state(static_cast<size_t>(SavedState::size(sequence)));
+  check(SavedState(sequence, kFingerprint).save(state));
   return state;
 }
 
-Status restore(Sequence& context, const FileBytes& state, uint32_t most_tokens = UINT32_MAX) {
-  return SavedState(context, kFingerprint).restore(state, most_tokens);
+Status restore(Sequence& sequence, const FileBytes& state, uint32_t most_tokens = UINT32_MAX) {
+  return SavedState(sequence, kFingerprint).restore(state, most_tokens);
 }
 
 // Goes on to `end` tokens of a sequence whose middle is generated. Those at its end are left pending.
-void play(Sequence& context, uint32_t end) {
+void play(Sequence& sequence, uint32_t end) {
   const std::vector<Token> tokens = random_tokens(60);
-  for (uint32_t at = context.size(); at < end; ++at) {
-    check(context.append(tokens[at], at >= 20 && at < 30 ? Origin::kGenerated : Origin::kPrompt));
+  for (uint32_t at = sequence.size(); at < end; ++at) {
+    check(sequence.append(tokens[at], at >= 20 && at < 30 ? Origin::kGenerated : Origin::kPrompt));
   }
 }
 
 FileBytes played(const Model& model, const ContextOptions& options, uint32_t tokens = kTokens) {
-  TestContext context(model, options);
-  play(context, tokens);
-  return saved(context);
+  TestContext sequence(model, options);
+  play(sequence, tokens);
+  return saved(sequence);
 }
 
 FileBytes resealed(FileBytes state) {
@@ -71,11 +71,11 @@ TEST_CASE("the checksum gives the values of the xxHash library") {
 TEST_CASE("a state's bytes depend on no kernel, batch, capacity or history") {
   const TestModel model(Recipe{.architecture = "qwen2", .outliers = Outliers::kMassive});
   for (const Mode mode : kAllModes) {
-    TestContext context(model, {.mode = mode, .capacity = 99, .batch = 3, .kernels = &best_kernels(detect_cpu())});
-    play(context, 50);
-    context.last_logits();
-    check(context.rewind(kTokens));
-    CHECK((saved(context) == played(model, {.mode = mode, .capacity = kTokens})));
+    TestContext sequence(model, {.mode = mode, .capacity = 99, .batch = 3, .kernels = &best_kernels(detect_cpu())});
+    play(sequence, 50);
+    sequence.last_logits();
+    check(sequence.rewind(kTokens));
+    CHECK((saved(sequence) == played(model, {.mode = mode, .capacity = kTokens})));
   }
 }
 
@@ -93,13 +93,13 @@ TEST_CASE("a restored context goes on as a cold one does, from any prefix") {
       play(cold, 40);
       const FileBytes state = played(model, options);
       for (const uint32_t kept : {0U, 1U, 20U, 25U, kTokens, 99U}) {
-        TestContext context(model, options);
-        context.all_logits(random_tokens(kept % 2 * 39 + 1, 256, 2));
-        check(restore(context, state, kept));
-        CHECK((saved(context) == played(model, options, min(kept, kTokens))));
-        play(context, 40);
-        CHECK(context.digest() == cold.digest());
-        CHECK(context.last_logits() == cold.last_logits());
+        TestContext sequence(model, options);
+        sequence.all_logits(random_tokens(kept % 2 * 39 + 1, 256, 2));
+        check(restore(sequence, state, kept));
+        CHECK((saved(sequence) == played(model, options, min(kept, kTokens))));
+        play(sequence, 40);
+        CHECK(sequence.digest() == cold.digest());
+        CHECK(sequence.last_logits() == cold.last_logits());
       }
     }
   }
@@ -162,10 +162,10 @@ TEST_CASE("a state at the edge of every limit gives one outcome on every kernel 
       }
       std::vector<std::vector<int32_t>> outcomes;
       for (const Kernels* kernels : testing::runnable_kernel_sets()) {
-        TestContext context(model, {.mode = mode, .capacity = kTokens, .kernels = kernels});
-        check(restore(context, resealed(state)));
+        TestContext sequence(model, {.mode = mode, .capacity = kTokens, .kernels = kernels});
+        check(restore(sequence, resealed(state)));
         Span<const int32_t> row;
-        const Status status = context.logits(row);
+        const Status status = sequence.logits(row);
         CHECK(status.code == (largest_shifts ? Code::kOutOfRange : Code::kOk));
         outcomes.emplace_back(row.begin(), row.end());
         CHECK(outcomes.back() == outcomes[0]);
@@ -179,15 +179,15 @@ TEST_CASE("a restore that is cancelled at any poll either changes nothing or com
   const FileBytes state = played(model, {});
   int polls_left = -1;
   const Poll poll{[](void* left) { return (*static_cast<int*>(left))-- == 0 ? 1 : 0; }, &polls_left};
-  TestContext context(model, {.capacity = 40, .executor = {.poll = poll}});
-  context.all_logits(random_tokens(9, 256, 2));
-  const FileBytes before = saved(context);
+  TestContext sequence(model, {.capacity = 40, .executor = {.poll = poll}});
+  sequence.all_logits(random_tokens(9, 256, 2));
+  const FileBytes before = saved(sequence);
   int cancelled = 0;
-  for (; polls_left = cancelled, restore(context, state).code == Code::kCancelled; ++cancelled) {
-    CHECK((saved(context) == before));
+  for (; polls_left = cancelled, restore(sequence, state).code == Code::kCancelled; ++cancelled) {
+    CHECK((saved(sequence) == before));
   }
   CHECK(cancelled > 2);
-  CHECK((saved(context) == state));
+  CHECK((saved(sequence) == state));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// runtime/sequence/sequence_test.cpp: a call is right, or it is an error that leaves the context as it was.
+// runtime/sequence/sequence_test.cpp: a call is right, or it is an error that leaves the sequence as it was.
 #include <doctest/doctest.h>
 
 #include <algorithm>
@@ -13,19 +13,19 @@ namespace {
 
 constexpr uint32_t kVocabulary = Recipe{}.vocabulary;
 
-// What a caller can see of a context, and what it would do next.
+// What a caller can see of a sequence, and what it would do next.
 struct Visible {
   std::vector<Token> tokens;
   Digest digest;
   std::vector<int32_t> logits;
   std::vector<int32_t> next_logits;
 
-  explicit Visible(TestContext& context)
-      : tokens(context.tokens().begin(), context.tokens().end()),
-        digest(context.digest()),
-        logits(context.last_logits()) {
-    next_logits = context.all_logits({7, 8}, Origin::kGenerated);
-    check(context.rewind(context.size() - 2));
+  explicit Visible(TestContext& sequence)
+      : tokens(sequence.tokens().begin(), sequence.tokens().end()),
+        digest(sequence.digest()),
+        logits(sequence.last_logits()) {
+    next_logits = sequence.all_logits({7, 8}, Origin::kGenerated);
+    check(sequence.rewind(sequence.size() - 2));
   }
   bool operator==(const Visible&) const = default;
 };
@@ -40,9 +40,9 @@ TEST_CASE("a range error names the earliest position, with its layer and step, w
   for (const Kernels* kernels : testing::runnable_kernel_sets()) {
     for (const Mode mode : kAllModes) {
       for (const uint32_t batch : {1U, 7U, 64U}) {
-        TestContext context(model, {mode, 64, batch, kernels, batch == 64 ? pool.executor() : Executor{}});
-        context.all_logits(random_tokens(5, kOrdinaryTokens));
-        const Visible before(context);
+        TestContext sequence(model, {mode, 64, batch, kernels, batch == 64 ? pool.executor() : Executor{}});
+        sequence.all_logits(random_tokens(5, kOrdinaryTokens));
+        const Visible before(sequence);
         // Each later position fails at an earlier step, so a batch meets the faults in the wrong order.
         std::vector<Token> tokens = random_tokens(30, kOrdinaryTokens, 2);
         for (size_t i = std::size(faults); i-- > 0;) {
@@ -50,8 +50,8 @@ TEST_CASE("a range error names the earliest position, with its layer and step, w
           tokens[10 + i] = faults[i].first;
           for (const Origin origin : {Origin::kPrompt, Origin::kGenerated}) {
             CHECK_ERROR("position " + std::to_string(15 + i) + ", " + faults[i].second,
-                        context.all_logits(tokens, origin));
-            CHECK((Visible(context) == before));
+                        sequence.all_logits(tokens, origin));
+            CHECK((Visible(sequence) == before));
           }
         }
       }
@@ -61,18 +61,18 @@ TEST_CASE("a range error names the earliest position, with its layer and step, w
 
 TEST_CASE("an appended token that fails does so when it runs, and rewinding it clears the error") {
   const TestModel model(fragile_model());
-  TestContext context(model);
-  context.all_logits({1, 2, 3});
-  const Visible before(context);
-  check(context.append(kFailsInLayer1, Origin::kGenerated));
-  const Status status = context.append(4, Origin::kGenerated);
+  TestContext sequence(model);
+  sequence.all_logits({1, 2, 3});
+  const Visible before(sequence);
+  check(sequence.append(kFailsInLayer1, Origin::kGenerated));
+  const Status status = sequence.append(4, Origin::kGenerated);
   CHECK(status.code == Code::kOutOfRange);
   CHECK(status.a == 3);
   CHECK(status.layer == 1);
-  CHECK(context.size() == 4);
-  CHECK_ERROR("position 3", context.last_logits());
-  check(context.rewind(3));
-  CHECK((Visible(context) == before));
+  CHECK(sequence.size() == 4);
+  CHECK_ERROR("position 3", sequence.last_logits());
+  check(sequence.rewind(3));
+  CHECK((Visible(sequence) == before));
 }
 
 TEST_CASE("huge weights in any tensor are a range error, never a wrapped result") {
@@ -97,23 +97,23 @@ TEST_CASE("huge weights in any tensor are a range error, never a wrapped result"
 
 TEST_CASE("a full context, a bad id and a bad buffer are errors that change nothing") {
   const TestModel model(Recipe{});
-  TestContext context(model, {.capacity = 10});
-  CHECK_ERROR("before the first token", context.last_logits());
-  context.all_logits(random_tokens(8));
-  const Visible before(context);
+  TestContext sequence(model, {.capacity = 10});
+  CHECK_ERROR("before the first token", sequence.last_logits());
+  sequence.all_logits(random_tokens(8));
+  const Visible before(sequence);
 
-  CHECK(context.evaluate(random_tokens(3), Origin::kPrompt).code == Code::kContextFull);
-  CHECK_ERROR("position 9", context.all_logits({1, kVocabulary}));
-  CHECK_ERROR("position 8", context.all_logits({-1}));
+  CHECK(sequence.evaluate(random_tokens(3), Origin::kPrompt).code == Code::kContextFull);
+  CHECK_ERROR("position 9", sequence.all_logits({1, kVocabulary}));
+  CHECK_ERROR("position 8", sequence.all_logits({-1}));
   std::vector<int32_t> logits(10 * kVocabulary);
-  CHECK(context.evaluate(random_tokens(1), Origin::kPrompt, logits).code == Code::kBadArgument);
-  CHECK(context.evaluate(random_tokens(1), Origin::kPrompt, {logits.data(), 7}).code == Code::kBadArgument);
-  CHECK(context.rewind(9).code == Code::kBadArgument);
-  CHECK((Visible(context) == before));
+  CHECK(sequence.evaluate(random_tokens(1), Origin::kPrompt, logits).code == Code::kBadArgument);
+  CHECK(sequence.evaluate(random_tokens(1), Origin::kPrompt, {logits.data(), 7}).code == Code::kBadArgument);
+  CHECK(sequence.rewind(9).code == Code::kBadArgument);
+  CHECK((Visible(sequence) == before));
 
-  check(context.evaluate(random_tokens(2), Origin::kPrompt, logits));
-  CHECK(context.append(1, Origin::kGenerated).code == Code::kContextFull);
-  CHECK(context.size() == 10);
+  check(sequence.evaluate(random_tokens(2), Origin::kPrompt, logits));
+  CHECK(sequence.append(1, Origin::kGenerated).code == Code::kContextFull);
+  CHECK(sequence.size() == 10);
 }
 
 TEST_CASE("learned positions end where the file's table does") {
@@ -128,19 +128,19 @@ TEST_CASE("cancelling at any poll leaves the context as it was") {
   for (const Mode mode : kAllModes) {
     int polls_left = -1;
     const Poll poll{[](void* left) { return (*static_cast<int*>(left))-- == 0 ? 1 : 0; }, &polls_left};
-    TestContext context(model,
-                        {.mode = mode, .batch = 3, .kernels = &best_kernels(detect_cpu()), .executor = {.poll = poll}});
-    context.all_logits({1, 2, 3});
-    const Visible before(context);
+    TestContext sequence(
+        model, {.mode = mode, .batch = 3, .kernels = &best_kernels(detect_cpu()), .executor = {.poll = poll}});
+    sequence.all_logits({1, 2, 3});
+    const Visible before(sequence);
     std::vector<int32_t> logits(7 * 16);  // two of the rows are of cached positions, which run again
     int cancelled = 0;
     for (;; ++cancelled) {
       polls_left = cancelled;
-      const Status status = context.evaluate(reply, Origin::kGenerated, logits);
+      const Status status = sequence.evaluate(reply, Origin::kGenerated, logits);
       if (status.ok()) break;
       REQUIRE(status.code == Code::kCancelled);
       polls_left = -1;
-      REQUIRE((Visible(context) == before));
+      REQUIRE((Visible(sequence) == before));
     }
     CHECK(polls_left == 0);  // so no request to cancel was passed over
     CHECK(cancelled > 20);
@@ -155,22 +155,22 @@ TEST_CASE("a context stays inside an arena of the stated size, and refuses one b
     for (const Mode mode : kAllModes) {
       const ContextOptions options{mode, 33, 13, kernels, pool.executor()};
       Forward forward;
-      Sequence context;
+      Sequence sequence;
       Arena measured;
-      check(plan_alone(context, forward, model, options, measured));
+      check(plan_alone(sequence, forward, model, options, measured));
       const auto size = static_cast<size_t>(measured.needed());
       constexpr size_t kMargin = 4097;
       std::vector<uint8_t> memory(kMargin + size + kMargin, 0x5A);
 
       Arena small(&memory[kMargin], size - 1);
-      check(plan_alone(context, forward, model, options, small));
+      check(plan_alone(sequence, forward, model, options, small));
       CHECK(small.check().a == size);
-      CHECK(!context.evaluate(tokens, Origin::kPrompt).ok());
+      CHECK(!sequence.evaluate(tokens, Origin::kPrompt).ok());
 
       Arena exact(&memory[kMargin], size);
-      check(plan_alone(context, forward, model, options, exact));
+      check(plan_alone(sequence, forward, model, options, exact));
       std::vector<int32_t> logits(tokens.size() * kVocabulary);
-      check(context.evaluate(tokens, Origin::kGenerated, logits));
+      check(sequence.evaluate(tokens, Origin::kGenerated, logits));
       CHECK(logits == TestContext(model, {.mode = mode}).all_logits(tokens, Origin::kGenerated));
       CHECK(std::count(memory.begin(), memory.begin() + kMargin, 0x5A) == kMargin);
       CHECK(std::count(memory.end() - kMargin, memory.end(), 0x5A) == kMargin);
@@ -181,9 +181,9 @@ TEST_CASE("a context stays inside an arena of the stated size, and refuses one b
 TEST_CASE("the size of a context beyond 32 bits is stated, not wrapped") {
   const TestModel model(Recipe{});
   Forward forward;
-  Sequence context;
+  Sequence sequence;
   Arena measured;
-  check(plan_alone(context, forward, model, {.capacity = Config::kMaxContext}, measured));
+  check(plan_alone(sequence, forward, model, {.capacity = Config::kMaxContext}, measured));
   CHECK(measured.needed() > uint64_t{Config::kMaxContext} * 2 * 2 * 2 * 16 * 4);  // the cache's codes alone
 }
 

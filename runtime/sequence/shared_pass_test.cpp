@@ -1,4 +1,4 @@
-// runtime/sequence/shared_pass_test.cpp: company and guesses change nothing that a context gives.
+// runtime/sequence/shared_pass_test.cpp: batching and drafts change none of a sequence's results.
 #include "runtime/sequence/shared_pass.h"
 
 #include <doctest/doctest.h>
@@ -14,17 +14,17 @@
 namespace nf {
 namespace {
 
-void append_all(Sequence& context, const std::vector<Token>& tokens) {
-  for (const Token token : tokens) check(context.append(token, Origin::kPrompt));
+void append_all(Sequence& sequence, const std::vector<Token>& tokens) {
+  for (const Token token : tokens) check(sequence.append(token, Origin::kPrompt));
 }
 
-Token best_token(Sequence& context) {
+Token best_token(Sequence& sequence) {
   Span<const int32_t> row;
-  check(context.top_logits(1, row));
+  check(sequence.top_logits(1, row));
   return static_cast<Token>(std::max_element(row.begin(), row.end()) - row.begin());
 }
 
-// A sequence that is run alone and in company. Its script says what is generated.
+// Two copies of a sequence, one run alone and one in a batch. The script gives the tokens to generate.
 struct Twins {
   static constexpr uint32_t kLength = 44;
 
@@ -34,11 +34,11 @@ struct Twins {
     append_all(shared, {alone.tokens().begin(), alone.tokens().end()});
   }
 
-  void join(SharedPass& pass, std::mt19937& random, uint32_t ranks) {
+  void join(SharedPass& pass, std::mt19937& random, uint32_t top_count) {
     const auto next = script.begin() + shared.size();
-    std::vector<Token> guesses(next, next + min<ptrdiff_t>(random() % 9, script.end() - next));
-    if (!guesses.empty() && random() % 2 == 0) guesses[random() % guesses.size()] ^= 1;
-    pass.add(shared, guesses, ranks);
+    std::vector<Token> drafts(next, next + min<ptrdiff_t>(random() % 9, script.end() - next));
+    if (!drafts.empty() && random() % 2 == 0) drafts[random() % drafts.size()] ^= 1;
+    pass.add(shared, drafts, top_count);
   }
 
   // Returns how many tokens the pass served.
@@ -47,7 +47,8 @@ struct Twins {
     for (; shared.size() < kLength && shared.has_logits(); ++served) {
       CHECK(best_token(shared) == best_token(alone));
       if (every_logit) CHECK((shared.last_logits() == alone.last_logits()));
-      for (Sequence* context : {&alone, &shared}) check(context->append(script[context->size()], Origin::kGenerated));
+      for (Sequence* sequence : {&alone, &shared})
+        check(sequence->append(script[sequence->size()], Origin::kGenerated));
       CHECK((shared.digest() == alone.digest()));
     }
     return served;
@@ -58,23 +59,23 @@ struct Twins {
 };
 
 // Returns the most tokens that one pass served to one sequence.
-uint32_t run_in_company(std::deque<Twins>& sequences, uint32_t seed) {
+uint32_t run_batched(std::deque<Twins>& sequences, uint32_t seed) {
   std::mt19937 random(seed);
-  uint32_t most = 0;
+  uint32_t max_count = 0;
   for (uint32_t served = 1; served != 0;) {
     SharedPass pass;
-    const uint32_t ranks = random() % 2 == 0 ? 1 : UINT32_MAX;
-    for (Twins& twins : sequences) twins.join(pass, random, ranks);
+    const uint32_t top_count = random() % 2 == 0 ? 1 : UINT32_MAX;
+    for (Twins& twins : sequences) twins.join(pass, random, top_count);
     check(pass.run());
     served = 0;
     for (Twins& twins : sequences) served = max(served, twins.advance(random() % 4 == 0));
-    most = max(most, served);
+    max_count = max(max_count, served);
   }
   for (Twins& twins : sequences) CHECK(twins.shared.size() == Twins::kLength);
-  return most;
+  return max_count;
 }
 
-TEST_CASE("right and wrong guesses in any company give the bits of a lone run, in every architecture and mode") {
+TEST_CASE("right and wrong drafts in any batch give the bits of a lone run, in every architecture and mode") {
   const Kernels* best = testing::runnable_kernel_sets().front();
   uint32_t seed = 0;
   for (const Architecture& architecture : kArchitectures) {
@@ -84,14 +85,14 @@ TEST_CASE("right and wrong guesses in any company give the bits of a lone run, i
       std::deque<Twins> sequences;
       for (const uint32_t batch : {1U, 19U, 6U})
         sequences.emplace_back(model, ContextOptions{mode, 48, batch, best}, ++seed * 7);
-      CHECK(run_in_company(sequences, seed) > 4);
+      CHECK(run_batched(sequences, seed) > 4);
     }
   }
 }
 
-TEST_CASE("contexts of other models, modes, kernels and capacities may be listed together") {
+TEST_CASE("sequences of other models, modes, kernels and capacities may be listed together") {
   const TestModel small(Recipe{});
-  const TestModel wordy(Recipe{.seed = 1, .layers = 1, .vocabulary = 4200});  // enough for a rough head
+  const TestModel wordy(Recipe{.seed = 1, .layers = 1, .vocabulary = 4200});  // enough for an approximate head
   std::deque<Twins> sequences;
   uint32_t seed = 0;
   for (const Kernels* kernels : testing::runnable_kernel_sets()) {
@@ -101,66 +102,66 @@ TEST_CASE("contexts of other models, modes, kernels and capacities may be listed
                              ++seed);
     }
   }
-  CHECK(run_in_company(sequences, 1) > 4);
+  CHECK(run_batched(sequences, 1) > 4);
 }
 
-TEST_CASE("a guess or a neighbour that is out of range raises no error, and its own context does") {
+TEST_CASE("a draft or a neighbour that is out of range raises no error, and its own sequence does") {
   const TestModel model(fragile_model());
   for (const Token fault : {kFailsInEmbedding, kFailsInLayer0, kFailsInLayer1, kFailsInHead}) {
     INFO(fault);
-    TestContext alone(model), guessing(model), neighbour(model), failing(model);
-    for (Sequence* context : {&alone, &guessing, &neighbour, &failing}) append_all(*context, {1, 2, 3});
+    TestContext alone(model), drafting(model), neighbour(model), failing(model);
+    for (Sequence* sequence : {&alone, &drafting, &neighbour, &failing}) append_all(*sequence, {1, 2, 3});
     check(failing.append(fault, Origin::kGenerated));
-    const Token guesses[] = {4, fault};
-    SharedPass with_guesses, with_neighbour;
-    with_guesses.add(guessing, guesses, UINT32_MAX);
+    const Token drafts[] = {4, fault};
+    SharedPass with_drafts, with_neighbour;
+    with_drafts.add(drafting, drafts, UINT32_MAX);
     with_neighbour.add(failing, {}, UINT32_MAX);
     with_neighbour.add(neighbour, {}, UINT32_MAX);
-    CHECK(with_guesses.run().ok());
+    CHECK(with_drafts.run().ok());
     CHECK(with_neighbour.run().ok());
     CHECK_ERROR("position 3", failing.last_logits());
-    for (Sequence* context : {&alone, &guessing, &neighbour}) check(context->append(4, Origin::kGenerated));
-    CHECK((guessing.last_logits() == alone.last_logits()));
+    for (Sequence* sequence : {&alone, &drafting, &neighbour}) check(sequence->append(4, Origin::kGenerated));
+    CHECK((drafting.last_logits() == alone.last_logits()));
     CHECK((neighbour.last_logits() == alone.last_logits()));
   }
 }
 
-TEST_CASE("guesses are forgotten by whatever else changes the sequence") {
+TEST_CASE("drafts are forgotten by whatever else changes the sequence") {
   const TestModel model(Recipe{});
-  const Token guesses[] = {4, 5, 6};
+  const Token drafts[] = {4, 5, 6};
   for (int change = 0; change < 3; ++change) {
-    TestContext alone(model, {.mode = Mode::kHybrid}), guessing(model, {.mode = Mode::kHybrid});
-    for (Sequence* context : {&alone, &guessing}) {
-      append_all(*context, {1, 2});
-      check(context->append(3, Origin::kGenerated));
+    TestContext alone(model, {.mode = Mode::kHybrid}), drafting(model, {.mode = Mode::kHybrid});
+    for (Sequence* sequence : {&alone, &drafting}) {
+      append_all(*sequence, {1, 2});
+      check(sequence->append(3, Origin::kGenerated));
     }
     SharedPass pass;
-    pass.add(guessing, guesses, 1);
+    pass.add(drafting, drafts, 1);
     check(pass.run());
-    for (TestContext* context : {&alone, &guessing}) {
-      if (change == 0) check(context->append(4, Origin::kPrompt));
-      if (change == 1) context->all_logits({4, 9}, Origin::kGenerated);
-      if (change == 2) check(context->rewind(2));
-      check(context->append(5, Origin::kGenerated));
+    for (TestContext* sequence : {&alone, &drafting}) {
+      if (change == 0) check(sequence->append(4, Origin::kPrompt));
+      if (change == 1) sequence->all_logits({4, 9}, Origin::kGenerated);
+      if (change == 2) check(sequence->rewind(2));
+      check(sequence->append(5, Origin::kGenerated));
     }
-    CHECK((guessing.digest() == alone.digest()));
-    CHECK((guessing.last_logits() == alone.last_logits()));
+    CHECK((drafting.digest() == alone.digest()));
+    CHECK((drafting.last_logits() == alone.last_logits()));
   }
 }
 
-TEST_CASE("each context counts its own 8-bit products") {
+TEST_CASE("each sequence counts its own 8-bit products") {
   const TestModel model(Recipe{});
   const ContextOptions options{.mode = Mode::kW8a8};
-  TestContext alone(model, options), leader(model, options), follower(model, options);
+  TestContext alone(model, options), first(model, options), second(model, options);
   SharedPass pass;
-  for (Sequence* context : {&alone, &leader, &follower}) append_all(*context, {1});
-  pass.add(leader, {}, 1);
-  pass.add(follower, {}, 1);
+  for (Sequence* sequence : {&alone, &first, &second}) append_all(*sequence, {1});
+  pass.add(first, {}, 1);
+  pass.add(second, {}, 1);
   check(pass.run());
   alone.last_logits();
   CHECK(alone.eight_bit_products() != 0);
-  CHECK(leader.eight_bit_products() == alone.eight_bit_products());
-  CHECK(follower.eight_bit_products() == alone.eight_bit_products());
+  CHECK(first.eight_bit_products() == alone.eight_bit_products());
+  CHECK(second.eight_bit_products() == alone.eight_bit_products());
 }
 
 }  // namespace
