@@ -72,15 +72,9 @@ if(TARGET cli_test)
   target_compile_definitions(cli_test PRIVATE NOFLOAT_PROGRAM="$<TARGET_FILE:nofloat_cli>")
 endif()
 
-# The fuzz target for suites needs the commands' tables of flags.
-add_library(nofloat_commands STATIC "$<FILTER:$<TARGET_OBJECTS:nofloat_cli>,EXCLUDE,/main[.]>")
-set_target_properties(nofloat_commands PROPERTIES LINKER_LANGUAGE CXX)
-target_link_libraries(nofloat_commands PUBLIC nofloat_hosted)
-target_link_libraries(fuzz_test PRIVATE nofloat_commands)
-
 add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/fuzzer.cpp)
 # libFuzzer's `main` comes first, and so is the one that is kept.
-target_link_libraries(fuzzer PRIVATE -fsanitize=fuzzer -Wl,--allow-multiple-definition nofloat_testing nofloat_commands)
+target_link_libraries(fuzzer PRIVATE -fsanitize=fuzzer -Wl,--allow-multiple-definition nofloat_testing)
 
 if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
   set_target_properties(fuzzer PROPERTIES EXCLUDE_FROM_ALL OFF)
