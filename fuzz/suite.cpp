@@ -1,6 +1,8 @@
 // fuzz/suite.cpp: suites. They are only read: no case runs, so nothing is fetched or written.
 #include "fuzz/targets.h"
 #include "gates/suite/suite_file.h"
+#include "host/serve/generation_settings.h"
+#include "host/settings/input.h"
 
 namespace nf::fuzz {
 namespace {
@@ -21,7 +23,8 @@ void run(const std::string& input) {
   suite.hash();
   for (const SuiteCase& each : suite.cases()) {
     expect(!each.models.empty(), "each case has a model");
-    expect(each.settings.same_as(each.settings), "every value of a case can be read");
+    expect(each.settings.id_lists(kIds).size() == each.settings.all(kIds).size(), "each value of ids is one list");
+    if (each.gate == nullptr) read_request(each.settings);
   }
 }
 

@@ -219,7 +219,7 @@ Table DistributionReport::figures() const {
     add_loss("mode's loss", mode_);
   }
   add_loss(!file_.kl.empty() ? "together" : job_["reference"].found() ? "file's loss" : "measured", total_);
-  const auto at_most = [](Statistic limit) { return std::string("at max_count ") + limit.digits(6); };
+  const auto at_most = [](Statistic limit) { return std::string("at most ") + limit.digits(6); };
   add_column({"limit", at_most(limits_.max_kl), "", "", at_most(limits_.max_kl_p99), "",
               std::string("at least ") + limits_.min_top1.digits(6), "", "", "", at_most(limits_.max_ratio),
               "at least " + std::to_string(limits_.min_rows)});

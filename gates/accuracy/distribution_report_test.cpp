@@ -44,6 +44,9 @@ JsonDocument report_of(const std::vector<Row>& rows) {
   DistributionReport report(job_document.root());
   report.add(JsonDocument(json.end_array().end_object().text(), "window").root(), nullptr);
   CHECK(report.page().ends_with("</html>"));
+  for (const char* limit : {"at most 0.01", "at most 0.1", "at least 0.9", "at most 1.03"}) {
+    CHECK(report.table().find(limit) != std::string::npos);
+  }
   return {report.json(), "report"};
 }
 
