@@ -50,7 +50,10 @@ class Text : public Span<const char> {
  public:
   constexpr Text() = default;
   constexpr Text(const char* data, size_t size) : Span(data, size) {}
-  constexpr Text(const char* terminated) : Span(terminated, length_of(terminated)) {}
+  // A literal's length is then a constant, even in a build for size.
+  [[gnu::always_inline]] constexpr Text(const char* terminated)
+      : Span(terminated, __builtin_constant_p(__builtin_strlen(terminated)) ? __builtin_strlen(terminated)
+                                                                            : length_of(terminated)) {}
   template <class Container>
   requires requires(const Container& c, const char* p) { p = c.data(); }
   constexpr Text(const Container& text) : Span(text.data(), text.size()) {}
@@ -61,6 +64,12 @@ class Text : public Span<const char> {
   constexpr bool starts_with(Text prefix) const { return size() >= prefix.size() && first(prefix.size()) == prefix; }
   constexpr bool ends_with(Text suffix) const {
     return size() >= suffix.size() && from(size() - suffix.size()) == suffix;
+  }
+  constexpr bool contains(Text part) const {
+    for (size_t at = 0; at + part.size() <= size(); ++at) {
+      if (slice(at, part.size()) == part) return true;
+    }
+    return false;
   }
   friend constexpr bool operator==(Text a, Text b) {
     if (a.size() != b.size()) return false;

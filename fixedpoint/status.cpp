@@ -37,9 +37,11 @@ struct Message {
 
 }  // namespace
 
+int32_t Status::blamed_layer() const { return !ok() && Text(what).contains("{layer}") ? layer : -1; }
+
 Text describe(const Status& status, Span<char> out) {
   Message message{out};
-  Text rest = status.what;
+  Text rest = status.ok() ? "" : status.what;
   const auto take = [&rest](Text field) {
     const bool found = rest.starts_with(field);
     if (found) rest = rest.from(field.size());

@@ -69,7 +69,7 @@ nf_code report(const Status& status, nf_error* error) {
   const auto code = static_cast<nf_code>(status.code);
   if (error != nullptr && !status.ok()) {
     error->code = code;
-    error->layer = status.layer;
+    error->layer = status.blamed_layer();
     error->number = status.a;
     describe(status, error->message);
   }

@@ -24,9 +24,7 @@ Status StopStrings::check() const {
 
 bool StopStrings::any_contains(Text text) const {
   for (const Text stop : stops_) {
-    for (size_t at = 0; at < stop.size(); ++at) {
-      if (stop.from(at).starts_with(text)) return true;
-    }
+    if (stop.contains(text)) return true;
   }
   return false;
 }

@@ -20,8 +20,7 @@ bool has_text(const Tokenizer& tokenizer, Token token) {
 // Calls visit(text, shown) with the characters that the token at `position` completes, decoding from up to three tokens
 // back. An end token, or position `end_`, flushes an incomplete character. A control token is visited only if a stop
 // string contains its text, and is never shown.
-template <class Visit>
-void Stream::visit_text(uint32_t position, Visit visit) const {
+void Stream::visit_text(uint32_t position, FunctionRef<Text, bool> visit) const {
   const Tokenizer& tokenizer = model_->tokenizer;
   const Span<const Token> tokens = sequence_->tokens();
   uint32_t first = position;

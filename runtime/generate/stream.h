@@ -4,6 +4,7 @@
 // a generation that is split over many calls gives the same text and stop as one call.
 #pragma once
 
+#include "fixedpoint/function_ref.h"
 #include "runtime/generate/stop_strings.h"
 #include "runtime/nofloat.h"
 #include "runtime/sequence/sequence.h"
@@ -32,8 +33,7 @@ class Stream {
   bool is_end(Token token) const;
   bool is_intact() const;
   void restart(uint32_t position);
-  template <class Visit>
-  void visit_text(uint32_t position, Visit visit) const;
+  void visit_text(uint32_t position, FunctionRef<Text, bool> visit) const;
   void deliver(size_t limit);
   void emit(Text text);
 

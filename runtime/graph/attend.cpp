@@ -42,7 +42,7 @@ Attender::Attender(const LayerSpec& spec, const ContextOptions& options, Buffers
   const uint64_t queries = uint64_t{buffers.batch()} * (spec.heads / spec.kv_heads);
   max_run_ = static_cast<uint32_t>(min<uint64_t>(queries, options.kernels->max_queries));
   runs_ = buffers.take_array<QueryRun>(queries);
-  const uint32_t positions = options.observer.callback != nullptr ? options.capacity : 0;
+  const uint32_t positions = options.observed() ? options.capacity : 0;
   observed_weights_ = {buffers.take_array<int64_t>(uint64_t{max_run_} * positions), positions, positions};
 }
 
@@ -96,7 +96,8 @@ void Attender::run(Pass& pass, const Layer& layer, const Softmax& softmax) const
         {&head, queries, run.count, softmax.scale, worker.scratch, two_parts ? &cached[softmax.second.keys] : nullptr});
     for (uint32_t i = 0; i < run.count; ++i) {
       const uint32_t seen = queries[i].end;
-      pass.observe(softmax.weights_step, token_of(i), queries[i].weights, {head_of(i) * seen, seen});
+      if (pass.observed())
+        pass.observe(softmax.weights_step, token_of(i), queries[i].weights, {head_of(i) * seen, seen});
       if (!softmax.checked) continue;
       pass.check(worker, softmax.step, softmax.out, token_of(i), {head_of(i) * head.value_size, head.value_size});
     }

@@ -85,7 +85,7 @@ KvHead SelfAttention::cache_head(const LayerSpec& spec, uint32_t index) {
   return index < spec.kv_heads ? KvHead{.key_size = spec.key_size, .value_size = spec.value_size} : KvHead{};
 }
 
-void SelfAttention::list_tensors(const Config& config, const Layer& layer, SlotList slots) {
+void SelfAttention::list_tensors(const Config& config, const Layer& layer, SlotVisitor visit) {
   const LayerSpec& spec = layer.spec;
   AttentionTensors& w = tensors_of(layer);
   const int norm = spec.qk_norms ? kWeight : kNothing;
@@ -97,7 +97,7 @@ void SelfAttention::list_tensors(const Config& config, const Layer& layer, SlotL
       {"attn_k_norm", &w.key_norm, spec.key_size, 1, norm},
       {"attn_output", &w.output, config.width, spec.heads * spec.value_size, kLinear},
   };
-  slots.add(table);
+  visit_slots(table, visit);
 }
 
 void SelfAttention::read_keys(KeyReader& keys, Config& config) {

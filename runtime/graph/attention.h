@@ -13,7 +13,7 @@ struct AttentionTensors {
 class SelfAttention {
  public:
   static void read_keys(KeyReader& keys, Config& config);
-  static void list_tensors(const Config& config, const Layer& layer, SlotList slots);
+  static void list_tensors(const Config& config, const Layer& layer, SlotVisitor visit);
   static KvHead cache_head(const LayerSpec& spec, uint32_t index);
 
   SelfAttention(const LayerSpec& spec, const ContextOptions& options, Buffers& buffers);

@@ -97,13 +97,13 @@ KvHead cache_head(const LayerSpec& spec, uint32_t index) {
   return SelfAttention::cache_head(spec, index);
 }
 
-void list_tensors(const Config& config, const Layer& layer, SlotList slots) {
-  SelfAttention::list_tensors(config, layer, slots);
+void list_tensors(const Config& config, const Layer& layer, SlotVisitor visit) {
+  SelfAttention::list_tensors(config, layer, visit);
   const Slot table[] = {
       {"attn_54", &tensors_of(layer).state, layer.spec.state_size, config.width, Slot::kWeight},
       {"attn_gate", &tensors_of(layer).blend, 1, 1, Slot::kWeight},
   };
-  slots.add(table);
+  visit_slots(table, visit);
 }
 
 // The file's key length counts a head and the state.

@@ -48,7 +48,7 @@ void plan(const Config& /*config*/, const LayerSpec& spec, PassNeeds& needs) {
   needs.input_width = FfnResults::dense(spec, needs.buffers, {}).up.width;
 }
 
-void list_tensors(const Config& config, const Layer& layer, SlotList slots) {
+void list_tensors(const Config& config, const Layer& layer, SlotVisitor visit) {
   const LayerSpec& spec = layer.spec;
   FfnTensors& w = tensors_of(layer);
   const Slot table[] = {
@@ -56,7 +56,7 @@ void list_tensors(const Config& config, const Layer& layer, SlotList slots) {
       {"ffn_up", &w.up, spec.hidden, config.width, kLinear},
       {"ffn_down", &w.down, config.width, spec.hidden, kLinear},
   };
-  slots.add(table);
+  visit_slots(table, visit);
 }
 
 void read_keys(KeyReader& keys, Config& config) { config.layer.hidden = keys.size("feed_forward_length", kMaxColumns); }
@@ -80,7 +80,8 @@ void feed_forward(Pass& pass, const LayerSpec& spec, const FfnTensors& tensors, 
   const Kernels& kernels = pass.kernels();
   const Curve curve = curve_of(spec.activation);
   const Vectors hidden = spec.gated ? results.gate : results.up;  // the activation works in place
-  const bool extra_bits = spec.post_norms && pass.precision() == Precision::kLossless && !tensors.down.bias;
+  const bool extra_bits =
+      kPostNormsBuilt && spec.post_norms && pass.precision() == Precision::kLossless && !tensors.down.bias;
   const Projection gate_and_up[] = {{tensors.gate, results.gate, results.gate_step, choices},
                                     {tensors.up, results.up, results.up_step, choices}};
   const auto activate = [&](uint32_t result, RowRange rows, Pass::Worker& worker) {

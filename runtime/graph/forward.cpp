@@ -55,7 +55,7 @@ void Forward::add_branch(const Weights& post_norm, Step norm_step, Step step) {
   const Norm norm = pass_.decode_norm(post_norm);
   pass_.for_tokens([&](uint32_t token, Pass::Worker& worker) {
     int64_t* branch = pass_.branch[token];
-    if (norm.weight != nullptr) {
+    if (kPostNormsBuilt && norm.weight != nullptr) {
       pass_.normalise(norm, branch, branch, pass_.row(token).extra_bits);
       pass_.row(token).extra_bits = 0;
       if (!pass_.check(worker, norm_step, pass_.branch, token)) return;
@@ -78,7 +78,6 @@ void Forward::add(const Chunk& chunk) {
 Status Forward::plan(const Model& model, const ContextOptions& options, Arena& arena) {
   constexpr uint32_t kMaxBatch = 4096;  // a larger one is no faster
   constexpr uint32_t kMaxWorkers = 1024;
-  *this = {};
   const Config& config = model.config;
   if (config.architecture == nullptr) return {Code::kBadArgument, "the model was not planned"};
   if (options.mode > Mode::kHybrid) return {Code::kBadArgument, "there is no such mode"};

@@ -114,7 +114,7 @@ KvHead cache_head(const LayerSpec& spec, uint32_t index) {
   return {.key_size = index == kRopeKeyHead ? spec.rope_size : 0};
 }
 
-void list_tensors(const Config& config, const Layer& layer, SlotList slots) {
+void list_tensors(const Config& config, const Layer& layer, SlotVisitor visit) {
   const LayerSpec& spec = layer.spec;
   Tensors& w = tensors_of(layer);
   const int low_rank = spec.query_rank != 0 ? kWeight : kNothing;
@@ -131,7 +131,7 @@ void list_tensors(const Config& config, const Layer& layer, SlotList slots) {
        spec.heads},
       {"attn_output", &w.output, config.width, spec.heads * spec.value_size, kLinear},
   };
-  slots.add(table);
+  visit_slots(table, visit);
 }
 
 void read_keys(KeyReader& keys, Config& config) {

@@ -89,7 +89,7 @@ void plan(const Config& config, const LayerSpec& spec, PassNeeds& needs) {
   needs.scratch_bytes = route_scratch(experts) * sizeof(int64_t);
 }
 
-void list_tensors(const Config& config, const Layer& layer, SlotList slots) {
+void list_tensors(const Config& config, const Layer& layer, SlotVisitor visit) {
   const ExpertConfig& e = config.experts;
   Tensors& w = tensors_of(layer);
   const uint32_t shared_hidden = layer.spec.hidden;
@@ -104,7 +104,7 @@ void list_tensors(const Config& config, const Layer& layer, SlotList slots) {
       {"ffn_up_shexp", &w.shared.up, shared_hidden, config.width, shared},
       {"ffn_down_shexp", &w.shared.down, config.width, shared_hidden, shared},
   };
-  slots.add(table);
+  visit_slots(table, visit);
 }
 
 void read_routing(KeyReader& keys, Config& config) {

@@ -24,6 +24,7 @@ struct ContextOptions {
   Executor executor{};
   Observer observer{};
 
+  bool observed() const { return kObserversBuilt && observer.callback != nullptr; }
   CacheCodes cache_codes() const { return mode == Mode::kW8a8 ? CacheCodes::k16Bit : CacheCodes::k32Bit; }
 };
 

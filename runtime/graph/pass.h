@@ -105,14 +105,14 @@ class Pass {
   uint32_t tokens() const { return tokens_; }
   Row& row(uint32_t token) const { return rows_[token]; }
   const Status& status() const { return status_; }
-  bool observed() const { return options_.observer.callback != nullptr; }
+  bool observed() const { return options_.observed(); }
   uint32_t worker_count() const { return executor_.workers; }
   // How many times a vector rounded to 8 bits has met a matrix, since `start`.
   uint64_t eight_bit_products() const { return eight_bit_products_; }
   void enter_layer(int32_t layer) { layer_ = layer; }
   void listen(StageListener listener) { listener_ = listener; }
   void begin(Stage stage) const {
-    if (listener_.callback != nullptr) listener_.callback(listener_.user, stage);
+    if (kObserversBuilt && listener_.callback != nullptr) listener_.callback(listener_.user, stage);
   }
 
   // ---- Its vectors, in Q24 ----

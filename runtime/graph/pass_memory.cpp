@@ -32,6 +32,7 @@ Vectors Buffers::take(uint32_t width, uint32_t per_token) {
 
 void Pass::plan(const Model& model, const ContextOptions& options, Arena& arena) {
   const Config& config = model.config;
+  *this = {};
   model_ = &model;
   options_ = options;
   executor_ = options.executor;

@@ -5,6 +5,13 @@
 
 namespace nf {
 
+// The C API has no observers or listeners, so firmware that leaves architectures out leaves them out too.
+#ifdef NF_ARCHITECTURES
+inline constexpr bool kObserversBuilt = false;
+#else
+inline constexpr bool kObserversBuilt = true;
+#endif
+
 // In the order in which a token meets them.
 enum class Step : uint8_t {
   kEmbedding,

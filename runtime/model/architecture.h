@@ -84,6 +84,7 @@ constexpr bool is_built(Value Architecture::*field, Value value) {
 
 inline constexpr bool kMlaBuilt = is_built(&Architecture::mixer, MixerKind::kMla);
 inline constexpr bool kCosmosBuilt = is_built(&Architecture::mixer, MixerKind::kCosmos);
+inline constexpr bool kPostNormsBuilt = is_built(&Architecture::post_norms, true);
 inline constexpr bool kExpertsBuilt =
     is_built(&Architecture::experts, Experts::kAlways) || is_built(&Architecture::keyed_routing, true);
 

@@ -59,7 +59,7 @@ struct Branch {
   // Sets its sizes in `config.layer`.
   void (*read_keys)(KeyReader& keys, Config& config);
   size_t tensor_bytes;
-  void (*list_tensors)(const Config& config, const Layer& layer, SlotList slots);
+  void (*list_tensors)(const Config& config, const Layer& layer, SlotVisitor visit);
   void (*plan)(const Config& config, const LayerSpec& spec, PassNeeds& needs);
   // From the pass's `normed` vectors to its `branch` ones.
   void (*run)(Pass& pass, const Layer& layer);
@@ -78,8 +78,7 @@ extern const Mixer kAttention, kMla, kCosmos;
 extern const Branch kDenseFfn, kMixtureOfExperts;
 
 // Calls visit(head) with the sizes of each head that the layer caches.
-template <class Visit>
-void for_cache_heads(const LayerSpec& spec, Visit visit) {
+inline void for_cache_heads(const LayerSpec& spec, FunctionRef<const KvHead&> visit) {
   for (uint32_t index = 0;; ++index) {
     const KvHead head = spec.mixer->cache_head(spec, index);
     if (head.key_size == 0) return;

@@ -140,7 +140,7 @@ Status check_complete(const Model& model, uint32_t layer) {
 
 }  // namespace
 
-void Model::list_tensors(uint32_t layer, SlotList slots) {
+void Model::list_tensors(uint32_t layer, SlotVisitor visit) {
   using enum Slot::Has;
   const int norm = kWeight | (config.architecture->layer_norms ? kBias : kNothing);
   if (layer == kOutsideLayers) {
@@ -152,7 +152,7 @@ void Model::list_tensors(uint32_t layer, SlotList slots) {
         {"output_norm", &output_norm, config.width, 1, norm},
         {"output", &head, config.vocabulary, config.width, kMaybeWeight | kMaybeBias},
     };
-    slots.add(table);
+    visit_slots(table, visit);
   } else if (layer < layers.size()) {
     Layer& own = layers[layer];
     const int post_norm = own.spec.post_norms ? kWeight : kNothing;
@@ -162,9 +162,9 @@ void Model::list_tensors(uint32_t layer, SlotList slots) {
         {"ffn_norm", &own.ffn_norm, config.width, 1, norm},
         {"post_ffw_norm", &own.ffn_post_norm, config.width, 1, post_norm},
     };
-    slots.add(table);
-    own.spec.mixer->branch.list_tensors(config, own, slots);
-    own.spec.feed_forward->list_tensors(config, own, slots);
+    visit_slots(table, visit);
+    own.spec.mixer->branch.list_tensors(config, own, visit);
+    own.spec.feed_forward->list_tensors(config, own, visit);
   }
 }
 

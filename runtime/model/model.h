@@ -26,10 +26,7 @@ struct Model {
   Status load(Span<const gguf::File> parts, const Executor& executor);
 
   // Calls visit(slot) for each tensor that a layer may have, or that the model may have outside its layers.
-  template <class Visit>
-  void for_slots(uint32_t layer, Visit visit) const {
-    const_cast<Model*>(this)->list_tensors(layer, SlotList(&visit));
-  }
+  void for_slots(uint32_t layer, SlotVisitor visit) const { const_cast<Model*>(this)->list_tensors(layer, visit); }
   // By a slot's name, as in "attn_k". Both tensors are absent if there is no such slot.
   Weights weights(uint32_t layer, Text name) const {
     Weights found;
@@ -39,7 +36,7 @@ struct Model {
 
  private:
   void plan_layers(Arena& arena);
-  void list_tensors(uint32_t layer, SlotList slots);
+  void list_tensors(uint32_t layer, SlotVisitor visit);
 };
 
 }  // namespace nf

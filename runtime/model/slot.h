@@ -1,6 +1,7 @@
 // runtime/model/slot.h: a tensor that a model expects, with its name, shape and place.
 #pragma once
 
+#include "fixedpoint/function_ref.h"
 #include "simd/product/matrix.h"
 
 namespace nf {
@@ -29,22 +30,13 @@ struct Slot {
   uint32_t used = 0;  // how many of a stack's matrices a token meets, if not all
 };
 
-// Where a table of slots goes: a reference to a function that takes each in turn.
-class SlotList {
- public:
-  template <class Visit>
-  explicit SlotList(Visit* visit)
-      : visit_(visit), call_([](void* function, const Slot& slot) { (*static_cast<Visit*>(function))(slot); }) {}
+using SlotVisitor = FunctionRef<const Slot&>;
 
-  void add(Span<const Slot> slots) const {
-    for (const Slot& slot : slots) {
-      if (slot.has != Slot::kNothing) call_(visit_, slot);
-    }
+// Those of a table that the model may have.
+inline void visit_slots(Span<const Slot> table, SlotVisitor visit) {
+  for (const Slot& slot : table) {
+    if (slot.has != Slot::kNothing) visit(slot);
   }
-
- private:
-  void* visit_;
-  void (*call_)(void* visit, const Slot& slot);
-};
+}
 
 }  // namespace nf

@@ -9,8 +9,7 @@ namespace nf {
 class KvCache {
  public:
   // Calls visit(head) with the sizes of each.
-  template <class Visit>
-  static void for_shapes(const Config& config, Visit visit) {
+  static void for_shapes(const Config& config, FunctionRef<const KvHead&> visit) {
     for (uint32_t layer = 0; layer < config.layers; ++layer) for_cache_heads(config.describe(layer), visit);
   }
 

@@ -4,7 +4,7 @@
 namespace nf {
 
 void SharedPass::add(Sequence& sequence, Span<const Token> draft, uint32_t top_count) {
-  if (sequence.size_ == 0 || sequence.has_logits() || sequence.options().observer.callback != nullptr) return;
+  if (sequence.size_ == 0 || sequence.has_logits() || sequence.options().observed()) return;
   draft = draft.first(min<size_t>(draft.size(), sequence.draft_room()));
   if (draft.empty() && sequence.outputs_.hold(sequence.size_ - 1)) return;  // only the head is left to run
   if (!sequence.stage(draft, Origin::kGenerated).ok()) return;
