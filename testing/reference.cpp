@@ -112,6 +112,12 @@ class Graph {
     return number("rope.scaling.attn_factor", 1) * (stretched ? 1 + weight * std::log(stretch()) : 1);
   }
 
+  bool has_rope(uint32_t layer) {
+    if (family_ != "smollm3") return !gpt2_;
+    const gguf::Entry listed = keys_.find("attention.rope_pattern");
+    return listed.found() ? listed.bits(layer) != 0 : layer % 4 != 3;
+  }
+
   Activations rotated(Activations x, size_t head_size, bool local = false) {
     const double size = keys_.count("rope.dimension_count", head_size_);
     const double base = number(local ? "rope.freq_base_swa" : "rope.freq_base", 10000);
@@ -124,7 +130,7 @@ class Graph {
     const double high = std::min(size - 1, std::ceil(pair_that_turns(number("rope.scaling.yarn_beta_slow", 1))));
     const bool yarn = !local && keys_.text("rope.scaling.type", "linear") == "yarn";
     const double amplitude = yarn_gain(yarn && log_multiplier_ == 0 ? 0.1 : 0);
-    const bool adjacent = family_ == "llama" || deepseek_;
+    const bool adjacent = family_ == "llama" || family_ == "smollm3" || deepseek_;
     const auto pairs = static_cast<uint32_t>(size / 2);
     const Vector divisors = has("rope_freqs.weight") ? vector("rope_freqs.weight") : Vector(pairs, 1);
     for (uint32_t j = 0; j < pairs; ++j) {
@@ -203,7 +209,7 @@ class Graph {
       q = norm(block + "attn_q_norm", q);
       k = norm(block + "attn_k_norm", k);
     }
-    if (!gpt2_) {
+    if (has_rope(layer)) {
       q = rotated(q, head_size_, local);
       k = rotated(k, head_size_, local);
     }

@@ -18,7 +18,8 @@ constexpr Flag kSeed{"-s", "--seed", "N", "of the weights (default 0)"};
 constexpr Flag kOutliers{"", "--outliers", "KIND", "none, usual (the default), or massive: a stream above 1e5"};
 constexpr Flag kTokenizer{"", "--tokenizer", "FILE", "copy this GGUF file's vocabulary, in place of a made-up one"};
 constexpr Flag kVocabulary{"", "--vocabulary", "N", "tokens; 259 or more give one for every byte"};
-constexpr Flag kArchitecture{"", "--arch", "NAME", "llama, qwen2, qwen3, qwen3moe, deepseek2, gemma3, gpt2 or cosmos"};
+constexpr Flag kArchitecture{"", "--arch", "NAME",
+                             "llama, smollm3, qwen2, qwen3, qwen3moe, deepseek2, gemma3, gpt2 or cosmos"};
 constexpr Flag kRopeScaling{"", "--rope-scaling", "KIND", "none, or linear or yarn by a factor of 4"};
 constexpr Flag kSeparateHead{"", "--separate-head", "", "a head that is not the embedding"};
 

@@ -2,9 +2,9 @@
 #include "runtime/selftest/selftest.h"
 
 #include "cli/commands.h"
-#include "host/settings/configured_model.h"
 #include "cli/terminal.h"
 #include "host/os/files.h"
+#include "host/settings/configured_model.h"
 
 namespace nf::cli {
 namespace {
@@ -17,10 +17,10 @@ using Results = std::vector<nf_selftest_case>;
 
 void renew(const std::string& path, const Results& results) {
   std::string text =
-      "// runtime/selftest/selftest_digests.h: each case's seed and digest, by name. `nofloat selftest --renew` adds a "
-      "new "
-      "case's.\n#pragma once\n\n#include \"runtime/selftest/selftest.h\"\n\nnamespace nf {\n\n"
-      "inline constexpr PinnedCase kPinnedCases[] = {\n";
+      "// runtime/selftest/selftest_digests.h: each case's seed and digest. `nofloat selftest --renew` adds new "
+      "cases.\n"
+      "#pragma once\n\n#include \"runtime/selftest/selftest.h\"\n\nnamespace nf {\n\n"
+      "// clang-format off\ninline constexpr PinnedCase kPinnedCases[] = {\n";
   for (size_t i = 0; i < results.size(); ++i) {
     const nf_selftest_case& result = results[i];
     const PinnedCase pinned = pinned_case(result.name);
@@ -33,7 +33,7 @@ void renew(const std::string& path, const Results& results) {
       throw Error("the kernels disagree on the " + name + " case, so nothing was written");
     }
   }
-  text += "};\n\n}  // namespace nf\n";
+  text += "};\n// clang-format on\n\n}  // namespace nf\n";
   OutputFile file(path);
   file.write({reinterpret_cast<const uint8_t*>(text.data()), text.size()});
   file.commit();

@@ -64,6 +64,7 @@ FAMILIES = [
     Case("qwen2 with a bias on the head", "--arch qwen2 --separate-head", (noise("output.bias", [48], -8, 1),)),
     Case("llama with a fused attn_qkv", LLAMA, (fused_qkv,)),
     Case("llama with shorter values than keys", f"{LLAMA} --layers 1", SHORTER_VALUES),
+    Case("smollm3", "--arch smollm3 --layers 5"),
     Case("qwen3", "--arch qwen3 --head-size 32"),
     Case("gemma3 with a window and a cap", f"{GEMMA} --layers 6 --window 3 --soft-cap 3 --width 96 --hidden 32"),
     Case("gemma3 with a window across chunks", f"{GEMMA} --layers 1 --window 20", jobs=LONG),

@@ -42,6 +42,8 @@ class Layer:
         return named_norm(self.model, self.named(name), x, extra_bits)
 
     def rotate(self, head: Vector) -> Vector:
+        if not self.model.has_rope(self.index):
+            return head
         rotation = self.model.window_rotation if self.model.window(self.index) else self.model.rotation
         return rotation.rotate(head, self.position)
 

@@ -12,7 +12,7 @@ from .rotation import Rotation, Yarn, speeds, yarn_amplitude
 from .routing import Routing
 from .weights import TYPES
 
-FAMILIES = ("llama", "qwen2", "qwen3", "qwen3moe", "gemma3", "gpt2", "cosmos", "deepseek2")
+FAMILIES = ("llama", "qwen2", "qwen3", "qwen3moe", "gemma3", "gpt2", "cosmos", "deepseek2", "smollm3")
 
 
 class Model:
@@ -89,7 +89,7 @@ class Model:
 
         stored = self.tensors.get("rope_freqs.weight", [2**24] * (self.rotated // 2))
         divisors: list[Real] = [Fraction(value, 2**24) for value in stored]
-        adjacent = self.family in ("llama", "deepseek2")
+        adjacent = self.family in ("llama", "smollm3", "deepseek2")
         self.rotation = Rotation(
             speeds(self.real("rope.freq_base", 10000), divisors, scaling, yarn), amplitude, adjacent
         )
@@ -98,6 +98,12 @@ class Model:
 
         size = self.width // self.heads if self.family == "gemma3" and self.layers == 62 else self.key_length
         self.scale = score_scale(size, sharp)
+
+    def has_rope(self, layer: int) -> bool:
+        listed = self.file.metadata.get("smollm3.attention.rope_pattern")
+        if isinstance(listed, list):
+            return bool(listed[layer])
+        return self.family != "smollm3" or (layer + 1) % 4 != 0
 
     def window(self, layer: int) -> int:
         """0 for none."""

@@ -29,6 +29,7 @@ struct Architecture {
   bool post_norms = false;         // each branch is normalised before it joins the residual stream
   bool scaled_embedding = false;   // by the square root of the width
   uint32_t window_period = 0;      // with a sliding window, one layer in this many still sees everything
+  uint32_t nope_period = 0;        // one layer in this many has no RoPE, unless the file lists those that have it
   uint32_t wide_scale_layers = 0;  // the model with this many layers scales scores by width / heads, not the head size
   Experts experts = Experts::kNever;
   bool keyed_routing = false;  // the file says how to route; otherwise by a softmax over the chosen experts
@@ -63,6 +64,7 @@ inline constexpr Architecture kArchitectures[] = {
      .mixer = MixerKind::kMla,
      .experts = Experts::kOptional,
      .keyed_routing = true},
+    {.name = "smollm3", .positions = Positions::kAdjacentPairs, .nope_period = 4},
 };
 
 // Firmware may define NF_ARCHITECTURES as a string, such as "llama,qwen2". The others are then refused, and the code

@@ -76,6 +76,7 @@ void read_rope(KeyReader& keys, Config& config) {
   if (!is_mla(config))
     config.layer.rope_size = keys.size("rope.dimension_count", config.layer.key_size, config.layer.key_size);
   if (config.layer.rope_size % 2 != 0) keys.fail({Code::kMalformed, "rope.dimension_count is odd"});
+  if (config.architecture->nope_period != 0) config.rope_pattern = keys.flags("attention.rope_pattern", config.layers);
 
   RopeConfig& rope = config.ropes[Config::kFullRope];
   rope.size = config.layer.rope_size;
@@ -133,7 +134,8 @@ LayerSpec Config::describe(uint32_t index) const {
   const auto is_last_of = [index](uint32_t period) { return period != 0 && (index + 1) % period == 0; };
   LayerSpec spec = layer;
   spec.window = is_last_of(window_period) ? 0 : window;
-  if (spec.rope_size != 0) spec.rope = spec.window != 0 ? kWindowRope : kFullRope;
+  const bool has_rope = rope_pattern.found() ? rope_pattern.bits(index) != 0 : !is_last_of(architecture->nope_period);
+  if (spec.rope_size != 0 && has_rope) spec.rope = spec.window != 0 ? kWindowRope : kFullRope;
   if (kExpertsBuilt && experts.count != 0 && index >= experts.first_layer) {
     spec.feed_forward = &kMixtureOfExperts;
     spec.hidden = experts.shared * experts.hidden;

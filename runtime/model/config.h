@@ -57,6 +57,7 @@ struct Config {
   uint32_t window = 0;            // 0 if every layer sees everything
   uint32_t window_period = 0;     // the last layer of each period has no window
   uint32_t unapplied_window = 0;  // one that the family cannot apply, so that a context must be no longer; 0 for none
+  gguf::Entry rope_pattern{};     // whether each layer has RoPE, if the file says
   RopeConfig ropes[kRopes]{};
   ExpertConfig experts{};
 

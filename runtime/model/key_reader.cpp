@@ -36,6 +36,14 @@ Dyadic KeyReader::positive_or_zero(Text key, Dyadic fallback, int min_bits, int 
   return real(key, {}).mantissa == 0 ? fallback : positive(key, fallback, min_bits, max_bits);
 }
 
+gguf::Entry KeyReader::flags(Text key, uint32_t layers) {
+  const gguf::Entry list = find(key);
+  if (!list.found() || (list.count == layers && (list.is_integer() || list.type == gguf::ValueType::kBool)))
+    return list;
+  fail({Code::kMalformed, "{name} should be a list with a Boolean for each layer", key});
+  return {};
+}
+
 void KeyReader::expect_near(Text key, Dyadic value) {
   const Dyadic stated = real(key, value);
   if (stated.mantissa > 0 && abs(log2(stated) - log2(value)) >> (kLogBits - 20) == 0) return;

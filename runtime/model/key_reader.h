@@ -26,6 +26,8 @@ class KeyReader : public gguf::Keys {
   Dyadic positive(Text key, Dyadic fallback, int min_bits, int max_bits);
   // The same, for a key where 0 stands for the fallback.
   Dyadic positive_or_zero(Text key, Dyadic fallback, int min_bits, int max_bits);
+  // A list with a Boolean or an integer for each layer, or an entry that is not found.
+  gguf::Entry flags(Text key, uint32_t layers);
   // For a key that may only confirm a positive value, to within a millionth.
   void expect_near(Text key, Dyadic value);
 };

@@ -36,6 +36,7 @@ Case architecture_case(const Architecture& architecture) {
   Recipe& recipe = result.recipe;
   recipe.architecture = architecture.name;
   if (architecture.window_period != 0) recipe.window = 12, recipe.window_period = 2, recipe.logit_cap = 30;
+  recipe.layers = max(recipe.layers, architecture.nope_period);
   if (architecture.experts == Experts::kAlways) recipe.experts = 4;
   if (architecture.mixer == MixerKind::kMla) {
     recipe.rope_scaling = "yarn";

@@ -1,26 +1,42 @@
-// runtime/selftest/selftest_digests.h: each case's seed and digest, by name. `nofloat selftest --renew` adds a new
-// case's.
+// runtime/selftest/selftest_digests.h: each case's seed and digest. `nofloat selftest --renew` adds new cases.
 #pragma once
 
 #include "runtime/selftest/selftest.h"
 
 namespace nf {
 
+// clang-format off
 inline constexpr PinnedCase kPinnedCases[] = {
-    {"llama", 0, 0xb9865c0ad065a6cd},         {"qwen2", 1, 0x43cc78eef7cc26f9},
-    {"qwen3", 2, 0x5a1afe299484f0e3},         {"gemma3", 3, 0x6f38455f54b4ff24},
-    {"gpt2", 4, 0xa2aa92a6b5a8926c},          {"cosmos", 5, 0x3b568665d526387a},
-    {"qwen3moe", 6, 0xd97edcc299884452},      {"deepseek2", 7, 0x9da0018151ecdce4},
-    {"llama-experts", 8, 0x4b1193a130323b61}, {"deepseek2-lite", 9, 0x76f6671508e638b5},
-    {"F32", 10, 0x20b44861ff05c5a4},          {"F16", 11, 0x8085081a3749fbcc},
-    {"BF16", 12, 0xb682d80c136c9480},         {"Q8_0", 13, 0x34f5648e92fffa7b},
-    {"Q4_0", 14, 0x60a2033ed2135b4f},         {"Q4_1", 15, 0xfb351a805bfaee9b},
-    {"Q5_0", 16, 0x642fc2a3b14cf081},         {"Q5_1", 17, 0x5b1f64e6dbc22e1e},
-    {"Q2_K", 18, 0xa9af8db71ee2afa8},         {"Q3_K", 19, 0x08186ac2f998e68d},
-    {"Q4_K", 20, 0xc12a3a1fb026c486},         {"Q5_K", 21, 0x872a2574864e93a7},
-    {"Q6_K", 22, 0x5d0f51bf0d05a0ec},         {"IQ4_NL", 23, 0x41c579bc041217ae},
-    {"IQ4_XS", 24, 0xde85a9fbff6ed5f2},       {"MXFP4", 25, 0x68e57a83140d42ec},
-    {"TQ1_0", 26, 0x3e269e6d50833de5},        {"TQ2_0", 27, 0x3ca1bc568154fd7b},
+    {"llama", 0, 0xb9865c0ad065a6cd},
+    {"qwen2", 1, 0x43cc78eef7cc26f9},
+    {"qwen3", 2, 0x5a1afe299484f0e3},
+    {"gemma3", 3, 0x6f38455f54b4ff24},
+    {"gpt2", 4, 0xa2aa92a6b5a8926c},
+    {"cosmos", 5, 0x3b568665d526387a},
+    {"qwen3moe", 6, 0xd97edcc299884452},
+    {"deepseek2", 7, 0x9da0018151ecdce4},
+    {"smollm3", 2210121147, 0x3edadee47d3a90c0},
+    {"llama-experts", 8, 0x4b1193a130323b61},
+    {"deepseek2-lite", 9, 0x76f6671508e638b5},
+    {"F32", 10, 0x20b44861ff05c5a4},
+    {"F16", 11, 0x8085081a3749fbcc},
+    {"BF16", 12, 0xb682d80c136c9480},
+    {"Q8_0", 13, 0x34f5648e92fffa7b},
+    {"Q4_0", 14, 0x60a2033ed2135b4f},
+    {"Q4_1", 15, 0xfb351a805bfaee9b},
+    {"Q5_0", 16, 0x642fc2a3b14cf081},
+    {"Q5_1", 17, 0x5b1f64e6dbc22e1e},
+    {"Q2_K", 18, 0xa9af8db71ee2afa8},
+    {"Q3_K", 19, 0x08186ac2f998e68d},
+    {"Q4_K", 20, 0xc12a3a1fb026c486},
+    {"Q5_K", 21, 0x872a2574864e93a7},
+    {"Q6_K", 22, 0x5d0f51bf0d05a0ec},
+    {"IQ4_NL", 23, 0x41c579bc041217ae},
+    {"IQ4_XS", 24, 0xde85a9fbff6ed5f2},
+    {"MXFP4", 25, 0x68e57a83140d42ec},
+    {"TQ1_0", 26, 0x3e269e6d50833de5},
+    {"TQ2_0", 27, 0x3ca1bc568154fd7b},
 };
+// clang-format on
 
 }  // namespace nf
