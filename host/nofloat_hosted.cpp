@@ -13,7 +13,7 @@ struct OwnedModel : std::enable_shared_from_this<OwnedModel> {
   LoadedModel model;
   std::shared_ptr<OwnedModel> callers_share;
 };
-struct OwnedContext {
+struct OwnedSequence {
   std::shared_ptr<OwnedModel> model;
   std::unique_ptr<ThreadPool> pool;
   Session session;
@@ -82,7 +82,7 @@ nf_code nf_context_create(const nf_model* model, const nf_context_options* optio
     std::unique_ptr<ThreadPool> pool;
     NF_TRY(lend_threads(threads, chosen.platform, pool));
     const auto share = model->owner != nullptr ? static_cast<OwnedModel*>(model->owner)->shared_from_this() : nullptr;
-    auto* const owned = new OwnedContext{share, std::move(pool), Session(*model, chosen)};
+    auto* const owned = new OwnedSequence{share, std::move(pool), Session(*model, chosen)};
     *context = owned->session.handle();
     (*context)->owner = owned;
     return {};
@@ -124,7 +124,7 @@ nf_code nf_prompt_chat(nf_context* context, const nf_message* messages, size_t c
 }
 
 void nf_context_free(nf_context* context) {
-  if (context != nullptr) delete static_cast<OwnedContext*>(context->owner);
+  if (context != nullptr) delete static_cast<OwnedSequence*>(context->owner);
 }
 
 void nf_model_free(nf_model* model) {

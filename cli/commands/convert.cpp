@@ -2,9 +2,9 @@
 #include "host/convert/convert.h"
 
 #include "cli/commands.h"
-#include "host/settings/configured_model.h"
 #include "cli/terminal.h"
 #include "host/os/progress.h"
+#include "host/settings/configured_model.h"
 
 namespace nf::cli {
 namespace {

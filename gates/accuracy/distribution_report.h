@@ -10,7 +10,7 @@
 
 namespace nf {
 
-// docs/distribution.md has the measurements behind the defaults.
+// docs/gates.md has the measurements behind the defaults.
 struct DistributionLimits {
   Statistic max_kl = Statistic::ratio(1, 100);
   Statistic max_kl_p99 = Statistic::ratio(1, 10);

@@ -187,7 +187,7 @@ class Unobserved {
 
   const Runner& runner_;
   Span<const Token> tokens_;
-  OwnedContext sequence_;
+  OwnedSequence sequence_;
   std::vector<int32_t> logits_;
 };
 
@@ -250,7 +250,7 @@ Diff diff_runs(const Runner& tested, const Runner& reference, Span<const Token> 
   if (!same_mode && products == 0 && result.verdict.outcome == Verdict::kPass) {
     const Runner& fast = tested.options.mode != Mode::kLossless ? tested : reference;
     result.verdict = {Verdict::kSkip,
-                      {"no 8-bit product ran: " + why_no_products(OwnedContext(fast.model, fast.options))}};
+                      {"no 8-bit product ran: " + why_no_products(OwnedSequence(fast.model, fast.options))}};
   }
   return result;
 }

@@ -99,8 +99,8 @@ Verdict verdict_of(const std::vector<Probed>& vectors) {
 
 Probe probe(const Runner& runner, Span<const Token> tokens, const ProbeOptions& options) {
   Probe result{probed_positions(tokens, options.selection), {}, {}};
-  if (result.positions.size() < ProbeOptions::kFewestPositions) {
-    const std::string fewest = std::to_string(ProbeOptions::kFewestPositions);
+  if (result.positions.size() < ProbeOptions::kMinPositions) {
+    const std::string fewest = std::to_string(ProbeOptions::kMinPositions);
     const std::string found = std::to_string(result.positions.size());
     result.verdict.reasons.push_back("it takes " + fewest + " positions with different tokens, and there are " + found);
     return result;

@@ -24,7 +24,7 @@ struct Probed {
 };
 
 struct ProbeOptions {
-  static constexpr size_t kFewestPositions = 8;
+  static constexpr size_t kMinPositions = 8;
   static constexpr size_t kMaxPositions = 128;
 
   Selection selection{};

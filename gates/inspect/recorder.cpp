@@ -50,7 +50,7 @@ Span<const int64_t> StepFrame::find(Site site, uint32_t position) const {
   return found == rows.end() ? Span<const int64_t>{} : found->second[position - begin];
 }
 
-OwnedContext::OwnedContext(const Model& model, const ContextOptions& options) {
+OwnedSequence::OwnedSequence(const Model& model, const ContextOptions& options) {
   memory_ = allocate_and_plan([&](Arena& arena) -> Status {
     NF_TRY(own_forward_.plan(model, options, arena));
     plan(own_forward_, options.capacity, arena);

@@ -87,9 +87,9 @@ struct Runner {
 };
 
 // A Sequence with its own Forward and arena.
-class OwnedContext : public Sequence {
+class OwnedSequence : public Sequence {
  public:
-  OwnedContext(const Model& model, const ContextOptions& options);
+  OwnedSequence(const Model& model, const ContextOptions& options);
 
  private:
   Forward own_forward_;
@@ -122,7 +122,7 @@ class Recorder {
   Runner runner_;
   Span<const Token> tokens_;
   Selection kept_;
-  OwnedContext sequence_;
+  OwnedSequence sequence_;
   StepFrame frame_;
   const StepFrame* inputs_ = nullptr;
   DeferredFailure failure_;

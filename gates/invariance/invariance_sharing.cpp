@@ -63,7 +63,7 @@ void generate_twice(Trial& trial, const nf_sampling& sampling) {
     return context;
   };
   nf_context& drafting = generate(Sequence::kMaxDraft);
-  if (drafting.generator.drafted == 0) return trial.excuse("the drafter offered no guess");
+  if (drafting.generator.drafted == 0) return trial.excuse("the drafter offered no draft");
   trial.compare_both(drafting.sequence, generate(0).sequence);
 }
 
@@ -164,7 +164,7 @@ void read_top_logits(Trial& trial) {
     if (sequence.size() > 4) run_draft(trial, sequence, min(4U, trial.size() - sequence.size()), UINT32_MAX, 1);
     approximate |= compare_top(trial, sequence);
   }
-  if (!approximate) trial.excuse("this model has no rough head on these kernels");
+  if (!approximate) trial.excuse("this model has no approximate head on these kernels");
 }
 
 }  // namespace

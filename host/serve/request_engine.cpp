@@ -193,7 +193,7 @@ void RequestEngine::start_generation(Job& job) const {
   }
   Generator& generator = job.session->handle()->generator;
   generator.max_draft = request.draft;
-  generator.flush_unfinished_characters();
+  generator.flush_incomplete_utf8();
   check_api(generator.start(*job.session->handle(), generation));
 }
 

@@ -36,7 +36,7 @@ Result alone(const nf_model& model, const nf_context_options& options, const Req
     return 0;
   };
   call_api(nf_limit_draft, session.handle(), 0U);
-  session.handle()->generator.flush_unfinished_characters();
+  session.handle()->generator.flush_incomplete_utf8();
   if (request.count != 0) call_api(nf_generate, session.handle(), &generation, &result.reason);
   result.digest = session.sequence().digest();
   return result;

@@ -22,7 +22,7 @@ Status Picker::prepare(const nf_model& model, const nf_sampling& sampling) {
 Status Picker::pick(nf_context& context, Token& token) const {
   Sequence& sequence = context.sequence;
   Span<const int32_t> logits;
-  NF_TRY(sequence.top_logits(ranks_read(), logits));
+  NF_TRY(sequence.top_logits(top_logits_needed(), logits));
   token = context.sampler[0].pick(*sequence.options().kernels, logits, sequence.tokens(), sampling_,
                                   {banned_, banned_count_}, sequence.options().executor.poll);
   return token != kNoToken ? Status{} : Status{Code::kCancelled, "cancelled"};
@@ -47,7 +47,7 @@ void Generator::join(SharedPass& pass, uint32_t sequences) {
     count = drafter_.draft(sequence.tokens(), min_probability(sequences), {drafts, room});
     drafted += count;
   }
-  pass.add(sequence, {drafts, count}, picker_.ranks_read());
+  pass.add(sequence, {drafts, count}, picker_.top_logits_needed());
 }
 
 // The break-even acceptance probability, in Q15. An accepted draft saves the average cost of a token in this batch, and

@@ -13,7 +13,7 @@ namespace nf {
 class Picker {
  public:
   Status prepare(const nf_model& model, const nf_sampling& sampling);
-  uint32_t ranks_read() const { return Sampler::ranks_read(sampling_, banned_count_); }
+  uint32_t top_logits_needed() const { return Sampler::top_logits_needed(sampling_, banned_count_); }
   // Samples the next token of the context's sequence. It does not append it.
   Status pick(nf_context& context, Token& token) const;
 
@@ -33,7 +33,7 @@ class Generator {
   void advance();
   void finish(const Status& status);
   // Makes the last flush deliver an incomplete UTF-8 character too, for a caller that never resumes a reply.
-  void flush_unfinished_characters() { stream_.flushes_bytes = true; }
+  void flush_incomplete_utf8() { stream_.flushes_bytes = true; }
 
   bool started() const { return context_ != nullptr; }
   bool going() const { return going_; }

@@ -29,7 +29,7 @@ Reply reply_of(const FileBytes& file, nf_generation generation, uint32_t capacit
   const LoadedModel model(disk.path());
   const Session session(model.handle(), context_options(NF_HYBRID, capacity));
   call_api(nf_evaluate, session.handle(), kPrompt.data(), kPrompt.size(), NF_PROMPT, nullptr, size_t{0});
-  session.handle()->generator.flush_unfinished_characters();
+  session.handle()->generator.flush_incomplete_utf8();
   Reply reply;
   generation.user = &reply;
   if (model.handle().tokenizer_status.ok()) {

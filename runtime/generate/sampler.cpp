@@ -282,7 +282,7 @@ Token Sampler::draw_token(int32_t top, Rank worst, uint32_t temperature, uint64_
 }
 
 // A ban or a penalty above 1 only lowers a token, so each can move one more token into the top k.
-uint32_t Sampler::ranks_read(const nf_sampling& sampling, size_t banned) {
+uint32_t Sampler::top_logits_needed(const nf_sampling& sampling, size_t banned) {
   const uint32_t kept = sampling.temperature == 0 ? 1 : sampling.top_k;
   const uint32_t penalty = sampling.repeat_penalty == 0 ? NF_MILLION : sampling.repeat_penalty;
   if (kept == 0 || penalty < NF_MILLION) return UINT32_MAX;

@@ -23,7 +23,7 @@ class Sampler {
   static constexpr size_t kMaxBanned = 32;
 
   // How many of the largest logits a pick can depend on, or UINT32_MAX for all. Only those need be exact.
-  static uint32_t ranks_read(const nf_sampling& sampling, size_t banned);
+  static uint32_t top_logits_needed(const nf_sampling& sampling, size_t banned);
 
   // `logits` is [vocabulary] in Q20, and `history` is the whole sequence so far. `sampling` has passed check_sampling,
   // and all ids are in the vocabulary. Returns kNoToken if the poll cancels.

@@ -68,8 +68,8 @@ TEST_CASE("picks and digests are those of the exact head, with bans and penaltie
       const std::vector<int32_t> row = exact.last_logits();
       const Token banned[] = {sampler.pick(*kernels, row, {}, {})};
       const Token wanted = sampler.pick(*kernels, row, exact.tokens(), sampling, banned);
-      REQUIRE(sampler.pick(*kernels, top_logits(quick, Sampler::ranks_read(sampling, 1)), quick.tokens(), sampling,
-                           banned) == wanted);
+      REQUIRE(sampler.pick(*kernels, top_logits(quick, Sampler::top_logits_needed(sampling, 1)), quick.tokens(),
+                           sampling, banned) == wanted);
       const Token next = step % 2 == 0 ? wanted : step;  // a forced token's logit was never rescored
       for (Sequence* context : {&quick, &exact}) check(context->append(next, Origin::kGenerated));
     }
