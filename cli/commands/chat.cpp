@@ -110,8 +110,10 @@ class ChatLoop {
     if (interrupted && turn.ids().empty()) return note(kDropped);
     conversation_.accept(turn);
     if (interrupted) note("(stopped)");
-    if (turn.stop_reason == NF_STOP_CONTEXT_FULL)
-      note("note: the reply stopped because the context of " + capacity() + " is full" + remedy());
+    if (turn.stop_reason != NF_STOP_CONTEXT_FULL) return;
+    const uint32_t size = turn.sequence().size();
+    note("note: the reply stopped because the context of " + std::to_string(size) + " tokens is full" +
+         (size < requests_.limits().capacity ? ", and the system gave no memory for a larger one" : remedy()));
   }
 
   void print_json(std::string_view error = {}) const {

@@ -42,14 +42,14 @@ int run(const Arguments& arguments) {
   if (arguments.has(kParallel)) throw Error("-np goes with --prompts FILE");
   Request request = read_request(arguments);
   const Input input = read_input(arguments);
-  // A receipt that could not be written is found out before the work.
-  if (arguments.has(kReceipt)) const OutputFile writable(arguments.required(kReceipt), IfExists::kFail);
+  if (arguments.has(kReceipt)) check_writable(arguments.required(kReceipt), IfExists::kFail);
 
   ConfiguredModel loaded(arguments);
   request.prompt = input.prompt(loaded.model());
   loaded.check_fits(request.prompt.size());
   const uint64_t max_batch = request.prompt.size() + request.draft;  // no pass needs buffers for more
-  RequestEngine requests(loaded.model(), loaded.context_options(loaded.model(), request.max_tokens(), max_batch), 1);
+  RequestEngine requests(loaded.model(), loaded.context_options(loaded.model(), request.positions_needed(), max_batch),
+                         1);
   loaded.note_caveats();
   std::future<Digest> sha256;
   if (arguments.has(kReceipt)) sha256 = std::async(std::launch::async, hash_model, std::cref(loaded.files()));

@@ -47,7 +47,7 @@ void prepare_report(const GateOutput& output) {
   std::error_code error;
   std::filesystem::create_directories(output.folder, error);
   if (error) throw Error("cannot make the folder " + printable(output.folder) + ": " + error.message());
-  const OutputFile writable(output.main_path(), IfExists::kFail);
+  check_writable(output.main_path(), IfExists::kFail);
 }
 
 void save_report(const GateOutput& output, const GateResult& result) {

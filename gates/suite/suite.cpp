@@ -46,7 +46,7 @@ std::vector<std::string> junit_paths(const GateOutput& output) {
   if (output.has_folder()) paths.push_back(output.path("junit.xml"));
   if (!output.junit.empty() && (paths.empty() || resolved(paths[0]) != resolved(output.junit)))
     paths.push_back(output.junit);
-  for (const std::string& path : paths) const OutputFile writable(path, IfExists::kFail);  // found out before the work
+  for (const std::string& path : paths) check_writable(path, IfExists::kFail);
   return paths;
 }
 
@@ -213,7 +213,7 @@ GateResult run_suite(const SuiteOptions& options, const GateOutput& output) {
   junit_paths(output);
   if (options.record) {  // found out before the work
     const UpdateLock lockable(options.path);
-    const OutputFile writable(options.path);
+    check_writable(options.path, IfExists::kReplace);
   }
 
   JsonWriter job;

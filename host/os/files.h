@@ -49,6 +49,9 @@ class OutputFile {
 
 void write_file(const std::string& path, std::string_view bytes, IfExists if_exists = IfExists::kReplace);
 
+// Throws now what writing the file would throw after the work is done.
+inline void check_writable(const std::string& path, IfExists if_exists) { const OutputFile discarded(path, if_exists); }
+
 // Gives a finished file its real name, after making sure that its bytes are on the disk.
 void publish_file(const std::string& finished, const std::string& path);
 

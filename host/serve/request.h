@@ -17,13 +17,14 @@ struct Request {
   nf_sampling sampling{};
   std::vector<std::string> stop_strings{};
   std::vector<Token> stop_tokens{};
-  uint32_t draft = Sequence::kMaxDraft;  // the longest
+  uint32_t draft = Sequence::kMaxDraft;  // the most tokens in one draft
   // Of the prompt's first tokens, for a conversation that holds earlier replies. The rest are Origin::kPrompt.
   std::vector<Origin> origins{};
   // A file that keeps the prompt's state for later runs, or empty. It needs a prompt with no earlier replies.
   std::string prompt_cache{};
 
-  uint64_t max_tokens() const { return uint64_t{prompt.size()} + static_cast<uint32_t>(count); }
+  // For the prompt and the reply. With kNoLimit it is more than any context holds.
+  uint64_t positions_needed() const { return uint64_t{prompt.size()} + static_cast<uint32_t>(count); }
   Origin origin(size_t position) const { return position < origins.size() ? origins[position] : Origin::kPrompt; }
 };
 

@@ -76,6 +76,7 @@ void RequestEngine::start_waiting() {
       while (running_.size() + finished_.size() > parallel_) finished_.pop_back();
     } catch (const Error& error) {
       const Callbacks callbacks = std::move(job.callbacks);
+      if (job.session && job.sequence().cached() != 0) finished_.push_front(std::move(*job.session));
       waiting_.pop_front();
       callbacks.failed(error);
     }
@@ -85,7 +86,9 @@ void RequestEngine::start_waiting() {
 // False if the request must wait for the memory of one that is running.
 bool RequestEngine::open_sequence(Job& job) {
   const Request& request = job.request;
-  const auto needed = static_cast<uint32_t>(std::clamp<uint64_t>(request.max_tokens(), 1, limits_.capacity));
+  const bool halved = request.count == Request::kNoLimit && request.prompt.size() < halved_capacity_;
+  const uint32_t limit = halved ? halved_capacity_ : limits_.capacity;
+  const auto needed = static_cast<uint32_t>(std::clamp<uint64_t>(request.positions_needed(), 1, limit));
   // A finished sequence that is mostly this prompt, as in the next turn of a chat, is taken over where it lies.
   const auto shared = [&](const Session& session) { return common_prefix(session.sequence(), request); };
   if (const auto best = std::ranges::max_element(finished_, {}, shared);
@@ -99,8 +102,8 @@ bool RequestEngine::open_sequence(Job& job) {
     return true;
   }
 
-  // A new one has room to spare for such a turn. Short of memory, it gives up first the finished sequences, then that
-  // room, and at last, for a request with no limit, half of its length at a time.
+  // A new one's capacity is rounded up to a power of two, for such turns. Short of memory, it frees the finished
+  // sequences, drops the rounding, waits for a running one, and at last halves a request that has no limit.
   for (uint32_t capacity = min(std::bit_ceil(needed), limits_.capacity); !job.session;) {
     try {
       job.session = allocate_sequence(capacity);
@@ -116,6 +119,7 @@ bool RequestEngine::open_sequence(Job& job) {
       }
     }
   }
+  if (job.sequence().capacity() < needed) halved_capacity_ = job.sequence().capacity();
   return true;
 }
 
@@ -215,7 +219,8 @@ Status RequestEngine::run_pass() {
   for (Job* job : prompts) {
     if (room == 0) break;
     borrow_prefix(*job);
-    job->prompted = job->prompt_left() <= room;
+    const uint32_t left = job->prompt_left();
+    job->prompted = left <= room;
     if (!job->prompted) {
       unfinished = job;
       part_end = job->sequence().cached() + room;
@@ -223,7 +228,7 @@ Status RequestEngine::run_pass() {
     } else if (job->request.count == 0) {
       job->status = job->sequence().evaluate({}, Origin::kPrompt);
     }
-    room -= min(room, job->prompt_left());
+    room -= min(room, left);
   }
 
   std::vector<nf_context*> contexts;
@@ -231,7 +236,7 @@ Status RequestEngine::run_pass() {
     if (job.prompted) contexts.push_back(job.session->handle());
   }
   NF_TRY(nf::step(contexts, pass));
-  // A shared pass that meets a range error is dropped, and this then finds whether the prompt was to blame.
+  // This has work only if the shared pass met a range error and was dropped. It finds whether the prompt was to blame.
   if (unfinished != nullptr) unfinished->status = unfinished->sequence().cache_prefix(part_end);
   return {};
 }

@@ -22,7 +22,7 @@ class RequestEngine {
 
   // They are called from `step` and `cancel`, and must not call the engine. What they throw passes to that caller.
   struct Callbacks {
-    // Exactly one of these two is called, last.
+    // One of these two is called last, unless another callback throws.
     std::function<void(const Completion&)> done;
     std::function<void(const Error&)> failed;
     // Either may be empty, and returns whether to go on. Text comes in whole characters, and never from a stop string.
@@ -30,7 +30,7 @@ class RequestEngine {
     std::function<bool(Token)> on_token{};
   };
 
-  // No sequence is longer than the capacity in `limits`. If its poll cancels, so is every request that is running. At
+  // No sequence is longer than the capacity in `limits`. A poll that cancels ends every running request. At
   // most `parallel` requests run at once, and the rest wait their turn.
   RequestEngine(const nf_model& model, const nf_context_options& limits, uint32_t parallel);
   RequestEngine(const RequestEngine&) = delete;
@@ -61,7 +61,7 @@ class RequestEngine {
     std::vector<const char*> stop_pointers{};
     std::string text{};
     DeferredFailure thrown{};  // by a callback
-    bool prompted = false;     // the rest of its prompt has had its place in a step
+    bool prompted = false;     // its last prompt token has entered a step
     Status status{};           // of work outside generation
     uint32_t reused = 0;
     Clock::time_point started{}, first_token{};
@@ -83,6 +83,7 @@ class RequestEngine {
   const nf_model& model_;
   ContextOptions limits_;
   uint32_t parallel_;
+  uint32_t halved_capacity_ = 0;  // what memory allowed a request with no limit, if that was less than the capacity
   Forward forward_;
   Memory forward_memory_;
   Jobs waiting_, running_;

@@ -149,6 +149,32 @@ TEST_CASE("a conversation's next turn runs only its new tokens, even when it out
   }
 }
 
+TEST_CASE("a turn that is refused leaves the conversation's cache for the next") {
+  const ModelOnDisk disk;
+  const LoadedModel model(disk.path());
+  RequestEngine engine(model.handle(), context_options(NF_HYBRID, 32, 16), 1);
+  const std::vector<Token> start = random_tokens(20);
+  const Client first(engine, endless(start, 0));
+  bool refused = false;
+  engine.submit(endless(joined(start, start), 1), {{}, [&](const Error& /*error*/) { refused = true; }});
+  const Client next(engine, endless(joined(start, {1, 2}), 1));
+  engine.finish();
+  CHECK(refused);
+  CHECK(next.reused == start.size());
+}
+
+TEST_CASE("prompts that ask for no tokens share a step's batch like any other") {
+  const ModelOnDisk disk;
+  const LoadedModel model(disk.path());
+  RequestEngine engine(model.handle(), context_options(NF_HYBRID, 32, 16), 2);
+  const Client first(engine, endless(random_tokens(12, 320, 1), 0));
+  const Client second(engine, endless(random_tokens(12, 320, 2), 0));
+  engine.step();
+  CHECK(first.result.reason == NF_STOP_LENGTH);
+  CHECK(second.result.reason == NF_GOING);
+  engine.finish();
+}
+
 TEST_CASE("a long prompt stalls neither a reply under way nor a short prompt that comes later") {
   const ModelOnDisk disk;
   const LoadedModel model(disk.path());
