@@ -97,7 +97,7 @@ void Generator::finish(const Status& status) {
 }
 
 Status step(Span<nf_context* const> contexts, SharedPass pass) {
-  if constexpr (kHasVectorKernels) {  // the portable kernels are no faster in a batch
+  if constexpr (kHasVectorKernels) {  // without them a batch is no faster, so `advance` runs each token
     for (nf_context* context : contexts) {
       if (context->generator.going()) context->generator.join(pass, static_cast<uint32_t>(contexts.size()));
     }

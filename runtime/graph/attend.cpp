@@ -37,52 +37,52 @@ void TokenHeads::store(uint32_t head, const int64_t* key, const int64_t* value) 
   pass.kernels().store[codes](row.cache[layer.first_cache_head + head], row.position, key, value);
 }
 
-// The more queries in a run, the fewer readings of the cache; but each needs room for its scores.
+// The more queries in a block, the fewer readings of the cache; but each needs room for its scores.
 Attender::Attender(const LayerSpec& spec, const ContextOptions& options, Buffers& buffers) {
   const uint64_t queries = uint64_t{buffers.batch()} * (spec.heads / spec.kv_heads);
-  max_run_ = static_cast<uint32_t>(min<uint64_t>(queries, options.kernels->max_queries));
-  runs_ = buffers.take_array<QueryRun>(queries);
+  max_block_ = static_cast<uint32_t>(min<uint64_t>(queries, options.kernels->max_queries));
+  blocks_ = buffers.take_array<QueryBlock>(queries);
   const uint32_t positions = options.observed() ? options.capacity : 0;
-  observed_weights_ = {buffers.take_array<int64_t>(uint64_t{max_run_} * positions), positions, positions};
+  observed_weights_ = {buffers.take_array<int64_t>(uint64_t{max_block_} * positions), positions, positions};
 }
 
 uint64_t Attender::scratch_bytes(const ContextOptions& options, uint32_t size, bool two_part_keys) const {
-  return max_run_ * Attention::scratch_bytes_per_query(options.cache_codes(), options.capacity, size) +
-         (kHasTwoPartKeys && two_part_keys ? Attention::second_scratch_bytes(max_run_, options.capacity, size) : 0);
+  return max_block_ * Attention::scratch_bytes_per_query(options.cache_codes(), options.capacity, size) +
+         (kHasTwoPartKeys && two_part_keys ? Attention::second_scratch_bytes(max_block_, options.capacity, size) : 0);
 }
 
 // Runs are short enough for every worker to have one.
-Span<const Attender::QueryRun> Attender::cut_into_runs(const Pass& pass, const LayerSpec& spec) const {
+Span<const Attender::QueryBlock> Attender::cut_into_blocks(const Pass& pass, const LayerSpec& spec) const {
   const uint32_t group = spec.heads / spec.kv_heads;
   const uint32_t queries = pass.tokens() * group;
-  const uint32_t longest = min(max_run_, divide_up(queries, divide_up(pass.worker_count(), spec.kv_heads)));
+  const uint32_t longest = min(max_block_, divide_up(queries, divide_up(pass.worker_count(), spec.kv_heads)));
   size_t count = 0;
   for (uint32_t first = 0, end = 0; first < queries; first = end) {
     const KvHead* cache = pass.row(first / group).cache;
     while (end < min(first + longest, queries) && pass.row(end / group).cache == cache) ++end;
-    runs_[count++] = {first, end - first};
+    blocks_[count++] = {first, end - first};
   }
-  return {runs_, count};
+  return {blocks_, count};
 }
 
 void Attender::run(Pass& pass, const Layer& layer, const Softmax& softmax) const {
-  pass.begin(Stage::kAttention);
+  pass.mark_stage(Stage::kAttention);
   const LayerSpec& spec = layer.spec;
   const uint32_t group = spec.heads / spec.kv_heads;  // query heads for each KV head, as in GQA
   const uint32_t window = spec.window != 0 ? spec.window : UINT32_MAX;
   const bool two_parts = kHasTwoPartKeys && softmax.second.queries.data != nullptr;
-  const Span<const QueryRun> runs = cut_into_runs(pass, spec);
-  pass.for_tasks(static_cast<uint32_t>(runs.size()) * spec.kv_heads, [&](uint32_t task, Pass::Worker& worker) {
-    const auto kv_head = static_cast<uint32_t>(task / runs.size());
-    const QueryRun run = runs[task % runs.size()];
-    const auto token_of = [&](uint32_t i) { return (run.first + i) / group; };
-    const auto head_of = [&](uint32_t i) { return kv_head * group + (run.first + i) % group; };
+  const Span<const QueryBlock> blocks = cut_into_blocks(pass, spec);
+  pass.for_tasks(static_cast<uint32_t>(blocks.size()) * spec.kv_heads, [&](uint32_t task, Pass::Worker& worker) {
+    const auto kv_head = static_cast<uint32_t>(task / blocks.size());
+    const QueryBlock block = blocks[task % blocks.size()];
+    const auto token_of = [&](uint32_t i) { return (block.first + i) / group; };
+    const auto head_of = [&](uint32_t i) { return kv_head * group + (block.first + i) % group; };
     const KvHead* cached = pass.row(token_of(0)).cache + layer.first_cache_head;
     KvHead head = cached[kv_head];
     if (two_parts && softmax.first.keys != Softmax::kOwnKeys) head.borrow_keys(cached[softmax.first.keys]);
 
     Query queries[Attention::kMaxQueries];
-    for (uint32_t i = 0; i < run.count; ++i) {
+    for (uint32_t i = 0; i < block.count; ++i) {
       const auto query = [&](const Softmax::Part& part) {
         return part.queries[token_of(i)] + size_t{head_of(i)} * part.head_stride;
       };
@@ -93,8 +93,9 @@ void Attender::run(Pass& pass, const Layer& layer, const Softmax& softmax) const
       if (pass.observed()) queries[i].weights = observed_weights_[i];
     }
     pass.kernels().attend[static_cast<size_t>(pass.options().cache_codes())](
-        {&head, queries, run.count, softmax.scale, worker.scratch, two_parts ? &cached[softmax.second.keys] : nullptr});
-    for (uint32_t i = 0; i < run.count; ++i) {
+        {&head, queries, block.count, softmax.scale, worker.scratch,
+         two_parts ? &cached[softmax.second.keys] : nullptr});
+    for (uint32_t i = 0; i < block.count; ++i) {
       const uint32_t seen = queries[i].end;
       if (pass.observed())
         pass.observe(softmax.weights_step, token_of(i), queries[i].weights, {head_of(i) * seen, seen});

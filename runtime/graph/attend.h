@@ -50,17 +50,17 @@ class Attender {
   void run(Pass& pass, const Layer& layer, const Softmax& softmax) const;
 
  private:
-  // The queries of one KV head are numbered token by token, and a task takes a run of one sequence's.
-  struct QueryRun {
+  // The queries of one KV head are numbered token by token, and a task takes a block of one sequence's.
+  struct QueryBlock {
     uint32_t first;
     uint32_t count;
   };
 
-  Span<const QueryRun> cut_into_runs(const Pass& pass, const LayerSpec& spec) const;
+  Span<const QueryBlock> cut_into_blocks(const Pass& pass, const LayerSpec& spec) const;
 
-  uint32_t max_run_;
-  QueryRun* runs_;
-  Vectors observed_weights_;  // [query of a run][position], in Q24; only for an observer
+  uint32_t max_block_;
+  QueryBlock* blocks_;
+  Vectors observed_weights_;  // [query of a block][position], in Q24; only for an observer
 };
 
 }  // namespace nf

@@ -23,7 +23,7 @@ void run(Pass& pass, const Layer& layer) {
 }
 
 void plan(const Config& /*config*/, const LayerSpec& spec, PassNeeds& needs) {
-  SelfAttention(spec, needs.options, needs.buffers).state_needs(spec, needs);
+  SelfAttention(spec, needs.options, needs.buffers).declare_needs(spec, needs);
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ void SelfAttention::project_qkv(Pass& pass, const Layer& layer) const {
 
 // Normalises and rotates the queries and keys, and stores the keys and values.
 void SelfAttention::cache(Pass& pass, const Layer& layer) const {
-  pass.begin(Stage::kCache);
+  pass.mark_stage(Stage::kCache);
   const LayerSpec& spec = layer.spec;
   const Norm query_norm = pass.decode_norm(tensors_of(layer).query_norm, 0);
   const Norm key_norm = pass.decode_norm(tensors_of(layer).key_norm, 1);
@@ -75,7 +75,7 @@ SelfAttention::SelfAttention(const LayerSpec& spec, const ContextOptions& option
       attended(buffers.take(spec.heads * spec.value_size)),
       attender(spec, options, buffers) {}
 
-void SelfAttention::state_needs(const LayerSpec& spec, PassNeeds& needs) const {
+void SelfAttention::declare_needs(const LayerSpec& spec, PassNeeds& needs) const {
   needs.input_width = attended.width;
   needs.norm_values = 4 * spec.key_size;
   needs.scratch_bytes = attender.scratch_bytes(needs.options, max(spec.key_size, spec.value_size), false);

@@ -17,7 +17,7 @@ class SelfAttention {
   static KvHead cache_head(const LayerSpec& spec, uint32_t index);
 
   SelfAttention(const LayerSpec& spec, const ContextOptions& options, Buffers& buffers);
-  void state_needs(const LayerSpec& spec, PassNeeds& needs) const;
+  void declare_needs(const LayerSpec& spec, PassNeeds& needs) const;
 
   // The steps, in order. The layer's `mixer_tensors` start with an AttentionTensors.
   void project_qkv(Pass& pass, const Layer& layer) const;

@@ -32,7 +32,7 @@ struct Scratch {
 };
 
 void cache_states(Pass& pass, const Layer& layer, Vectors state) {
-  pass.begin(Stage::kCache);
+  pass.mark_stage(Stage::kCache);
   pass.for_tokens([&](uint32_t token, Pass::Worker& worker) {
     Wide squares;
     for (const int64_t value : Span(state[token], state.width)) squares += multiply(value, value);
@@ -87,7 +87,7 @@ void run(Pass& pass, const Layer& layer) {
 
 void plan(const Config& /*config*/, const LayerSpec& spec, PassNeeds& needs) {
   const SelfAttention attention = Scratch(spec, needs.options, needs.buffers).attention;
-  attention.state_needs(spec, needs);
+  attention.declare_needs(spec, needs);
   needs.scratch_bytes = attention.attender.scratch_bytes(needs.options, max(spec.key_size, spec.state_size), true);
 }
 

@@ -22,13 +22,13 @@ Status Forward::run() {
   // The head takes it from here, for only those tokens whose logits are wanted.
   pass_.enter_layer(-1);
   pass_.normalise(model().output_norm, pass_.residual, pass_.normed, Step::kOutputNorm);
-  pass_.begin(Stage::kOutside);
+  pass_.mark_stage(Stage::kOutside);
   return pass_.status();
 }
 
 // Starts each token's residual stream, and finds RoPE's angles at its position.
 void Forward::embed() {
-  pass_.begin(Stage::kEmbedding);
+  pass_.mark_stage(Stage::kEmbedding);
   const Config& config = model().config;
   const Kernels& kernels = pass_.kernels();
   pass_.for_tokens([&](uint32_t token, Pass::Worker& worker) {
@@ -51,7 +51,7 @@ void Forward::embed() {
 
 // residual += branch, through the post-norm if there is one.
 void Forward::add_branch(const Weights& post_norm, Step norm_step, Step step) {
-  pass_.begin(Stage::kResidual);
+  pass_.mark_stage(Stage::kResidual);
   const Norm norm = pass_.decode_norm(post_norm);
   pass_.for_tokens([&](uint32_t token, Pass::Worker& worker) {
     int64_t* branch = pass_.branch[token];

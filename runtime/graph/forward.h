@@ -38,7 +38,7 @@ class Forward {
   void add_branch(const Weights& post_norm, Step norm_step, Step step);
 
   Pass pass_;
-  uint32_t first_output_ = 0;  // its row in the pass; an observer keeps the rows before it there
+  uint32_t first_output_ = 0;  // its row: 0, unless an observer keeps the earlier rows from being dropped
 };
 
 }  // namespace nf

@@ -105,7 +105,7 @@ void Head::project_exact(const int64_t* inputs, const Weights& head) {
       pass_.kernels().narrow(logits, pass_.row(token).logits + rows.first, rows.count);
     }
   });
-  pass_.begin(Stage::kOutside);
+  pass_.mark_stage(Stage::kOutside);
 }
 
 // False if it would not be quicker, or came too near the end of the range.
@@ -128,7 +128,7 @@ bool Head::project_approximate(const int64_t* inputs) {
       kernels.narrow(worker.logits + size_t{token} * rows.count, pass_.row(token).logits + rows.first, rows.count);
     }
   });
-  pass_.begin(Stage::kOutside);
+  pass_.mark_stage(Stage::kOutside);
   if (pass_.status_.code != Code::kOutOfRange) return true;
   pass_.status_ = {};  // only the exact product can tell whether this is an error
   pass_.tokens_ = tokens;
@@ -142,7 +142,7 @@ bool Head::rescore_top(const int64_t* input, uint32_t count) {
   const Span<const int64_t> x(input, model_.config.width);
   int32_t* const logits = pass_.row(0).logits;
   if (count > kMaxTopLogits) return false;
-  pass_.begin(Stage::kInputs);
+  pass_.mark_stage(Stage::kInputs);
   const int exponent = approximate_exponent(kernels.magnitudes(x.data(), x.size()));
   int64_t input_error = 0;
   for (const int64_t value : x) input_error += abs(value - (approximate_code(value, exponent) << exponent));
@@ -182,7 +182,7 @@ bool Head::rescore_top(const int64_t* input, uint32_t count) {
       row = logits[row] + error_bound(model_.head_bounds[row]) >= threshold ? rescore(row, end, worker) : row + 1;
     }
   });
-  pass_.begin(Stage::kOutside);
+  pass_.mark_stage(Stage::kOutside);
   return true;
 }
 

@@ -60,7 +60,7 @@ void project_query_and_latent(Pass& pass, const Layer& layer, const Scratch& s) 
 }
 
 void cache(Pass& pass, const Layer& layer, const Scratch& s) {
-  pass.begin(Stage::kCache);
+  pass.mark_stage(Stage::kCache);
   const LayerSpec& spec = layer.spec;
   const Norm norm = pass.decode_norm(tensors_of(layer).latent_norm);
   const Vectors latent = s.latent.part(0, spec.kv_rank);

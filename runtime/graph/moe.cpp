@@ -70,7 +70,7 @@ void run(Pass& pass, const Layer& layer) {
   choose_experts(pass, w, s);
   feed_forward(pass, layer.spec, w.experts, s.experts, s.chosen);
 
-  pass.begin(Stage::kResidual);
+  pass.mark_stage(Stage::kResidual);
   const uint32_t width = pass.branch.width;
   pass.for_tokens([&](uint32_t token, Pass::Worker& worker) {
     if (!has_shared) fill(pass.branch[token], width, 0);

@@ -119,7 +119,7 @@ void Pass::normalise(const Norm& norm, const int64_t* x, int64_t* out, int extra
 }
 
 void Pass::normalise(const Weights& weights, Vectors x, Vectors out, Step step) {
-  begin(Stage::kNorms);
+  mark_stage(Stage::kNorms);
   const Norm norm = decode_norm(weights);
   for_tokens([&](uint32_t token, Worker& worker) {
     normalise(norm, x[token], out[token]);
@@ -128,8 +128,8 @@ void Pass::normalise(const Weights& weights, Vectors x, Vectors out, Step step) 
 }
 
 // Puts x in the form that the matrices' kernels take, and groups a stack's results by matrix.
-void Pass::prepare(Stage then, Vectors x, Span<const Projection> projections, Precision precision) {
-  begin(Stage::kInputs);
+void Pass::prepare(Stage next_stage, Vectors x, Span<const Projection> projections, Precision precision) {
+  mark_stage(Stage::kInputs);
   const Matrix* matrices[Multiplier::kMaxMatrices];
   for (size_t i = 0; i < projections.size(); ++i) matrices[i] = &projections[i].weights.weight;
   const Projection& first = projections[0];
@@ -143,8 +143,8 @@ void Pass::prepare(Stage then, Vectors x, Span<const Projection> projections, Pr
     groups_ = grouping_.sort(first.weights.stacked, results, first.choices);
     multiplier_.set_groups(group_count(), results, executor_);
   }
-  if (then != Stage::kHead) eight_bit_products_ += uint64_t{results} * multiplier_.eight_bit_matrices();
-  begin(then);
+  if (next_stage != Stage::kHead) eight_bit_products_ += uint64_t{results} * multiplier_.eight_bit_matrices();
+  mark_stage(next_stage);
 }
 
 void Pass::project(Stage stage, Vectors x, Span<const Projection> projections) {

@@ -111,7 +111,7 @@ class Pass {
   uint64_t eight_bit_products() const { return eight_bit_products_; }
   void enter_layer(int32_t layer) { layer_ = layer; }
   void listen(StageListener listener) { listener_ = listener; }
-  void begin(Stage stage) const {
+  void mark_stage(Stage stage) const {
     if (kObserversBuilt && listener_.callback != nullptr) listener_.callback(listener_.user, stage);
   }
 
@@ -123,7 +123,7 @@ class Pass {
   // For a branch's own buffers. Every branch reuses the same bytes.
   Arena branch_memory() const { return {branch_memory_.data(), branch_memory_.size()}; }
 
-  // In the last layer, a token that is cached and is no output has nothing more to give. This drops such tokens, and
+  // In the last layer, a token that is no output is needed only for its key and value. This drops such tokens, and
   // closes the gaps in `residual` and in the vectors that the caller still needs.
   void drop_finished_tokens(Span<const Vectors> needed);
 
@@ -153,7 +153,7 @@ class Pass {
   Norm decode_norm(const Weights& weights, uint32_t slot = 0) const;
   // One vector, which has `extra_bits` of fraction beyond Q24. `out` may be x.
   void normalise(const Norm& norm, const int64_t* x, int64_t* out, int extra_bits = 0) const;
-  // Each token's.
+  // Normalises each token's vector, and checks its range.
   void normalise(const Weights& weights, Vectors x, Vectors out, Step step);
 
   // Each projection of the same input.
@@ -184,7 +184,7 @@ class Pass {
   bool check(Worker& worker, Step step, uint32_t token, int64_t* values, RowRange range) const;
   void observe_in_q24(Step step, uint32_t token, int64_t* values, RowRange range) const;
   void collect_failures(const Status& executed);
-  void prepare(Stage then, Vectors x, Span<const Projection> projections, Precision precision);
+  void prepare(Stage next_stage, Vectors x, Span<const Projection> projections, Precision precision);
   void project_rows(size_t which, const Projection& projection, const Group& group, RowRange rows,
                     Worker& worker) const;
 

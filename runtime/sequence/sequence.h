@@ -43,7 +43,7 @@ class Sequence {
   Status logits(Span<const int32_t>& row) { return top_logits(UINT32_MAX, row); }
   // Perhaps quicker, for a sampler: only the `count` largest and their ties are exact, and the others are smaller.
   Status top_logits(uint32_t count, Span<const int32_t>& row);
-  // Whether a pass has been made for them already.
+  // Whether the last token's logits can be had without another pass.
   bool has_logits() const { return has_logits(size_ - 1); }
   // How many drafted tokens a SharedPass would take now.
   uint32_t draft_room() const { return min(output_rows_ - 1, capacity() - size_); }
@@ -66,7 +66,7 @@ class Sequence {
   friend class SavedState;
   friend class SharedPass;
 
-  // The positions whose head inputs are kept. The two masks have a bit for each, set if its row of logits is that good.
+  // The positions whose head inputs are kept. A mask has a bit for each, set if such logits are stored.
   struct Outputs {
     uint32_t begin = 0;
     uint32_t end = 0;

@@ -26,19 +26,19 @@ Status SharedPass::run() {
     for (const Sequence* other = first_; other != nullptr; other = other->share_.next) {
       if (other->options().batch > largest->options().batch) largest = other->forward_;
     }
-    Sequence* const batch = take_batch(*largest);
+    Sequence* const group = take_group(*largest);
     Status status;
-    for (bool done = false; !done && status.ok();) status = run_pass(*largest, batch, done);
+    for (bool done = false; !done && status.ok();) status = run_pass(*largest, group, done);
     if (status.code == Code::kCancelled) return status;
   }
   return {};
 }
 
 // Moves the sequences that can run in this Forward to a list of their own, in the same order.
-Sequence* SharedPass::take_batch(const Forward& forward) {
+Sequence* SharedPass::take_group(const Forward& forward) {
   const ContextOptions& options = forward.options();
-  Sequence* batch = nullptr;
-  Sequence** batch_end = &batch;
+  Sequence* group = nullptr;
+  Sequence** group_end = &group;
   for (Sequence** link = &first_; *link != nullptr;) {
     Sequence& sequence = **link;
     if (&sequence.model() != &forward.model() || sequence.options().mode != options.mode ||
@@ -47,19 +47,19 @@ Sequence* SharedPass::take_batch(const Forward& forward) {
       continue;
     }
     *link = sequence.share_.next;
-    *batch_end = &sequence;
-    batch_end = &sequence.share_.next;
+    *group_end = &sequence;
+    group_end = &sequence.share_.next;
   }
-  *batch_end = nullptr;
-  return batch;
+  *group_end = nullptr;
+  return group;
 }
 
 // A sequence is finished by the pass that holds its last token. Drafted tokens that do not fit in that pass are
 // dropped.
-Status SharedPass::run_pass(Forward& forward, Sequence* batch, bool& done) const {
+Status SharedPass::run_pass(Forward& forward, Sequence* group, bool& done) const {
   Precision precision{};
   done = true;
-  for (Sequence* sequence = batch; sequence != nullptr; sequence = sequence->share_.next) {
+  for (Sequence* sequence = group; sequence != nullptr; sequence = sequence->share_.next) {
     Sequence::Share& share = sequence->share_;
     const uint32_t begin = share.chunk_end = sequence->cached_;
     if (begin >= min(sequence->size_, share.end)) continue;
@@ -78,7 +78,7 @@ Status SharedPass::run_pass(Forward& forward, Sequence* batch, bool& done) const
   NF_TRY(forward.head().output_logits(approximate));
 
   uint32_t output = 0;
-  for (Sequence* sequence = batch; sequence != nullptr; sequence = sequence->share_.next) {
+  for (Sequence* sequence = group; sequence != nullptr; sequence = sequence->share_.next) {
     const uint32_t end = sequence->share_.chunk_end;
     sequence->eight_bit_products_ += forward.eight_bit_products() * (end - sequence->cached_) / tokens;
     if (end > sequence->cached_ && end >= sequence->size_) {

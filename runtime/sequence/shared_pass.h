@@ -21,8 +21,8 @@ class SharedPass {
   Status run();
 
  private:
-  Sequence* take_batch(const Forward& forward);
-  Status run_pass(Forward& forward, Sequence* batch, bool& done) const;
+  Sequence* take_group(const Forward& forward);
+  Status run_pass(Forward& forward, Sequence* group, bool& done) const;
 
   Sequence* first_ = nullptr;  // a list through each one's `share_`
   Sequence* last_ = nullptr;

@@ -34,7 +34,7 @@ class Multiplier {
  public:
   static constexpr size_t kMaxMatrices = 3;
 
-  // Takes room for inputs of any of these shapes. The first is that of the output head's, the only ones that may be
+  // Takes room for inputs of any of these shapes. The first is the head's input, the only one that may be
   // approximate. Returns the scratch, in bytes, that each worker needs.
   uint64_t plan(const Kernels& kernels, bool eight_bit, Span<const Extent> inputs, Arena& arena);
 
