@@ -47,7 +47,7 @@ void write_in_place(const std::string& path, const char* mode, std::string_view 
 
 DumpWriter::DumpWriter(std::string folder, Span<const Token> tokens, Selection selection, bool as_floats)
     : folder_(std::move(folder)),
-      ending_(std::string(1, '.') + std::to_string(std::random_device{}()) + kPartialEnding),
+      ending_(std::string(".").append(std::to_string(std::random_device{}())).append(kPartialEnding)),
       tokens_(tokens.begin(), tokens.end()),
       selection_(std::move(selection)),
       as_floats_(as_floats) {

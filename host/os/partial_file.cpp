@@ -64,7 +64,7 @@ bool give_name(int /*descriptor*/, const std::string& /*path*/) { return false; 
 #endif
 
 std::string new_name(const std::string& destination) {
-  return with_ending(destination, std::string(1, '.') + std::to_string(std::random_device{}()) + std::string(kEnding));
+  return with_ending(destination, std::string(".").append(std::to_string(std::random_device{}())).append(kEnding));
 }
 
 void remove_abandoned(const fs::path& folder, const fs::path& destination_name) {
