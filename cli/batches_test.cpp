@@ -2,6 +2,7 @@
 #ifndef _WIN32
 #include "gates/report/shard.h"
 #include "testing/chat.h"
+#include "testing/draft_pair.h"
 #include "testing/program.h"
 
 namespace nf {
@@ -62,6 +63,45 @@ TEST_CASE("chat takes --draft, which changes nothing that it says") {
   CHECK(result_of(drafting) == result_of(plain));
   CHECK(count_of(plain, "drafted") == 0);
   CHECK((count_of(drafting, "drafted") != 0) == (best_kernels(detect_cpu()).row_tile > 1));
+}
+
+TEST_CASE("-md drafts in run, run --prompts and chat, and changes no result, receipt or saved state") {
+  const Shell shell;
+  const FileBytes chat_file = seeded_chat_file();
+  gguf::File tokenizer;
+  check(tokenizer.open(chat_file));
+  const DraftPair pair({.vocabulary = kTurnEnd + 1, .tokenizer = &tokenizer});
+  shell.write("m.gguf", pair.target.bytes());
+  shell.write("d.gguf", pair.drafter.bytes());
+  const bool drafts = best_kernels(detect_cpu()).faster_in_batch();
+  for (const std::string& command :
+       {kRun + "-p one --json --receipt r --prompt-cache c", R"(echo '"one"' | )" + kRun + "--prompts - --temp 1",
+        std::string(R"(printf 'one\ntwo\n' | nofloat chat -m m.gguf --json --mode hybrid)")}) {
+    const std::string flags = " -n 40 --ignore-eos --repeat-penalty 2";
+    const Outcome plain = shell.done(command + flags);
+    const std::string files = shell.done("touch r c; cat r c; rm r c").out;
+    const Outcome drafting = shell.done(command + flags + " -md d.gguf");
+    CHECK(result_of(drafting) == result_of(plain));
+    CHECK((shell.done("touch r c; cat r c; rm r c").out == files));
+    CHECK((count_of(drafting, "accepted") > count_of(plain, "accepted") + 10) == drafts);
+    CHECK(holds(drafting.err, "the draft model is not used") == !drafts);
+  }
+}
+
+TEST_CASE("a draft model that cannot serve is refused, and one that cannot pay gets a note") {
+  const Shell shell;
+  shell.write("other.gguf", seeded_file({.architecture = "cosmos"}));
+  const std::pair<std::string, std::string> cases[] = {
+      {"-md other.gguf", R"(other.gguf: the vocabularies differ: token 0 is "<unk>" in the model)"},
+      {"-md absent.gguf", "absent.gguf"},
+      {"-md m.gguf -hfd a/b", "either -md FILE or -hfd"},
+      {"-md other.gguf --prompt-cache other.gguf", "other.gguf"}};
+  for (const auto& [flags, message] : cases) {
+    const Outcome outcome = shell((kRun + "-p a ").append(flags));
+    CHECK(outcome.status == 2);
+    CHECK(holds(outcome.err, message));
+  }
+  CHECK(holds(shell.done(kRun + "-p a -n 2 -md m.gguf").err, "the draft model is not used"));
 }
 
 TEST_CASE("each line of prompts gets what run gives for the same flags, in order and with its id") {

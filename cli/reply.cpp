@@ -6,7 +6,9 @@
 namespace nf::cli {
 
 std::string draft_summary(DraftCounts drafts) {
-  return ", " + std::to_string(drafts.drafted) + " drafted and " + std::to_string(drafts.accepted) + " accepted";
+  return ", " + std::to_string(drafts.drafted) + " drafted and " + std::to_string(drafts.accepted) + " accepted" +
+         (drafts.model_passes != 0 ? ", with " + std::to_string(drafts.model_passes) + " passes of the draft model"
+                                   : "");
 }
 
 bool reply(RequestEngine& engine, Request request, bool streamed, const std::function<void(const Completion&)>& done) {

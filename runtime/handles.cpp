@@ -2,6 +2,7 @@
 #include "runtime/handles.h"
 
 #include "gguf/keys.h"
+#include "runtime/generate/draft_vocabulary.h"
 #include "runtime/sequence/saved_state.h"
 
 namespace nf {
@@ -27,6 +28,19 @@ Status check_handle(const nf_model* model) {
 Status check_handle(const nf_context* context) {
   if (context != nullptr && context->tag == nf_context::kOpen) return check_handle(context->model);
   return {Code::kBadArgument, "the context is not open"};
+}
+
+Status check_drafter(const nf_model& target, const nf_model& drafter) {
+  NF_TRY(drafter.weights_status);
+  return check_draft_vocabulary(target.files[0], drafter.files[0]);
+}
+
+Status check_drafter(const nf_context& target, const nf_context& drafter) {
+  if (&drafter == &target) return {Code::kBadArgument, "a context cannot be its own drafter"};
+  if (drafter.busy) return {Code::kBadArgument, "the drafter is in the middle of another call"};
+  if (drafter.drafts_for != nullptr && drafter.drafts_for != &target)
+    return {Code::kBadArgument, "the drafter already serves another context: open one for each"};
+  return check_drafter(*target.model, *drafter.model);
 }
 
 Status read_options(const nf_model& model, const nf_context_options& options, ContextOptions& chosen) {
@@ -146,7 +160,20 @@ void nf_context::plan(const nf_model& opened, nf::Forward& shared, uint32_t capa
   model = &opened;
   sampler = arena.take<nf::Sampler>(1);
   sequence.plan(shared, capacity, arena);
+  if constexpr (nf::kHasVectorKernels) {
+    model_drafter = arena.take<nf::ModelDrafter>(1).data();
+    if (arena.fits()) *model_drafter = {};
+  }
   if (arena.fits()) tag = kOpen;
+}
+
+void nf_context::set_drafter(nf_context* other) {
+  if (!nf::kHasVectorKernels) return;
+  if (drafter != nullptr && drafter->drafts_for == this) drafter->drafts_for = nullptr;
+  drafter = other;
+  if (other == nullptr) return;
+  other->drafts_for = this;
+  *model_drafter = {other->model->weights, model->weights};
 }
 
 Status nf_context::find_fingerprint() {

@@ -34,11 +34,24 @@ struct nf_model {
 struct nf_context {
   static constexpr uint32_t kOpen = 0x74786574;
 
+  nf_context() = default;
+  nf_context(const nf_context&) = delete;
+  nf_context& operator=(const nf_context&) = delete;
+  // A context and its drafter may be destroyed in either order.
+  ~nf_context() {
+    if constexpr (nf::kHasVectorKernels) {
+      if (drafts_for != nullptr) drafts_for->set_drafter(nullptr);
+      set_drafter(nullptr);
+    }
+  }
+
   // With a forward pass of its own, or in one that it shares with other contexts.
   nf::Status plan(const nf_model& opened, const nf::ContextOptions& options, nf::Arena& arena);
   void plan(const nf_model& opened, nf::Forward& shared, uint32_t capacity, nf::Arena& arena);
   // Reads the whole model file, the first time only.
   nf::Status find_fingerprint();
+  // Null, or a context that check_drafter accepts.
+  void set_drafter(nf_context* other);
 
   uint32_t tag = 0;
   bool busy = false;  // inside a call, and so perhaps inside one of its callbacks
@@ -49,12 +62,19 @@ struct nf_context {
   nf::Span<nf::Sampler> sampler;  // one
   nf::Generator generator;
   uint64_t fingerprint = 0;  // of the model; 0 until a saved state needs it
+  // These three are null in a build with no vector kernels, which never drafts.
+  nf::ModelDrafter* model_drafter = nullptr;  // holds the draft, even with no draft model
+  nf_context* drafter = nullptr;
+  nf_context* drafts_for = nullptr;
 };
 
 namespace nf {
 
 Status check_handle(const nf_model* model);
 Status check_handle(const nf_context* context);
+// Whether the second may draft for the first.
+Status check_drafter(const nf_model& target, const nf_model& drafter);
+Status check_drafter(const nf_context& target, const nf_context& drafter);
 // Checks the options, and fills in their defaults.
 Status read_options(const nf_model& model, const nf_context_options& options, ContextOptions& chosen);
 // An error that names the argument unless `given`.

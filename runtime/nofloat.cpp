@@ -279,6 +279,17 @@ nf_code nf_limit_draft(nf_context* context, uint32_t tokens, nf_error* error) {
   });
 }
 
+nf_code nf_set_drafter(nf_context* context, nf_context* drafter, nf_error* error) {
+  return change(context, error, [&]() -> Status {
+    if (drafter != nullptr) {
+      NF_TRY(check_handle(drafter));
+      NF_TRY(check_drafter(*context, *drafter));
+    }
+    context->set_drafter(drafter);
+    return {};
+  });
+}
+
 nf_code nf_evaluate_together(nf_context* const* contexts, size_t count, nf_error* error) {
   return change({contexts, count}, error, [&] {
     SharedPass pass;

@@ -215,6 +215,11 @@ nf_code nf_generate(nf_context* context, const nf_generation* generation, int32_
 /* Generation guesses ahead from the text so far, and checks a draft of several tokens in one pass. That changes no bit.
  * This caps the draft, and 0 turns it off. It is never longer than 15 tokens, or than the batch less one. */
 nf_code nf_limit_draft(nf_context* context, uint32_t tokens, nf_error* error);
+/* Lets `drafter`, a context of a smaller model with the same vocabulary, draft too; NULL ends that. Its mode is its
+ * own, and NF_W8A8 is the quickest. Generation replaces its sequence, and goes on without it while it is busy, too
+ * short, cancelled or out of range. It serves one context, on that one's thread. nf_context_free parts the two, but
+ * before reusing the arena of either, part them with NULL. */
+nf_code nf_set_drafter(nf_context* context, nf_context* drafter, nf_error* error);
 
 /* ---- Many sequences in one step ----
  *

@@ -43,6 +43,7 @@ class ChatLoop {
         requests_(loaded_.model(), limits_of(loaded_), 1),
         conversation_(chat_, loaded_.mode()) {
     request_for("");  // a system message that the format refuses is refused before anything is typed
+    add_draft_model(arguments, loaded_, requests_);
     loaded_.note_caveats();
   }
 
@@ -153,7 +154,8 @@ Command chat_command() {
           "Hold a conversation; from a pipe, each line is a message",
           "(-m FILE | -hf OWNER/NAME) [flags]",
           {model_flags(),
-           {"Conversation", {kSystem, kChatFormat, kNoThinking, kCount, kIgnoreEos, kDraft, kChatJson}},
+           {"Conversation", {kSystem, kChatFormat, kNoThinking, kCount, kIgnoreEos, kChatJson}},
+           draft_flags(),
            sampling_flags(kChatTemperature),
            engine_flags(kMode, kChatContext)},
           {"nofloat chat -hf HuggingFaceTB/SmolLM2-135M-Instruct",

@@ -50,6 +50,7 @@ int run(const Arguments& arguments) {
   const uint64_t max_batch = request.prompt.size() + request.draft;  // no pass needs buffers for more
   RequestEngine requests(loaded.model(), loaded.context_options(loaded.model(), request.positions_needed(), max_batch),
                          1);
+  add_draft_model(arguments, loaded, requests);
   loaded.note_caveats();
   std::future<Digest> sha256;
   if (arguments.has(kReceipt)) sha256 = std::async(std::launch::async, hash_model, std::cref(loaded.files()));
@@ -75,11 +76,13 @@ Command run_command() {
           {model_flags(),
            input_flags(),
            {"Many prompts", {kPrompts, kParallel}},
-           {"Generation", {kRunCount, kIgnoreEos, kStop, kStopIds, kDraft, kPromptCache, kReceipt, kJson}},
+           {"Generation", {kRunCount, kIgnoreEos, kStop, kStopIds, kPromptCache, kReceipt, kJson}},
+           draft_flags(),
            sampling_flags(),
            engine_flags()},
           {R"(nofloat run -hf HuggingFaceTB/SmolLM2-135M-Instruct -p "The capital of France is" -n 12)",
            "nofloat run -m model.gguf -f prompt.txt --mode w8a8 --temp 0.8 -s 7 --json",
+           "nofloat run -m model.gguf -md small.gguf -f prompt.txt",
            "nofloat run -m model.gguf --messages chat.json --prompt-cache chat.state",
            "nofloat run -m model.gguf --prompts prompts.jsonl -n 64 > results.jsonl"},
           run};

@@ -25,7 +25,9 @@ class PromptBatch {
         parallel_(read_parallel(arguments)),
         prompts_(arguments.required(kPrompts)),
         loaded_(arguments),
-        requests_(make_request_engine(loaded_, parallel_)) {}
+        requests_(make_request_engine(loaded_, parallel_)) {
+    add_draft_model(arguments, loaded_, requests_);
+  }
 
   int run() {
     loaded_.note_caveats();

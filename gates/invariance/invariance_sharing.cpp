@@ -7,6 +7,7 @@ namespace nf::invariance {
 namespace {
 
 constexpr uint32_t kAllLogits = UINT32_MAX;
+constexpr nf_sampling kSampled = NF_SAMPLING(800000, 7);
 
 Variant& add_with_room_for_drafts(Variants& variants, std::string name) {
   Variant& variant = variants.add(std::move(name));
@@ -44,27 +45,50 @@ void force_drafts(Trial& trial, uint32_t start, uint32_t (*accepted_of)(uint32_t
   }
 }
 
-// Generates with and without drafts. The prompt repeats itself, so that the drafter finds matches.
-void generate_twice(Trial& trial, const nf_sampling& sampling) {
+// A context to generate in, up to its end. The prompt repeats itself, so that the drafter finds matches.
+nf_context& open_prompted(Trial& trial) {
   constexpr uint32_t kMaxTokens = 28;
   ContextOptions options = trial.options();
   options.capacity = min(kMaxTokens, max(trial.model().config.context_length, trial.size()));
   const uint32_t prompt = options.capacity * 4 / 7;
-  const auto generate = [&](uint32_t draft) -> nf_context& {
-    nf_context& context = trial.open_handle(options);
-    for (uint32_t i = 1; i <= prompt; ++i) {
-      // In hybrid mode, drafts share a pass only with a generated token.
-      call_api(nf_append, &context, trial.tokens()[i % (prompt / 4)], i == prompt ? NF_GENERATED : NF_PROMPT);
-    }
-    nf_generation generation{};
-    generation.sampling = sampling;
-    call_api(nf_limit_draft, &context, draft);
-    call_api(nf_generate, &context, &generation, nullptr);
-    return context;
-  };
-  nf_context& drafting = generate(Sequence::kMaxDraft);
+  nf_context& context = trial.open_handle(options);
+  for (uint32_t i = 1; i <= prompt; ++i) {
+    // In hybrid mode, drafts share a pass only with a generated token.
+    call_api(nf_append, &context, trial.tokens()[i % (prompt / 4)], i == prompt ? NF_GENERATED : NF_PROMPT);
+  }
+  return context;
+}
+
+Sequence& generate(nf_context& context, const nf_sampling& sampling, uint32_t max_draft) {
+  nf_generation generation{};
+  generation.sampling = sampling;
+  call_api(nf_limit_draft, &context, max_draft);
+  call_api(nf_generate, &context, &generation, nullptr);
+  return context.sequence;
+}
+
+// Generates with and without drafts.
+void generate_twice(Trial& trial, const nf_sampling& sampling) {
+  nf_context& drafting = open_prompted(trial);
+  generate(drafting, sampling, Sequence::kMaxDraft);
   if (drafting.generator.drafted == 0) return trial.excuse("the drafter offered no draft");
-  trial.compare_both(drafting.sequence, generate(0).sequence);
+  trial.compare_both(drafting.sequence, generate(open_prompted(trial), sampling, 0));
+}
+
+// The same with a draft model, whose context ends first. The model itself drafts rightly, and a seeded one wrongly.
+void generate_with_model(Trial& trial, const nf_sampling& sampling, bool right) {
+  if (!trial.options().kernels->faster_in_batch()) return trial.excuse("these kernels never run a draft model");
+  nf_context& drafting = open_prompted(trial);
+  ContextOptions options = drafting.sequence.options();
+  options.capacity -= 2;
+  if (!right) options.mode = Mode::kLossless;  // or its 8-bit products would count as the model's
+  drafting.set_drafter(right ? &trial.open_handle(options) : &trial.open_seeded(options));
+  drafting.model_drafter->forced = right ? 4 : 2;
+  generate(drafting, sampling, Sequence::kMaxDraft);
+  const ModelDrafter::Counts& counts = drafting.model_drafter->counts;
+  if (right && counts.accepted == 0) trial.idle("no token of the draft model was accepted");
+  if (!right && counts.accepted == counts.drafted) trial.idle("no token of the draft model was rejected");
+  trial.compare_both(drafting.sequence, generate(open_prompted(trial), sampling, 0));
 }
 
 // One of several sequences that share passes.
@@ -183,8 +207,12 @@ void vary_drafts(Variants& variants) {
         [start = size - longest - 1, drafts](Trial& trial) { force_drafts(trial, start, drafts.accepted_of); };
   }
   add_with_room_for_drafts(variants, "greedy").play = [](Trial& trial) { generate_twice(trial, {}); };
-  add_with_room_for_drafts(variants, "sampled").play = [](Trial& trial) {
-    generate_twice(trial, NF_SAMPLING(800000, 7));
+  add_with_room_for_drafts(variants, "sampled").play = [](Trial& trial) { generate_twice(trial, kSampled); };
+  add_with_room_for_drafts(variants, "by a right model").play = [](Trial& trial) {
+    generate_with_model(trial, kSampled, true);
+  };
+  add_with_room_for_drafts(variants, "by a wrong model").play = [](Trial& trial) {
+    generate_with_model(trial, {}, false);
   };
 }
 

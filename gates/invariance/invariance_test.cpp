@@ -176,6 +176,8 @@ TEST_CASE("the invariance gate catches a drafter whose passes differ from those 
     const Axes failed = trials_that(Verdict::kFail, gate({&defective}, mode));
     CHECK(failed.contains("drafts greedy"));
     CHECK(failed.contains("drafts sampled"));
+    CHECK(failed.contains("drafts by a right model"));
+    CHECK(failed.contains("drafts by a wrong model"));
   }
 }
 
@@ -224,7 +226,8 @@ TEST_CASE("the invariance gate catches an approximate head that passes its bound
 
 TEST_CASE("a shortcut that the kernels never take is skipped, and the other trials decide") {
   const InvarianceReport report = gate({&kPortableKernels});
-  CHECK(trials_that(Verdict::kSkip, report) == Axes{"drafts greedy", "drafts sampled", "head top logits"});
+  CHECK(trials_that(Verdict::kSkip, report) == Axes{"drafts greedy", "drafts sampled", "drafts by a right model",
+                                                    "drafts by a wrong model", "head top logits"});
   CHECK(report.verdict.outcome == Verdict::kPass);
 }
 

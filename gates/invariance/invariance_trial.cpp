@@ -2,6 +2,7 @@
 #include "gates/invariance/invariance_trial.h"
 
 #include "host/hashing.h"
+#include "runtime/selftest/seeded_model.h"
 #include "runtime/sequence/saved_state.h"
 
 namespace nf::invariance {
@@ -51,12 +52,24 @@ Token Trial::other_token(uint32_t position) const {
   return static_cast<Token>((static_cast<uint32_t>(script_.tokens[position]) + 1) % model().config.vocabulary);
 }
 
-nf_context& Trial::open_handle(ContextOptions options) {
+nf_context& Trial::open_handle(const nf_model& model, ContextOptions options) {
   options.executor = {variant_.threads > 1 ? parallel_for : nullptr, this, variant_.threads};
   Owned& owned = contexts_.emplace_back();
   nf_context& handle = owned.handle;
-  owned.memory = allocate_and_plan([&](Arena& arena) { return handle.plan(model_, options, arena); });
+  owned.memory = allocate_and_plan([&](Arena& arena) { return handle.plan(model, options, arena); });
   return handle;
+}
+
+nf_context& Trial::open_seeded(const ContextOptions& options) {
+  constexpr Recipe kRecipe{.seed = 77, .layers = 1, .tied_head = false};
+  seeded_file_.resize(static_cast<size_t>(seeded_size(kRecipe)));
+  check(write_seeded(kRecipe, Span<uint8_t>(seeded_file_)));
+  size_t size = 0;
+  call_api(nf_model_size, seeded_file_.data(), seeded_file_.size(), nullptr, &size);
+  seeded_memory_ = allocate(size);
+  nf_model* seeded = nullptr;
+  call_api(nf_model_open, seeded_file_.data(), seeded_file_.size(), nullptr, seeded_memory_.get(), size, &seeded);
+  return open_handle(*seeded, options);
 }
 
 void Trial::prefill(Sequence& sequence, uint32_t end) {

@@ -67,7 +67,9 @@ class Trial {
   Sequence& open() { return open(options()); }
   Sequence& open(const ContextOptions& options) { return open_handle(options).sequence; }
   // The same for the C API. Its model has no tokenizer, and no token ends its generation.
-  nf_context& open_handle(ContextOptions options);
+  nf_context& open_handle(const ContextOptions& options) { return open_handle(model_, options); }
+  // A context of a tiny seeded model, whose picks have nothing to do with those of the model under test. Once a trial.
+  nf_context& open_seeded(const ContextOptions& options);
 
   // These three run the script up to `end` tokens. In whole batches, with logits for every position:
   void prefill(Sequence& sequence, uint32_t end);
@@ -102,11 +104,14 @@ class Trial {
     Memory memory;
   };
 
+  nf_context& open_handle(const nf_model& model, ContextOptions options);
   static void parallel_for(void* self, uint32_t count, Executor::Task task, void* argument);
   Span<const Token> next_tokens(uint32_t at, uint32_t end) const;
   void compare(const Sequence& sequence, uint32_t position, Span<const int32_t> row);
 
   nf_model model_;
+  std::vector<uint8_t> seeded_file_;
+  Memory seeded_memory_;
   Script& script_;
   const Variant& variant_;
   TrialReport& report_;

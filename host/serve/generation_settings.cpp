@@ -95,4 +95,19 @@ RequestEngine make_request_engine(ConfiguredModel& loaded, uint32_t parallel) {
   return {loaded.model(), loaded.context_options(loaded.model(), UINT64_MAX, UINT64_MAX), parallel};
 }
 
+void add_draft_model(const Settings& settings, ConfiguredModel& loaded, RequestEngine& engine) {
+  const bool local = settings.has(kDraftModel);
+  if (!local && !settings.has(kDraftRepository)) return;
+  if (local && settings.has(kDraftRepository)) throw Error("two draft models: give either -md FILE or -hfd OWNER/NAME");
+  const std::string path =
+      local ? settings.required(kDraftModel) : fetch_model(settings.required(kDraftRepository), "", loaded.pool());
+  const auto drafter = std::make_shared<const LoadedModel>(path, loaded.model_options(NF_SKIP_TOKENIZER));
+  settings.check_outputs(drafter->files().paths());
+  engine.draft_with(drafter);
+  if (engine.draft_model_pays()) return;
+  note(std::string("note: the draft model is not used, because ") +
+       (engine.limits().kernels->faster_in_batch() ? "it is too large beside the model to save time"
+                                                   : "the portable kernels are no faster in a batch"));
+}
+
 }  // namespace nf

@@ -10,6 +10,9 @@ inline constexpr Flag kIgnoreEos{"", "--ignore-eos", "", "never pick a token tha
 inline constexpr Flag kTemperature{"", "--temp", "X", "temperature (default 0, which is greedy)"};
 inline constexpr Flag kDraft{"", "--draft", "N",
                              "the most tokens to draft ahead, which changes no result; 0 is off (default 15)"};
+inline constexpr Flag kDraftModel{"-md", "--model-draft", "FILE",
+                                  "a smaller model with the same vocabulary, to draft with; it changes no result"};
+inline constexpr Flag kDraftRepository{"-hfd", "--hf-repo-draft", "OWNER/NAME", "the same, fetched as -hf does"};
 inline constexpr Flag kRunCount{"-n", "--n-predict", "N", "the most tokens to generate; -1 for no limit (default 256)"};
 inline constexpr Flag kStop{"", "--stop", "TEXT", R"(end before this text, in which \n and \t work; may be repeated)",
                             Flag::kEscapes};
@@ -18,6 +21,7 @@ inline constexpr Flag kParallel{"-np", "--parallel", "N", "how many prompts run 
 inline constexpr Flag kPromptCache{"", "--prompt-cache", "FILE",
                                    "keep the prompt's state here, and reuse what later ones share"};
 
+inline FlagGroup draft_flags() { return {"Drafts", {kDraft, kDraftModel, kDraftRepository}}; }
 // A command may give the temperature its own help text.
 FlagGroup sampling_flags(const Flag& temperature = kTemperature);
 // The default is in millionths.
@@ -34,5 +38,7 @@ Request read_request(const Settings& settings);
 uint32_t read_parallel(const Settings& settings, uint32_t fallback = RequestEngine::kDefaultParallel);
 // Its requests may be as long as -c, or else the model's context, allows.
 RequestEngine make_request_engine(ConfiguredModel& loaded, uint32_t parallel);
+// Loads the model that -md or -hfd names, if either does, and gives it to the engine.
+void add_draft_model(const Settings& settings, ConfiguredModel& loaded, RequestEngine& engine);
 
 }  // namespace nf

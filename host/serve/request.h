@@ -32,8 +32,11 @@ struct Request {
 struct DraftCounts {
   uint64_t drafted = 0;
   uint64_t accepted = 0;
+  uint64_t model_passes = 0;  // of a draft model, leaving out those for the prompt
 
-  DraftCounts& operator+=(DraftCounts other) { return *this = {drafted + other.drafted, accepted + other.accepted}; }
+  DraftCounts& operator+=(DraftCounts other) {
+    return *this = {drafted + other.drafted, accepted + other.accepted, model_passes + other.model_passes};
+  }
 };
 
 // A request that has ended. What it refers to lasts only as long as the callback that is given it.
@@ -48,7 +51,10 @@ struct Completion {
 
   const Sequence& sequence() const { return context.sequence; }
   Span<const Token> ids() const { return sequence().tokens().from(prompt_size); }
-  DraftCounts drafts() const { return {context.generator.drafted, context.generator.accepted}; }
+  DraftCounts drafts() const {
+    const uint64_t passes = context.model_drafter != nullptr ? context.model_drafter->counts.passes : 0;
+    return {context.generator.drafted, context.generator.accepted, passes};
+  }
 };
 
 }  // namespace nf

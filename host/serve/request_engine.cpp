@@ -18,13 +18,36 @@ uint32_t common_prefix(const Sequence& sequence, const Request& request) {
   return size;
 }
 
+ContextOptions checked(const nf_model& model, const nf_context_options& limits) {
+  ContextOptions options;
+  check_api(read_options(model, limits, options));
+  return options;
+}
+
 }  // namespace
 
 RequestEngine::RequestEngine(const nf_model& model, const nf_context_options& limits, uint32_t parallel)
-    : model_(model), parallel_(parallel) {
-  check_api(read_options(model, limits, limits_));
-  Arena measured;
-  check_api(Forward().plan(model.weights, limits_, measured));
+    : forward_(model, checked(model, limits)), parallel_(parallel) {}
+
+void RequestEngine::draft_with(std::shared_ptr<const LoadedModel> drafter) {
+  check_api(check_drafter(model(), drafter->handle()), drafter->files().paths()[0]);
+  const Config& config = drafter->handle().weights.config;
+  ContextOptions options = limits();
+  options.mode = Mode::kW8a8;
+  options.capacity = min(options.capacity, config.context_length);
+  if (config.unapplied_window != 0) options.capacity = min(options.capacity, config.unapplied_window);
+  draft_forward_.emplace(drafter->handle(), options);
+  draft_model_ = std::move(drafter);
+}
+
+bool RequestEngine::draft_model_pays() const {
+  if (!draft_forward_ || !limits().kernels->faster_in_batch()) return false;
+  const Model& drafter = draft_forward_->model().weights;
+  const PassCost pass(model().weights, limits(), 1);
+  DraftPolicy policy;
+  policy.set_terms(pass.with_drafter({drafter, draft_forward_->limits(), 1}, relative_size(drafter, model().weights)),
+                   0);
+  return policy.pass_pays(Drafter::kCertain);
 }
 
 RequestEngine::Id RequestEngine::submit(Request request, Callbacks callbacks) {
@@ -49,7 +72,7 @@ void RequestEngine::step() {
   const bool cancelled = !run_pass().ok();
   for (auto next = running_.begin(); next != running_.end();) {
     const auto job = next++;
-    const Generator& generator = job->session->handle()->generator;
+    const Generator& generator = job->slot->handle()->generator;
     if (job->first_token == Clock::time_point{} && job->prompted) job->first_token = Clock::now();
     if (job->status.ok()) job->status = generator.status();
     if (!job->status.ok()) {
@@ -71,12 +94,13 @@ void RequestEngine::start_waiting() {
       job.started = Clock::now();
       if (!open_sequence(job)) return;
       fill_prompt(job);
+      open_drafter(job);
       if (job.request.count != 0) start_generation(job);
       running_.splice(running_.end(), waiting_, waiting_.begin());
       while (running_.size() + finished_.size() > parallel_) finished_.pop_back();
     } catch (const Error& error) {
       const Callbacks callbacks = std::move(job.callbacks);
-      if (job.session && job.sequence().cached() != 0) finished_.push_front(std::move(*job.session));
+      if (job.slot && job.sequence().cached() != 0) finished_.push_front(std::move(*job.slot));
       waiting_.pop_front();
       callbacks.failed(error);
     }
@@ -87,29 +111,32 @@ void RequestEngine::start_waiting() {
 bool RequestEngine::open_sequence(Job& job) {
   const Request& request = job.request;
   const bool halved = request.count == Request::kNoLimit && request.prompt.size() < halved_capacity_;
-  const uint32_t limit = halved ? halved_capacity_ : limits_.capacity;
+  const uint32_t limit = halved ? halved_capacity_ : limits().capacity;
   const auto needed = static_cast<uint32_t>(std::clamp<uint64_t>(request.positions_needed(), 1, limit));
   // A finished sequence that is mostly this prompt, as in the next turn of a chat, is taken over where it lies.
-  const auto shared = [&](const Session& session) { return common_prefix(session.sequence(), request); };
+  const auto shared = [&](const Slot& slot) { return common_prefix(slot.sequence(), request); };
   if (const auto best = std::ranges::max_element(finished_, {}, shared);
       best != finished_.end() && request.prompt_cache.empty() && best->sequence().capacity() >= needed &&
       2 * shared(*best) > best->sequence().size()) {
     check_api(best->sequence().rewind(shared(*best)));
     best->handle()->generator = {};
     job.reused = best->sequence().cached();
-    job.session = std::move(*best);
+    job.slot = std::move(*best);
     finished_.erase(best);
     return true;
   }
 
   // A new one's capacity is rounded up to a power of two, for such turns. Short of memory, it frees the finished
-  // sequences, drops the rounding, waits for a running one, and at last halves a request that has no limit.
-  for (uint32_t capacity = min(std::bit_ceil(needed), limits_.capacity); !job.session;) {
+  // sequences and the drafters, drops the rounding, waits for a running one, and at last halves a request with no
+  // limit.
+  for (uint32_t capacity = min(std::bit_ceil(needed), limits().capacity); !job.slot;) {
     try {
-      job.session = allocate_sequence(capacity);
+      job.slot = Slot{forward_.open(capacity, running_.empty() && finished_.empty())};
     } catch (const OutOfMemory&) {
       if (!finished_.empty()) {
         finished_.clear();
+      } else if (release_drafters()) {
+        continue;
       } else if (capacity > needed) {
         capacity = needed;
       } else if (!running_.empty()) {
@@ -123,16 +150,23 @@ bool RequestEngine::open_sequence(Job& job) {
   return true;
 }
 
-// The forward pass keeps nothing between steps, so it can grow to serve a longer sequence.
-Session RequestEngine::allocate_sequence(uint32_t capacity) {
-  if (!forward_memory_ || forward_.options().capacity < capacity || running_.size() + finished_.size() == 0) {
-    ContextOptions options = limits_;
-    options.capacity = min(max(capacity, limits_.batch), limits_.capacity);
-    Forward grown;
-    forward_memory_ = allocate_and_plan([&](Arena& arena) { return grown.plan(model_.weights, options, arena); });
-    forward_ = grown;
-  }
-  return {model_, forward_, capacity};
+// A request for which there is no memory to draft runs without.
+void RequestEngine::open_drafter(Job& job) try {
+  Slot& slot = *job.slot;
+  if (slot.drafter) slot.handle()->model_drafter->counts = {};
+  if (slot.drafter || job.request.draft == 0 || !draft_model_pays()) return;
+  const uint32_t capacity = min(slot.sequence().capacity(), draft_forward_->limits().capacity);
+  if (job.request.prompt.size() >= capacity) return;
+  slot.drafter = draft_forward_->open(capacity, running_.empty() && finished_.empty());
+  slot.handle()->set_drafter(slot.drafter->handle());
+} catch (const OutOfMemory&) {
+  return;
+}
+
+// Call with no finished sequences. Returns whether any memory was freed.
+bool RequestEngine::release_drafters() {
+  for (Job& job : running_) job.slot->drafter.reset();
+  return draft_forward_ && draft_forward_->release();
 }
 
 // Adds the prompt's tokens, for later steps to run.
@@ -141,7 +175,7 @@ void RequestEngine::fill_prompt(Job& job) {
   Sequence& sequence = job.sequence();
   check_api(sequence.check_room(request.prompt.size() - sequence.size()));
   if (!request.prompt_cache.empty()) {
-    job.reused = evaluate_cached(*job.session, request.prompt, request.prompt_cache);
+    job.reused = evaluate_cached(job.slot->target, request.prompt, request.prompt_cache);
     return;
   }
   borrow_prefix(job);
@@ -161,9 +195,31 @@ void RequestEngine::borrow_prefix(Job& job) {
     if (size > longest) lender = &other, longest = size;
   };
   for (const Job& other : running_) consider(other.sequence());
-  for (const Session& other : finished_) consider(other.sequence());
+  for (const Slot& other : finished_) consider(other.sequence());
   if (lender == nullptr) return;
   job.reused += longest - own.cached();
+  own.copy_prefix(*lender, longest);
+}
+
+// The same for its drafter, which starts only after the prompt, and so may find that another has got there first.
+void RequestEngine::borrow_draft_prefix(Job& job) {
+  if (!job.slot->drafter) return;
+  Sequence& own = job.slot->drafter->sequence();
+  const auto usable = [&](const Sequence& sequence) {
+    return min(ModelDrafter::shared_prefix(sequence, job.request.prompt), sequence.cached());
+  };
+  const Sequence* lender = nullptr;
+  uint32_t longest = usable(own) + ModelDrafter::kShortLag;
+  if (longest >= job.request.prompt.size()) return;
+  const auto consider = [&](const Slot& other) {
+    if (!other.drafter || other.drafter->sequence().cached() <= longest) return;
+    const uint32_t size = min(usable(other.drafter->sequence()), own.capacity());
+    if (size > longest) lender = &other.drafter->sequence(), longest = size;
+  };
+  for (const Job& other : running_) consider(*other.slot);
+  for (const Slot& other : finished_) consider(other);
+  if (lender == nullptr) return;
+  check_api(own.rewind(0));
   own.copy_prefix(*lender, longest);
 }
 
@@ -184,7 +240,7 @@ void RequestEngine::start_generation(Job& job) const {
     self.thrown.attempt([&] { goes_on = !self.callbacks.on_token || self.callbacks.on_token(token); });
     return goes_on ? 0 : 1;
   };
-  if (model_.tokenizer_status.ok()) {
+  if (model().tokenizer_status.ok()) {
     generation.on_text = [](void* user, const char* text, size_t size) {
       Job& self = *static_cast<Job*>(user);
       bool goes_on = false;
@@ -195,10 +251,10 @@ void RequestEngine::start_generation(Job& job) const {
       return goes_on ? 0 : 1;
     };
   }
-  Generator& generator = job.session->handle()->generator;
+  Generator& generator = job.slot->handle()->generator;
   generator.max_draft = request.draft;
   generator.flush_incomplete_utf8();
-  check_api(generator.start(*job.session->handle(), generation));
+  check_api(generator.start(*job.slot->handle(), generation));
 }
 
 // ---- A step ----
@@ -211,7 +267,7 @@ Status RequestEngine::run_pass() {
   }
   std::ranges::stable_sort(prompts, {}, &Job::prompt_left);
   const auto generating = static_cast<uint32_t>(running_.size() - prompts.size());
-  uint32_t room = limits_.batch - min(generating, limits_.batch / 2);
+  uint32_t room = limits().batch - min(generating, limits().batch / 2);
 
   SharedPass pass;
   Job* unfinished = nullptr;  // a prompt of which only a part fits
@@ -232,8 +288,9 @@ Status RequestEngine::run_pass() {
   }
 
   std::vector<nf_context*> contexts;
-  for (const Job& job : running_) {
-    if (job.prompted) contexts.push_back(job.session->handle());
+  for (Job& job : running_) {
+    borrow_draft_prefix(job);
+    if (job.prompted) contexts.push_back(job.slot->handle());
   }
   NF_TRY(nf::step(contexts, pass));
   // This has work only if the shared pass met a range error and was dropped. It finds whether the prompt was to blame.
@@ -245,7 +302,7 @@ Status RequestEngine::run_pass() {
 void RequestEngine::end(Jobs::iterator job, int32_t stop_reason) {
   Jobs ended;
   ended.splice(ended.end(), running_, job);
-  nf_context& context = *finished_.emplace_front(std::move(*job->session)).handle();
+  nf_context& context = *finished_.emplace_front(std::move(*job->slot)).handle();
   Generator& generator = context.generator;
   if (generator.going() || generator.status().code == Code::kCancelled) generator.finish({});  // delivers held text
   job->thrown.rethrow();

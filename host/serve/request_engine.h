@@ -2,7 +2,7 @@
 //
 // All share one forward pass, and each has a sequence of its own size. A step takes at most one batch of prompt tokens,
 // so a long prompt stalls nobody. Finished sequences are kept while there is room, and a request starts from the
-// longest prefix that any sequence holds.
+// longest prefix that any sequence holds. With a draft model, each sequence has a second one that follows it.
 #pragma once
 
 #include <functional>
@@ -11,7 +11,7 @@
 
 #include "host/os/deferred_failure.h"
 #include "host/serve/request.h"
-#include "host/session.h"
+#include "host/serve/shared_forward.h"
 
 namespace nf {
 
@@ -36,6 +36,12 @@ class RequestEngine {
   RequestEngine(const RequestEngine&) = delete;
   RequestEngine& operator=(const RequestEngine&) = delete;
 
+  // Lets this model draft for every request, in w8a8. Call it at most once, before the first request. A vocabulary that
+  // differs is an Error.
+  void draft_with(std::shared_ptr<const LoadedModel> drafter);
+  // Whether the draft model is cheap enough beside the model, on these kernels, ever to be run.
+  bool draft_model_pays() const;
+
   Id submit(Request request, Callbacks callbacks);
   // A running request is done, with what it has so far; a waiting one fails with Code::kCancelled.
   void cancel(Id id);
@@ -46,18 +52,27 @@ class RequestEngine {
   bool idle() const { return running_.empty() && waiting_.empty(); }
   // Whether another request would have to wait.
   bool full() const { return running_.size() + waiting_.size() >= parallel_; }
-  const nf_model& model() const { return model_; }
-  const ContextOptions& limits() const { return limits_; }
+  const nf_model& model() const { return forward_.model(); }
+  const ContextOptions& limits() const { return forward_.limits(); }
 
  private:
   using Clock = std::chrono::steady_clock;
+
+  // A sequence, and perhaps the draft model's.
+  struct Slot {
+    Session target;
+    std::optional<Session> drafter{};
+
+    nf_context* handle() const { return target.handle(); }
+    Sequence& sequence() const { return target.sequence(); }
+  };
 
   // The core keeps pointers into a job, so it never moves.
   struct Job {
     Id id;
     Request request;
     Callbacks callbacks;
-    std::optional<Session> session{};
+    std::optional<Slot> slot{};
     std::vector<const char*> stop_pointers{};
     std::string text{};
     DeferredFailure thrown{};  // by a callback
@@ -66,28 +81,29 @@ class RequestEngine {
     uint32_t reused = 0;
     Clock::time_point started{}, first_token{};
 
-    Sequence& sequence() const { return session->sequence(); }
+    Sequence& sequence() const { return slot->sequence(); }
     uint32_t prompt_left() const { return sequence().size() - sequence().cached(); }
   };
   using Jobs = std::list<Job>;
 
   void start_waiting();
   bool open_sequence(Job& job);
-  Session allocate_sequence(uint32_t capacity);
+  void open_drafter(Job& job);
+  bool release_drafters();
   void fill_prompt(Job& job);
   void start_generation(Job& job) const;
   void borrow_prefix(Job& job);
+  void borrow_draft_prefix(Job& job);
   Status run_pass();
   void end(Jobs::iterator job, int32_t stop_reason);
 
-  const nf_model& model_;
-  ContextOptions limits_;
+  SharedForward forward_;
   uint32_t parallel_;
   uint32_t halved_capacity_ = 0;  // what memory allowed a request with no limit, if that was less than the capacity
-  Forward forward_;
-  Memory forward_memory_;
+  std::shared_ptr<const LoadedModel> draft_model_;
+  std::optional<SharedForward> draft_forward_;
   Jobs waiting_, running_;
-  std::list<Session> finished_;  // the latest first
+  std::list<Slot> finished_;  // the latest first
   Id next_id_ = 0;
 };
 

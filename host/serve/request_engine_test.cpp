@@ -4,7 +4,9 @@
 #include <deque>
 #include <map>
 
+#include "testing/draft_pair.h"
 #include "testing/fragile_model.h"
+#include "testing/kernels.h"
 #include "testing/session.h"
 
 namespace nf {
@@ -50,6 +52,7 @@ struct Client {
     const auto done = [this](const Completion& completion) {
       result = {completion.sequence().digest(), completion.stop_reason, std::string(completion.text)};
       reused = completion.reused;
+      drafts = completion.drafts();
       CHECK(completion.text == streamed);
       CHECK(std::ranges::equal(completion.ids(), tokens));
     };
@@ -63,6 +66,7 @@ struct Client {
   RequestEngine::Id id;
   Result result;
   uint32_t reused = 0;
+  DraftCounts drafts;
   std::string streamed;
   std::vector<Token> tokens;
 };
@@ -103,6 +107,65 @@ TEST_CASE("each request ends as it would alone, in every mode and any company") 
       for (size_t i = 0; i < requests.size(); ++i) CHECK((clients[i].result == expected[i]));
     }
   }
+}
+
+Request drafted(std::vector<Token> prompt, int32_t count) {
+  Request request = endless(std::move(prompt), count);
+  request.sampling.temperature = NF_MILLION;
+  request.sampling.repeat_penalty = 2 * NF_MILLION;
+  request.draft = Sequence::kMaxDraft;
+  return request;
+}
+
+TEST_CASE("with a draft model of a shorter context, each request ends as it would alone" *
+          doctest::skip(testing::lacks_vector_kernels())) {
+  DraftPair pair;
+  const ModelOnDisk disk(pair.target.bytes());
+  const ModelOnDisk small(pair.drafter.set_count("llama.context_length", 100).bytes());
+  const LoadedModel model(disk.path());
+  for (const int32_t mode : {NF_LOSSLESS, NF_HYBRID}) {
+    const nf_context_options limits = context_options(mode, 200, 32);
+    for (const uint32_t parallel : {1U, 2U}) {
+      RequestEngine engine(model.handle(), limits, parallel);
+      engine.draft_with(std::make_shared<LoadedModel>(small.path()));
+      std::vector<Request> requests;
+      std::deque<Client> clients;
+      for (const uint32_t size : {40U, 45U, 120U, 3U, 90U, 60U})
+        clients.emplace_back(engine, requests.emplace_back(drafted(random_tokens(size), 25)));
+      engine.finish();
+      DraftCounts total;
+      for (size_t i = 0; i < requests.size(); ++i) {
+        CHECK((clients[i].result == alone(model.handle(), limits, requests[i])));
+        total += clients[i].drafts;
+      }
+      CHECK(clients[2].drafts.model_passes == 0);
+      CHECK(total.model_passes != 0);
+      CHECK(total.accepted > (parallel == 1 ? 40 : 0));
+    }
+  }
+}
+
+TEST_CASE("a draft model reads a long prompt a batch at a time, and only once for requests that share it" *
+          doctest::skip(testing::lacks_vector_kernels())) {
+  const DraftPair pair;
+  const ModelOnDisk disk(pair.target.bytes());
+  const ModelOnDisk small(pair.drafter.bytes());
+  const LoadedModel model(disk.path());
+  RequestEngine engine(model.handle(), context_options(NF_W8A8, 1000, 40), 2);
+  engine.draft_with(std::make_shared<LoadedModel>(small.path()));
+  // How many steps give one token each, before the first draft is accepted.
+  const auto undrafted_steps = [&](const std::vector<Token>& prompt, int32_t count) {
+    const Client client(engine, drafted(prompt, count));
+    while (client.tokens.empty()) engine.step();
+    size_t steps = 1;
+    for (engine.step(); !engine.idle() && client.tokens.size() == steps + 1; engine.step()) ++steps;
+    engine.finish();
+    return steps;
+  };
+  const std::vector<Token> shared = random_tokens(400);
+  CHECK(undrafted_steps(shared, 40) >= 10);
+  CHECK(undrafted_steps(joined(shared, {9}), 40) < 5);   // takes over the finished sequence
+  CHECK(undrafted_steps(joined(shared, {8}), 200) < 5);  // needs a longer one, and copies into it
 }
 
 TEST_CASE("a prompt starts from the longest prefix of any running or finished sequence, in every architecture") {

@@ -16,6 +16,8 @@ class Drafter {
   // Writes draft tokens to `out` and returns their count. It stops where the probability that all are accepted falls
   // below `min_probability`.
   uint32_t draft(Span<const Token> sequence, uint32_t min_probability, Span<Token> out);
+  // The probability that the last draft's token at `index` is accepted, if those before it are.
+  uint32_t acceptance(uint32_t index) const { return probability(match_ + index); }
   // Updates the acceptance rates from the tokens that `sequence` has gained since the last draft.
   void learn(Span<const Token> sequence);
 

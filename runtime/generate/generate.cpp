@@ -4,6 +4,31 @@
 #include "runtime/handles.h"
 
 namespace nf {
+namespace {
+
+// Between them, the draft models catch up by at most one batch in a step, so a long prompt stalls nobody.
+[[maybe_unused]] void run_draft_models(Span<nf_context* const> contexts) {
+  uint32_t prompt_room = 2 * ModelDrafter::kShortLag;  // or with a small batch, one would never catch up
+  for (const nf_context* context : contexts) prompt_room = max(prompt_room, context->sequence.options().batch);
+  for (nf_context* context : contexts) {
+    if (context->generator.going() && context->drafter != nullptr)
+      context->generator.begin_model_draft(static_cast<uint32_t>(contexts.size()), prompt_room);
+  }
+  for (bool running = true; running;) {
+    running = false;
+    SharedPass pass;
+    for (const nf_context* context : contexts) {
+      if (context->model_drafter->running()) context->model_drafter->join(pass), running = true;
+    }
+    if (!pass.run().ok()) break;
+    for (const nf_context* context : contexts) {
+      if (context->model_drafter->running()) context->model_drafter->take(*context, context->generator.picker());
+    }
+  }
+  for (const nf_context* context : contexts) context->model_drafter->end();
+}
+
+}  // namespace
 
 Status Picker::prepare(const nf_model& model, const nf_sampling& sampling) {
   sampling_ = sampling;
@@ -28,6 +53,19 @@ Status Picker::pick(nf_context& context, Token& token) const {
   return token != kNoToken ? Status{} : Status{Code::kCancelled, "cancelled"};
 }
 
+Status Picker::guess(nf_context& context, uint32_t vocabulary, Token& token, uint32_t& confidence) const {
+  Sequence& sequence = context.sequence;
+  Span<const int32_t> logits;
+  NF_TRY(sequence.top_logits(1, logits));  // approximate logits will do for a guess
+  logits = logits.first(min<size_t>(logits.size(), vocabulary));
+  size_t banned = banned_count_;
+  while (banned != 0 && static_cast<size_t>(banned_[banned - 1]) >= logits.size()) --banned;
+  Sampler& sampler = context.sampler[0];
+  token = sampler.pick(*sequence.options().kernels, logits, sequence.tokens(), sampling_, {banned_, banned});
+  confidence = sampler.confidence(token, sampling_.temperature);
+  return {};
+}
+
 Status Generator::start(nf_context& context, const nf_generation& generation) {
   context_ = &context;
   tokens_left_ = generation.max_tokens != 0 ? generation.max_tokens : UINT32_MAX;
@@ -37,29 +75,25 @@ Status Generator::start(nf_context& context, const nf_generation& generation) {
   return status_;
 }
 
-void Generator::join(SharedPass& pass, uint32_t sequences) {
+void Generator::copy_draft(uint32_t sequences) {
   if (!continues()) return;
-  Sequence& sequence = context_->sequence;
-  Token drafts[Sequence::kMaxDraft];
-  uint32_t count = 0;
-  if (max_draft != 0 && !sequence.has_logits()) {
-    const uint32_t room = min(min(max_draft, sequence.draft_room()), tokens_left_ - 1);
-    count = drafter_.draft(sequence.tokens(), min_probability(sequences), {drafts, room});
-    drafted += count;
-  }
-  pass.add(sequence, {drafts, count}, picker_.top_logits_needed());
+  const Sequence& sequence = context_->sequence;
+  Draft& draft = context_->model_drafter->draft;
+  draft = {};
+  if (max_draft == 0 || sequence.has_logits()) return;
+  draft.room = min(min(max_draft, sequence.draft_room()), tokens_left_ - 1);
+  const uint32_t break_even = PassCost(sequence.model(), sequence.options(), sequences).extra_token();
+  draft.size = drafter_.draft(sequence.tokens(), break_even, {draft.tokens, draft.room});
 }
 
-// The break-even acceptance probability, in Q15. An accepted draft saves the average cost of a token in this batch, and
-// every draft costs one extra token in the pass.
-uint32_t Generator::min_probability(uint32_t sequences) const {
-  const Sequence& sequence = context_->sequence;
-  const Model& model = sequence.model();
-  const bool eight_bit = sequence.options().mode != Mode::kLossless && model.quantised_matrices != 0;
-  // In an MoE, tokens share few weights, so an extra one costs as much as in lossless mode.
-  const auto& percent = sequence.options().kernels->extra_token_percent;
-  const uint64_t extra = eight_bit && model.config.experts.count == 0 ? percent.eight_bit : percent.lossless;
-  return static_cast<uint32_t>(Drafter::kCertain * extra * sequences / (100 + extra * (sequences - 1)) + 1);
+void Generator::begin_model_draft(uint32_t sequences, uint32_t& prompt_room) {
+  context_->model_drafter->begin(*context_, drafter_, {sequences, tokens_left_, picker_.temperature(), prompt_room});
+}
+
+void Generator::join(SharedPass& pass) {
+  const Draft& draft = context_->model_drafter->draft;
+  drafted += draft.size;
+  pass.add(context_->sequence, {draft.tokens, draft.size}, picker_.top_logits_needed());
 }
 
 // After an append, the sequence has logits only if the sampled token was the next draft.
@@ -69,7 +103,10 @@ void Generator::advance() {
     if (!status.ok()) finish(status);
     if (status.ok() && context_->sequence.has_logits()) ++accepted;
   }
-  if (kHasVectorKernels) drafter_.learn(context_->sequence.tokens());
+  if constexpr (kHasVectorKernels) {
+    drafter_.learn(context_->sequence.tokens());
+    context_->model_drafter->learn(context_->sequence.tokens());
+  }
 }
 
 Status Generator::add_token() {
@@ -98,8 +135,10 @@ void Generator::finish(const Status& status) {
 
 Status step(Span<nf_context* const> contexts, SharedPass pass) {
   if constexpr (kHasVectorKernels) {  // without them a batch is no faster, so `advance` runs each token
+    for (nf_context* context : contexts) context->generator.copy_draft(static_cast<uint32_t>(contexts.size()));
+    run_draft_models(contexts);
     for (nf_context* context : contexts) {
-      if (context->generator.going()) context->generator.join(pass, static_cast<uint32_t>(contexts.size()));
+      if (context->generator.going()) context->generator.join(pass);
     }
     NF_TRY(pass.run());
   }

@@ -1,7 +1,7 @@
 // runtime/generate/generate.h: the generation loop, for one sequence or a batch of them.
 #pragma once
 
-#include "runtime/generate/drafter.h"
+#include "runtime/generate/model_drafter.h"
 #include "runtime/generate/sampler.h"
 #include "runtime/generate/stream.h"
 #include "runtime/nofloat.h"
@@ -16,6 +16,9 @@ class Picker {
   uint32_t top_logits_needed() const { return Sampler::top_logits_needed(sampling_, banned_count_); }
   // Samples the next token of the context's sequence. It does not append it.
   Status pick(nf_context& context, Token& token) const;
+  // The same for a draft model, among the ids below `vocabulary`, with Sampler::confidence. The draw is the target's.
+  Status guess(nf_context& context, uint32_t vocabulary, Token& token, uint32_t& confidence) const;
+  uint32_t temperature() const { return sampling_.temperature; }
 
  private:
   nf_sampling sampling_{};
@@ -23,12 +26,18 @@ class Picker {
   size_t banned_count_ = 0;
 };
 
-// One generation, as nf_start describes it. Each step is `join`, the batch's forward pass, and `advance`.
+// One generation, as nf_start describes it. Each step is `copy_draft`, any draft model's passes, `join`, the batch's
+// forward pass, and `advance`.
 class Generator {
  public:
   Status start(nf_context& context, const nf_generation& generation);
-  // Adds the pending token and any drafts to the batch. The more `sequences` it has, the likelier a draft must be.
-  void join(SharedPass& pass, uint32_t sequences);
+  // Drafts from the text so far, for a batch of this many `sequences`.
+  void copy_draft(uint32_t sequences);
+  // Lets the context's draft model, if it has one, take over that draft.
+  void begin_model_draft(uint32_t sequences, uint32_t& prompt_room);
+  const Picker& picker() const { return picker_; }
+  // Adds the pending token and its draft to the batch.
+  void join(SharedPass& pass);
   // Samples, appends and streams one token, and one more for each draft that is accepted.
   void advance();
   void finish(const Status& status);
@@ -47,7 +56,6 @@ class Generator {
 
  private:
   bool continues();
-  uint32_t min_probability(uint32_t sequences) const;
   Status add_token();
 
   nf_context* context_ = nullptr;

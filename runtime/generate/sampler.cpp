@@ -327,4 +327,19 @@ Token Sampler::pick(const Kernels& kernels, Span<const int32_t> logits, Span<con
   return draw_token(top, worst, sampling.temperature, draw(sampling.seed, history.size()));
 }
 
+uint32_t Sampler::confidence(Token token, uint32_t temperature) {
+  constexpr int64_t kMaxGap = 10;  // nats below the top, past which tokens add too little to count
+  temperature = max<uint32_t>(temperature, NF_MILLION);
+  const int32_t top = largest();
+  const SoftmaxWeights weights(top, temperature);
+  const int32_t lowest = clamp_logit(top - (kMaxGap << kLogitFractionBits) * temperature / NF_MILLION);
+  uint64_t own = 0;
+  uint64_t total = 1;
+  scan({lowest, top, 0, logits_.size()}, [&](int32_t logit, size_t candidate) {
+    total += weights(logit);
+    if (candidate == static_cast<size_t>(token)) own = weights(logit);
+  });
+  return static_cast<uint32_t>((own << 15) / total);
+}
+
 }  // namespace nf

@@ -29,6 +29,8 @@ class Sampler {
   // and all ids are in the vocabulary. Returns kNoToken if the poll cancels.
   Token pick(const Kernels& kernels, Span<const int32_t> logits, Span<const Token> history, const nf_sampling& sampling,
              Span<const Token> banned = {}, Poll poll = {});
+  // Right after a pick: about how likely `token` is among its top-k candidates, in Q15, at a temperature of at least 1.
+  uint32_t confidence(Token token, uint32_t temperature);
 
  private:
   using Rank = uint64_t;  // a sort key, (INT32_MAX - logit) << 24 | token: lower is likelier
