@@ -1,5 +1,5 @@
 // simd/portable.cpp: the kernels that define the answer. Their products hold any weights and inputs, so the other sets
-// fall back on them when a bound fails.
+// fall back on them for a row whose bound fails.
 #include "gguf/blocks.h"
 #include "gguf/one_row.h"
 #include "simd/kernel_set.h"
@@ -126,17 +126,8 @@ struct PortableProducts {
     return precision == Precision::kEightBit && type_info(matrix.type).quantised() ? Form::kQ24Rounded : Form::kQ24;
   }
 
-  // Applies the 8-bit rule, and writes the rounded values back in Q24.
   static void prepare(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch) {
-    int64_t* out = static_cast<int64_t*>(inputs.blocks) + size_t{token} * inputs.stride;
-    const simd::EightBitVector<Scalar> vector(x, inputs.width, scratch);
-    for (uint32_t block = 0; block < vector.chunks; ++block) {
-      int32_t codes[kBlockValues];
-      const int64_t step = int64_t{vector.encode(block, codes)} << vector.exponent;
-      for (size_t i = 0; i < kBlockValues; ++i) out[size_t{block} * kBlockValues + i] = codes[i] * step;
-    }
-    for (const Outlier& outlier : Span(vector.outliers, vector.outlier_count))
-      out[outlier.index] = int64_t{outlier.value} << vector.exponent;
+    simd::EightBitVector<Scalar>(x, inputs.width, scratch).write_q24(inputs.values(token), inputs.width);
   }
 
   static void multiply(const Product& product) {
@@ -146,8 +137,7 @@ struct PortableProducts {
     blocks::Types::visit(matrix.type, [&]<class Type>(Type) { wide = dot<Type>, narrow = narrow_dot<Type>; });
     if (wide == nullptr) return;
     for (uint32_t token = 0; token < product.tokens; ++token) {
-      const auto* x =
-          static_cast<const int64_t*>(product.inputs->blocks) + size_t{product.input(token)} * product.inputs->stride;
+      const int64_t* x = product.inputs->values(product.input(token));
       const bool fits = is_narrow(matrix, x);
       int64_t* out = product.out + product.result(token) * product.stride;
       for (uint32_t row = 0; row < matrix.rows; ++row) {

@@ -11,17 +11,15 @@ namespace nf::simd {
 template <class Isa>
 inline constexpr uint32_t kRowTile = 2 * kLanes<typename Isa::I32>;
 
-// A matrix that is smaller than a tile, or whose Q24 weights do not fit a 32-bit lane, takes the portable path.
+// A matrix that is smaller than a tile takes the portable path.
 template <class Isa>
 Form vector_form_for(const Matrix& matrix, Precision precision) {
   const bool quantised = type_info(matrix.type).quantised();
-  if (matrix.rows < kRowTile<Isa> || matrix.columns < Int32Block::kValues ||
-      bit_width(matrix.bound) > (quantised ? 31 : 30)) {
+  if (matrix.rows < kRowTile<Isa> || matrix.columns < Int32Block::kValues)
     return kPortableKernels.form_for(matrix, precision);
-  }
   if (!quantised) return Form::kInt32;
   if (precision == Precision::kEightBit) return Form::kInt8;
-  return precision == Precision::kApproximate ? Form::kInt16 : Form::kInt16Limbs;
+  return precision == Precision::kApproximate && matrix.bound <= INT32_MAX ? Form::kInt16 : Form::kInt16Limbs;
 }
 
 // `Isa` only keeps this function local to the set's file.

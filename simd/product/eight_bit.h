@@ -69,6 +69,21 @@ class EightBitVector {
     return load<I32>(multipliers);
   }
 
+  // The rounded values, back in Q24.
+  void write_q24(int64_t* out, uint32_t width) const {
+    for (uint32_t chunk = 0; chunk < chunks; ++chunk) {
+      I32 codes[kBlockValues];
+      const I32 multipliers = encode(chunk, codes);
+      for (I32& code : codes) code *= multipliers;
+      const auto* values = reinterpret_cast<const int32_t*>(codes);  // [place in the block][block]
+      for (uint32_t i = 0, first = chunk * kChunkValues; i < min(kChunkValues, width - first); ++i) {
+        out[first + i] = int64_t{values[i % kBlockValues * kChunkBlocks + i / kBlockValues]} << exponent;
+      }
+    }
+    for (const Outlier& outlier : Span(outliers, outlier_count))
+      out[outlier.index] = int64_t{outlier.value} << exponent;
+  }
+
   uint32_t chunks;
   Outlier outliers[kMaxOutliers]{};  // in order of index
   uint32_t outlier_count = 0;

@@ -6,13 +6,6 @@ namespace {
 
 bool is_eight_bit(Form form) { return form == Form::kQ24Rounded || form == Form::kInt8; }
 
-// The form to try when a bound fails. The Q24 ones hold anything.
-Form fallback(Form form) {
-  if (form == Form::kInt16) return Form::kInt16Limbs;
-  if (form == Form::kInt32) return Form::kInt32Limbs;
-  return is_eight_bit(form) ? Form::kQ24Rounded : Form::kQ24;
-}
-
 }  // namespace
 
 uint64_t Multiplier::plan(const Kernels& kernels, bool eight_bit, Span<const Extent> inputs, Arena& arena) {
@@ -54,25 +47,70 @@ Status Multiplier::prepare(Vectors x, uint32_t vectors, Span<const Matrix* const
   copy(matrices.data(), matrices.size(), matrices_);
   task_rows_ = rows_per_task(1, vectors, executor);
   bool ready[kFormCount] = {};
+  const auto write = [&](Form form, const Operands*& written) {
+    Operands& inputs = forms_[static_cast<size_t>(form)];
+    written = &inputs;
+    inputs.width = inputs.stride = x.width;
+    if (form == Form::kQ24) inputs.blocks = x.data, inputs.stride = x.stride;
+    if (form == Form::kQ24 || ready[static_cast<size_t>(form)]) return Status{};
+    ready[static_cast<size_t>(form)] = true;
+    return executor.for_each(vectors, [&](uint32_t index, uint32_t worker) {
+      kernels_->prepare(inputs, index, x[index], reinterpret_cast<int32_t*>(scratch + worker * scratch_bytes));
+    });
+  };
   for (size_t which = 0; which < matrices.size(); ++which) {
-    for (Form form = kernels_->form_for(*matrices[which], precision);; form = fallback(form)) {
-      Operands& inputs = forms_[static_cast<size_t>(form)];
-      inputs.width = inputs.stride = x.width;
-      if (form == Form::kQ24) {
-        inputs.blocks = x.data;
-        inputs.stride = x.stride;
-      } else if (!ready[static_cast<size_t>(form)]) {
-        NF_TRY(executor.for_each(vectors, [&](uint32_t index, uint32_t worker) {
-          kernels_->prepare(inputs, index, x[index], reinterpret_cast<int32_t*>(scratch + worker * scratch_bytes));
-        }));
-      }
-      ready[static_cast<size_t>(form)] = true;
-      chosen_[which] = &inputs;
-      if (inputs.fit(*matrices[which], vectors)) break;
+    const Matrix& matrix = *matrices[which];
+    Form form = kernels_->form_for(matrix, precision);
+    NF_TRY(write(form, chosen_[which]));
+    if (is_eight_bit(form)) ++eight_bit_matrices_;
+    const auto all_fit = [&] { return !kHasVectorKernels || chosen_[which]->all_fit(matrix.bound, vectors); };
+    q24_[which] = nullptr;
+    if (all_fit()) continue;
+    if (form == Form::kInt16 || form == Form::kInt32) {
+      NF_TRY(write(form == Form::kInt16 ? Form::kInt16Limbs : Form::kInt32Limbs, chosen_[which]));
     }
-    if (is_eight_bit(chosen_[which]->form)) ++eight_bit_matrices_;
+    if (!all_fit()) NF_TRY(write(is_eight_bit(form) ? Form::kQ24Rounded : Form::kQ24, q24_[which]));
   }
   return {};
+}
+
+void Multiplier::multiply(size_t which, const Group& group, RowRange rows, int shift, int64_t* out, size_t stride,
+                          void* scratch) const {
+  const Product product{matrices_[which]->slice(rows.first, rows.count),
+                        chosen_[which],
+                        group.count,
+                        shift,
+                        out,
+                        stride,
+                        scratch,
+                        group.results,
+                        sharing_};
+  kernels_->multiply(product);
+  if (kHasVectorKernels && q24_[which] != nullptr) redo_unfit_results(product, *q24_[which]);
+}
+
+// A sum that overflows spoils only its own row and token. This finds those from the rows' own bounds, while the weights
+// are still in the cache, and gives them to the portable kernel.
+void Multiplier::redo_unfit_results(const Product& product, const Operands& q24) const {
+  constexpr uint32_t kRowsAtOnce = 16;  // nearly all of which fit
+  const auto bounded = [&](uint32_t first, uint32_t count) {
+    Matrix rows = product.matrix.slice(first, count);
+    rows.bound = weight_bound(rows.type, {rows.data, size_t{count} * rows.row_bytes});
+    return rows;
+  };
+  for (uint32_t first = 0; first < product.matrix.rows; first += kRowsAtOnce) {
+    const Matrix rows = bounded(first, min(product.matrix.rows - first, kRowsAtOnce));
+    if (product.inputs->all_fit(rows.bound, vectors_)) continue;
+    for (uint32_t index = first; index < first + rows.rows; ++index) {
+      const Matrix row = bounded(index, 1);
+      for (uint32_t token = 0; token < product.tokens; ++token) {
+        if (product.inputs->fits(row.bound, product.input(token))) continue;
+        const uint32_t result = product.result(token);
+        kPortableKernels.multiply(
+            {row, &q24, 1, product.shift, product.out + index, product.stride, nullptr, &result, product.sharing});
+      }
+    }
+  }
 }
 
 }  // namespace nf

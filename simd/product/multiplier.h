@@ -59,10 +59,7 @@ class Multiplier {
   }
   // The same for one group's results. In a stack, the rows count from the top of its first matrix.
   void multiply(size_t which, const Group& group, RowRange rows, int shift, int64_t* out, size_t stride,
-                void* scratch) const {
-    kernels_->multiply({matrices_[which]->slice(rows.first, rows.count), chosen_[which], group.count, shift, out,
-                        stride, scratch, group.results, sharing_});
-  }
+                void* scratch) const;
 
   // How many of the prepared matrices get 8-bit inputs.
   uint32_t eight_bit_matrices() const { return eight_bit_matrices_; }
@@ -73,11 +70,13 @@ class Multiplier {
 
   bool packs_inputs() const { return kHasVectorKernels && kernels_->packs_inputs; }
   uint32_t rows_per_task(uint32_t groups, uint32_t results, const Executor& executor) const;
+  void redo_unfit_results(const Product& product, const Operands& q24) const;
 
   const Kernels* kernels_ = nullptr;
   Operands forms_[kFormCount];
   const Matrix* matrices_[kMaxMatrices]{};
   const Operands* chosen_[kMaxMatrices]{};
+  const Operands* q24_[kMaxMatrices]{};  // the same in Q24, if a few results may not fit the chosen form; else null
   uint32_t vectors_ = 0;
   uint32_t sharing_ = 1;
   uint32_t task_rows_ = 1;

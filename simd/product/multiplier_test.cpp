@@ -221,10 +221,10 @@ TEST_CASE("64-bit totals are exact as inputs double until every form has had to 
 TEST_CASE("operands fit a matrix only while their L1 bound times its largest weight is below 2^62") {
   OperandInfo tokens[] = {{1, nullptr, 0}, {uint64_t{1} << 32, nullptr, 0}, {kUnfit, nullptr, 0}};
   const Operands inputs{.form = Form::kInt16Limbs, .tokens = tokens};
-  CHECK(inputs.fit({.bound = (1 << 30) - 1}, 2));
-  CHECK(!inputs.fit({.bound = 1 << 30}, 2));
-  CHECK(!inputs.fit({.bound = uint64_t{1} << 32}, 2));  // the product is 0 in 64 bits
-  CHECK(!inputs.fit({.bound = 0}, 3));
+  CHECK(inputs.all_fit((1 << 30) - 1, 2));
+  CHECK(!inputs.all_fit(1 << 30, 2));
+  CHECK(!inputs.all_fit(uint64_t{1} << 32, 2));  // the product is 0 in 64 bits
+  CHECK(!inputs.all_fit(0, 3));
 }
 
 TEST_CASE("the longest row is exact on both sides of the bound for 64-bit sums") {
@@ -240,6 +240,28 @@ TEST_CASE("the longest row is exact on both sides of the bound for 64-bit sums")
   std::fill(cancelling.begin() + kMaxColumns / 2, cancelling.end(), -kLargestActivation);
   --cancelling[0];
   check_every_set(largest.matrix, cancelling);
+}
+
+TEST_CASE("a huge weight or input is exact, and takes only its own results from the vector kernels") {
+  constexpr uint32_t kRows = 70, kColumns = 256;
+  std::mt19937_64 random(10);
+  for (const TensorType type : blocks::Types::kIds) {
+    TestMatrix weights(type, kRows, kColumns, 26, random);
+    for (const auto& [row, bits] : {std::pair{0U, 31}, {17U, 32}, {69U, 38}}) {
+      const TestMatrix huge(type, 1, kColumns, bits, random, 0xFF);
+      std::copy(huge.bytes.begin() + 1, huge.bytes.end(), &weights.bytes[1 + row * weights.matrix.row_bytes]);
+      weights.matrix.bound = max(weights.matrix.bound, huge.matrix.bound);
+    }
+    for (const size_t tokens : {1U, 3U, 9U}) {
+      Values x = random_values(random, tokens * kColumns, 24);
+      check_every_set(weights.matrix, x);
+      std::fill(x.end() - kColumns, x.end(), kLargestActivation);
+      check_every_set(weights.matrix, x);
+    }
+    for (const Kernels* kernels : runnable_kernel_sets()) {
+      CHECK((kernels->form_for(weights.matrix, Precision::kLossless) == Form::kQ24) == !kernels->packs_inputs);
+    }
+  }
 }
 
 TEST_CASE("a vector set takes its own path for every type") {

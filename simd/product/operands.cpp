@@ -30,13 +30,18 @@ void Operands::plan(Form wanted, Span<const Extent> extents, Arena& arena) {
   outliers = arena.take<Outlier>(outlier_count).data();
 }
 
-// Sums may wrap, so only the total for a row and a column has to fit. It is at most the largest weight times the L1
-// norm of the column.
-bool Operands::fit(const Matrix& matrix, uint32_t count) const {
+// A weight must fit a 32-bit lane, and a float needs a bit to spare for its rounding. Sums may wrap, so only the total
+// for a row and a column has to fit 64 bits. It is at most the largest weight times the L1 norm of the column.
+bool Operands::fits(uint64_t bound, uint32_t vector) const {
+  const uint64_t l1_bound = tokens[vector].l1_bound;
+  return bit_width(bound) <= (form >= Form::kInt32 ? 30 : 31) && l1_bound != kUnfit &&
+         bit_width(multiply_unsigned(l1_bound, bound)) <= 62;
+}
+
+bool Operands::all_fit(uint64_t bound, uint32_t count) const {
   if (!kHasVectorKernels || form == Form::kQ24 || form == Form::kQ24Rounded) return true;
-  for (uint32_t token = 0; token < count; ++token) {
-    const uint64_t l1_bound = tokens[token].l1_bound;
-    if (l1_bound == kUnfit || bit_width(multiply_unsigned(l1_bound, matrix.bound)) > 62) return false;
+  for (uint32_t vector = 0; vector < count; ++vector) {
+    if (!fits(bound, vector)) return false;
   }
   return true;
 }

@@ -109,6 +109,8 @@ struct Operands {
   NF_INLINE static constexpr uint32_t max_outliers(Form form, uint32_t width) {
     return 1 + (form == Form::kInt16Limbs ? width : kMaxOutliers);
   }
+  // Of a Q24 form.
+  NF_INLINE int64_t* values(uint32_t vector) const { return static_cast<int64_t*>(blocks) + size_t{vector} * stride; }
   template <class Block>
   NF_INLINE Block* column(uint32_t index) const {
     return static_cast<Block*>(blocks) + size_t{index} * blocks_per_column<Block>();
@@ -120,9 +122,9 @@ struct Operands {
 
   // Takes room for a batch of any one of these shapes.
   void plan(Form wanted, Span<const Extent> extents, Arena& arena);
-  // Whether the 64-bit sums of the vector kernels provably hold the products of this matrix and the first `count`
-  // vectors.
-  bool fit(const Matrix& matrix, uint32_t count) const;
+  // Whether the vector kernels are provably exact for weights up to this bound, with one vector or the first `count`.
+  bool fits(uint64_t bound, uint32_t vector) const;
+  bool all_fit(uint64_t bound, uint32_t count) const;
 };
 
 }  // namespace nf

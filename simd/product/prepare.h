@@ -21,8 +21,7 @@ class Prepare {
  public:
   static void prepare(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch) {
     if (inputs.form == Form::kQ24Rounded) {
-      kPortableKernels.prepare(inputs, token, x, scratch);
-      return;
+      return EightBitVector<Isa>(x, inputs.width, scratch).write_q24(inputs.values(token), inputs.width);
     }
     OperandInfo& operand = inputs.tokens[token];
     Outlier* outliers = inputs.outliers + size_t{token} * Operands::max_outliers(inputs.form, inputs.width);
@@ -41,6 +40,7 @@ class Prepare {
       operand.l1_bound += magnitude(outlier->value);
     }
     *end = {UINT32_MAX, 0};
+    if (operand.l1_bound == kUnfit) operand.exponent = 0;  // its results are not used, but must be safe to compute
   }
 
  private:
