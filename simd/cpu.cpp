@@ -39,6 +39,7 @@ CpuFeatures detect_cpu() {
   const Registers extended = cpuid(7);
   if (!has<kXmm, kYmm>(saved) || !has<kAvx2, kBmi2>(extended.b)) return 0;
   CpuFeatures features = kCpuAvx2;
+  if (cpuid(0).b == 0x68747541) features |= kCpuZen;  // the "Auth" of "AuthenticAMD"
   if (extended.a >= 1 && has<kAvxVnni>(cpuid(7, 1).a)) features |= kCpuAvxVnni;
   if (has<kMasks, kZmmHighHalves, kZmmUpper>(saved) && has<kF, kDq, kBw, kVl>(extended.b) &&
       has<kAvx512Vnni>(extended.c)) {

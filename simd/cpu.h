@@ -28,6 +28,7 @@ inline constexpr CpuFeatures kCpuAvxVnni = 2;
 inline constexpr CpuFeatures kCpuAvx512Vnni = 4;  // with F, BW, DQ and VL
 inline constexpr CpuFeatures kCpuNeon = 8;
 inline constexpr CpuFeatures kCpuNeonDot = 16;
+inline constexpr CpuFeatures kCpuZen = 32;  // AMD, whose vector adders are apart from the multipliers
 
 // What both the CPU and the operating system support. It needs no library.
 CpuFeatures detect_cpu();

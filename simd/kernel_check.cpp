@@ -13,7 +13,7 @@ class Trial {
     attend(CacheCodes::k16Bit);
     attend(CacheCodes::k32Bit);
     loop_over_elements();
-    for (int64_t& value : x_) value &= -4096;  // now 16-bit inputs lose nothing
+    for (int64_t& value : x_) value &= -8192;  // now approximate inputs lose nothing
     multiply(TensorType::kQ8_0, Precision::kApproximate, false);
     x_[5] *= 1000;  // now it is an outlier, or needs two limbs
     multiply(TensorType::kF32, Precision::kLossless, true);
@@ -60,8 +60,8 @@ class Trial {
     Operands inputs;
     inputs.plan(two_limbs && form == Form::kInt32 ? Form::kInt32Limbs : form, {&extent, 1}, arena);
     inputs.width = inputs.stride = extent.width;
-    const Span<int32_t> scratch = arena.take<int32_t>(
-        max(prepare_scratch(extent.width), kernels_.panel_bytes_per_column * uint64_t{kBlockValues} / 4));
+    const Span<int32_t> scratch =
+        arena.take<int32_t>(max(prepare_scratch(extent.width), kernels_.panel_bytes(kBlockValues, kTokens) / 4));
     if (!fits(arena)) return;
 
     if (form == Form::kQ24) inputs.blocks = x_;
@@ -115,7 +115,7 @@ class Trial {
   uint64_t hash_ = 0;
   int64_t x_[kTokens * kBlockValues];
   int64_t out_[kTokens * kRows]{};
-  alignas(Arena::kAlignment) uint8_t memory_[7808]{};
+  alignas(Arena::kAlignment) uint8_t memory_[7936]{};
 };
 
 // Not inlined, so that only one trial is on the stack at a time.

@@ -19,11 +19,12 @@ struct Product {
   int shift;
   int64_t* out;  // [results][stride]
   size_t stride;
-  void* panel;  // scratch: `panel_bytes_per_column` for each column, rounded up to a block
+  void* panel;  // scratch: Kernels::panel_bytes
   // For MoE experts and other stacked matrices: the index of each result that this matrix makes, or null for 0, 1, 2...
   // Result r reads input vector r / sharing.
   const uint32_t* results = nullptr;
   uint32_t sharing = 1;
+  bool winograd = false;  // whether to pair products; see simd/product/folded.h
 
   NF_INLINE uint32_t result(uint32_t token) const { return results != nullptr ? results[token] : token; }
   NF_INLINE uint32_t input(uint32_t token) const { return sharing != 1 ? result(token) / sharing : result(token); }
@@ -34,11 +35,10 @@ struct Kernels {
   CpuFeatures needs;
 
   // What the set can do, and at what cost. The runtime plans by these, and none of them can move a bit.
-  uint32_t row_tile;                // rows of a matrix that a product takes at a time
-  uint32_t panel_bytes_per_column;  // see Product::panel
-  uint32_t max_queries;             // how many are worth grouping in one Attention; at most Attention::kMaxQueries
-  bool packs_inputs;                // whether form_for may choose a packed form, and not only the two Q24 ones
-  bool approximate_head;  // whether one token's logits come sooner from 16-bit inputs and a rescoring of the best few
+  uint32_t row_tile;      // rows of a matrix that a product takes at a time
+  uint32_t max_queries;   // how many are worth grouping in one Attention; at most Attention::kMaxQueries
+  bool packs_inputs;      // whether form_for may choose a packed form, and not only the two Q24 ones
+  bool approximate_head;  // whether one token's logits come sooner from 15-bit inputs and a rescoring of the best few
   // What each token after the first adds to a pass, in hundredths of a pass with one token.
   struct {
     uint8_t lossless;
@@ -53,6 +53,7 @@ struct Kernels {
   Form (*form_for)(const Matrix& matrix, Precision precision);
   void (*prepare)(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch);
   void (*multiply)(const Product& product);
+  uint64_t (*panel_bytes)(uint32_t columns, uint64_t tokens);  // the scratch of such a product
 
   // Attention, indexed by CacheCodes. `store` puts the Q24 key and value of one position in the KV cache.
   void (*store[2])(const KvHead& head, uint32_t position, const int64_t* key, const int64_t* value);

@@ -157,6 +157,7 @@ constexpr Kernels portable_set() {
   kernels.form_for = PortableProducts::form_for;
   kernels.prepare = PortableProducts::prepare;
   kernels.multiply = PortableProducts::multiply;
+  kernels.panel_bytes = [](uint32_t /*columns*/, uint64_t /*tokens*/) { return uint64_t{0}; };
   return simd::with_shared_loops<Scalar>(kernels);
 }
 

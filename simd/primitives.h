@@ -163,6 +163,10 @@ struct Vectors {
   using Int8Accumulator = I32;
   static constexpr bool kSignedCodes = false;  // whether dot_int8 reads the weights' codes with signs
   static constexpr bool kSplitsLimbs = false;  // whether lossless products use dot_int8; see product/split_limbs.h
+  // A tile of product/folded.h: how many vectors of rows it takes, and how many vectors of sums the registers hold.
+  static constexpr uint32_t kPanelRowVectors = Size == 64 ? 4 : 2;
+  static constexpr uint32_t kPanelSums = 4 * kPanelRowVectors;
+  static constexpr bool kCanPair = Size == 64;  // Winograd's pairing takes 32 registers
 
   // These become the fields of the same names in Kernels. At 512 bits, one token waits for memory and not multiplies.
   static constexpr bool kApproximateHead = Size < 64;

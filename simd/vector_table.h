@@ -22,6 +22,18 @@ Form vector_form_for(const Matrix& matrix, Precision precision) {
   return precision == Precision::kApproximate && matrix.bound <= INT32_MAX ? Form::kInt16 : Form::kInt16Limbs;
 }
 
+// The larger of a panel of whole rows, and a folded panel with the totals and the next outlier of each token.
+template <class Isa>
+uint64_t vector_panel_bytes(uint32_t columns, uint64_t tokens) {
+  if (tokens <= 1) return 0;
+  constexpr uint64_t kRowBytes = Isa::kPanelRowVectors * sizeof(typename Isa::I32);
+  const uint32_t blocks = divide_up(columns, kBlockValues);
+  const uint64_t whole_rows = uint64_t{blocks} * kBlockValues * kRowTile<Isa> * sizeof(int32_t);
+  const uint64_t folded = kRowBytes * kPanelBlocks * kFoldedSliceVectors +
+                          min<uint64_t>(tokens, kPanelTokens) * (4 * kRowBytes + kFoldedCursorBytes);
+  return blocks < kPanelBlocks ? whole_rows : max(whole_rows, folded);
+}
+
 // `Isa` only keeps this function local to the set's file.
 template <class Isa, const auto&... Lists>
 void vector_multiply(const Product& product) {
@@ -40,7 +52,6 @@ constexpr Kernels vector_table(const char* name, CpuFeatures needs) {
   kernels.name = name;
   kernels.needs = needs;
   kernels.row_tile = kRowTile<Isa>;
-  kernels.panel_bytes_per_column = kRowTile<Isa> * sizeof(int32_t);
   kernels.max_queries = Attention::kMaxQueries;
   kernels.packs_inputs = true;
   kernels.approximate_head = Isa::kApproximateHead;
@@ -48,8 +59,24 @@ constexpr Kernels vector_table(const char* name, CpuFeatures needs) {
   kernels.form_for = vector_form_for<Isa>;
   kernels.prepare = Prepare<Isa>::prepare;
   kernels.multiply = vector_multiply<Isa, Lists...>;
+  kernels.panel_bytes = vector_panel_bytes<Isa>;
   kernels.probes = Probes<Isa>::kTable;
   return with_shared_loops<Isa>(kernels);
+}
+
+// The same set with Winograd's pairing, for the CPUs on which that is faster.
+template <const Kernels& Base, class Isa>
+constexpr Kernels with_winograd(const char* name, CpuFeatures also_needs) {
+  static_assert(Isa::kCanPair);
+  Kernels kernels = Base;
+  kernels.name = name;
+  kernels.needs |= also_needs;
+  kernels.multiply = [](const Product& product) {
+    Product paired = product;
+    paired.winograd = true;
+    Base.multiply(paired);
+  };
+  return kernels;
 }
 
 }  // namespace nf::simd

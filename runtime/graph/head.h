@@ -1,6 +1,6 @@
 // runtime/graph/head.h: logits, either all of them or just the few that a sampler can pick.
 //
-// The few come from the approximate head: a product with a 16-bit input, which reads the same weights with half the
+// The few come from the approximate head: a product with a 15-bit input, which reads the same weights with half the
 // work. A row's error is at most its largest weight times the sum of the input's rounding errors, so only the rows that
 // could reach the top need the exact product.
 #pragma once

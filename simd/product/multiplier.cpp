@@ -19,8 +19,7 @@ uint64_t Multiplier::plan(const Kernels& kernels, bool eight_bit, Span<const Ext
   }
   uint32_t max_width = 0;
   for (const Extent& extent : inputs) max_width = max(max_width, extent.width);
-  const uint64_t panel = uint64_t{kernels.panel_bytes_per_column} * round_up(max_width, kBlockValues);
-  return max(inputs[0].vectors > 1 ? panel : 0, prepare_scratch(max_width) * sizeof(int32_t));
+  return max(kernels.panel_bytes(max_width, inputs[0].vectors), prepare_scratch(max_width) * sizeof(int32_t));
 }
 
 // Few enough to share out evenly and, on a slow core, to poll often; enough to hide the cost of starting a task.
@@ -31,7 +30,9 @@ uint32_t Multiplier::rows_per_task(uint32_t groups, uint32_t results, const Exec
   if (!packs_inputs()) return min(max((1U << 11) / matrix.columns / tokens, 1U), kMaxPortableTaskRows);
   const uint32_t even_share = matrix.rows * groups / (executor.workers * 12);
   const uint32_t worth_starting = (1U << 14) / matrix.columns / tokens;
-  return min(round_up(max(max(even_share, worth_starting), 1U), kernels_->row_tile), kMaxTaskRows);
+  const uint32_t rows = max(max(even_share, worth_starting), 1U);
+  const uint32_t tile = kernels_->row_tile;  // a panel takes two at once if it can
+  return min(round_up(rows, rows > tile ? 2 * tile : tile), kMaxTaskRows);
 }
 
 void Multiplier::set_groups(uint32_t groups, uint32_t results, const Executor& executor) {

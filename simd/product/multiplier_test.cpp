@@ -202,6 +202,44 @@ TEST_CASE("both limbs are exact at the ends of their ranges, as 16-bit values an
   }
 }
 
+TEST_CASE("folded sums are exact when the largest weights meet 15-bit limbs at each of their limits") {
+  constexpr int64_t kUsual = Int16Block::kBias, kLarge = Int16Block::kMaxLimb;
+  struct Limbs {
+    int64_t high, low;
+    size_t count;  // of each 32 values; the others' high limbs are 0
+  };
+  // 18 of the largest high limbs stay below kMaxLimbSum, and 19 do not. The last pair straddles what an Outlier holds.
+  constexpr Limbs kEdges[] = {{kUsual - 1, kUsual - 1, 32},
+                              {-kUsual, -kUsual, 32},
+                              {kUsual, kUsual, 31},
+                              {kUsual, -kUsual - 1, 32},
+                              {kLarge, 0, 18},
+                              {kLarge, 0, 19},
+                              {-kLarge, 0, 18},
+                              {kLarge + 1, 0, 1},
+                              {-kLarge - 1, 0, 2},
+                              {INT32_MAX, kUsual - 1, 1},
+                              {INT32_MAX, kUsual, 1}};
+  std::mt19937_64 random(11);
+  for (const TensorType type : blocks::Types::kIds) {
+    if (type_info(type).block_values != 256) continue;
+    for (const int bytes : {kExtremePairs, 0xFF, 0x80, 0x00}) {
+      const TestMatrix weights(type, 32, 512, 24, random, bytes);
+      Values x;
+      for (const Limbs& edge : kEdges) {
+        for (size_t i = 0; i < 512; ++i) x.push_back((i % 32 < edge.count ? edge.high * 2 * kUsual : 0) + edge.low);
+      }
+      check_every_set(weights.matrix, x);
+    }
+  }
+}
+
+TEST_CASE("a batch of more tokens than a folded panel serves is exact") {
+  std::mt19937_64 random(12);
+  const TestMatrix weights(TensorType::kQ4_K, 100, 512, 24, random);
+  check_every_set(weights.matrix, random_values(random, size_t{kPanelTokens + 3} * 512, 31));
+}
+
 TEST_CASE("64-bit totals are exact as inputs double until every form has had to give way to 128 bits") {
   std::mt19937_64 random(8);
   for (const TensorType type : {TensorType::kQ8_0, TensorType::kQ4_1, TensorType::kQ6_K, TensorType::kF16}) {

@@ -1,9 +1,9 @@
 // simd/product/operands.h: the inputs of a product, in the forms that kernels read.
 //
 // A packed form writes each token's vector as one or two columns of narrow integers. With one, a value is the column's
-// times 2^exponent. With two, called limbs, it is low + high * 2^16. The few values that are too wide for the last
-// column are 0 there, and are listed as outliers. For the lossless and 8-bit precisions, every form of a vector holds
-// the same numbers, so the choice of form moves no bit.
+// times 2^exponent. With two, called limbs, it is low + high * 2^kLimbBits, with the block type's kLimbBits. The few
+// values that are too wide for the last column are 0 there, and are listed as outliers. For the lossless and 8-bit
+// precisions, every form of a vector holds the same numbers, so the choice of form moves no bit.
 #pragma once
 
 #include "fixedpoint/arena.h"
@@ -12,7 +12,7 @@
 
 namespace nf {
 
-// kApproximate lets a set round the inputs to 16 bits, where that is quicker. It serves to shortlist logits that are
+// kApproximate lets a set round the inputs to 15 bits, where that is quicker. It serves to shortlist logits that are
 // then computed exactly, so no result depends on it.
 enum class Precision : uint8_t { kLossless, kEightBit, kApproximate };
 
@@ -31,14 +31,17 @@ inline constexpr uint32_t kBlockValues = 32;
 inline constexpr uint32_t kMaxChunkValues = 16 * kBlockValues;  // the 8-bit rule works on this many at once
 inline constexpr uint32_t kMaxOutliers = 8;                     // of a vector, under the 8-bit rule
 inline constexpr int kEightBitValueBits = 18;                   // a code times its multiplier is below 2^18
-inline constexpr int kLimbBits = 16;
 
-// An approximate vector is 16-bit codes times 2^exponent. `magnitudes` is from Kernels::magnitudes.
-NF_INLINE constexpr int approximate_exponent(uint64_t magnitudes) {
-  return max(bit_width(magnitudes) - (kLimbBits - 1), 0);
-}
+// The folded product takes this many blocks of a row, and this many tokens, at a time. See simd/product/folded.h.
+inline constexpr uint32_t kPanelBlocks = 8;
+inline constexpr uint32_t kPanelTokens = 256;
+inline constexpr uint32_t kFoldedSliceVectors = 21;
+inline constexpr uint32_t kFoldedCursorBytes = 24;
+
+// An approximate vector is 15-bit codes times 2^exponent. `magnitudes` is from Kernels::magnitudes.
+NF_INLINE constexpr int approximate_exponent(uint64_t magnitudes) { return max(bit_width(magnitudes) - 14, 0); }
 NF_INLINE constexpr int64_t approximate_code(int64_t x, int exponent) {
-  return min(round_shift(x, exponent), int64_t{0x7F7F});  // the most that two signed bytes hold
+  return min(round_shift(x, exponent), int64_t{0x3FFF});
 }
 
 // Each block of a column meets one group of weights. Its `sums` are those of its first 16 values, its last 16 and all
@@ -47,33 +50,51 @@ NF_INLINE constexpr int64_t approximate_code(int64_t x, int exponent) {
 // In an Int8Block, a value is its code times the multiplier.
 struct Int8Block {
   static constexpr uint32_t kValues = kBlockValues;
-  int32_t words[kValues / 4];  // four signed codes in each, lowest first
+  static constexpr int kLimbBits = 0;  // it has one column
+  int32_t words[kValues / 4];          // four signed codes in each, lowest first
   // What 16-bit accumulators start from, to take a zero point of 128 off the weights. For words i and i + 4: -128 times
   // the sum of their bytes 0 and 1 in the low 16 bits, and of their bytes 2 and 3 in the high 16.
   int32_t starts[kValues / 8];
   int32_t sums[3];
   int32_t multiplier;
 };
+// Its limbs are a bit short of 16, so that one plus a weight still fits, and long runs of products add up in 32 bits.
 struct Int16Block {
   static constexpr uint32_t kValues = kBlockValues;
-  static constexpr int32_t kBias = 0x8000;  // a value plus this is from 0 to 2^16 - 1
-  int16_t values[2][kValues / 2];           // the even ones and the odd ones, to meet those bytes of the weights
+  static constexpr int kLimbBits = 15;
+  static constexpr int32_t kBias = 1 << 14;  // a low limb plus this is from 0 to 2^15 - 1, and so is a usual high one
+  // A few high limbs may be larger: up to kMaxLimb, if the block's magnitudes add up to less than kMaxLimbSum.
+  static constexpr int32_t kMaxWeight = 4096;
+  static constexpr int32_t kMaxLimb = INT16_MAX - kMaxWeight;
+  static constexpr int32_t kMaxLimbSum = kBias * kValues;
+  int16_t values[2][kValues / 2];  // the even ones and the odd ones, to meet those bytes of the weights
   int32_t sums[3];
+  int32_t split_sums[3];  // each sum as two 16-bit values, {sum % 256, sum / 256}
+  uint32_t pair_sum;      // of each even value times the next, in the words that are paired
+
+  // Winograd's pairing takes three in four of the words of each half, which keeps adders and multipliers equally busy.
+  NF_INLINE static constexpr bool is_paired(uint32_t word) { return word % 4 != 3; }
 };
 // Takes the place of an Int16Block in a set with kSplitsLimbs; see simd/product/split_limbs.h.
 struct SplitBlock {
   static constexpr uint32_t kValues = kBlockValues;
+  static constexpr int kLimbBits = 16;
   static constexpr int32_t kBias = 0x8080;  // a limb plus this is from 0 to 2^16 - 1
   uint8_t bytes[2][kValues];                // the high ones and the low ones
   int32_t sums[3];
 };
-static_assert(sizeof(SplitBlock) == sizeof(Int16Block));
+static_assert(sizeof(SplitBlock) <= sizeof(Int16Block));
 // Where the width is no multiple of 8, the last block holds the last 8 values, with zeros for those that the block
 // before it has. So no weights are read past the end of a row.
 struct Int32Block {
   static constexpr uint32_t kValues = 8;
+  static constexpr int kLimbBits = 16;
   int32_t values[kValues];
 };
+
+// How many columns lie interleaved, block by block. Both limbs of a token then make one stream through memory.
+template <class Block>
+inline constexpr uint32_t kInterleaved = __is_same(Block, Int16Block) ? 2 : 1;
 
 struct Outlier {
   uint32_t index;  // in the vector
@@ -113,7 +134,8 @@ struct Operands {
   NF_INLINE int64_t* values(uint32_t vector) const { return static_cast<int64_t*>(blocks) + size_t{vector} * stride; }
   template <class Block>
   NF_INLINE Block* column(uint32_t index) const {
-    return static_cast<Block*>(blocks) + size_t{index} * blocks_per_column<Block>();
+    const uint32_t place = index % kInterleaved<Block>;
+    return static_cast<Block*>(blocks) + size_t{index - place} * blocks_per_column<Block>() + place;
   }
   template <class Block>
   NF_INLINE uint32_t blocks_per_column() const {

@@ -32,7 +32,8 @@ class Prepare {
     } else if (inputs.form == Form::kInt16) {
       pack_int16(x, inputs.width, inputs.column<Block>(token), operand);
     } else if (inputs.form == Form::kInt16Limbs) {
-      end = pack_int16_limbs(x, inputs.width, inputs.column<Block>(2 * token), outliers);
+      end = pack_int16_limbs(x, inputs.width, inputs.column<Block>(2 * token), inputs.column<Block>(2 * token + 1),
+                             operand);
     } else {
       pack_int32(inputs, token, x, operand);
     }
@@ -48,6 +49,7 @@ class Prepare {
   using I64 = typename Isa::I64;
   using Block = decltype(limb_block<Isa>());
   static constexpr uint32_t kStep = kLanes<I32>;
+  static constexpr size_t kStride = kInterleaved<Block>;
   static constexpr int32_t kLimbBias = Block::kBias;
 
   // This and pack_int16_limbs return the end of the outliers that they list.
@@ -95,59 +97,88 @@ class Prepare {
     for (uint32_t index = 0; index < width / kBlockValues; ++index, x += kBlockValues) {
       int32_t codes[kBlockValues];
       for (uint32_t i = 0; i < kBlockValues; ++i) codes[i] = static_cast<int32_t>(approximate_code(x[i], exponent));
-      write_low_halves(codes, column[index]);
+      write_block(codes, column[index * kStride]);
     }
   }
 
-  // x = low + high * 2^16, with low + kLimbBias from 0 to 2^16 - 1. The high limb is the low 32 bits of the result.
-  template <class L, class V>
+  // x = low + high * 2^Bits, with low + kLimbBias from 0 to 2^Bits - 1. The high limb is the low 32 bits of the result.
+  template <class L, int Bits, class V>
   NF_INLINE static V high_limb(V x) {
-    return shift_in_zeros<L>(x + kLimbBias, kLimbBits);
+    return shift_in_zeros<L>(x + kLimbBias, Bits);
   }
 
-  static Outlier* pack_int16_limbs(const int64_t* x, uint32_t width, Block* low_column, Outlier* outliers) {
-    Block* high_column = low_column + width / kBlockValues;
+  static Outlier* pack_int16_limbs(const int64_t* x, uint32_t width, Block* low_column, Block* high_column,
+                                   OperandInfo& operand) {
+    using U32 = typename Isa::U32;
+    constexpr int kBits = Block::kLimbBits;
+    Outlier* outliers = operand.outliers;
     for (uint32_t index = 0; index < width / kBlockValues; ++index, x += kBlockValues) {
       int32_t low[kBlockValues];
       int32_t high[kBlockValues];
-      I32 beyond{};
+      U32 biased{};
       prefetch_ahead(x, kBlockValues);
       NF_UNROLL
       for (uint32_t i = 0; i < kBlockValues; i += kStep) {
-        const I32 limbs = load_narrowed<Isa>(x + i, [](I64 value) { return high_limb<Isa>(value); });
-        store(low + i, load_narrowed<Isa>(x + i, [](I64 value) { return value; }));
+        const auto limbs = as<U32>(load_narrowed<Isa>(x + i, [](I64 value) { return high_limb<Isa, kBits>(value); }));
+        store(low + i, as<U32>(load_narrowed<Isa>(x + i, [](I64 value) { return value; })) - (limbs << kBits));
         store(high + i, limbs);
-        beyond |= limbs + kLimbBias;
+        biased |= limbs + kLimbBias;
       }
-      if (Isa::any(beyond & ~int32_t{UINT16_MAX})) [[unlikely]] {
-        for (uint32_t i = 0; i < kBlockValues; ++i) {
-          if ((high[i] + kLimbBias) >> kLimbBits == 0) continue;
-          *outliers++ = {index * kBlockValues + i, high[i]};
-          high[i] = 0;
-        }
+      if (Isa::any(as<I32>(biased >> kBits))) [[unlikely]] {
+        if (!take_outliers(x, index * kBlockValues, high, outliers)) operand.l1_bound = kUnfit;
       }
-      write_low_halves(low, low_column[index]);
-      write_low_halves(high, high_column[index]);
+      write_block(low, low_column[index * kStride]);
+      write_block(high, high_column[index * kStride]);
     }
     return outliers;
   }
 
-  // These two fill a block from the low 16 bits of 32 values.
-  NF_INLINE static void write_low_halves(const int32_t* values, Int16Block& block) {
+  // Lists the high limbs that a block cannot hold. False if one does not fit an Outlier either.
+  static bool take_outliers(const int64_t* x, uint32_t first, int32_t (&high)[kBlockValues], Outlier*& outliers) {
+    const auto is_usual = [](int64_t limb) { return (limb + kLimbBias) >> Block::kLimbBits == 0; };
+    int64_t largest_kept = 0;
+    if constexpr (!Isa::kSplitsLimbs) {
+      int64_t sum = 0;
+      for (const int64_t limb : high) sum += abs(limb) <= Block::kMaxLimb ? abs(limb) : 0;
+      if (sum < Block::kMaxLimbSum) largest_kept = Block::kMaxLimb;
+    }
+    bool fits = true;
+    for (uint32_t i = 0; i < kBlockValues; ++i) {
+      if (is_usual(high[i]) || abs(int64_t{high[i]}) <= largest_kept) continue;
+      fits = fits && high[i] == (x[i] + kLimbBias) >> Block::kLimbBits;
+      *outliers++ = {first + i, high[i]};
+      high[i] = 0;
+    }
+    return fits;
+  }
+
+  // These two fill a block from 32 limbs.
+  NF_INLINE static void write_block(const int32_t* values, Int16Block& block) {
     I32 sums[2]{};
+    I64 pairs{};
     NF_UNROLL
     for (uint32_t i = 0; i < kBlockValues; i += 2 * kStep) {
-      const I32 first = load<I32>(values + i) << 16 >> 16;
-      const I32 second = load<I32>(values + i + kStep) << 16 >> 16;
+      const I32 first = load<I32>(values + i);
+      const I32 second = load<I32>(values + i + kStep);
       sums[i / 16] += first;
       sums[(i + kStep) / 16] += second;
       Isa::narrow(Isa::narrow(as<I64>(first), as<I64>(second)), block.values[0] + i / 2);
       Isa::narrow(Isa::narrow(Isa::odd_lanes(first), Isa::odd_lanes(second)), block.values[1] + i / 2);
+      if constexpr (Isa::kCanPair) {
+        pairs += Isa::multiply32(as<I64>(first), Isa::odd_lanes(first)) +
+                 Isa::multiply32(as<I64>(second), Isa::odd_lanes(second));
+      }
     }
     write_sums(sums[0], sums[1], block.sums);
+    for (uint32_t i = 0; i < 3; ++i) block.split_sums[i] = (block.sums[i] & 255) | block.sums[i] >> 8 << 16;
+    if constexpr (Isa::kCanPair) {
+      I64 paired{};  // lane i has the pairs of words i / 2 and i / 2 + 4
+      for (uint32_t i = 0; i < kLanes<I64>; ++i) paired[i] = Int16Block::is_paired(i / 2) ? -1 : 0;
+      block.pair_sum = static_cast<uint32_t>(reduce(pairs & paired, Add{}));
+    }
   }
 
-  NF_INLINE static void write_low_halves(const int32_t* values, SplitBlock& block) {
+  NF_INLINE static void write_block(const int32_t* values, SplitBlock& block) {
     I32 sums[2]{};
     int16_t pairs[kBlockValues];
     NF_UNROLL
@@ -170,6 +201,7 @@ class Prepare {
   }
 
   static void pack_int32(const Operands& inputs, uint32_t token, const int64_t* x, OperandInfo& operand) {
+    constexpr int kLimbBits = Int32Block::kLimbBits;
     const uint32_t width = inputs.width;
     const auto sum =
         static_cast<uint64_t>(reduce_terms<Isa>(x, width, int64_t{0}, Add{}, [](auto, auto v) { return abs(v); }));
@@ -178,10 +210,11 @@ class Prepare {
       write_int32(x, width, inputs.column<Int32Block>(token), [](auto, auto v) { return v; });
       return;
     }
-    operand.l1_bound = max(operand.l1_bound, (sum >> kLimbBits) + width);
+    operand.l1_bound = max(uint64_t{width} << kLimbBits, (sum >> kLimbBits) + width);
     write_int32(x, width, inputs.column<Int32Block>(2 * token),
-                []<class L>(L, auto v) { return v - (high_limb<L>(v) << kLimbBits); });
-    write_int32(x, width, inputs.column<Int32Block>(2 * token + 1), []<class L>(L, auto v) { return high_limb<L>(v); });
+                []<class L>(L, auto v) { return v - (high_limb<L, kLimbBits>(v) << kLimbBits); });
+    write_int32(x, width, inputs.column<Int32Block>(2 * token + 1),
+                []<class L>(L, auto v) { return high_limb<L, kLimbBits>(v); });
   }
 
   template <class Limb>

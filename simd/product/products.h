@@ -2,11 +2,13 @@
 //
 // A few tokens are bound by memory, so `stream` multiplies each slice of weights as soon as it is unpacked. A batch is
 // bound by multiplies, so it unpacks a few whole rows into a scratch panel, and then runs all its tokens against that,
-// a tile at a time. The innermost steps are in gemv.h for one token, and in tiles.h for more.
+// a tile at a time. The innermost steps are in gemv.h for one token, and in tiles.h for more. A lossless batch with a K
+// type goes to folded.h.
 #pragma once
 
 #include "simd/kernels.h"
 #include "simd/product/float_gemv.h"
+#include "simd/product/folded.h"
 #include "simd/product/gemv.h"
 #include "simd/product/split_limbs.h"
 
@@ -63,16 +65,15 @@ class Products {
   template <class Type>
   static constexpr int kZeroBits = bit_width(Type::kZero) - 1;
 
-  // How many inputs the loops see. Two 16-bit inputs count as one: they reuse the two-limb kernel, one in each limb.
-  NF_INLINE static uint32_t input_count(const Product& product) {
-    return product.inputs->form == Form::kInt16 ? (product.tokens + 1) / 2 : product.tokens;
-  }
-
   // Walks the rows, and picks the loop by the number of tokens. `Streamed` is the slice for one token.
   template <class Type, class Slice, uint32_t Limbs, class Streamed = Slice>
   static void run(const Product& product) {
     constexpr uint32_t kMaxStreamed = Type::kIsFloat ? 1 : Isa::kStreamColumns / Limbs;
+    constexpr bool kFolds = Is<typename Slice::Block, Int16Block> && Type::kValues > kBlockValues;
     const uint32_t count = input_count(product);
+    if constexpr (kFolds) {
+      if (count > kMaxStreamed) return FoldedGemm<Isa>::template multiply<Type>(product);
+    }
     const uint32_t tile = count <= kMaxStreamed ? kRows : Slice::kRowVectors * kRows;
     for (uint32_t next = 0; next < product.matrix.rows; next += tile) {
       const uint32_t row = min(next, product.matrix.rows - tile);  // a last, short tile goes over some rows again
@@ -81,8 +82,10 @@ class Products {
         const bool lone = product.tokens == 1 && product.inputs->form == Form::kInt16;
         (lone ? stream<Type, Streamed, kLoneLimbs, 1> : stream<Type, Streamed, Limbs, 1>)(product, row);
       } else if (count > kMaxStreamed) {
-        fill_panel<Type, Slice>(product, row);
-        use_panel<Slice, Limbs>(product, row, kZeroBits<Type>);
+        if constexpr (!kFolds) {
+          fill_panel<Type, Slice>(product, row);
+          use_panel<Slice, Limbs>(product, row, kZeroBits<Type>);
+        }
       } else if constexpr (kMaxStreamed > 1) {
         constexpr uint32_t kFewer = max(kMaxStreamed / 2, 2U);  // only two sizes have code of their own
         (count > kFewer ? stream<Type, Slice, Limbs, kMaxStreamed> : stream<Type, Slice, Limbs, kFewer>)(product, row);
@@ -174,8 +177,9 @@ class Products {
     for (uint32_t t = 0; t < Tokens; ++t) {
       const Totals<Isa>& top = totals[t * Limbs + Limbs - 1][0];
       if (t < input_count(product))
-        write<Limbs>(product, t, row, totals[t * Limbs][0],
-                     {top.first + outlier_totals[t].first, top.second + outlier_totals[t].second});
+        write_results<Limbs, Slice::Block::kLimbBits>(
+            product, t, row, totals[t * Limbs][0],
+            {top.first + outlier_totals[t].first, top.second + outlier_totals[t].second});
     }
   }
 
@@ -236,32 +240,10 @@ class Products {
       }
       NF_UNROLL
       for (uint32_t r = 0; r < kDepth; ++r)
-        write<Limbs>(product, token + t, row + r * kRows, totals[t * Limbs][r], top[r]);
+        write_results<Limbs, Slice::Block::kLimbBits>(product, token + t, row + r * kRows, totals[t * Limbs][r],
+                                                      top[r]);
     }
     return upcoming.next;
-  }
-
-  // Rounds the totals of kRows rows and stores them. Joining the limbs drops the low total's last 16 bits, which cannot
-  // reach the result, so it is still rounded only once.
-  template <uint32_t Limbs>
-  NF_INLINE static void write(const Product& product, uint32_t token, uint32_t row, Totals<Isa> low, Totals<Isa> high) {
-    const auto put = [&](uint32_t which, int exponent, I64 first, I64 second) {
-      int64_t* out = product.out + product.result(which) * product.stride + row;
-      store(out, round_shift(first, product.shift - exponent));
-      store(out + kRows / 2, round_shift(second, product.shift - exponent));
-    };
-    const auto put_column = [&](uint32_t which, const Totals<Isa>& total) {
-      put(which, product.inputs->tokens[product.input(which)].exponent, as<I64>(total.first), as<I64>(total.second));
-    };
-    if constexpr (Limbs == 1) {
-      put_column(token, high);
-    } else if (product.inputs->form == Form::kInt16) {
-      put_column(2 * token, low);
-      if (2 * token + 1 < product.tokens) put_column(2 * token + 1, high);
-    } else {
-      put(token, kLimbBits, as<I64>(high.first) + (as<I64>(low.first) >> kLimbBits),
-          as<I64>(high.second) + (as<I64>(low.second) >> kLimbBits));
-    }
   }
 };
 

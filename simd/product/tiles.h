@@ -36,7 +36,7 @@ struct Totals {
 // The block of an input column that holds the value at `at`.
 template <class Block>
 NF_INLINE const Block* block_at(const Block* column, uint32_t at) {
-  return opaque_offset(column, at / Block::kValues * sizeof(Block));
+  return opaque_offset(column, at / Block::kValues * kInterleaved<Block> * sizeof(Block));
 }
 template <class Block, uint32_t C>
 NF_INLINE void find_blocks(const Block* const (&columns)[C], uint32_t at, const Block* (&blocks)[C]) {
@@ -172,7 +172,7 @@ struct Int8Slice : CodeSlice<Isa, Values, 4, Corrects> {
   }
 };
 
-// For 16-bit limbs.
+// For limbs in 16-bit lanes.
 template <class Isa, uint32_t Values, Correction Corrects>
 struct Int16Slice : CodeSlice<Isa, Values, 2, Corrects> {
   using I32 = typename Isa::I32;
