@@ -241,9 +241,10 @@ TEST_CASE("a run with no limit takes memory as its text grows, whatever the mode
   const Outcome few = shell.done(kSeedDeep + " >/dev/null && nofloat run -m deep -p a -n 3 -t 1 --json");
   const std::string run = "nofloat run -m deep -t 1 --stop-ids " + std::to_string(few.ids().at(2));
   const std::string expected = shell.done(run + " -n 3 -p a --json").member("digest");
+  const std::string piped = R"(echo '"a"' | )" + run + " -n -1 --prompts -";
   for (const std::string& caps : {std::string(), kCaps}) {
     CHECK(shell.done(caps + run + " -n -1 -p a --json").member("digest") == expected);
-    CHECK(shell.done(caps + R"(echo '"a"' | )" + run + " -n -1 --prompts -").member("digest") == expected);
+    CHECK(shell.done(caps + piped).member("digest") == expected);
   }
 }
 

@@ -8,6 +8,7 @@
 #include "gates/bench/machine_limits.h"
 #include "host/os/progress.h"
 #include "host/serve/generation_settings.h"
+#include "runtime/model/workload.h"
 
 namespace nf::cli {
 namespace {

@@ -18,12 +18,4 @@ struct MachineLimits {
 // are an Error.
 MachineLimits measure_limits(const Kernels& kernels, const Executor& executor, Bytes memory);
 
-// For one token, leaving out attention.
-struct Workload {
-  uint64_t bytes = 0;       // of the layers' matrices and the head
-  uint64_t multiplies = 0;  // in the layers' matrices
-};
-
-Workload workload_of(const Model& model);
-
 }  // namespace nf

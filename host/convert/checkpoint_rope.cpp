@@ -38,7 +38,7 @@ void require(const Json& value, int64_t usual) {
 // Newer files have "rope_parameters", perhaps for each type of layer. Older ones have "rope_scaling", for the full
 // layers, with the base beside it.
 Json CheckpointConfig::rope(std::string_view layer_type) const {
-  const Json older = (*this)["rope_scaling"];
+  Json older = (*this)["rope_scaling"];
   const Json newer = (*this)["rope_parameters"];
   if (layer_type == "full_attention" && older.size() != 0) return older;
   return architecture_->window_period != 0 ? newer[layer_type] : newer;

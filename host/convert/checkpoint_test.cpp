@@ -124,7 +124,7 @@ TEST_CASE("a window is in force exactly where transformers applies it, and is re
     settings["sliding_window"] = "64";
     Unpacked file = with(model_type, settings);
     const std::string prefix = file.keys["general.architecture"];
-    const std::string recorded = file.keys[prefix + ".attention.sliding_window"];
+    std::string recorded = file.keys[prefix + ".attention.sliding_window"];
     CHECK(file.keys[prefix + ".context_length"] == (recorded.empty() ? "512" : "64"));
     CHECK_NOTHROW(TestModel(FileBytes(file.bytes.begin(), file.bytes.end())));
     return recorded;

@@ -19,14 +19,14 @@ size_t edit_distance(std::string_view a, std::string_view b) {
       cost[i][j] =
           std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1, cost[i - 1][j - 1] + (a[i - 1] != b[j - 1] ? 1 : 0)});
       if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-        cost[i][j] = min(cost[i][j], cost[i - 2][j - 2] + 1);
+        cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
     }
   }
   return cost[a.size()][b.size()];
 }
 
 std::string bare(std::string_view name) {
-  return lower_case(name.substr(min(name.find_first_not_of('-'), name.size()), 40));
+  return lower_case(name.substr(std::min(name.find_first_not_of('-'), name.size()), 40));
 }
 
 }  // namespace
@@ -38,8 +38,8 @@ std::string suggestion(std::string_view word, const std::vector<std::string_view
   for (const std::string_view name : names) {
     const std::string known = bare(name);
     const bool abbreviates =
-        min(typed.size(), known.size()) >= 3 && (known.starts_with(typed) || typed.starts_with(known));
-    const size_t distance = min(edit_distance(typed, known), abbreviates ? size_t{1} : SIZE_MAX);
+        std::min(typed.size(), known.size()) >= 3 && (known.starts_with(typed) || typed.starts_with(known));
+    const size_t distance = std::min(edit_distance(typed, known), abbreviates ? size_t{1} : SIZE_MAX);
     if (distance >= best_distance || name.empty()) continue;
     best_distance = distance;
     best = "; did you mean " + std::string(name) + "?";

@@ -2,6 +2,7 @@
 #include "runtime/generate/draft_costs.h"
 
 #include "runtime/generate/drafter.h"
+#include "runtime/model/workload.h"
 
 namespace nf {
 namespace {
@@ -15,20 +16,9 @@ uint32_t extra_token_percent(const Model& model, const ContextOptions& options) 
 
 }  // namespace
 
-uint64_t bytes_per_token(const Model& model) {
-  uint64_t bytes = uint64_t{model.head.weight.rows} * model.head.weight.row_bytes;
-  for (uint32_t layer = 0; layer < model.config.layers; ++layer) {
-    model.for_slots(layer, [&bytes](const Slot& slot) {
-      const uint64_t matrices = slot.columns == 1 ? 0 : slot.used != 0 ? slot.used : slot.stacked;
-      bytes += matrices * slot.weights->weight.rows * slot.weights->weight.row_bytes;
-    });
-  }
-  return bytes;
-}
-
 uint32_t relative_size(const Model& drafter, const Model& target) {
-  const uint64_t whole = bytes_per_token(target);
-  return static_cast<uint32_t>(min(bytes_per_token(drafter), whole) * Drafter::kCertain / whole);
+  const uint64_t whole = workload_of(target).bytes;
+  return static_cast<uint32_t>(min(workload_of(drafter).bytes, whole) * Drafter::kCertain / whole);
 }
 
 PassCost::PassCost(const Model& model, const ContextOptions& options, uint32_t sequences)

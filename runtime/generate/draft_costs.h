@@ -7,9 +7,7 @@
 
 namespace nf {
 
-// The bytes of matrices that one token's pass reads.
-uint64_t bytes_per_token(const Model& model);
-// The ratio of those bytes, in Q15, and at most 1.
+// The ratio of the bytes that a token's pass reads in each, in Q15, and at most 1.
 uint32_t relative_size(const Model& drafter, const Model& target);
 
 // In Q15, as shares of what a token costs with no drafts.

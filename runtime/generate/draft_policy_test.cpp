@@ -3,6 +3,7 @@
 
 #include <doctest/doctest.h>
 
+#include "runtime/model/workload.h"
 #include "testing/model.h"
 
 namespace nf {
@@ -71,11 +72,11 @@ TEST_CASE("a draft model's cost is its share of the bytes that a token reads, wh
   constexpr uint64_t kHead = 320 * 64;
   const TestModel small(Recipe{.layers = 1, .types = kOnlyF32});
   const TestModel large(Recipe{.layers = 9, .types = kOnlyF32});
-  CHECK(bytes_per_token(small) == 4 * (kLayer + kHead));
+  CHECK(workload_of(small).bytes == 4 * (kLayer + kHead));
   CHECK(relative_size(small, large) == Drafter::kCertain * (kLayer + kHead) / (9 * kLayer + kHead));
   CHECK(relative_size(large, small) == Drafter::kCertain);
   const TestModel experts(Recipe{.layers = 1, .types = kOnlyF32, .experts = 8, .experts_used = 2});
-  CHECK(bytes_per_token(experts) == 4 * (kLayer + 3 * 64 * 96 + 8 * 64 + kHead));
+  CHECK(workload_of(experts).bytes == 4 * (kLayer + 3 * 64 * 96 + 8 * 64 + kHead));
 }
 
 }  // namespace
