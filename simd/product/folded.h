@@ -194,7 +194,7 @@ class FoldedGemm {
                         reinterpret_cast<uintptr_t>(inputs[t]);
     }
     const uint32_t run = work.layout.run;
-    const ColumnTotals totals = work.totals + 2 * token;
+    ColumnTotals totals = work.totals + 2 * token;
     for (Panel slices = work.panel, end = slices + kPanelBlocks; slices != end;) {
       I32 sums[2 * T][R]{};
       if constexpr (Paired) {
