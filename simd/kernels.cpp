@@ -9,7 +9,6 @@ namespace simd {
 extern const Kernels kAvx2Kernels;
 extern const Kernels kAvxVnniKernels;
 extern const Kernels kAvx512VnniKernels;
-extern const Kernels kAvx512ZenKernels;
 extern const Kernels kNeonKernels;
 extern const Kernels kNeonDotKernels;
 
@@ -18,7 +17,7 @@ namespace {
 
 constexpr const Kernels* kSets[] = {
 #if defined(NF_X86)
-    &simd::kAvx512ZenKernels, &simd::kAvx512VnniKernels, &simd::kAvxVnniKernels, &simd::kAvx2Kernels,
+    &simd::kAvx512VnniKernels, &simd::kAvxVnniKernels, &simd::kAvx2Kernels,
 #elif defined(NF_NEON)
     &simd::kNeonDotKernels, &simd::kNeonKernels,
 #endif

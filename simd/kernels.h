@@ -35,9 +35,10 @@ struct Kernels {
   CpuFeatures needs;
 
   // What the set can do, and at what cost. The runtime plans by these, and none of them can move a bit.
-  uint32_t row_tile;      // rows of a matrix that a product takes at a time
-  uint32_t max_queries;   // how many are worth grouping in one Attention; at most Attention::kMaxQueries
-  bool packs_inputs;      // whether form_for may choose a packed form, and not only the two Q24 ones
+  uint32_t row_tile;          // rows of a matrix that a product takes at a time
+  uint32_t max_queries;       // how many are worth grouping in one Attention; at most Attention::kMaxQueries
+  bool packs_inputs;          // whether form_for may choose a packed form, and not only the two Q24 ones
+  CpuFeatures winograd_cpus;  // a CPU with any of these is faster with Product::winograd
   bool approximate_head;  // whether one token's logits come sooner from 15-bit inputs and a rescoring of the best few
   // What each token after the first adds to a pass, in hundredths of a pass with one token.
   struct {

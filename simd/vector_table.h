@@ -54,6 +54,7 @@ constexpr Kernels vector_table(const char* name, CpuFeatures needs) {
   kernels.row_tile = kRowTile<Isa>;
   kernels.max_queries = Attention::kMaxQueries;
   kernels.packs_inputs = true;
+  kernels.winograd_cpus = Isa::kCanPair ? kCpuZen : 0;
   kernels.approximate_head = Isa::kApproximateHead;
   kernels.extra_token_percent = {Isa::kExtraTokenPercentLossless, Isa::kExtraTokenPercentEightBit};
   kernels.form_for = vector_form_for<Isa>;
@@ -62,21 +63,6 @@ constexpr Kernels vector_table(const char* name, CpuFeatures needs) {
   kernels.panel_bytes = vector_panel_bytes<Isa>;
   kernels.probes = Probes<Isa>::kTable;
   return with_shared_loops<Isa>(kernels);
-}
-
-// The same set with Winograd's pairing, for the CPUs on which that is faster.
-template <const Kernels& Base, class Isa>
-constexpr Kernels with_winograd(const char* name, CpuFeatures also_needs) {
-  static_assert(Isa::kCanPair);
-  Kernels kernels = Base;
-  kernels.name = name;
-  kernels.needs |= also_needs;
-  kernels.multiply = [](const Product& product) {
-    Product paired = product;
-    paired.winograd = true;
-    Base.multiply(paired);
-  };
-  return kernels;
 }
 
 }  // namespace nf::simd

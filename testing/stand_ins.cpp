@@ -119,7 +119,6 @@ using StandIn512 = StandIn<64>;
 
 NF_VECTOR_SET(StandIn256, "stand-in for avx-vnni", 0);
 NF_VECTOR_SET(StandIn512, "stand-in for avx512-vnni", 0);
-constexpr Kernels kStandInZenKernels = with_winograd<kStandIn512Kernels, StandIn512>("stand-in for avx512-zen", 0);
 
 }  // namespace nf::simd
 #endif
@@ -128,8 +127,7 @@ namespace nf::testing {
 
 Span<const Kernels* const> stand_in_kernels() {
 #ifdef NF_X86
-  static constexpr const Kernels* kStandIns[] = {&simd::kStandIn256Kernels, &simd::kStandIn512Kernels,
-                                                 &simd::kStandInZenKernels};
+  static constexpr const Kernels* kStandIns[] = {&simd::kStandIn256Kernels, &simd::kStandIn512Kernels};
   return kStandIns;
 #else
   return {};

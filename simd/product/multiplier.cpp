@@ -11,6 +11,7 @@ bool is_eight_bit(Form form) { return form == Form::kQ24Rounded || form == Form:
 uint64_t Multiplier::plan(const Kernels& kernels, bool eight_bit, Span<const Extent> inputs, Arena& arena) {
   *this = {};
   kernels_ = &kernels;
+  winograd_ = kHasVectorKernels && kernels.winograd_cpus != 0 && (kernels.winograd_cpus & detect_cpu()) != 0;
   for (size_t i = 0; i < kFormCount; ++i) {
     const auto form = static_cast<Form>(i);
     const bool readable = packs_inputs() || form == Form::kQ24 || form == Form::kQ24Rounded;
@@ -85,7 +86,8 @@ void Multiplier::multiply(size_t which, const Group& group, RowRange rows, int s
                         stride,
                         scratch,
                         group.results,
-                        sharing_};
+                        sharing_,
+                        kHasVectorKernels && winograd_};
   kernels_->multiply(product);
   if (kHasVectorKernels && q24_[which] != nullptr) redo_unfit_results(product, *q24_[which]);
 }

@@ -79,6 +79,7 @@ class Multiplier {
   const Operands* q24_[kMaxMatrices]{};  // the same in Q24, if a few results may not fit the chosen form; else null
   uint32_t vectors_ = 0;
   uint32_t sharing_ = 1;
+  bool winograd_ = false;
   uint32_t task_rows_ = 1;
   uint32_t eight_bit_matrices_ = 0;
 };

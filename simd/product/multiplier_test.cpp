@@ -123,6 +123,10 @@ void check_every_set(const Matrix& matrix, const Values& x) {
     REQUIRE(product(kernels, matrix, x, Precision::kLossless) == lossless);
     REQUIRE(product(kernels, matrix, x, Precision::kLossless, 28) == logits);
     REQUIRE(product(kernels, matrix, x, Precision::kEightBit) == fast);
+    if (kernels.winograd_cpus == 0 || type_info(matrix.type).block_values != 256) return;
+    Kernels other = kernels;  // with the pairing if this CPU goes without it, and the reverse
+    other.winograd_cpus = (kernels.winograd_cpus & detect_cpu()) != 0 ? 0 : ~CpuFeatures{0};
+    REQUIRE(product(other, matrix, x, Precision::kLossless) == lossless);
   });
 }
 

@@ -107,9 +107,6 @@ struct Avx512Vnni : Vectors<Avx512Vnni, 64>, WideAccumulators {
 }  // namespace
 
 NF_VECTOR_SET(Avx512Vnni, "avx512-vnni", kCpuAvx2 | kCpuAvx512Vnni);
-#ifndef NF_PRODUCT_TYPES
-extern constexpr Kernels kAvx512ZenKernels = with_winograd<kAvx512VnniKernels, Avx512Vnni>("avx512-zen", kCpuZen);
-#endif
 
 }  // namespace nf::simd
 #endif
