@@ -33,7 +33,7 @@ struct TypeInfo {
   uint32_t block_bytes = 0;
 
   constexpr bool runs() const { return block_values != 0; }
-  constexpr bool quantised() const { return block_values > 1; }
+  NF_INLINE constexpr bool quantised() const { return block_values > 1; }
   constexpr uint64_t bytes(uint64_t values) const { return values / block_values * block_bytes; }
 };
 

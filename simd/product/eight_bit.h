@@ -80,8 +80,7 @@ class EightBitVector {
         out[first + i] = int64_t{values[i % kBlockValues * kChunkBlocks + i / kBlockValues]} << exponent;
       }
     }
-    for (const Outlier& outlier : Span(outliers, outlier_count))
-      out[outlier.index] = int64_t{outlier.value} << exponent;
+    for (uint32_t i = 0; i < outlier_count; ++i) out[outliers[i].index] = int64_t{outliers[i].value} << exponent;
   }
 
   uint32_t chunks;
