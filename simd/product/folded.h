@@ -138,6 +138,7 @@ class FoldedGemm {
   template <class Type>
   [[gnu::flatten, gnu::noinline]] static void fill_panel(const Work& work, uint32_t row, uint32_t row_vectors) {
     constexpr uint32_t kWords = Type::kGroup / 4;
+    constexpr uint32_t kRun = run_of<Type>();
     constexpr uint32_t kGroups = kBlockValues / Type::kGroup;
     constexpr uint32_t kGroupBytes = divide_up(kRows * Type::kBytes * Type::kGroup, Type::kValues);
     const Matrix& matrix = work.matrix;
@@ -152,7 +153,7 @@ class FoldedGemm {
         ahead += kGroupBytes;
         Slice& slice = work.panel[group_index / kGroups][r];
         const uint32_t half = group_index % kGroups;
-        if (group_index++ % (kGroups * run_of<Type>()) == 0) pair_sum = I32{};
+        if (group_index++ % (kGroups * kRun) == 0) pair_sum = I32{};
         const auto factor = as<I16>(as<U32>(group.scale.factor) << 16 | (as<U32>(group.scale.factor) & 0xFFFF));
         const auto folded = [factor](I32 codes) { return as<I32>((as<I16>(codes) - int16_t{Type::kZero}) * factor); };
         NF_UNROLL
@@ -161,7 +162,9 @@ class FoldedGemm {
           const I32 odd = folded(Isa::high_bytes(as<I32>(group.codes[k])));
           slice.weights[2 * (half * kWords + k)] = Isa::to_panel(even);
           slice.weights[2 * (half * kWords + k) + 1] = Isa::to_panel(odd);
-          if (Isa::kCanPair && Int16Block::is_paired(k)) pair_sum = Isa::dot_int16(pair_sum, even, odd);
+          if constexpr (Isa::kCanPair) {
+            if (Int16Block::is_paired(k)) pair_sum = Isa::dot_int16(pair_sum, even, odd);
+          }
         }
         slice.scale = group.scale.base;
         slice.pair_sum = pair_sum;
