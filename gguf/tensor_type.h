@@ -1,6 +1,7 @@
 // gguf/tensor_type.h: the tensor types, by their ids in the file.
 #pragma once
 
+#include "fixedpoint/basics.h"
 #include "fixedpoint/span.h"
 
 namespace nf {
