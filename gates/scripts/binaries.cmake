@@ -3,6 +3,9 @@
 # They need no doctest and run no code of the target's, so they work in every cross build. The target `binary_checks`
 # builds what they read, and `ctest -L binaries` runs them.
 add_custom_target(binary_checks ALL)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_EXECUTABLE_FORMAT STREQUAL ELF AND NOT NOFLOAT_FREESTANDING)
+  set(gnu_linker ${CMAKE_LINKER})
+endif()
 
 # The test `check` runs that function of check_binaries.cmake on FILES, and on an object for each of PLANTED,
 # which are "name: source" and are compiled as the core is.
@@ -19,7 +22,7 @@ function(nofloat_binary_check check)
   add_dependencies(binary_checks planted_${check} ${arg_TARGETS})
   add_test(NAME ${check} COMMAND ${CMAKE_COMMAND} -DCHECK=${check} -DNM=${CMAKE_NM} -DOBJDUMP=${CMAKE_OBJDUMP}
     "-DFILES=${arg_FILES}" "-DPLANTED=$<TARGET_OBJECTS:planted_${check}>" "-DAPI=${api_functions}"
-    -P ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/check_binaries.cmake)
+    -DGNU_LINKER=${gnu_linker} -P ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/check_binaries.cmake)
   set_tests_properties(${check} PROPERTIES LABELS binaries SKIP_REGULAR_EXPRESSION "Skipped: ")
 endfunction()
 

@@ -8,8 +8,8 @@ set(ENV{LC_ALL} C)
 # Runs a tool, and sets `result` to the lines of its output that match.
 function(lines_of result pattern)
   set(listing ${CMAKE_CURRENT_BINARY_DIR}/planted/${CHECK}.txt)
-  execute_process(COMMAND ${ARGN} OUTPUT_FILE ${listing} RESULT_VARIABLE failed ERROR_VARIABLE complaint)
-  if(failed)
+  execute_process(COMMAND ${ARGN} OUTPUT_FILE ${listing} RESULTS_VARIABLE statuses ERROR_VARIABLE complaint)
+  if(NOT statuses MATCHES "^0(;0)*$")
     message(FATAL_ERROR "${ARGN}: ${complaint}")
   endif()
   file(STRINGS ${listing} lines REGEX "${pattern}")
@@ -24,26 +24,40 @@ function(symbols result)
   set(${result} "${names}" PARENT_SCOPE)
 endfunction()
 
-# Each check sets `faults` to what is wrong with one file.
+# GNU objdump sorts all the symbols again for each section, which takes seconds where each function has its own. Each
+# file is linked alone, so that the linker drops no copy of an inline function.
+function(with_one_code_section result files)
+  if(GNU_LINKER)
+    set(folder ${CMAKE_CURRENT_BINARY_DIR}/planted/merged)
+    file(WRITE ${folder}/script "SECTIONS { .text : { *(.text*) } }")
+    set(copies "")
+    foreach(file IN LISTS files)
+      list(LENGTH copies index)
+      execute_process(COMMAND ${GNU_LINKER} -r --force-group-allocation -T ${folder}/script -o ${folder}/${index}.o ${file}
+                      COMMAND_ERROR_IS_FATAL ANY)
+      list(APPEND copies ${folder}/${index}.o)
+    endforeach()
+    set(files ${copies})
+  endif()
+  set(${result} "${files}" PARENT_SCOPE)
+endfunction()
 
-function(no_floating_point file)
+# Each check sets `faults` to what is wrong with one file. These take any number of files at once.
+set(checks_of_many no_floating_point core_imports core_has_no_state)
+
+function(no_floating_point files)
   float_mnemonics(${format})
-  string(REPLACE ".*" "[a-z0-9_.]*" mnemonic "${float}")
-  set(instruction "^ *[0-9a-f]+:[ \t]+(\\{[a-z0-9]+\\}[ \t]+)?")
-  lines_of(lines ">:$|${instruction}(${mnemonic}|\\(bad\\)|<unknown>)([ \t]|$)"
-           ${OBJDUMP} --disassemble --demangle --no-show-raw-insn ${file})
-  set(faults "")
-  foreach(line IN LISTS lines)
-    if(line MATCHES "^[0-9a-f]+ <(.*)>:$")
-      set(function "${CMAKE_MATCH_1}")
-    elseif(line MATCHES "${instruction}([^ \t]+)")
-      set(name "${CMAKE_MATCH_2}")
-      if(NOT name MATCHES "^(${harmless})$")
-        list(APPEND faults "${name} in ${function}")
-      endif()
-    endif()
-  endforeach()
-  symbols(imports --undefined-only ${file})
+  set(ENV{FLOAT} "^(${float}|\\(bad\\)|<unknown>)$")
+  set(ENV{HARMLESS} "^(${harmless})$")
+  with_one_code_section(merged "${files}")
+  lines_of(faults . ${OBJDUMP} --disassemble --demangle --no-show-raw-insn ${merged} COMMAND awk [[
+    /^[0-9a-f]+ <.*>:$/ { name = substr($0, index($0, "<") + 1, length($0) - index($0, "<") - 2) }
+    $1 ~ /^[0-9a-f]+:$/ {
+      mnemonic = $2 ~ /^[{]/ ? $3 : $2
+      if (!(mnemonic in faulty)) faulty[mnemonic] = mnemonic ~ ENVIRON["FLOAT"] && mnemonic !~ ENVIRON["HARMLESS"]
+      if (faulty[mnemonic]) print mnemonic " in " name
+    }]])
+  symbols(imports --undefined-only ${files})
   foreach(pattern IN LISTS float_imports)
     set(calls "${imports}")
     list(FILTER calls INCLUDE REGEX "${pattern}")
@@ -52,8 +66,8 @@ function(no_floating_point file)
   return(PROPAGATE faults)
 endfunction()
 
-function(core_imports file)
-  symbols(faults --undefined-only ${file})
+function(core_imports files)
+  symbols(faults --undefined-only ${files})
   list(REMOVE_ITEM faults ${own_symbols} memcpy memmove memset memcmp)
   foreach(allowed
       # The compiler's integer helpers.
@@ -69,18 +83,18 @@ endfunction()
 
 # Constants that hold addresses are in .data.rel.ro, which only the loader writes. On some targets GCC puts such
 # literals in .data itself, where they differ from variables in having no name.
-function(core_has_no_state file)
+function(core_has_no_state files)
   set(section "\\.([st]?(data|bss)|(pre)?init_array|fini_array|[cd]tors|tls)")
   if(format MATCHES "wasm")  # its segments are all in one section
     string(REPLACE objdump readobj readobj ${OBJDUMP})
-    lines_of(faults "Name: ${section}|InitFunctions" ${readobj} --sections ${file})
+    lines_of(faults "Name: ${section}|InitFunctions" ${readobj} --sections ${files})
   else()
-    lines_of(faults "^ *[0-9]+ ${section}[^ ]* +0*[1-9a-f]" ${OBJDUMP} --section-headers ${file})
+    lines_of(faults "^ *[0-9]+ ${section}[^ ]* +0*[1-9a-f]" ${OBJDUMP} --section-headers ${files})
     list(TRANSFORM faults REPLACE "^ *[0-9]+ ([^ ]+).*" "\\1")
     list(FILTER faults EXCLUDE REGEX "^\\.data\\.rel\\.ro")
   endif()
   if(format MATCHES "elf" AND ".data" IN_LIST faults)
-    lines_of(variables " O \\.data[ \t]" ${OBJDUMP} --syms ${file})
+    lines_of(variables " O \\.data[ \t]" ${OBJDUMP} --syms ${files})
     if(NOT variables)
       list(REMOVE_ITEM faults .data)
     endif()
@@ -142,7 +156,15 @@ foreach(file IN LISTS PLANTED)
   endif()
 endforeach()
 
-foreach(file IN LISTS FILES)
+# Starting a tool takes longer than reading a file, so the files are read one by one only to say which is at fault.
+set(suspects ${FILES})
+if(CHECK IN_LIST checks_of_many)
+  cmake_language(CALL ${CHECK} "${FILES}")
+  if(faults STREQUAL "")
+    set(suspects "")
+  endif()
+endif()
+foreach(file IN LISTS suspects)
   cmake_language(CALL ${CHECK} ${file})
   if(NOT faults STREQUAL "")
     list(REMOVE_DUPLICATES faults)
