@@ -16,7 +16,10 @@
 namespace nf {
 namespace {
 
-const Kernels& sound() { return best_kernels(detect_cpu()); }
+const Kernels& sound() {
+  static const Kernels& best = best_kernels(detect_cpu());  // once, since choosing runs trials
+  return best;
+}
 
 InvarianceReport gate(std::vector<const Kernels*> kernels, Mode mode = Mode::kLossless, const Recipe& recipe = {},
                       size_t tokens = 20) {
