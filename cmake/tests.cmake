@@ -40,6 +40,7 @@ foreach(folder ${test_folders})
                                 "${CMAKE_CROSSCOMPILING_EMULATOR} [[$<TARGET_FILE:${folder}_test>]])\n")
   endif()
 endforeach()
+set_tests_properties(cli PROPERTIES COST 100)  # the longest starts first
 get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
 if(NOT multi_config)
   file(GENERATE OUTPUT skipped_cases.cmake CONTENT "${skipped_cases}")
@@ -78,6 +79,8 @@ target_link_libraries(fuzzer PRIVATE -fsanitize=fuzzer -Wl,--allow-multiple-defi
 
 if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
   set_target_properties(fuzzer PROPERTIES EXCLUDE_FROM_ALL OFF)
+  target_link_libraries(nofloat_testing PUBLIC nofloat_quick_checks)
+  target_link_libraries(nofloat_cli PRIVATE nofloat_quick_checks)
   target_compile_definitions(cli_test PRIVATE NOFLOAT_SANITIZED)
   set_property(SOURCE testing/stand_ins.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
   # The shared library keeps its types private, so a callback's type would seem to differ from the one that it calls.
