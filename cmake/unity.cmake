@@ -1,0 +1,106 @@
+# cmake/unity.cmake: NOFLOAT_UNITY, which compiles several files as one unit. Most of the time for a hosted file goes
+# into the standard library's templates, and a unit instantiates each of them once.
+#
+# Files in one unit see each other's anonymous namespaces, so files whose names could clash are kept apart. The names
+# are read from the text, where clang-format starts each declaration of a namespace in the first column.
+
+function(nofloat_declared_names result text)
+  string(REGEX MATCHALL "\n[[A-Za-z][^\n;]*" lines "${text}")
+  string(REPLACE ";" "" lines "${lines}")
+  string(REGEX REPLACE "\\[\\[[^]]*]]|alignas\\([^)]*\\)| final|\n(template|namespace|static_assert|TEST_)[^\n]*" ""
+         lines "${lines}")
+  string(REGEX REPLACE "\nusing [a-z_:]+::" "\n" lines "${lines}")
+  foreach(depth RANGE 2)
+    string(REGEX REPLACE "<[^<>\n]*>" "" lines "${lines}")
+  endforeach()
+  string(REGEX MATCHALL ", k[A-Z][A-Za-z0-9]* =" further_constants "${lines}")
+  string(REGEX REPLACE "( ?[[({=]| : )[^\n]*" "" lines "${lines}")
+  string(REGEX MATCHALL "[A-Za-z0-9_:]+(\n| =)" names "${lines}\n${further_constants}")
+  string(REGEX REPLACE "\n| =" "" names "${names}")
+  set(${result} "${names}" PARENT_SCOPE)
+endfunction()
+
+# The names in a file's anonymous namespaces.
+function(nofloat_private_names result text)
+  string(ASCII 1 end)
+  string(REGEX REPLACE "\n}  // namespace\n" "\n${end}\n" text "${text}")
+  string(REGEX MATCHALL "\nnamespace {[^${end}]*" private "${text}")
+  nofloat_declared_names(names "${private}")
+  set(${result} "${names}" PARENT_SCOPE)
+endfunction()
+
+# The names in each namespace that the text opens, and in each that follows as an argument.
+function(nofloat_qualify result names text)
+  string(REGEX MATCHALL "\nnamespace [a-z_:]+ {" spaces "${text}")
+  string(REGEX REPLACE "\nnamespace | {" "" spaces "${spaces}")
+  set(all "")
+  foreach(space IN LISTS spaces ARGN)
+    list(TRANSFORM names PREPEND ${space}:: OUTPUT_VARIABLE qualified)
+    list(APPEND all ${qualified})
+  endforeach()
+  set(${result} "${all}" PARENT_SCOPE)
+endfunction()
+
+function(nofloat_overlap result first second)
+  set(rest "${first}")
+  list(REMOVE_ITEM rest ${second} "")
+  string(COMPARE NOTEQUAL "${rest}" "${first}" overlap)
+  set(${result} ${overlap} PARENT_SCOPE)
+endfunction()
+
+# Puts each file of a target in the first unit that has room, and no private name that the file declares or calls.
+function(nofloat_group_sources target header_names)
+  set(most_files 16)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  foreach(source IN LISTS sources)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+    file(READ ${source} text)
+    nofloat_private_names(private "${text}")
+    nofloat_qualify(hidden "${private}" "${text}" nf)
+    nofloat_overlap(hides_a_name "${hidden}" "${header_names}")
+    string(REGEX REPLACE "using namespace std::[a-z_]*literals" "" text "${text}")
+    if(hides_a_name OR text MATCHES "\n(#define|using namespace|extern|static |enum [A-Z{:])")
+      continue()  # it is compiled alone
+    endif()
+    string(REGEX MATCHALL "[ (!{][a-z0-9_]+\\(" calls "${text}")
+    string(REGEX REPLACE "[ (!{]" "" calls "${calls}")
+    foreach(unit RANGE 999)
+      nofloat_overlap(clash "${names_${unit}}" "${private};${calls}")
+      list(LENGTH files_${unit} count)
+      if(NOT clash AND count LESS most_files)
+        list(APPEND names_${unit} ${private})
+        list(APPEND files_${unit} ${source})
+        set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${unit})
+        break()
+      endif()
+    endforeach()
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  # GCC takes an included file for a header, whose classes should have no members of private types.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    set_target_properties(${target} PROPERTIES
+      UNITY_BUILD_CODE_BEFORE_INCLUDE "#pragma GCC diagnostic ignored \"-Wsubobject-linkage\"")
+  endif()
+endfunction()
+
+# The core is left as it is: it uses no standard library, and firmware links only the objects that it needs.
+block()
+  set(patterns ${core_folders} ${hosted_folders} cli testing fuzz)
+  list(TRANSFORM patterns APPEND /*.h)
+  file(GLOB_RECURSE headers ${patterns})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+  set(header_names "")
+  foreach(header IN LISTS headers)
+    file(READ ${header} text)
+    nofloat_declared_names(names "${text}")
+    nofloat_qualify(names "${names}" "${text}")
+    list(APPEND header_names ${names})
+  endforeach()
+
+  foreach(target nofloat_hosted nofloat_cli)
+    if(TARGET ${target})
+      nofloat_group_sources(${target} "${header_names}")
+    endif()
+  endforeach()
+endblock()
