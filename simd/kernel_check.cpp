@@ -25,7 +25,7 @@ class Trial {
 
  private:
   static constexpr uint32_t kRows = 32;  // the largest row_tile
-  static constexpr uint32_t kTokens = 2;
+  static constexpr uint32_t kTokens = 3;
   static constexpr uint32_t kRagged = 19;  // the most lanes in a vector, and a few values more
 
   uint64_t random() { return state_ = state_ * 6364136223846793005U + 1; }
@@ -48,7 +48,7 @@ class Trial {
     }
   }
 
-  // With one token and with a batch.
+  // With one token, two and a batch.
   void multiply(TensorType type, Precision precision, bool two_limbs) {
     Arena arena(memory_, sizeof memory_);
     const Extent extent{kTokens, max(type_info(type).block_values, kBlockValues / 2)};
@@ -61,7 +61,7 @@ class Trial {
     inputs.plan(two_limbs && form == Form::kInt32 ? Form::kInt32Limbs : form, {&extent, 1}, arena);
     inputs.width = inputs.stride = extent.width;
     const Span<int32_t> scratch =
-        arena.take<int32_t>(max(prepare_scratch(extent.width), kernels_.panel_bytes(kBlockValues, kTokens) / 4));
+        arena.take<int32_t>(max(prepare_scratch(extent.width), kernels_.panel_bytes(extent.width, kTokens) / 4));
     if (!fits(arena)) return;
 
     if (form == Form::kQ24) inputs.blocks = x_;
@@ -75,19 +75,19 @@ class Trial {
   }
 
   void attend(CacheCodes codes) {
-    constexpr uint32_t kSize = 12;
+    constexpr uint32_t kSize = 12, kQueries = 2;
     Arena arena(memory_, sizeof memory_);
     const KvHead head = KvHead::plan(codes, kRagged, kSize, kSize, arena);
     const Span<uint8_t> scratch =
-        arena.take<uint8_t>(kTokens * Attention::scratch_bytes_per_query(codes, kRagged, kSize));
+        arena.take<uint8_t>(kQueries * Attention::scratch_bytes_per_query(codes, kRagged, kSize));
     if (!fits(arena)) return;
     const auto index = static_cast<size_t>(codes);
     for (uint32_t position = 0; position < kRagged; ++position) {
       kernels_.store[index](head, position, x_ + position, x_ + kRagged + position);
     }
-    const Query queries[kTokens] = {{x_ + 40, out_, 0, kRagged}, {x_ + 50, out_ + kSize, 3, kRagged - 1}};
-    kernels_.attend[index]({&head, queries, kTokens, {1 << 30, -34}, scratch.data()});
-    note_out(size_t{kTokens} * kSize);
+    const Query queries[kQueries] = {{x_ + 40, out_, 0, kRagged}, {x_ + 50, out_ + kSize, 3, kRagged - 1}};
+    kernels_.attend[index]({&head, queries, kQueries, {1 << 30, -34}, scratch.data()});
+    note_out(size_t{kQueries} * kSize);
   }
 
   // Each result is the input of the next.
@@ -115,7 +115,7 @@ class Trial {
   uint64_t hash_ = 0;
   int64_t x_[kTokens * kBlockValues];
   int64_t out_[kTokens * kRows]{};
-  alignas(Arena::kAlignment) uint8_t memory_[7936]{};
+  alignas(Arena::kAlignment) uint8_t memory_[10496]{};
 };
 
 // Not inlined, so that only one trial is on the stack at a time.

@@ -67,8 +67,9 @@ TEST_CASE("a set with one wrong bit in any kernel is passed over" * doctest::ski
   for (const auto multiply :
        {multiply_wrongly<Form::kInt8, 1>, multiply_wrongly<Form::kInt8, 2>, multiply_wrongly<Form::kInt16, 1>,
         multiply_wrongly<Form::kInt16, 2>, multiply_wrongly<Form::kInt16Limbs, 1>,
-        multiply_wrongly<Form::kInt16Limbs, 2>, multiply_wrongly<Form::kInt32, 1>, multiply_wrongly<Form::kInt32, 2>,
-        multiply_wrongly<Form::kInt32Limbs, 1>, multiply_wrongly<Form::kInt32Limbs, 2>}) {
+        multiply_wrongly<Form::kInt16Limbs, 2>, multiply_wrongly<Form::kInt16Limbs, 3>,
+        multiply_wrongly<Form::kInt32, 1>, multiply_wrongly<Form::kInt32, 2>, multiply_wrongly<Form::kInt32Limbs, 1>,
+        multiply_wrongly<Form::kInt32Limbs, 2>}) {
     Kernels faulty = correct();
     faulty.multiply = multiply;
     CHECK(is_passed_over(faulty, correct()));

@@ -184,8 +184,21 @@ inline constexpr uint32_t kLineBytes = 64;
 NF_INLINE void prefetch(uintptr_t address, uint32_t bytes) {
 #pragma GCC unroll 16
   for (uint32_t line = 0; line < bytes; line += kLineBytes) {
-    __builtin_prefetch(reinterpret_cast<const void*>(address + line));  // NOLINT(performance-no-int-to-ptr)
+    const auto* byte = reinterpret_cast<const uint8_t*>(address + line);  // NOLINT(performance-no-int-to-ptr)
+#ifdef __wasm_simd128__
+    // WebAssembly has no prefetch. A load that nothing waits for does as well, but traps past the end of memory.
+    if ((address + line) >> 16 < __builtin_wasm_memory_size(0)) asm volatile("" : : "r"(*byte));
+#else
+    __builtin_prefetch(byte);
+#endif
   }
+}
+
+// The first touch of a page waits for its address to be translated. So a pass over a file's weights calls this, at
+// least once a page, with the address that it prefetches.
+NF_INLINE void prefetch_later_page(uintptr_t address) {
+  constexpr uintptr_t kPageBytes = 4096;
+  prefetch((address + 4 * kPageBytes) / kPageBytes * kPageBytes, 1);
 }
 
 // For a pass over vectors that another core may have written, or that have left this core's cache.

@@ -75,6 +75,8 @@ concept ShufflePrimitives = requires(typename Isa::I32 i32, typename Isa::U32 u3
   // join(first, step) loads part p from first + p * step, and split(x, first, step) stores it there.
   { Isa::join(bytes, step) } -> Is<decltype(i32)>;
   Isa::split(i32, bytes, step);
+  // join_two(first, step): join(first, step) and join(first + 16, step).
+  { Isa::join_two(bytes, step) } -> Is<Zipped<decltype(i32)>>;
   // zip32(a, b): within each part, {a0 b0 a1 b1} and {a2 b2 a3 b3}. zip64 does the same with pairs of lanes.
   { Isa::zip32(u32, u32) } -> Is<Zipped<decltype(u32)>>;
   { Isa::zip64(u32, u32) } -> Is<Zipped<decltype(u32)>>;
@@ -93,6 +95,8 @@ concept DecodePrimitives = requires(typename Isa::I32 i32, typename Isa::U32 u32
   { Isa::with_sign(i32, i32) } -> Is<decltype(i32)>;
   // with_sign16(x, sign): the same for each 16-bit value.
   { Isa::with_sign16(u32, u32) } -> Is<decltype(u32)>;
+  // shift_up(x, bits): x << bits in each lane, for fewer than 32 bits.
+  { Isa::shift_up(u32, u32) } -> Is<decltype(u32)>;
   // shift_down(x, bits): x >> bits in each lane, with the sign. More than 31 bits count as 31.
   { Isa::shift_down(i32, u32) } -> Is<decltype(i32)>;
   // add_fifth_bits(codes, bits, picks, masks): for each byte i, adds 16 to codes[i], which is below 16, if byte
@@ -105,8 +109,8 @@ concept DecodePrimitives = requires(typename Isa::I32 i32, typename Isa::U32 u32
 template <class Isa>
 concept ProductPrimitives = requires(typename Isa::I32 i32, typename Isa::Int8Accumulator sum8, const void* words,
                                      uint32_t index, int code_bits) {
-  // The most input columns whose sums fit the registers: against an unpacked panel, and against the file's own bytes.
-  requires Isa::kTileColumns >= 2 && Isa::kStreamColumns >= 2;
+  // The most input columns whose sums with two vectors of rows fit the registers.
+  requires Isa::kTileColumns >= 2;
   // input_word(words, index): one word of the inputs, to meet every lane. It may be of any type that dot_int8 takes,
   // and dot_int16 too unless kSplitsLimbs. With it, dot_int16 adds to an I32, and takes codes in to_panel's order.
   Isa::dot_int8(sum8, i32, Isa::input_word(words, index));
@@ -163,10 +167,8 @@ struct Vectors {
   using Int8Accumulator = I32;
   static constexpr bool kSignedCodes = false;  // whether dot_int8 reads the weights' codes with signs
   static constexpr bool kSplitsLimbs = false;  // whether lossless products use dot_int8; see product/split_limbs.h
-  // A tile of product/folded.h: how many vectors of rows it takes, and how many vectors of sums the registers hold.
-  static constexpr uint32_t kPanelRowVectors = Size == 64 ? 4 : 2;
-  static constexpr uint32_t kPanelSums = 4 * kPanelRowVectors;
-  static constexpr bool kCanPair = Size == 64;  // Winograd's pairing takes 32 registers
+  static constexpr uint32_t kFoldedRowVectors = Size == 64 ? 4 : 2;  // in a tile of product/folded.h
+  static constexpr bool kCanPair = Size == 64;                       // Winograd's pairing takes 32 registers
 
   // These become the fields of the same names in Kernels. At 512 bits, one token waits for memory and not multiplies.
   static constexpr bool kApproximateHead = Size < 64;
@@ -176,6 +178,10 @@ struct Vectors {
   NF_INLINE static I32 input_word(const void* words, uint32_t index) {
     return broadcast<I32>(load<int32_t>(static_cast<const uint8_t*>(words) + size_t{4} * index));
   }
+  NF_INLINE static Zipped<I32> join_two(const uint8_t* first, size_t step) {
+    return {Isa::join(first, step), Isa::join(first + 16, step)};
+  }
+  NF_INLINE static U32 shift_up(U32 x, U32 bits) { return x << bits; }
   NF_INLINE static I32 to_panel(I32 codes) { return codes; }
   NF_INLINE static I32 from_panel(I32 codes) { return codes; }
 };

@@ -12,10 +12,14 @@ struct Probes {
 
   static void read(const uint8_t* bytes, size_t size) {
     constexpr size_t kLead = 4096;
+    constexpr uint32_t kStep = 8 * kLineBytes;
     I32 seen{};
-    for (size_t at = 0; at + kLineBytes <= size; at += kLineBytes) {
-      prefetch(reinterpret_cast<uintptr_t>(bytes) + at + kLead, kLineBytes);
-      seen |= load<I32>(bytes + at);
+    for (size_t at = 0; at + kStep <= size; at += kStep) {
+      const uintptr_t ahead = reinterpret_cast<uintptr_t>(bytes) + at + kLead;
+      prefetch_later_page(ahead);
+      prefetch(ahead, kStep);
+      NF_UNROLL
+      for (size_t line = 0; line < kStep; line += kLineBytes) seen |= load<I32>(bytes + at + line);
     }
     Isa::keep(seen);
   }

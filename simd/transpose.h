@@ -21,9 +21,23 @@ template <class Isa, class V = typename Isa::U32>
 NF_INLINE blocks::Quad<V> load_rows(const void* first, size_t stride) {
   // Unless this is forced inline, GCC may inline its callers too late to keep a slice of weights in registers.
   const auto part = [=](size_t k) NF_INLINE_LAMBDA {
-    return as<V>(Isa::join(static_cast<const uint8_t*>(first) + row_of_lane<Isa>(k) * stride, 2 * stride));
+    return as<V>(
+        Isa::join(opaque_offset(static_cast<const uint8_t*>(first), row_of_lane<Isa>(k) * stride), 2 * stride));
   };
   return {{part(0), part(1), part(2), part(3)}};
+}
+
+// Thirty-two bytes from each row.
+template <class Isa, class V = typename Isa::U32>
+NF_INLINE blocks::QuadPair<V> load_row_pairs(const uint8_t* first, size_t stride) {
+  blocks::QuadPair<V> pair;
+  NF_UNROLL
+  for (size_t k = 0; k < 4; ++k) {
+    const auto [low, high] = Isa::join_two(opaque_offset(first, row_of_lane<Isa>(k) * stride), 2 * stride);
+    pair.quads[0].words[k] = as<V>(low);
+    pair.quads[1].words[k] = as<V>(high);
+  }
+  return pair;
 }
 
 // From either layout to the other.

@@ -22,16 +22,15 @@ Form vector_form_for(const Matrix& matrix, Precision precision) {
   return precision == Precision::kApproximate && matrix.bound <= INT32_MAX ? Form::kInt16 : Form::kInt16Limbs;
 }
 
-// The larger of a panel of whole rows, and a folded panel with the totals and the next outlier of each token.
+// The larger of a panel of whole rows of floats and a folded one, with the totals and the cursor of each token.
 template <class Isa>
 uint64_t vector_panel_bytes(uint32_t columns, uint64_t tokens) {
   if (tokens <= 1) return 0;
-  constexpr uint64_t kRowBytes = Isa::kPanelRowVectors * sizeof(typename Isa::I32);
-  const uint32_t blocks = divide_up(columns, kBlockValues);
-  const uint64_t whole_rows = uint64_t{blocks} * kBlockValues * kRowTile<Isa> * sizeof(int32_t);
-  const uint64_t folded = kRowBytes * kPanelBlocks * kFoldedSliceVectors +
-                          min<uint64_t>(tokens, kPanelTokens) * (4 * kRowBytes + kFoldedCursorBytes);
-  return blocks < kPanelBlocks ? whole_rows : max(whole_rows, folded);
+  const bool folds = columns >= kStripColumns;
+  const uint64_t row_bytes = (folds ? Isa::kFoldedRowVectors : 2) * sizeof(typename Isa::I32);  // one value of each
+  const uint64_t whole_rows = uint64_t{round_up(columns, Int32Block::kValues)} * kRowTile<Isa> * sizeof(int32_t);
+  const uint64_t folded = folds ? row_bytes * kPanelBlockVectors * (kStripColumns / kBlockValues) : 0;
+  return max(whole_rows, folded) + min<uint64_t>(tokens, kPanelTokens) * (4 * row_bytes + kPanelCursorBytes);
 }
 
 // `Isa` only keeps this function local to the set's file.

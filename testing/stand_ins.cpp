@@ -14,7 +14,6 @@ struct StandIn : Vectors<StandIn<Size>, Size>, WideAccumulators {
   using U32 = Vector<uint32_t>;
   using I64 = Vector<int64_t>;
   static constexpr uint32_t kTileColumns = 4;
-  static constexpr uint32_t kStreamColumns = Size / 8;
 
   // Lane i is lane(i).
   template <class T, class V = Vector<T>, class Function>

@@ -26,18 +26,17 @@ struct SuperNibbles : Block<Id, 256, 16 + 32 * Bits> {
     const auto last_four = [](auto low, auto high) { return (low & 15 * kEachByte) | (high >> 2 & 48 * kEachByte); };
     const Quad<typename Rows::Word> factors{{first_four(head.words[1]), last_four(head.words[3], head.words[1]),
                                              first_four(head.words[2]), last_four(head.words[3] >> 4, head.words[2])}};
+    const auto fifth_bits = Bits == 5 ? code_pair(rows, 16) : QuadPair<typename Rows::Word>{};
     for (uint32_t pair = 0; pair < 4; ++pair) {
-      const uint32_t at = SuperNibbles::kBytes - 128 + 32 * pair;
-      const auto first = rows.codes(at);
-      const auto second = rows.codes(at + 16);
+      const auto packed = code_pair(rows, SuperNibbles::kBytes - 128 + 32 * pair);
 #pragma GCC unroll 2
       for (uint32_t nibble = 0; nibble < 2; ++nibble) {
         const uint32_t j = 2 * pair + nibble;
-        auto low = field<4>(first, 4 * nibble);
-        auto high = field<4>(second, 4 * nibble);
+        auto low = field<4>(packed.quads[0], 4 * nibble);
+        auto high = field<4>(packed.quads[1], 4 * nibble);
         if constexpr (Bits == 5) {
-          low = low | field<1, 4>(rows.codes(16), j);
-          high = high | field<1, 4>(rows.codes(32), j);
+          low = low | field<1, 4>(fifth_bits.quads[0], j);
+          high = high | field<1, 4>(fifth_bits.quads[1], j);
         }
         emit(group<Rows>(low, high, Rows::times(scale, byte_of(factors, j)),
                          Rows::times(offset, byte_of(factors, 8 + j))));

@@ -53,6 +53,16 @@ NF_INLINE Group<Rows, 32> group(const Quad<Word>& a, const Quad<Word>& b, Scale 
       {a.words[0], a.words[1], a.words[2], a.words[3], b.words[0], b.words[1], b.words[2], b.words[3]}, scale, offset};
 }
 
+// Thirty-two bytes of codes, which vectors read with fewer loads than two quads.
+template <class Rows, class Word = typename Rows::Word>
+NF_INLINE QuadPair<Word> code_pair(const Rows& rows, uint32_t at) {
+  if constexpr (sizeof(Word) > sizeof(uint32_t)) {
+    return rows.code_pair(at);
+  } else {
+    return {{rows.codes(at), rows.codes(at + 16)}};
+  }
+}
+
 // Sets bit 4 of byte i to bit first + i of `bits`.
 template <class Rows, class Word = typename Rows::Word>
 NF_INLINE Quad<Word> with_fifth_bits(const Quad<Word>& q, Word bits, uint32_t first) {
@@ -60,10 +70,14 @@ NF_INLINE Quad<Word> with_fifth_bits(const Quad<Word>& q, Word bits, uint32_t fi
   return {{word(0), word(1), word(2), word(3)}};
 }
 
-// Two-bit codes 16 j to 16 j + 15 of the 256 that start at byte `at`, moved to bit `To`.
-template <uint32_t To = 0, class Rows>
-NF_INLINE auto two_bits(const Rows& rows, uint32_t at, uint32_t j) {
-  return field<2, To>(rows.codes(at + j / 8 * 32 + j % 2 * 16), j / 2 % 4 * 2);
+// Calls use(codes, j) with codes 16 j to 16 j + 15, of the 256 two-bit ones that start at byte `at`.
+template <class Rows, class Use>
+NF_INLINE void for_two_bit_groups(const Rows& rows, uint32_t at, Use use) {
+  for (uint32_t half = 0; half < 2; ++half) {
+    const auto packed = code_pair(rows, at + 32 * half);
+#pragma GCC unroll 8
+    for (uint32_t j = 0; j < 8; ++j) use(field<2>(packed.quads[j % 2], j / 2 * 2), 8 * half + j);
+  }
 }
 
 // Q4_0, Q4_1, Q5_0 and Q5_1: a scale, perhaps an offset, perhaps 32 fifth bits, and 32 nibbles.

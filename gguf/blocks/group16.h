@@ -15,10 +15,10 @@ struct Q2_K : Block<TensorType::kQ2_K, 256, 84> {
     const auto scale = Rows::half(halves);
     const auto offset = -Rows::half(halves >> 16);
     const auto factors = rows.quad(0);
-    for (uint32_t j = 0; j < 16; ++j) {
+    for_two_bit_groups(rows, 16, [&](const auto& codes, uint32_t j) NF_INLINE_LAMBDA {
       const auto both = byte_of(factors, j);
-      emit(group<Rows>(two_bits(rows, 16, j), Rows::times(scale, both & 15), Rows::times(offset, both >> 4)));
-    }
+      emit(group<Rows>(codes, Rows::times(scale, both & 15), Rows::times(offset, both >> 4)));
+    });
   }
 };
 
@@ -29,13 +29,17 @@ struct Q3_K : Block<TensorType::kQ3_K, 256, 110> {
   template <class Rows, class Emit>
   NF_INLINE static void decode(const Rows& rows, Emit&& emit) {
     const auto scale = Rows::half(rows.word(106) >> 16);
-    const auto factors = rows.quad(92);  // the last 12 of these bytes hold 16 scales of 6 bits
-    for (uint32_t j = 0; j < 16; ++j) {
-      const auto low = byte_of(factors, 4 + j % 8) >> (j / 8 * 4) & 15;
-      const auto high = byte_of(factors, 12 + j % 4) >> (j / 4 * 2) & 3;
-      const auto codes = two_bits(rows, 32, j) | field<1, 2>(rows.codes(j % 2 * 16), j / 2);
-      emit(group<Rows>(codes, Rows::times(scale, (low | high << 4) - 32)));
-    }
+    const auto packed = rows.quad(92);  // the last 12 of these bytes hold 16 scales of 6 bits
+    const auto four = [&](uint32_t i) NF_INLINE_LAMBDA {
+      return (packed.words[1 + i % 2] >> (i / 2 * 4) & 15 * kEachByte) | (packed.words[3] >> (2 * i) & 3 * kEachByte)
+                                                                             << 4;
+    };
+    const Quad<typename Rows::Word> factors{{four(0), four(1), four(2), four(3)}};
+    const auto third_bits = code_pair(rows, 0);
+    for_two_bit_groups(rows, 32, [&](const auto& codes, uint32_t j) NF_INLINE_LAMBDA {
+      emit(group<Rows>(codes | field<1, 2>(third_bits.quads[j % 2], j / 2),
+                       Rows::times(scale, byte_of(factors, j) - 32)));
+    });
   }
 };
 
@@ -45,18 +49,15 @@ struct Q6_K : Block<TensorType::kQ6_K, 256, 210> {
   static constexpr Half kScale{208, 128 * 32};
   template <class Rows, class Emit>
   NF_INLINE static void decode(const Rows& rows, Emit&& emit) {
-    using Words = Quad<typename Rows::Word>;
     const auto scale = Rows::half(rows.word(206) >> 16);
-    const auto factors = rows.quad(192);
+    const auto factors = each(rows.quad(192), [](auto bytes) { return bytes ^ 128 * kEachByte; });  // plus 128
     for (uint32_t half = 0; half < 2; ++half) {
-      const uint32_t at = 64 * half;
-      const Words low[] = {rows.codes(at), rows.codes(at + 16), rows.codes(at + 32), rows.codes(at + 48)};
-      const Words high[] = {rows.codes(128 + at / 2), rows.codes(144 + at / 2)};
+      const QuadPair<typename Rows::Word> low[] = {code_pair(rows, 64 * half), code_pair(rows, 64 * half + 32)};
+      const auto high = code_pair(rows, 128 + 32 * half);
 #pragma GCC unroll 8
       for (uint32_t j = 0; j < 8; ++j) {
-        const auto codes = field<4>(low[j % 4], j / 4 * 4) | field<2, 4>(high[j % 2], j / 2 * 2);
-        emit(group<Rows>(codes,
-                         Rows::times(scale, ((factors.words[2 * half + j / 4] >> (j % 4 * 8) & 255) ^ 128) - 128)));
+        const auto codes = field<4>(low[j / 2 % 2].quads[j % 2], j / 4 * 4) | field<2, 4>(high.quads[j % 2], j / 2 * 2);
+        emit(group<Rows>(codes, Rows::times(scale, byte_of(factors, 8 * half + j) - 128)));
       }
     }
   }

@@ -11,6 +11,12 @@ struct Quad {
   Word words[4];
 };
 
+// Thirty-two.
+template <class Word>
+struct QuadPair {
+  Quad<Word> quads[2];
+};
+
 inline constexpr uint32_t kEachByte = 0x01010101;
 
 // `Count` bits of each byte, from bit `shift`, moved to bit `To`.

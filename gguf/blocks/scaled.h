@@ -12,7 +12,8 @@ struct Q8_0 : Block<TensorType::kQ8_0, 32, 34> {
   template <class Rows, class Emit>
   NF_INLINE static void decode(const Rows& rows, Emit&& emit) {
     const auto add_zero = [](auto word) { return word ^ 128 * kEachByte; };
-    emit(group<Rows>(each(rows.codes(2), add_zero), each(rows.codes(18), add_zero), Rows::half(rows.word(0))));
+    const auto codes = code_pair(rows, 2);
+    emit(group<Rows>(each(codes.quads[0], add_zero), each(codes.quads[1], add_zero), Rows::half(rows.word(0))));
   }
 };
 
@@ -71,6 +72,11 @@ struct MXFP4 : Block<TensorType::kMXFP4, 32, 17> {
     using Word = typename Rows::Word;
     const Word exponent = rows.word(0) & 255;
     const Word whole = max(exponent, Word{} + kUnitExponent);
+    const auto levels = table_group<Rows>(rows.codes(1), kMxfp4Levels, Rows::power_of_two(whole - kUnitExponent));
+    if constexpr (sizeof(Word) > sizeof(uint32_t)) {
+      if (!Rows::any(whole - exponent)) [[likely]]
+        return emit(levels);
+    }
     // A scale below 2^-24 is applied to the codes instead, which rounds each weight once.
     const Word shift = min(whole - exponent, Word{} + 5);
     const Word each_byte = Word{} + kEachByte;
@@ -82,7 +88,7 @@ struct MXFP4 : Block<TensorType::kMXFP4, 32, 17> {
     };
     const auto packed = rows.quad(1);
     emit(group<Rows>(Rows::as_codes(each(field<4>(packed, 0), rounded)),
-                     Rows::as_codes(each(field<4>(packed, 4), rounded)), Rows::power_of_two(whole - kUnitExponent)));
+                     Rows::as_codes(each(field<4>(packed, 4), rounded)), levels.scale));
   }
 };
 
@@ -93,7 +99,11 @@ struct TQ2_0 : Block<TensorType::kTQ2_0, 256, 66> {
   template <class Rows, class Emit>
   NF_INLINE static void decode(const Rows& rows, Emit&& emit) {
     const auto scale = Rows::half(rows.word(62) >> 16);
-    for (uint32_t j = 0; j < 16; j += 2) emit(group<Rows>(two_bits(rows, 0, j), two_bits(rows, 0, j + 1), scale));
+    Quad<typename Rows::Word> first{};
+    for_two_bit_groups(rows, 0, [&](const auto& codes, uint32_t j) NF_INLINE_LAMBDA {
+      if (j % 2 == 1) emit(group<Rows>(first, codes, scale));
+      first = codes;
+    });
   }
 };
 

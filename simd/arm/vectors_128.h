@@ -14,7 +14,6 @@ struct ArmVectors : Vectors<Isa, 16>, WideAccumulators {
   using I64 = VectorOf<int64_t, 16>::Type;
   using U64 = VectorOf<uint64_t, 16>::Type;
   static constexpr uint32_t kTileColumns = 4;
-  static constexpr uint32_t kStreamColumns = 4;
   static constexpr bool kWidensHalves = true;
   static constexpr bool kSignedCodes = true;
 

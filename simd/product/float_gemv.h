@@ -24,6 +24,7 @@ struct FloatGemv {
     Totals<Isa> totals[kRows]{};
     uintptr_t ahead = reinterpret_cast<uintptr_t>(first) + kRows * row_bytes + kPrefetchLead;
     for (size_t offset = 0; offset < row_bytes; offset += sizeof(I32), x += kValues, ahead += kRows * sizeof(I32)) {
+      prefetch_later_page(ahead);
       prefetch(ahead, kRows * sizeof(I32));
       I32 inputs[kParts] = {load<I32>(x)};
       if constexpr (kParts == 2) {

@@ -10,7 +10,7 @@
 namespace nf::simd {
 
 template <class Isa, uint32_t Values, Correction Corrects>
-struct GemvSlice : CodeSlice<Isa, Values, 4, Corrects> {
+struct GemvSlice : CodeSlice<Isa, Values, Corrects> {
   using I32 = typename Isa::I32;
   using Source = Rows<Isa, CodeLayout::kAlongRows>;
   static constexpr uint32_t kQuads = Values / 16;
@@ -53,28 +53,37 @@ struct Int8GemvSlice : GemvSlice<Isa, Values, Corrects> {
   }
 };
 
-// For 16-bit limbs, like Int16Slice. Codes with a zero point of 128 need no correction, since they can be read as
+// For 16-bit limbs. Codes with a zero point of 128 need no correction, since they can be read as
 // signed.
 template <class Isa, uint32_t Values, Correction Corrects>
 struct Int16GemvSlice : GemvSlice<Isa, Values, Corrects> {
   using I32 = typename Isa::I32;
   using Block = Int16Block;
 
+  // The columns are the limbs of one token, or of two.
+  template <uint32_t C>
+  NF_INLINE static void multiply(const Int16GemvSlice* slice, const Block* const (&columns)[C], uint32_t at,
+                                 int zero_bits, Totals<Isa> (&totals)[C][1]) {
+    constexpr uint32_t kLimbs = min(C, 2U);
+    const Block* blocks[C];
+    find_blocks(columns, at, blocks);
+    NF_UNROLL
+    for (uint32_t first = 0; first < C; first += kLimbs)
+      slice->template multiply_token<kLimbs>(blocks + first, at, zero_bits, totals + first);
+  }
+
+ private:
   template <uint32_t Limbs>
-  NF_INLINE static void multiply(const Int16GemvSlice* slice, const Block* const (&limbs)[Limbs], uint32_t at,
-                                 int zero_bits, Totals<Isa> (&totals)[Limbs][1]) {
-    const Block* blocks[Limbs];
-    find_blocks(limbs, at, blocks);
+  NF_INLINE void multiply_token(const Block* const* blocks, uint32_t at, int zero_bits,
+                                Totals<Isa> (*totals)[1]) const {
+    constexpr int kZero = Corrects == Correction::kNone ? 128 : 0;
     typename Isa::Int16Accumulator sums[Limbs][4]{};
     NF_UNROLL
     for (uint32_t i = 0; i < Values / 2; ++i) {
       const uint32_t quad = i / 8;
       const uint32_t odd = i / 4 % 2;
-      const I32 bytes = slice->codes[4 * quad + i % 4];
-      const I32 codes =
-          Corrects == Correction::kNone
-              ? Isa::signed_bytes(Int16GemvSlice::kCentred ? bytes : Int16GemvSlice::bytes_less(bytes, 128), odd)
-              : Int16GemvSlice::unsigned_bytes(bytes, odd);
+      const I32 bytes = this->codes[4 * quad + i % 4];
+      const I32 codes = Int16GemvSlice::kCentred ? Isa::signed_bytes(bytes, odd) : widen_codes<Isa, kZero>(bytes, odd);
       NF_UNROLL
       for (uint32_t limb = 0; limb < Limbs; ++limb) {
         auto& sum = sums[limb][i % 4];
@@ -86,8 +95,8 @@ struct Int16GemvSlice : GemvSlice<Isa, Values, Corrects> {
     for (uint32_t limb = 0; limb < Limbs; ++limb) {
       const auto& own = sums[limb];
       const blocks::Quad<I32> rows{{finish(own[0]), finish(own[1]), finish(own[2]), finish(own[3])}};
-      slice->accumulate(sum_rows<Isa>(rows, Add{}), blocks[limb]->sums[Int16GemvSlice::sum_index(at)], zero_bits,
-                        totals[limb][0]);
+      this->accumulate(sum_rows<Isa>(rows, Add{}), blocks[limb]->sums[Int16GemvSlice::sum_index(at)], zero_bits,
+                       totals[limb][0]);
     }
   }
 };

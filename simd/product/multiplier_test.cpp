@@ -130,11 +130,12 @@ void check_every_set(const Matrix& matrix, const Values& x) {
   });
 }
 
-// One token takes another path than a batch.
+// One token, two and more each take a path of their own.
 void check_alone_and_with_opposite(const Matrix& matrix, Values x) {
-  check_every_set(matrix, x);
-  for (size_t i = 0; i < matrix.columns; ++i) x.push_back(-x[i]);
-  check_every_set(matrix, x);
+  for (const size_t tokens : {1U, 2U, 3U}) {
+    while (x.size() < tokens * matrix.columns) x.push_back(-x[x.size() - matrix.columns]);
+    check_every_set(matrix, x);
+  }
 }
 
 TEST_CASE("products are exact for every type, with ragged shapes, any batch and a few huge inputs") {
@@ -238,10 +239,24 @@ TEST_CASE("folded sums are exact when the largest weights meet 15-bit limbs at e
   }
 }
 
-TEST_CASE("a batch of more tokens than a folded panel serves is exact") {
+TEST_CASE("a batch of more tokens than a panel serves is exact") {
   std::mt19937_64 random(12);
   const TestMatrix weights(TensorType::kQ4_K, 100, 512, 24, random);
   check_every_set(weights.matrix, random_values(random, size_t{kPanelTokens + 3} * 512, 31));
+}
+
+TEST_CASE("codes times their factors are exact in a byte, for every byte that a block can be made of") {
+  std::mt19937_64 random(13);
+  for (const TensorType type : {TensorType::kQ2_K, TensorType::kQ3_K, TensorType::kTQ1_0}) {
+    TestMatrix weights(type, 256, 256, 26, random);
+    for (int byte = 0; byte < 256; ++byte) {
+      const TestMatrix row(type, 1, 256, 26, random, byte);
+      std::copy(row.bytes.begin() + 1, row.bytes.end(),
+                &weights.bytes[1 + static_cast<size_t>(byte) * row.matrix.row_bytes]);
+      weights.matrix.bound = max(weights.matrix.bound, row.matrix.bound);
+    }
+    check_alone_and_with_opposite(weights.matrix, Values(256, 127 * 1032));
+  }
 }
 
 TEST_CASE("64-bit totals are exact as inputs double until every form has had to give way to 128 bits") {

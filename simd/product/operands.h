@@ -32,11 +32,11 @@ inline constexpr uint32_t kMaxChunkValues = 16 * kBlockValues;  // the 8-bit rul
 inline constexpr uint32_t kMaxOutliers = 8;                     // of a vector, under the 8-bit rule
 inline constexpr int kEightBitValueBits = 18;                   // a code times its multiplier is below 2^18
 
-// The folded product takes this many blocks of a row, and this many tokens, at a time. See simd/product/folded.h.
-inline constexpr uint32_t kPanelBlocks = 8;
-inline constexpr uint32_t kPanelTokens = 256;
-inline constexpr uint32_t kFoldedSliceVectors = 21;
-inline constexpr uint32_t kFoldedCursorBytes = 24;
+// The sizes of a panel's scratch. See simd/product/panel.h.
+inline constexpr uint32_t kStripColumns = 8 * kBlockValues;
+inline constexpr uint32_t kPanelTokens = 256;       // that meet a narrow panel before the next is unpacked
+inline constexpr uint32_t kPanelBlockVectors = 21;  // the most that 32 quantised columns of a row vector take
+inline constexpr uint32_t kPanelCursorBytes = 32;
 
 // An approximate vector is 15-bit codes times 2^exponent. `magnitudes` is from Kernels::magnitudes.
 NF_INLINE constexpr int approximate_exponent(uint64_t magnitudes) { return max(bit_width(magnitudes) - 14, 0); }
@@ -69,8 +69,7 @@ struct Int16Block {
   static constexpr int32_t kMaxLimbSum = kBias * kValues;
   int16_t values[2][kValues / 2];  // the even ones and the odd ones, to meet those bytes of the weights
   int32_t sums[3];
-  int32_t split_sums[3];  // each sum as two 16-bit values, {sum % 256, sum / 256}
-  uint32_t pair_sum;      // of each even value times the next, in the words that are paired
+  uint32_t pair_sum;  // of each even value times the next, in the words that are paired
 
   // Winograd's pairing takes three in four of the words of each half, which keeps adders and multipliers equally busy.
   NF_INLINE static constexpr bool is_paired(uint32_t word) { return word % 4 != 3; }

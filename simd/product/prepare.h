@@ -170,7 +170,6 @@ class Prepare {
       }
     }
     write_sums(sums[0], sums[1], block.sums);
-    for (uint32_t i = 0; i < 3; ++i) block.split_sums[i] = (block.sums[i] & 255) | block.sums[i] >> 8 << 16;
     if constexpr (Isa::kCanPair) {
       I64 paired{};  // lane i has the pairs of words i / 2 and i / 2 + 4
       for (uint32_t i = 0; i < kLanes<I64>; ++i) paired[i] = Int16Block::is_paired(i / 2) ? -1 : 0;

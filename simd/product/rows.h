@@ -25,16 +25,21 @@ struct Rows {
 
   NF_INLINE Quad quad(uint32_t at) const { return transpose<Isa>(load_rows<Isa>(block + at, stride)); }
   NF_INLINE Quad codes(uint32_t at) const { return kAlong ? load_rows<Isa>(block + at, stride) : quad(at); }
+  NF_INLINE blocks::QuadPair<Word> code_pair(uint32_t at) const {
+    const blocks::QuadPair<Word> pair = load_row_pairs<Isa>(block + at, stride);
+    return kAlong ? pair : blocks::QuadPair<Word>{{transpose<Isa>(pair.quads[0]), transpose<Isa>(pair.quads[1])}};
+  }
   NF_INLINE static Quad as_codes(const Quad& words) { return kAlong ? transpose<Isa>(words) : words; }
   // Reads the 16 bytes that start or end with the word, whichever stay inside the block.
   NF_INLINE Word word(uint32_t at) const { return at < 12 ? quad(at).words[0] : quad(at - 12).words[3]; }
 
+  NF_INLINE static bool any(Word bits) { return Isa::any(as<Scale>(bits)); }
   NF_INLINE static Scale half(Word bits) {
     const Word size = bits & 0x7FFF;
     const Word shift = max(size >> 10, broadcast<Word>(1)) - 1;
-    return Isa::with_sign(as<Scale>((size - (shift << 10)) << shift), as<Scale>(bits << 16));
+    return Isa::with_sign(as<Scale>(Isa::shift_up(size - (shift << 10), shift)), as<Scale>(bits << 16));
   }
-  NF_INLINE static Scale power_of_two(Word exponent) { return as<Scale>(broadcast<Word>(1) << exponent); }
+  NF_INLINE static Scale power_of_two(Word exponent) { return as<Scale>(Isa::shift_up(broadcast<Word>(1), exponent)); }
   NF_INLINE static Scale times(Scale scale, Word signed_factor) { return scale * as<Scale>(signed_factor); }
   NF_INLINE static Word look_up(const uint8_t (&table)[16], Word nibbles) { return Isa::look_up(table, nibbles); }
   NF_INLINE static Word add_fifth_bits(const Quad& codes, uint32_t k, Word bits, uint32_t first) {
@@ -85,6 +90,23 @@ struct Rows {
     out[1] = Isa::shift_down(as<Scale>(mantissas & 0xFFFF0000), as<Word>(shift) >> 16);
     if constexpr (Type::kId == TensorType::kBF16) out[0] = round_shift(out[0], 1), out[1] = round_shift(out[1], 1);
   }
+};
+
+// Lets a descriptor give each scale as base * factor, where the base is the same for the whole block.
+template <class Isa>
+struct FactoredRows : Rows<Isa> {
+  using Word = typename Isa::U32;
+  using I32 = typename Isa::I32;
+  struct Scale {
+    I32 base;  // Q24
+    I32 factor;
+
+    NF_INLINE Scale operator-() const { return {-base, factor}; }
+  };
+
+  NF_INLINE static Scale half(Word bits) { return {Rows<Isa>::half(bits), broadcast<I32>(1)}; }
+  NF_INLINE static Scale power_of_two(Word exponent) { return {Rows<Isa>::power_of_two(exponent), broadcast<I32>(1)}; }
+  NF_INLINE static Scale times(Scale scale, Word signed_factor) { return {scale.base, as<I32>(signed_factor)}; }
 };
 
 }  // namespace nf::simd

@@ -10,7 +10,7 @@ namespace nf::simd {
 
 // Multiplies by the limbs' high bytes, shifts the sums up by 8 bits, and adds the products with their low bytes.
 template <class Isa, uint32_t Values, Correction Corrects>
-struct SplitSlice : CodeSlice<Isa, Values, 4, Corrects> {
+struct SplitSlice : CodeSlice<Isa, Values, Corrects> {
   using I32 = typename Isa::I32;
   using Block = SplitBlock;
 

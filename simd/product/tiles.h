@@ -33,6 +33,13 @@ struct Totals {
   }
 };
 
+// A vector that the compiler must make as it is written, and keep in a register.
+template <class Isa, class V>
+NF_INLINE V held(V value) {
+  Isa::pin(value);
+  return value;
+}
+
 // The block of an input column that holds the value at `at`.
 template <class Block>
 NF_INLINE const Block* block_at(const Block* column, uint32_t at) {
@@ -44,55 +51,166 @@ NF_INLINE void find_blocks(const Block* const (&columns)[C], uint32_t at, const 
   for (uint32_t c = 0; c < C; ++c) blocks[c] = block_at(columns[c], at);
 }
 
+// The addresses of later weights that have not been prefetched yet.
+struct Upcoming {
+  uintptr_t next;
+  uintptr_t end;
+  uintptr_t step;  // in bytes
+
+  NF_INLINE void prefetch_some() {
+    if (next >= end) return;
+    prefetch_later_page(next);
+    const uintptr_t stop = next + step;
+    do prefetch(next, kLineBytes);
+    while ((next += kLineBytes) < stop);
+  }
+};
+
+// What a panel's tiles need to know of a type. It is no template argument, so that types share their code.
+struct SliceLayout {
+  int zero_bits = 0;           // for Correction::kZeroPoint
+  uint32_t run = 1;            // FoldedSlices whose products add up in 32 bits, under one scale
+  bool winograd = false;       // whether FoldedSlices pair their products
+  uint32_t offset_groups = 0;  // in 32 columns; 0 unless the type FactorsOffsets
+};
+
+// R row vectors of a panel, and C columns of the inputs. Both start at the panel's first column.
+template <class Isa, class Slice, uint32_t R, uint32_t C>
+struct Tile {
+  const Slice (*slices)[Slice::kRowVectors];
+  Totals<Isa> (*totals)[Slice::kRowVectors];  // [C]
+  Upcoming upcoming;
+  const typename Slice::Block* columns[C]{};
+  const typename Slice::Block* next_columns[C]{};  // of the tile that follows
+
+  // totals += sums * scale(row vector)
+  template <class Scale>
+  NF_INLINE void widen(const typename Isa::I32 (&sums)[C][R], Scale scale) const {
+    auto* own = totals;
+    if constexpr (!Slice::kTotalsInRegisters) asm volatile("" : "+r"(own));  // keeps them in memory
+    NF_UNROLL
+    for (uint32_t r = 0; r < R; ++r) {
+      const auto factor = scale(r);
+      NF_UNROLL
+      for (uint32_t c = 0; c < C; ++c) own[c][r].add(sums[c][r], factor);
+    }
+  }
+};
+
+// The base of each kind of slice that adds to a tile's totals by itself. Its tiles have up to `Columns` inputs.
+template <uint32_t Columns, uint32_t RowVectors = 2>
+struct TiledSlice {
+  static constexpr uint32_t kRowVectors = RowVectors;
+  static constexpr uint32_t kTileSums = RowVectors * Columns;
+  static constexpr bool kQuantised = true;
+  static constexpr bool kTotalsInRegisters = true;
+
+  template <class Type>
+  NF_INLINE static constexpr SliceLayout layout() {
+    return {};
+  }
+
+  // Columns `at` to `end` of the panel.
+  template <class Isa, class Slice, uint32_t R, uint32_t C>
+  NF_INLINE static void multiply_strip(Tile<Isa, Slice, R, C>& tile, uint32_t at, uint32_t end, SliceLayout layout) {
+    auto& totals = *reinterpret_cast<Totals<Isa>(*)[C][R]>(tile.totals);
+    for (const auto* slices = tile.slices + at / Slice::kValues; at < end; at += Slice::kValues, ++slices) {
+      if (Slice::kValues == kBlockValues || at % kBlockValues == 0) tile.upcoming.prefetch_some();
+      Slice::multiply(*slices, tile.columns, at, layout.zero_bits, totals);
+    }
+  }
+};
+
 // What turns a sum of codes times inputs into a sum of weights times inputs, beside the scale.
 enum class Correction : uint8_t {
   kZeroPoint,  // take off the inputs' sum times 2^zero_bits, which is no template argument so that types share code
   kOffset,     // add the inputs' sum times the offset
+  kLater,      // the panel adds the offsets, in a product of their own
   kNone,       // the codes or their accumulators have lost their zero point already
 };
 
-// What all slices of quantised weights share. Each lane of a vector holds `PerVector` codes: 4 of 8 bits, or 2 of 16.
-template <class Isa, uint32_t Values, uint32_t PerVector, Correction Corrects>
-struct CodeSlice {
+template <class Isa, class I32 = typename Isa::I32>
+NF_INLINE I32 bytes_less(I32 bytes, int centre) {
+  using U8 = typename VectorOf<uint8_t, sizeof(I32)>::Type;
+  if (centre == 128) return bytes ^ as<int32_t>(128 * blocks::kEachByte);  // cancels the XOR in Q8_0::decode
+  return as<I32>(as<U8>(bytes) - static_cast<uint8_t>(centre));
+}
+
+// The even or the odd bytes, less a zero point, as 16-bit values.
+template <class Isa, int Zero, class I32 = typename Isa::I32>
+NF_INLINE I32 widen_codes(I32 bytes, uint32_t odd) {
+  if constexpr (Zero != 0) return Isa::signed_bytes(bytes_less<Isa>(bytes, Zero), odd);
+  return odd == 0 ? bytes & 0x00FF00FF : Isa::high_bytes(bytes);
+}
+
+// Whether a type's offsets are small integers times one scale for each 256 columns. A panel keeps those apart.
+template <class Type>
+concept FactorsOffsets = Type::kOffset.max_factor > 1;
+
+// Whether a panel holds a type's codes times their groups' factors, which still fit a byte. Two groups of 16 then have
+// one scale, and cost what one group of 32 does.
+template <class Type>
+concept FoldsToBytes = Type::kGroup < kBlockValues&& Type::kScale.max_factor <= 128;
+
+// The codes that a panel of bytes holds for a type.
+template <class Type>
+struct PanelCodes : Type {};
+template <FoldsToBytes Type>
+struct PanelCodes<Type> : Type {
+  static constexpr int kGroup = kBlockValues, kZero = Type::kZero != 0 ? 128 : 0;
+  static constexpr int kCodeBits = kZero != 0 ? 8 : bit_width(Type::kScale.max_factor);
+};
+
+template <class Type>
+inline constexpr int kZeroBits = bit_width(Type::kZero) - 1;
+
+// What all slices of 8-bit codes share.
+template <class Isa, uint32_t Values, Correction Corrects>
+struct CodeSlice : TiledSlice<Isa::kTileColumns> {
   using I32 = typename Isa::I32;
   using Source = Rows<Isa>;
   static constexpr uint32_t kValues = Values;
-  static constexpr uint32_t kRowVectors = 2;  // the largest R and C of a tile
-  static constexpr uint32_t kTileColumns = Isa::kTileColumns;
-  static constexpr bool kHasOutliers = true;
   // With Correction::kNone, `take` subtracts the zero point. Bytes that must stay unsigned leave that to their
   // accumulators.
-  static constexpr bool kCentred = Corrects == Correction::kNone && (PerVector == 2 || Isa::kSignedCodes);
+  static constexpr bool kCentred = Corrects == Correction::kNone && Isa::kSignedCodes;
   static constexpr bool kCentresAccumulators = Corrects == Correction::kNone && !kCentred;
 
-  I32 codes[Values / PerVector];
+  I32 codes[Values / 4];
   I32 scale;   // Q24, a row in each lane
   I32 offset;  // likewise; only with Correction::kOffset
 
   // Fills the slice from a descriptor's Group, whose type has this zero point.
   template <class Group>
   NF_INLINE void take(const Group& group, int zero) {
-    using I16 = typename VectorOf<int16_t, sizeof(I32)>::Type;
-    const auto centre = static_cast<int16_t>(kCentred ? zero : 0);
     NF_UNROLL
-    for (uint32_t i = 0; i < Values / PerVector; ++i) {
-      const I32 four = as<I32>(group.codes[i * PerVector / 4]);
-      codes[i] = PerVector == 4 ? bytes_less(four, centre)
-                                : Isa::to_panel(as<I32>(as<I16>(unsigned_bytes(four, i % 2)) - centre));
-    }
+    for (uint32_t i = 0; i < Values / 4; ++i) codes[i] = bytes_less<Isa>(as<I32>(group.codes[i]), kCentred ? zero : 0);
     scale = group.scale;
     if constexpr (Corrects == Correction::kOffset) offset = group.offset;
   }
 
-  NF_INLINE static I32 bytes_less(I32 bytes, int centre) {
-    using U8 = typename VectorOf<uint8_t, sizeof(I32)>::Type;
-    if (centre == 128) return bytes ^ as<int32_t>(128 * blocks::kEachByte);  // cancels the XOR in Q8_0::decode
-    return as<I32>(as<U8>(bytes) - static_cast<uint8_t>(centre));
-  }
+  // Fills the slices of a panel, from the Groups of FactoredRows.
+  template <class Type>
+  struct Filler {
+    template <class Group>
+    NF_INLINE static void take(const Group& group, uint32_t column, CodeSlice& slice) {
+      using U32 = typename Isa::U32;
+      constexpr int kZero = PanelCodes<Type>::kZero;
+      constexpr int kSign = kZero == 0 ? 1 : -1;  // a folded code may be 128, but never -128
+      const U32 factor = as<U32>(kSign * group.scale.factor);
+      NF_UNROLL
+      for (uint32_t i = 0; i < Type::kGroup / 4; ++i) {
+        U32 four = group.codes[i];
+        if constexpr (FoldsToBytes<Type>) four = four * factor + (kZero - Type::kZero * factor) * blocks::kEachByte;
+        slice.codes[column % Values / 4 + i] = bytes_less<Isa>(as<I32>(four), kCentred ? kZero : 0);
+      }
+      slice.scale = FoldsToBytes<Type> ? kSign * group.scale.base : group.scale.base * group.scale.factor;
+      if constexpr (Corrects == Correction::kOffset) slice.offset = group.offset.base;
+    }
+  };
 
-  // The even or the odd bytes, as 16-bit values.
-  NF_INLINE static I32 unsigned_bytes(I32 bytes, uint32_t odd) {
-    return odd == 0 ? bytes & 0x00FF00FF : Isa::high_bytes(bytes);
+  template <class Type>
+  NF_INLINE static constexpr SliceLayout layout() {
+    return {.zero_bits = kZeroBits<PanelCodes<Type>>};
   }
 
   // `at` is the index in the row of a slice's first weight. These are the half of an input block that the slice meets,
@@ -102,7 +220,7 @@ struct CodeSlice {
 
   // Applies the correction and the scale to a sum of codes times inputs, and adds it to the totals.
   NF_INLINE void accumulate(I32 sum, int32_t input_sum, int zero_bits, Totals<Isa>& total) const {
-    if constexpr (Corrects == Correction::kZeroPoint) sum -= broadcast<I32>(input_sum) << broadcast<I32>(zero_bits);
+    if constexpr (Corrects == Correction::kZeroPoint) sum -= held<Isa>(broadcast<I32>(input_sum)) << zero_bits;
     total.add(sum, scale);
     if constexpr (Corrects == Correction::kOffset) total.add_each(offset, input_sum);
   }
@@ -126,13 +244,13 @@ struct CodeSlice {
   }
   NF_INLINE I32 weight_of(I32 code, int zero_bits) const {
     if constexpr (Corrects == Correction::kOffset) return code * scale + offset;
-    return (kCentred ? code : code - broadcast<I32>(1 << zero_bits)) * scale;
+    return (kCentred || Corrects == Correction::kLater ? code : code - broadcast<I32>(1 << zero_bits)) * scale;
   }
 };
 
 // For 8-bit inputs. An accumulator holds `AccumulatorSteps` dot products before it must be widened.
 template <class Isa, uint32_t Values, Correction Corrects, uint32_t AccumulatorSteps>
-struct Int8Slice : CodeSlice<Isa, Values, 4, Corrects> {
+struct Int8Slice : CodeSlice<Isa, Values, Corrects> {
   using I32 = typename Isa::I32;
   using Block = Int8Block;
 
@@ -173,44 +291,71 @@ struct Int8Slice : CodeSlice<Isa, Values, 4, Corrects> {
 };
 
 // For limbs in 16-bit lanes.
-template <class Isa, uint32_t Values, Correction Corrects>
-struct Int16Slice : CodeSlice<Isa, Values, 2, Corrects> {
+template <class Isa, bool HasOffset = false>
+struct Int16Slice : TiledSlice<Isa::kTileColumns> {
   using I32 = typename Isa::I32;
   using Block = Int16Block;
+  static constexpr uint32_t kValues = kBlockValues;
 
-  NF_INLINE I32 weight(uint32_t index, int zero_bits) const {
-    return this->weight_of(Isa::from_panel(this->codes[index / 4 * 2 + index % 2]) << (index % 4 < 2 ? 16 : 0) >> 16,
-                           zero_bits);
+  I32 weights[kValues / 2];       // two in each lane, in the order of Int16Block: word k even, word k odd, ...
+  I32 scales[HasOffset ? 2 : 1];  // in Q24: of the weights, and the offset
+
+  template <class Type>
+  struct Filler {
+    template <class Group>
+    NF_INLINE static void take(const Group& group, uint32_t /*column*/, Int16Slice& slice) {
+      NF_UNROLL
+      for (uint32_t i = 0; i < kValues / 2; ++i)
+        slice.weights[i] = Isa::to_panel(widen_codes<Isa, Type::kZero>(as<I32>(group.codes[i / 2]), i % 2));
+      slice.scales[0] = group.scale.base;
+      if constexpr (HasOffset) slice.scales[1] = group.offset.base;
+    }
+  };
+
+  NF_INLINE I32 weight(uint32_t index, int /*zero_bits*/) const {
+    const I32 code = Isa::from_panel(weights[index / 4 * 2 + index % 2]) << (16 - index / 2 % 2 * 16) >> 16;
+    return code * scales[0] + (HasOffset ? scales[HasOffset] : I32{});
   }
 
   template <uint32_t R, uint32_t C>
-  NF_INLINE static void multiply(const Int16Slice* slices, const Block* const (&columns)[C], uint32_t at, int zero_bits,
-                                 Totals<Isa> (&totals)[C][R]) {
+  NF_INLINE static void multiply(const Int16Slice* slices, const Block* const (&columns)[C], uint32_t at,
+                                 int /*zero_bits*/, Totals<Isa> (&totals)[C][R]) {
     const Block* blocks[C];
     find_blocks(columns, at, blocks);
     I32 sums[C][R]{};
     NF_UNROLL
-    for (uint32_t i = 0; i < Values / 2 * C * R; ++i) {
+    for (uint32_t i = 0; i < kValues / 2 * C * R; ++i) {
       const uint32_t step = i / (C * R);
       const uint32_t c = i / R % C;
-      const auto inputs = Isa::input_word(blocks[c]->values[step % 2] + Int16Slice::half(at) * 8, step / 2);
-      sums[c][i % R] = Isa::dot_int16(sums[c][i % R], slices[i % R].codes[step], inputs);
+      const auto inputs = Isa::input_word(blocks[c]->values[step % 2], step / 2);
+      sums[c][i % R] = Isa::dot_int16(sums[c][i % R], slices[i % R].weights[step], inputs);
     }
-    Int16Slice::accumulate_all(slices, sums, blocks, at, zero_bits, totals);
+    NF_UNROLL
+    for (uint32_t i = 0; i < C * R; ++i) {
+      totals[i / R][i % R].add(sums[i / R][i % R], slices[i % R].scales[0]);
+      if constexpr (HasOffset) totals[i / R][i % R].add_each(slices[i % R].scales[1], blocks[i / R]->sums[2]);
+    }
   }
 };
 
 // Eight float weights of each row, in Q24.
 template <class Isa>
-struct FloatSlice {
+struct FloatSlice : TiledSlice<4, sizeof(typename Isa::I32) == 32 ? 1 : 2> {
   using Block = Int32Block;
   using I32 = typename Isa::I32;
   static constexpr uint32_t kValues = Block::kValues;
-  static constexpr bool kHasOutliers = false;
-  static constexpr uint32_t kRowVectors = sizeof(I32) == 32 ? 1 : 2;  // the totals must stay in registers
-  static constexpr uint32_t kTileColumns = 4;
+  static constexpr bool kQuantised = false;
 
   I32 steps[kValues];  // weight i of every row
+
+  // From column `at`, or the last eight of the rows if fewer are left.
+  template <class Type>
+  NF_INLINE static FloatSlice read(const uint8_t* rows, size_t row_bytes, uint32_t at) {
+    const size_t offset = min<size_t>(size_t{at} * Type::kBytes, row_bytes - kValues * Type::kBytes);
+    FloatSlice slice;
+    Rows<Isa>{rows + offset, row_bytes}.template floats<Type>(slice.steps);
+    return slice;
+  }
 
   template <uint32_t R, uint32_t C>
   NF_INLINE static void multiply(const FloatSlice* slices, const Block* const (&columns)[C], uint32_t at,

@@ -18,7 +18,6 @@ namespace {
 
 struct Avx512Vnni : Vectors<Avx512Vnni, 64>, WideAccumulators {
   static constexpr uint32_t kTileColumns = 4;
-  static constexpr uint32_t kStreamColumns = 8;
 
   template <class V>
   NF_INLINE static __m512i raw(V v) {
@@ -77,6 +76,14 @@ struct Avx512Vnni : Vectors<Avx512Vnni, 64>, WideAccumulators {
   NF_INLINE static I32 repeat(const void* part) { return as<I32>(_mm512_broadcast_i32x4(load<__m128i>(part))); }
   NF_INLINE static I32 join(const uint8_t* first, size_t step) {
     return parts(first, first + step, first + 2 * step, first + 3 * step);
+  }
+  NF_INLINE static Zipped<I32> join_two(const uint8_t* first, size_t step) {
+    const auto halves = [](const uint8_t* low, const uint8_t* high) NF_INLINE_LAMBDA {
+      return _mm512_inserti64x4(_mm512_castsi256_si512(load<__m256i>(low)), load<__m256i>(high), 1);
+    };
+    const __m512i a = halves(first, first + step);
+    const __m512i b = halves(first + 2 * step, first + 3 * step);
+    return {as<I32>(_mm512_shuffle_i32x4(a, b, 0x88)), as<I32>(_mm512_shuffle_i32x4(a, b, 0xDD))};
   }
   NF_INLINE static void split(I32 x, uint8_t* first, size_t step) {
     store(first, _mm512_castsi512_si128(raw(x)));

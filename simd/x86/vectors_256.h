@@ -13,7 +13,6 @@ struct X86Vectors256 : Vectors<Isa, 32> {
   using U32 = VectorOf<uint32_t, 32>::Type;
   using I64 = VectorOf<int64_t, 32>::Type;
   static constexpr uint32_t kTileColumns = 4;
-  static constexpr uint32_t kStreamColumns = 4;
 
   template <class V>
   NF_INLINE static __m256i raw(V v) {
