@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <random>
 
 #include "host/os/permissions.h"
 #include "host/text/utf8.h"
@@ -47,7 +46,7 @@ void write_in_place(const std::string& path, const char* mode, std::string_view 
 
 DumpWriter::DumpWriter(std::string folder, Span<const Token> tokens, Selection selection, bool as_floats)
     : folder_(std::move(folder)),
-      ending_(std::string(".").append(std::to_string(std::random_device{}())).append(kPartialEnding)),
+      ending_(random_ending(kPartialEnding)),
       tokens_(tokens.begin(), tokens.end()),
       selection_(std::move(selection)),
       as_floats_(as_floats) {

@@ -63,9 +63,7 @@ bool give_name(int /*descriptor*/, const std::string& /*path*/) { return false; 
 
 #endif
 
-std::string new_name(const std::string& destination) {
-  return with_ending(destination, std::string(".").append(std::to_string(std::random_device{}())).append(kEnding));
-}
+std::string new_name(const std::string& destination) { return with_ending(destination, random_ending(kEnding)); }
 
 void remove_abandoned(const fs::path& folder, const fs::path& destination_name) {
   std::error_code error;
@@ -83,6 +81,10 @@ std::string with_ending(const std::string& path, const std::string& ending) {
   size_t end = min(path.size(), name_start + kLongestStem);
   while (end > name_start && (path[end] & 0xC0) == 0x80) --end;  // not inside a character
   return path.substr(0, end) + ending;
+}
+
+std::string random_ending(std::string_view ending) {
+  return std::string(".").append(std::to_string(std::random_device{}())).append(ending);
 }
 
 PartialFile::PartialFile(std::string destination, int mode) : destination_(std::move(destination)) {

@@ -3,11 +3,15 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace nf {
 
 // The path with an ending, after its name is cut short enough for any file system to take that.
 std::string with_ending(const std::string& path, const std::string& ending);
+
+// ".<a random number><ending>", so that writers of one name keep apart.
+std::string random_ending(std::string_view ending);
 
 // Where the system can make a file with no name, as Linux does on its own file systems, a kill leaves nothing.
 // Elsewhere it leaves "<destination>.<number>.nofloat-partial", which the next write to that destination removes.
