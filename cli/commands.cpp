@@ -13,6 +13,8 @@ const std::vector<Command>& all_commands() {
       perplexity_command(),
       info_command(),
       convert_command(),
+      cache_list_command(),
+      cache_remove_command(),
       seed_command(),
       bench_command(),
       selftest_command(),

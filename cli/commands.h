@@ -16,6 +16,8 @@ Command logits_command();
 Command perplexity_command();
 Command info_command();
 Command convert_command();
+Command cache_list_command();
+Command cache_remove_command();
 Command seed_command();
 Command bench_command();
 Command selftest_command();

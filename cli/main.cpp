@@ -60,8 +60,10 @@ int dispatch(std::vector<std::string> words) {
     print(help_for(command));
     return kDone;
   }
-  if (!is_help(words[0]) && two_words != "gate --help" && two_words != "gate -h")
-    refuse_command(commands, words[0], two_words);
+  const auto is_kind = [&words](const Command& command) { return command.name.starts_with(words[0] + " "); };
+  const bool asks_for_kinds =
+      words.size() > 1 && is_help(words[1]) && std::any_of(commands.begin(), commands.end(), is_kind);
+  if (!is_help(words[0]) && !asks_for_kinds) refuse_command(commands, words[0], two_words);
   print(overview(commands));
   return kDone;
 }

@@ -191,19 +191,22 @@ SourceTensor made_vector(const std::string& name, const std::vector<uint32_t>& f
   return {.name = name, .type = TensorType::kF32, .shape = {floats.size()}, .data = *bytes, .memory = bytes};
 }
 
-// Files beside the weights that change what those mean.
 void refuse_companions(const std::string& folder) {
-  constexpr std::string_view kCompanions[][2] = {
-      {"adapter_config.json", "describes an adapter, which would be left out: merge it, or remove the file"},
-      {"hadamard_packing.json", "marks weights that are rotated, which is not supported: convert the original"}};
-  for (const auto& [name, complaint] : kCompanions) {
-    const std::string path = folder + "/" + std::string(name);
-    if (std::error_code error; std::filesystem::exists(path, error))
-      throw Error(printable(path) + " " + std::string(complaint));
+  for (const auto& [name, complaint] : kCheckpointCompanions) {
+    const std::string path = folder + "/" + name;
+    if (std::error_code error; std::filesystem::exists(path, error)) throw Error(printable(path) + " " + complaint);
   }
 }
 
 }  // namespace
+
+void check_without_weights(const std::string& folder) {
+  refuse_companions(folder);
+  const CheckpointConfig config(folder + "/config.json");
+  constexpr uint32_t kAboveDefaults = 1 << 19;  // for a size that is left to the family
+  const uint32_t rows = min(config["vocab_size"].count(kAboveDefaults), Config::kMaxVocabulary);
+  static_cast<void>(read_checkpoint_tokenizer(folder, config, rows));
+}
 
 ConvertSource open_checkpoint(const std::string& folder) {
   refuse_companions(folder);

@@ -10,6 +10,17 @@ inline constexpr const char* kCheckpointExtras[] = {
     "tokenizer.json",          "tokenizer.model",        "tokenizer_config.json", "added_tokens.json",
     "special_tokens_map.json", "generation_config.json", "chat_template.jinja",   "chat_template.json"};
 
+// A file beside the weights that changes what those mean, and so is refused.
+struct Companion {
+  const char* name;
+  const char* complaint;
+};
+inline constexpr Companion kCheckpointCompanions[] = {
+    {"adapter_config.json", "describes an adapter, which would be left out: merge it, or remove the file"},
+    {"hadamard_packing.json", "marks weights that are rotated, which is not supported: convert the original"}};
+
 ConvertSource open_checkpoint(const std::string& folder);
+// Throws what open_checkpoint would for all but the weights, which need not be there.
+void check_without_weights(const std::string& folder);
 
 }  // namespace nf

@@ -1,21 +1,46 @@
-// host/hub/download.h: one file from one address, through the curl program.
+// host/hub/download.h: one file from one address, through the curl program, with retries and a check of its hash.
 #pragma once
 
+#include <cstdint>
 #include <string>
+
+#include "host/hub/hub.h"
 
 namespace nf {
 
-struct Download {
-  std::string url;
-  std::string token{};  // sent as a bearer token to the address's own host, and to no host that it redirects to
-  std::string label{};  // for progress and messages, which never show the address: it may hold a password
-  bool show_progress = false;
+// What the headers said, over all redirects. A field is 0 or empty where they did not.
+struct Response {
+  uint32_t status = 0;
+  uint64_t length = 0;
+  uint64_t first_byte = 0;   // of a range
+  uint32_t retry_after = 0;  // in seconds
+  std::string commit{};
+  std::string sha256{};
+  std::string error_code{};  // the Hub's own, such as "revisionnotfound"
 
-  // Writes `path` whole or not at all, with scratch files beside it. False if the server has no such file.
-  bool save_as(const std::string& path) const;
+  Response() = default;
+  explicit Response(const std::string& headers);
 };
 
-// Escapes all but letters, digits and "/-._~".
-std::string url_path(std::string_view path);
+struct Download {
+  enum class Outcome : uint8_t { kSaved, kAbsent, kRefused, kFailed, kUnreachable };
+
+  const Hub& hub;
+  std::string address;  // below the endpoint, which no message shows: it may hold a password
+  std::string label;
+  std::string path;      // bytes that are there already are taken for the file's start
+  std::string sha256{};  // if it is not known here, the server may give it
+  uint64_t size = 0;     // 0 if it is not known
+
+  Response response{};    // the last one
+  std::string failure{};  // a message, unless the file was saved
+
+  // After a failure, what has come stays at `path` for the next run, which keeps it only if a hash bears it out.
+  Outcome run();
+};
+
+// Whether the text is that many lower-case hexadecimal digits.
+bool is_hex(std::string_view text, size_t digits);
+bool has_sha256(const std::string& path, const std::string& sha256);
 
 }  // namespace nf

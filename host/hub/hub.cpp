@@ -1,8 +1,4 @@
-// host/hub/hub.cpp: keeps the cache, in which a model appears only once it is whole and has been checked.
-//
-//   <cache>/OWNER/NAME/converted-2-q8_0.gguf made from the repository's safetensors
-//   <cache>/OWNER/NAME/files/FILE            a GGUF file of the repository
-//   <cache>/OWNER/NAME/staging/              work in progress, owned by whoever holds <cache>/OWNER/NAME/lock
+// host/hub/hub.cpp: decides what a name means and where its files come from, and brings them into the cache.
 #include "host/hub/hub.h"
 
 #include <algorithm>
@@ -13,109 +9,233 @@
 #include "host/convert/checkpoint_config.h"
 #include "host/convert/convert.h"
 #include "host/convert/safetensors.h"
-#include "host/hub/download.h"
+#include "host/hub/cache.h"
+#include "host/hub/repository.h"
 #include "host/model_files.h"
 #include "host/os/file_lock.h"
 #include "host/os/files.h"
+#include "host/os/permissions.h"
 #include "host/os/progress.h"
+#include "host/text/saved_text.h"
 #include "host/text/utf8.h"
 
 namespace nf {
 namespace {
 
 namespace fs = std::filesystem;
+using Source = Repository::Source;
 
-// The name changes whenever the converter mends a fault. An older file stays, since receipts may name it by its hash.
-constexpr const char* kConverted = "/converted-2-q8_0.gguf";
-constexpr const char* kConvertedBefore = "/converted-q8_0.gguf";
+#ifdef _WIN32
+constexpr const char* kHome = "USERPROFILE";
+#else
+constexpr const char* kHome = "HOME";
+#endif
 
-// Without the blanks around it, as a value pasted or read from a file has them. Empty if it is not set.
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  std::string text = value == nullptr ? "" : value;
+// A value that is pasted or read from a file has blanks around it.
+std::string trimmed(std::string text) {
   text.erase(text.find_last_not_of(" \t\r\n") + 1);
   return text.erase(0, text.find_first_not_of(" \t\r\n"));
 }
 
-std::string default_cache() {
-  constexpr std::pair<const char*, const char*> kPlaces[] = {
-      {"NOFLOAT_CACHE", ""}, {"XDG_CACHE_HOME", "/nofloat"}, {"LOCALAPPDATA", "/nofloat"}, {"HOME", "/.cache/nofloat"}};
-  for (const auto& [name, below] : kPlaces) {
-    if (!variable(name).empty()) return variable(name) + below;
+// Empty if it is not set.
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return trimmed(value == nullptr ? "" : value);
+}
+
+bool is_on(const char* name) {
+  const std::string value = lower_case(variable(name));
+  return value == "1" || value == "true" || value == "yes" || value == "on";
+}
+
+// The first of the variables that is set, with what lies below it.
+std::string first_place(std::initializer_list<std::pair<const char*, const char*>> places) {
+  for (const auto& [name, below] : places) {
+    std::string path = variable(name);
+    if (path.starts_with("~/")) path.replace(0, 1, variable(kHome));
+    if (!path.empty()) return path + below;
   }
   return {};
 }
 
-void make_folders(const fs::path& path) {
-  std::error_code error;
-  fs::create_directories(path, error);
-  if (error) throw Error("cannot make " + printable(path.string()) + ": " + error.message() + "; set NOFLOAT_CACHE");
+std::string find_token(const std::string& hub_home) {
+  if (is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return variable("HF_TOKEN");
+  for (const char* name : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) {
+    if (!variable(name).empty()) return variable(name);
+  }
+  std::string path = first_place({{"HF_TOKEN_PATH", ""}});
+  if (path.empty() && !hub_home.empty()) path = hub_home + "/token";
+  try {
+    const InputPermissions apart;  // the token is private, but a model that it fetches is not
+    return trimmed(std::string(utf8_text(read_file(path, 4096), path)));
+  } catch (const Error&) {
+    return {};  // a public model needs none, and the refusal of any other says how to give one
+  }
 }
 
-// The work of bringing one model into the cache, under its repository's lock.
+bool has_checkpoint(const Repository& repository) {
+  return repository.lists("config.json") && (repository.lists(kSafetensorsName) || repository.lists(kShardIndexName));
+}
+
+// The work of bringing one model into the cache, under its folder's lock.
 class Fetch {
  public:
-  Fetch(const Hub& hub, const std::string& repository, const std::string& folder)
-      : hub_(hub), repository_(repository), staging_(folder + "/staging"), lock_(folder + "/lock") {
-    clear();  // of what a killed process left
-  }
+  Fetch(const Hub& hub, const ModelName& name, const CacheFolder& folder, Repository& repository)
+      : hub_(hub), name_(name), folder_(folder), repository_(repository), lock_(folder.lock()) {}
   Fetch(const Fetch&) = delete;
   Fetch& operator=(const Fetch&) = delete;
-  ~Fetch() { clear(); }
+  ~Fetch() { prune_folders(folder_.staging()); }
 
-  void gguf_parts(const std::vector<std::string>& names, const std::string& destination) const {
-    for (const std::string& name : names) require(name);
-    static_cast<void>(ModelFiles(staged(names[0])));
-    for (const std::string& name : names) {
-      const fs::path path = fs::path(destination) / name;
-      make_folders(path.parent_path());
-      publish_file(staged(name), path.string());
+  // Nothing, if that takes a network and there is none.
+  std::string run() {
+    if (std::string path = folder_.find(); !path.empty()) return path;  // by the process that held the lock
+    if (!hub_.offline) {
+      make_folder_for(folder_.staging() + "/listing");
+      repository_.ask_for_listing(folder_.staging() + "/listing");
     }
-  }
-
-  void checkpoint(const std::string& destination) const {
-    const std::string advice = "; check the name, or name one of its GGUF files with -hff";
-    require("config.json", advice);
-    static_cast<void>(CheckpointConfig(staged("config.json")));  // refuses before the long download
-    for (const char* name : kCheckpointExtras) download(name);
-    if (!download(kSafetensorsName)) {
-      if (!download(kShardIndexName)) throw Error(repository_ + " has no safetensors" + advice);
-      for (const std::string& name : shard_names(staged(kShardIndexName))) require(name);
-    }
-    ProgressLine line("converting " + repository_, hub_.show_progress);
-    const auto progress = [&line](uint64_t written, uint64_t total) { line.update(written, total); };
-    const std::string converted = staging_ + "/converted.gguf";
-    convert(staging_ + "/files", converted,
-            {.type = TensorType::kQ8_0, .executor = hub_.executor, .progress = progress});
-    publish_file(converted, destination);
+    if (repository_.source() == Source::kListing) return from_listing();
+    if (std::string path = from_shared_cache(); !path.empty() || hub_.offline) return path;
+    repository_.rely_on_requests();
+    if (!name_.file.empty()) return gguf(name_.file);
+    if (!name_.tag.empty() || !save("config.json")) throw Error(repository_.no_listing());
+    return checkpoint(folder_.converted());
   }
 
  private:
-  void clear() const {
+  std::string from_listing() {
+    if (!name_.file.empty()) return gguf(name_.file);
+    if (name_.tag.empty() && has_checkpoint(repository_)) return checkpoint(folder_.converted());
+    const std::string file = pick_model(repository_.files(), name_.tag);
+    if (file.empty()) refuse_missing(name_.tag.empty() ? "safetensors or GGUF model" : name_.tag + " file");
+    std::string path = gguf(file);
+    folder_.remember_pick(file);
+    return path;
+  }
+
+  // Only some of the repository's files may be at hand, so what the name means here is not kept for it.
+  std::string from_shared_cache() {
+    if (name_.file.empty() && name_.tag.empty() && has_checkpoint(repository_) && has_all_shards()) {
+      const std::string path = folder_.converted("from-" + repository_.commit().substr(0, 12) + "-");
+      std::error_code error;
+      return fs::exists(path, error) ? path : checkpoint(path);
+    }
+    std::vector<std::string> at_hand = name_.tag.empty() ? std::vector<std::string>{} : files_below(folder_.files());
+    std::erase_if(at_hand, [this](const std::string& file) { return folder_.find(file).empty(); });
+    for (const std::string& file : repository_.files()) {
+      if (lists_all(part_names(file))) at_hand.push_back(file);
+    }
+    const std::string file = name_.file.empty() ? pick_model(at_hand, name_.tag) : name_.file;
+    return std::count(at_hand.begin(), at_hand.end(), file) != 0 ? gguf(file) : "";
+  }
+
+  bool lists_all(const std::vector<std::string>& files) const {
+    return std::all_of(files.begin(), files.end(), [this](const std::string& file) { return repository_.lists(file); });
+  }
+
+  bool has_all_shards() {
+    return repository_.lists(kSafetensorsName) ||
+           (save(kShardIndexName) && lists_all(shard_names(staged(kShardIndexName))));
+  }
+
+  std::string gguf(const std::string& file) {
+    if (std::string path = folder_.find(file); !path.empty()) return path;
+    const std::vector<std::string> parts = part_names(file);
+    for (const std::string& part : parts) require(part);
+    try {
+      static_cast<void>(ModelFiles(staged(parts[0])));
+    } catch (const Error&) {
+      remove_staged();
+      throw;
+    }
+    std::error_code error;
+    for (const std::string& part : parts) fs::remove(folder_.files() + "/" + part, error);  // of another commit
+    for (const std::string& part : parts) {
+      const std::string path = folder_.files() + "/" + part;
+      make_folder_for(path);
+      if (!fs::is_symlink(staged(part), error)) {
+        publish_file(staged(part), path);
+      } else if (fs::rename(staged(part), path, error); error) {
+        throw Error("cannot write " + printable(path) + ": " + error.message());
+      }
+    }
+    report(parts[0]);
+    return folder_.find(file);
+  }
+
+  std::string checkpoint(const std::string& destination) {
+    try {
+      require("config.json");
+      static_cast<void>(CheckpointConfig(staged("config.json")));
+      for (const char* file : kCheckpointExtras) save(file);
+      for (const Companion& companion : kCheckpointCompanions) save(companion.name);
+      check_without_weights(staged());
+    } catch (const Error&) {
+      remove_staged();
+      throw;
+    }
+    if (!save(kSafetensorsName)) {
+      if (!save(kShardIndexName)) refuse_missing("safetensors");
+      for (const std::string& shard : shard_names(staged(kShardIndexName))) require(shard);
+    }
+    {
+      ProgressLine line("converting " + name_.repository, hub_.show_progress);
+      const auto progress = [&line](uint64_t written, uint64_t total) { line.update(written, total); };
+      convert(staged(), destination, {.type = TensorType::kQ8_0, .executor = hub_.executor, .progress = progress});
+    }
+    remove_staged();
+    report("");
+    return destination;
+  }
+
+  std::string staged() const { return folder_.staging() + "/files"; }
+  std::string staged(const std::string& file) const { return staged() + "/" + file; }
+
+  bool save(const std::string& file) {
+    if (std::count(saved_.begin(), saved_.end(), file) != 0) return true;
+    if (!repository_.save(file, staged(file))) return false;
+    saved_.push_back(file);
+    return true;
+  }
+
+  void require(const std::string& file) {
+    if (!save(file)) refuse_missing(printable(file));
+  }
+
+  void remove_staged() const {
     std::error_code ignored;
-    fs::remove_all(staging_, ignored);
+    for (const std::string& file : saved_) fs::remove(staged(file), ignored);
   }
 
-  std::string staged(const std::string& name) const { return staging_ + "/files/" + name; }
-
-  bool download(const std::string& name) const {
-    make_folders(fs::path(staged(name)).parent_path());
-    const std::string endpoint = hub_.endpoint.substr(0, hub_.endpoint.find_last_not_of('/') + 1);
-    const Download file{.url = endpoint + "/" + repository_ + "/resolve/main/" + url_path(name),
-                        .token = hub_.token,
-                        .label = repository_ + "/" + name,
-                        .show_progress = hub_.show_progress};
-    return file.save_as(staged(name));
+  [[noreturn]] void refuse_missing(const std::string& what) const {
+    constexpr size_t kMostShown = 40;
+    std::string choices;
+    size_t count = 0;
+    for (const std::string& file : repository_.files()) {
+      if (pick_model({file}, "").empty() || ++count > kMostShown) continue;
+      choices.append(count == 1 ? "; it has " : ", ").append(printable(file));
+    }
+    if (count > kMostShown) choices += ", ...";
+    if (count == 0 && has_checkpoint(repository_))
+      choices = "; by the repository's name alone, it is converted to Q8_0";
+    throw Error("the server has no " + what + " in " + name_.repository +
+                (choices.empty() ? "; check the names" : choices));
   }
 
-  void require(const std::string& name, const std::string& advice = "; check both names") const {
-    if (!download(name)) throw Error("the server has no " + printable(name) + " in " + repository_ + advice);
+  // By a name that gives the same bytes from now on.
+  void report(const std::string& file) const {
+    if (repository_.commit().empty()) return;
+    ModelName exact(name_.repository, file);
+    exact.revision = repository_.commit();
+    hub_.tell((repository_.source() == Source::kSharedCache ? "note: the shared cache has " : "note: fetched ") +
+              printable(exact.text()));
   }
 
   const Hub& hub_;
-  const std::string& repository_;
-  std::string staging_;
+  const ModelName& name_;
+  const CacheFolder& folder_;
+  Repository& repository_;
   FileLock lock_;
+  std::vector<std::string> saved_;
 };
 
 }  // namespace
@@ -123,49 +243,38 @@ class Fetch {
 Hub Hub::from_environment() {
   Hub hub;
   if (const std::string endpoint = variable("HF_ENDPOINT"); !endpoint.empty()) hub.endpoint = endpoint;
-  hub.token = variable("HF_TOKEN");
-  hub.cache = default_cache();
-  const std::string offline = lower_case(variable("HF_HUB_OFFLINE"));
-  hub.offline = offline == "1" || offline == "true" || offline == "yes" || offline == "on";
+  hub.cache = first_place({{"NOFLOAT_CACHE", ""},
+                           {"XDG_CACHE_HOME", "/nofloat"},
+                           {"LOCALAPPDATA", "/nofloat"},
+                           {"HOME", "/.cache/nofloat"}});
+  const std::string hub_home =
+      first_place({{"HF_HOME", ""}, {"XDG_CACHE_HOME", "/huggingface"}, {kHome, "/.cache/huggingface"}});
+  hub.token = find_token(hub_home);
+  hub.shared_cache = first_place({{"HF_HUB_CACHE", ""}, {"HUGGINGFACE_HUB_CACHE", ""}});
+  if (hub.shared_cache.empty() && !hub_home.empty()) hub.shared_cache = hub_home + "/hub";
+  hub.offline = is_on("HF_HUB_OFFLINE");
   hub.show_progress = standard_error_is_terminal();
   return hub;
 }
 
-std::string Hub::fetch(const std::string& repository, const std::string& file) const {
-  if (!stays_in_folder(repository) || url_path(repository) != repository ||
-      std::count(repository.begin(), repository.end(), '/') != 1) {
-    throw Error("a repository is named OWNER/NAME, not " + printable(repository) +
-                (repository.find(':') != std::string::npos ? "; -hff FILE picks one of its GGUF files" : ""));
-  }
-  if (!file.empty() && !stays_in_folder(file)) throw Error(printable(file) + " is not a name inside a repository");
-  if (cache.empty()) throw Error("there is no cache folder: set NOFLOAT_CACHE");
+std::string Hub::fetch(const std::string& name, const std::string& file) const {
+  const ModelName model(name, file);
+  const CacheFolder folder(cache, model);
+  if (std::string path = folder.find(); !path.empty()) return path;
 
-  const std::string folder = cache + "/" + lower_case(repository);  // the hub ignores its letter case
-  const std::vector<std::string> paths = part_names(folder + (file.empty() ? kConverted : "/files/" + file));
-  const auto is_cached = [&paths] {
-    std::error_code error;
-    return std::all_of(paths.begin(), paths.end(),
-                       [&](const std::string& path) { return fs::is_regular_file(path, error); });
-  };
-  if (is_cached()) return paths[0];
-  if (std::error_code error; offline && file.empty() && fs::is_regular_file(folder + kConvertedBefore, error)) {
-    throw Error(
-        repository +
-        " was cached by an older converter, whose results may be wrong: unset HF_HUB_OFFLINE to convert it again, "
-        "or run -m " +
-        printable(folder + kConvertedBefore));
+  Repository repository(*this, model);
+  std::error_code error;
+  if (!offline || !repository.files().empty() || fs::exists(folder.files(), error)) {
+    make_folder_for(folder.lock());
+    if (std::string path = Fetch(*this, model, folder, repository).run(); !path.empty()) return path;
   }
-  if (offline) throw Error(repository + " is not in the cache: unset HF_HUB_OFFLINE, or name a local file with -m");
-
-  make_folders(folder);
-  const Fetch work(*this, repository, folder);
-  if (is_cached()) return paths[0];  // by the process that held the lock
-  if (file.empty()) {
-    work.checkpoint(paths[0]);
-  } else {
-    work.gguf_parts(part_names(file), folder + "/files");
+  if (model.tag.empty() && model.file.empty() && fs::exists(folder.converted_before(), error)) {
+    throw Error(model.text() +
+                " was cached by an older converter, whose results may be wrong: unset HF_HUB_OFFLINE to convert it "
+                "again, or run -m " +
+                printable(folder.converted_before()));
   }
-  return paths[0];
+  throw Error(printable(model.text()) + " is not in the cache: unset HF_HUB_OFFLINE, or name a local file with -m");
 }
 
 }  // namespace nf
