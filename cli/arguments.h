@@ -1,4 +1,4 @@
-// cli/arguments.h: commands as tables of flags, and the parser and help that read them.
+// cli/arguments.h: commands as tables of flags, and the parser that reads them.
 #pragma once
 
 #include "host/settings/settings.h"
@@ -35,13 +35,18 @@ class Arguments : public Settings {
  private:
   const Flag& find(const std::string& name) const;
   void add(const Flag& flag, const std::string& value);
+  void read_escapes();
 
   const Command& command_;
-  std::vector<std::pair<std::string_view, std::string>> given_;  // by long name
+  std::vector<std::pair<Flag, std::string>> given_;
   std::vector<std::string> operands_;
   bool wants_help_ = false;
 };
 
-std::string help_for(const Command& command);
+std::string usage_of(const Command& command);
+// Its own, and those that it takes for the sake of llama.cpp's users.
+std::vector<FlagGroup> groups_of(const Command& command);
+// By either name, or by another that llama.cpp has for it. Null if there is none.
+const Flag* find_flag(const std::vector<Flag>& flags, const std::string& typed);
 
 }  // namespace nf::cli

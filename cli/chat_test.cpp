@@ -1,14 +1,8 @@
 // cli/chat_test.cpp: chat, --messages, --prompt-cache and the examples, as processes.
 #include "testing/chat.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
-
-#include <csignal>
-
 #include "testing/program.h"
+#include "testing/pseudo_terminal.h"
 
 namespace nf {
 namespace {
@@ -109,56 +103,9 @@ TEST_CASE("when a later message fails, piped chat --json gives the finished repl
   }
 }
 
-// The program on a pseudo-terminal of its own.
-class Terminal {
- public:
-  explicit Terminal(std::vector<const char*> words) {
-    REQUIRE((master_ >= 0 && grantpt(master_) == 0 && unlockpt(master_) == 0));
-    const int slave = open(ptsname(master_), O_RDWR | O_NOCTTY);
-    words.push_back(nullptr);
-    char* no_environment[] = {nullptr};  // and so no colour
-    child_ = fork();
-    if (child_ == 0) {
-      setsid();
-      ioctl(slave, TIOCSCTTY, 0);
-      for (const int stream : {0, 1, 2}) dup2(slave, stream);
-      close(master_);
-      execve(words[0], const_cast<char**>(words.data()), no_environment);
-      _exit(127);
-    }
-    close(slave);
-  }
-  ~Terminal() {
-    close(master_);
-    kill(child_, SIGKILL);
-    waitpid(child_, nullptr, 0);
-  }
-
-  // Types the keys, and returns the next `count` bytes that show after the awaited text.
-  std::string type(std::string_view keys, std::string_view awaited, size_t count = 0) const {
-    REQUIRE(write(master_, keys.data(), keys.size()) >= 0);
-    for (std::string shown; !shown.ends_with(awaited);) shown += next_byte();
-    std::string after;
-    while (after.size() < count) after += next_byte();
-    return after;
-  }
-
- private:
-  char next_byte() const {
-    pollfd output{master_, POLLIN, 0};
-    char byte = 0;
-    if (poll(&output, 1, 60000) != 1 || read(master_, &byte, 1) != 1)
-      throw Error("the program is silent, or has ended");
-    return byte;
-  }
-
-  int master_ = posix_openpt(O_RDWR | O_NOCTTY);
-  pid_t child_;
-};
-
 TEST_CASE("at a terminal, Ctrl-C stops the reply and keeps the conversation") {
   const ModelOnDisk disk(seeded_chat_file());
-  const Terminal terminal(
+  const PseudoTerminal terminal(
       {NOFLOAT_PROGRAM, "chat", "-m", disk.path().c_str(), "-t", "1", "--temp", "100", "--ignore-eos", "-c", "100000"});
   terminal.type("", "\r\n> ");
   const auto start_of_reply = [&terminal] {
@@ -174,7 +121,7 @@ TEST_CASE("at a terminal, Ctrl-C stops the reply and keeps the conversation") {
 
 TEST_CASE("at a terminal, a message with a byte that has no token is refused, and the chat goes on") {
   const ModelOnDisk disk(file_that_lacks_a_byte());
-  const Terminal terminal({NOFLOAT_PROGRAM, "chat", "-m", disk.path().c_str(), "-t", "1", "-n", "2", "--json"});
+  const PseudoTerminal terminal({NOFLOAT_PROGRAM, "chat", "-m", disk.path().c_str(), "-t", "1", "-n", "2", "--json"});
   terminal.type("", "\r\n> ");
   terminal.type("a\n", "\r\n> ");
   terminal.type("b\6\n", "was not sent");

@@ -55,11 +55,14 @@ void clean(std::string& line) {
 
 Keyboard::Keyboard() : live_(isatty(STDIN_FILENO) != 0) {}
 
-bool Keyboard::read_message(std::string& text) const {
+bool Keyboard::read_message(std::string& text) {
   text.clear();
   for (std::string line;;) {
-    if (live_) std::fputs(styled(text.empty() ? "\n> " : "  ", Style::kBold).c_str(), stderr);
-    if (!read_line(line)) break;
+    const std::string prompt = styled(text.empty() ? "> " : "  ", Style::kBold);
+    if (live_ && text.empty()) note("");
+    const bool edited = live_ && editor_.is_due();
+    if (live_ && !edited) write_text(stderr, prompt);
+    if (!(edited ? editor_.edit(prompt, line) : read_line(line))) break;
     try {
       clean(line);
     } catch (const Error& refusal) {
@@ -69,9 +72,9 @@ bool Keyboard::read_message(std::string& text) const {
       continue;
     }
     text += line;
-    if (live_ && line.size() >= kTerminalLineBytes) {
+    if (live_ && !edited && line.size() >= kTerminalLineBytes) {
       note("the terminal cut this line short, so it was not sent: break it with \\, or use a pipe");
-    } else if (live_ && line.ends_with('\\')) {
+    } else if (live_ && !edited && line.ends_with('\\')) {
       text.back() = '\n';
       continue;
     } else if (text.find_first_not_of(" \t\n") != std::string::npos) {

@@ -3,6 +3,8 @@
 
 #include <string>
 
+#include "cli/line_editor.h"
+
 namespace nf::cli {
 
 class Keyboard {
@@ -11,12 +13,13 @@ class Keyboard {
 
   // Whether someone is typing at a terminal, as against a pipe or a file.
   bool is_live() const { return live_; }
-  // The next line that is not blank, without its ending or a byte-order mark. At a terminal it shows a prompt, and a
-  // backslash at the end of a line joins the next one to it. False at the end of the input.
-  bool read_message(std::string& text) const;
+  // The next line that is not blank, without its ending or a byte-order mark. At a terminal it is edited after a
+  // prompt, and has several lines if they are pasted or end in a backslash. False at the end of the input.
+  bool read_message(std::string& text);
 
  private:
   bool live_;
+  LineEditor editor_;
 };
 
 // While one that is armed lives, Ctrl-C makes `poll` cancel the work instead of ending the program.

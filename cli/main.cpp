@@ -2,6 +2,8 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "cli/completions/candidates.h"
+#include "cli/help.h"
 #include "cli/startup.h"
 #include "cli/terminal.h"
 #include "host/os/error.h"
@@ -11,17 +13,6 @@
 
 namespace nf::cli {
 namespace {
-
-std::string overview(const std::vector<Command>& commands) {
-  std::string text =
-      "nofloat runs GGUF language models with integers alone, and gives the same bits on every machine.\n\n";
-  text += styled("Usage:", Style::kBold) + " nofloat COMMAND [flags]\n" + heading("Commands");
-  for (const Command& command : commands) {
-    text.append("  ").append(padded(std::string(command.name), 19)).append(command.summary).append("\n");
-  }
-  text += heading("Example") + "  " + std::string(commands[0].examples[0]) + "\n\n";
-  return text + "nofloat COMMAND --help lists a command's flags, and nofloat --version prints the version.\n";
-}
 
 [[noreturn]] void refuse_command(const std::vector<Command>& commands, const std::string& one_word,
                                  const std::string& two_words) {
@@ -45,6 +36,10 @@ int dispatch(std::vector<std::string> words) {
   if (words[0] == "--version" || words[0] == "version" || words[0] == "-v") {
     print(std::string("nofloat ") + nf_version() + " (arithmetic version " + std::to_string(nf_arithmetic_version()) +
           ")\n");
+    return kDone;
+  }
+  if (words[0] == "--complete") {
+    print(completions(commands, {words.begin() + 1, words.end()}));
     return kDone;
   }
   if (is_help(words[0])) {

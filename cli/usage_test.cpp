@@ -38,6 +38,17 @@ TEST_CASE("every command has help with examples, and the overview lists it") {
   CHECK(holds(shell.done("nofloat --version").out, NF_VERSION));
 }
 
+TEST_CASE("all help fits 80 columns") {
+  const Shell shell;
+  const Outcome help =
+      shell.done(R"(nofloat --help | tee overview; sed -n '/^Commands/,/^$/s/^  \([a-z].\{18\}\).*/\1/p' overview | )"
+                 R"(while read -r command; do nofloat $command --help; done)");
+  std::istringstream lines(help.out);
+  for (std::string line; std::getline(lines, line);) CHECK_MESSAGE(line.size() <= 80, line);
+  CHECK(holds(help.out, "Usage: nofloat probe"));
+  CHECK(holds(help.out, "SmolLM2-135M-Instruct \\\n      -p \"The capital of France is\" -n 12\n"));
+}
+
 TEST_CASE("bad usage or input gets one line that names the cause, and exit status 2") {
   const Shell shell;
   FileBytes file = seeded_file({});
@@ -52,8 +63,7 @@ TEST_CASE("bad usage or input gets one line that names the cause, and exit statu
       {"rnu", "did you mean run?"},
       {"gate", "gate tokens"},
       {"run -m m.gguf -p a --tmep 1", "did you mean --temp?"},
-      {"run -m m.gguf -p a --temperature 1", "did you mean --temp?"},
-      {"run -m m.gguf -p a --top_k 1", "did you mean --top-k?"},
+      {"run -m m.gguf -p a --topk 1", "did you mean --top-k?"},
       {"run -m m.gguf -p a \"$(printf -- '--\\033[2J\\nx')\"", "--\\x1b[2J\\x0ax"},
       {"run -m m.gguf -p", "-p needs a value"},
       {"run -m m.gguf -p two words", "unexpected argument \"words\""},
@@ -126,7 +136,8 @@ TEST_CASE("in every command, a flag that takes one value refuses a second that d
   const Shell shell;
   const std::string lists = " --stop --stop-ids --only --windows --layer --step --position --fraction-bits ";
   const std::string prompts = " --prompt --file --ids --messages ";
-  std::istringstream overview(shell.done(R"(nofloat --help | sed -n '/^Commands/,/^$/s/^  \(.\{19\}\).*/\1/p')").out);
+  std::istringstream overview(
+      shell.done(R"(nofloat --help | sed -n '/^Commands/,/^$/s/^  \([a-z].\{18\}\).*/\1/p')").out);
   size_t tried = 0;
   for (std::string command; std::getline(overview, command);) {
     std::istringstream flags(
