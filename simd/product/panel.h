@@ -61,7 +61,8 @@ class PanelGemm {
  public:
   template <class Type>
   static void multiply(const Product& product) {
-    SliceLayout layout = Slice::template layout<Type>();
+    constexpr SliceLayout kLayout = Slice::template layout<Type>();
+    SliceLayout layout = kLayout;
     if constexpr (FactorsOffsets<Type>) layout.offset_groups = kBlockValues / Type::kGroup;
     layout.winograd = product.winograd;
     multiply(product, layout, max(Type::kValues, kStripColumns / 2), fill<Type>);
