@@ -41,7 +41,8 @@ struct FoldedSlice : Int16Slice<Isa> {
 
     template <class Group>
     NF_INLINE void take(const Group& group, uint32_t column, FoldedSlice& slice) {
-      if (column % (layout<Type>().run * kValues) == 0) pair_sum = I32{};
+      constexpr uint32_t kRunColumns = layout<Type>().run * kValues;
+      if (column % kRunColumns == 0) pair_sum = I32{};
       const auto factor = as<I16>(as<U32>(group.scale.factor) << 16 | (as<U32>(group.scale.factor) & 0xFFFF));
       const auto folded = [factor](I32 bytes, uint32_t odd) NF_INLINE_LAMBDA {
         return as<I32>(as<I16>(widen_codes<Isa, Type::kZero>(bytes, odd)) * factor);
