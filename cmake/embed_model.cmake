@@ -40,7 +40,12 @@ function(nofloat_embed_model target name file)
 #define @upper@_MODEL_ARENA_BYTES @model_bytes@u
 #define @upper@_CONTEXT_ARENA_BYTES @context_bytes@u
 #define @upper@_CONTEXT @arg_CONTEXT@u
-#define @upper@_CONTEXT_OPTIONS(poll, user) {NF_@mode@, @arg_CONTEXT@u, @arg_BATCH@u, "portable", {0, 0, 0, (poll), (user)}}
+#ifdef NF_MICROCONTROLLER
+#define @upper@_KERNEL 0
+#else
+#define @upper@_KERNEL "portable"
+#endif
+#define @upper@_CONTEXT_OPTIONS(poll, user) {NF_@mode@, @arg_CONTEXT@u, @arg_BATCH@u, @upper@_KERNEL, {0, 0, 0, (poll), (user)}}
 #ifdef __cplusplus
 extern "C" const uint8_t @name@_file[];
 #else

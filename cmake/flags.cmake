@@ -20,6 +20,21 @@ endif()
 # Some distributions turn the stack protector on, and it calls the C library.
 set(core_flags ${product_flags} -ffreestanding -fno-exceptions -fno-rtti -fno-stack-protector)
 
+# The build type Debug is for a parent project's own code. Unoptimised kernels would take ten times as long.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  list(APPEND core_flags $<$<CONFIG:Debug>:-O2>)
+endif()
+
+# GCC copies 64-bit integers through the registers of Arm's FPU, which firmware may have left off.
+include(CheckCXXSourceCompiles)
+if(NOFLOAT_FREESTANDING AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  check_cxx_source_compiles("#if !defined(__arm__) || defined(__ARM_NEON)\n#error\n#endif\nint main() {}" NOFLOAT_IS_SCALAR_ARM)
+endif()
+set(no_fpu_flags "")
+if(NOFLOAT_IS_SCALAR_ARM)
+  set(no_fpu_flags -mgeneral-regs-only)
+endif()
+
 # Compiles a vector set's file with the flags that follow it, in units that simd/vector_set.h describes. Adds the
 # generated ones to `product_units`.
 function(nofloat_vector_set source)

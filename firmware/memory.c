@@ -10,7 +10,7 @@ void* memmove(void* to, const void* from, size_t size) {
   if ((uintptr_t)out - (uintptr_t)in < size) {
     while (size-- != 0) out[size] = in[size];
   } else if (((uintptr_t)out | (uintptr_t)in | size) % 4 == 0) {
-    for (size_t i = 0; i < size; i += 4) *(Word*)(out + i) = *(const Word*)(in + i);
+    for (const uint8_t* end = in + size; in != end; in += 4, out += 4) *(Word*)out = *(const Word*)in;
   } else {
     for (size_t i = 0; i < size; ++i) out[i] = in[i];
   }
@@ -21,8 +21,12 @@ void* memcpy(void* to, const void* from, size_t size) { return memmove(to, from,
 
 void* memset(void* to, int value, size_t size) {
   uint8_t* out = to;
-  for (; size >= 4 && (uintptr_t)out % 4 == 0; size -= 4, out += 4) *(Word*)out = (uint8_t)value * 0x01010101U;
-  while (size-- != 0) *out++ = (uint8_t)value;
+  uint8_t* const end = out + size;
+  if ((uintptr_t)out % 4 == 0) {
+    for (const uint8_t* words_end = end - size % 4; out != words_end; out += 4)
+      *(Word*)out = (uint8_t)value * 0x01010101U;
+  }
+  while (out != end) *out++ = (uint8_t)value;
   return to;
 }
 

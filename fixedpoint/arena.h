@@ -18,12 +18,8 @@ class Arena {
   // Room for `count` values, not initialised. Empty when measuring, or once the arena has run out.
   template <class T>
   Span<T> take(uint64_t count) {
-    const uint64_t at = used_;
-    used_ =
-        count > kHuge / sizeof(T) || at >= kHuge ? kHuge : at + ((count * sizeof(T) + kAlignment - 1) & -kAlignment);
-    if (!fits()) return {};
-    const size_t padding = -reinterpret_cast<uintptr_t>(memory_) % size_t{kAlignment};
-    return {reinterpret_cast<T*>(memory_ + padding + at), static_cast<size_t>(count)};
+    void* const room = take_bytes(count > kHuge / sizeof(T) ? kHuge : count * sizeof(T));
+    return {static_cast<T*>(room), room != nullptr ? static_cast<size_t>(count) : 0};
   }
 
   // The size to ask for. It includes the worst padding, so that it is the same at every address.
@@ -36,6 +32,14 @@ class Arena {
 
  private:
   static constexpr uint64_t kHuge = uint64_t{1} << 60;  // sizes stick here instead of wrapping
+
+  void* take_bytes(uint64_t size) {
+    const uint64_t at = used_;
+    used_ = at + ((size + kAlignment - 1) & -kAlignment);
+    if (used_ > kHuge) used_ = kHuge;
+    if (!fits()) return nullptr;
+    return memory_ + -reinterpret_cast<uintptr_t>(memory_) % size_t{kAlignment} + at;
+  }
 
   uint8_t* memory_ = nullptr;
   uint64_t size_ = 0;

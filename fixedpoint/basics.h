@@ -4,9 +4,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// Microcontrollers: the 32-bit CPUs outside the families that have vector kernels. nofloat.h draws the same line.
+#if __SIZEOF_POINTER__ == 4 && !defined(__x86_64__) && !defined(__i386__) && !defined(__aarch64__) && \
+    !defined(__wasm__) && !(defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'A')
+#define NF_SMALL_CPU
+#endif
+
 // For code that is compiled once per instruction set: an out-of-line AVX2 copy must never reach a portable caller.
-// A small core has one instruction set, so at -Os its compiler may choose.
-#if defined(__OPTIMIZE_SIZE__) && __SIZEOF_POINTER__ == 4
+// A small CPU's code is all compiled alike, so at -Os its compiler may choose.
+#if defined(NF_SMALL_CPU) && defined(__OPTIMIZE_SIZE__)
 #define NF_SMALL_CODE
 #define NF_INLINE inline
 #else
@@ -50,6 +56,11 @@ NF_INLINE constexpr int bit_width(uint64_t x) { return x == 0 ? 0 : 64 - __built
 
 NF_INLINE constexpr uint64_t magnitude(int64_t x) {
   return x < 0 ? 0 - static_cast<uint64_t>(x) : static_cast<uint64_t>(x);
+}
+
+// 0 if x fits an int32_t, and only then.
+[[gnu::always_inline]] constexpr int32_t excess(int64_t x) {
+  return static_cast<int32_t>(x >> 32) ^ static_cast<int32_t>(x) >> 31;
 }
 
 template <class T>

@@ -17,7 +17,18 @@ struct Curve {
   int step_bits;
 };
 
-// In Q30, at an x that has `fraction_bits`, lies inside the curve and has at most 30 bits within a segment.
+// In Q30, at an x that has `fraction_bits`, lies inside the curve and has at most 30 bits within a segment. On one
+// value, each step is the high word of a product; twice a partial sum fits, since no curve is steep.
+NF_INLINE uint32_t evaluate_one(const Curve& curve, uint32_t x, int fraction_bits) {
+  const int bits = fraction_bits - curve.step_bits;
+  const auto t = static_cast<int32_t>(x << (32 - bits) >> 1);
+  const int32_t* c = curve.segments[x >> bits].c;
+  const auto plus = [t](int32_t sum, int32_t coefficient)
+                        NF_INLINE_LAMBDA { return multiply_high(2 * sum, t) + coefficient; };
+  return as<uint32_t>(plus(plus(plus(c[3], c[2]), c[1]), c[0]));
+}
+
+// The same in each lane of a vector.
 template <class Lanes, class I64 = typename Lanes::I64>
 NF_INLINE I64 evaluate(const Curve& curve, I64 x, int fraction_bits) {
   // Only the low half of a lane is read until the end, so these shifts need no sign.
@@ -43,11 +54,17 @@ Curve gelu_erf_tail_curve();
 // A tail in Q24, at any x >= 0. The activations are within 0.9 of a unit.
 template <class Lanes, class I64 = typename Lanes::I64>
 NF_INLINE I64 evaluate_tail(const Curve& tail, I64 x) {
-  const I64 inside = min(x, I64{} + ((int64_t{tail.count} << (kFractionBits - tail.step_bits)) - 1));
-  // Where the tail has all but vanished the cubic may dip just below 0. The mask wraps that back.
-  const I64 raised =
-      (evaluate<Lanes>(tail, inside, kFractionBits) + (1 << (kCurveBits - kFractionBits - 1))) & 0xFFFFFFFF;
-  return as<I64>(as<typename Lanes::U64>(raised) >> (kCurveBits - kFractionBits));
+  constexpr int kDropped = kCurveBits - kFractionBits;
+  const uint32_t last = (tail.count << (kFractionBits - tail.step_bits)) - 1;
+  // Where the tail has all but vanished the cubic may dip just below 0. A sum in 32 bits wraps that back.
+  if constexpr (__is_same(I64, int64_t)) {
+    const uint32_t inside = x >> 32 != 0 ? last : min(static_cast<uint32_t>(x), last);
+    return (evaluate_one(tail, inside, kFractionBits) + (1 << (kDropped - 1))) >> kDropped;
+  } else {
+    const I64 inside = min(x, I64{} + int64_t{last});
+    const I64 raised = (evaluate<Lanes>(tail, inside, kFractionBits) + (1 << (kDropped - 1))) & 0xFFFFFFFF;
+    return as<I64>(as<typename Lanes::U64>(raised) >> kDropped);
+  }
 }
 
 template <class Lanes, class I64 = typename Lanes::I64>
@@ -69,9 +86,16 @@ inline constexpr int kDistanceBits = 26;
 // 2^-x for x from 0 to 2^31 - 1 in Q26. The result is in Q30, within 3.5 units, and exactly 2^30 at 0.
 template <class Lanes, class I64 = typename Lanes::I64>
 NF_INLINE I64 exp2_negative(I64 x) {
-  using U64 = typename Lanes::U64;
-  const U64 mantissa = as<U64>(evaluate<Lanes>(exp2_curve(), x & ((1 << kDistanceBits) - 1), kDistanceBits));
-  return as<I64>(((mantissa * 2 >> (as<U64>(x) >> kDistanceBits)) + 1) >> 1);
+  constexpr int32_t kFraction = (1 << kDistanceBits) - 1;
+  if constexpr (__is_same(I64, int64_t)) {
+    const auto low = static_cast<uint32_t>(x);
+    const uint32_t mantissa = evaluate_one(exp2_curve(), low & kFraction, kDistanceBits);
+    return ((mantissa * 2 >> (low >> kDistanceBits)) + 1) >> 1;
+  } else {
+    using U64 = typename Lanes::U64;
+    const U64 mantissa = as<U64>(evaluate<Lanes>(exp2_curve(), x & kFraction, kDistanceBits));
+    return as<I64>(((mantissa * 2 >> (as<U64>(x) >> kDistanceBits)) + 1) >> 1);
+  }
 }
 
 // The same in 32-bit lanes from a copy of kCoarseExp2, within 2^-12 of the result plus one unit.

@@ -18,7 +18,9 @@ inline constexpr int64_t kHalfPi = 0x3243F6A8885A308D;
 
 // x times a factor in Q61.
 constexpr int64_t times_unit(int64_t x, int64_t factor) {
-  return static_cast<int64_t>(((multiply(x, factor) + Wide::of(kUnit / 2)) >> kUnitBits).low);
+  const Wide product = multiply(x, factor);
+  const uint64_t low = product.low + kUnit / 2;
+  return static_cast<int64_t>((product.high + (low < product.low ? 1 : 0)) << (64 - kUnitBits) | low >> kUnitBits);
 }
 
 // log2 of a positive value, in Q52, within 2^-51. Each squaring yields one bit.

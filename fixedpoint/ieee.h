@@ -56,4 +56,12 @@ inline constexpr FloatFormat kBfloat16{8, 7};
 inline constexpr FloatFormat kFloat32{8, 23};
 inline constexpr FloatFormat kFloat64{11, 52};
 
+// An F32 pattern whose value is below 2^7, in Q24, with 32-bit operations alone.
+NF_INLINE constexpr int32_t small_float_to_fixed(uint32_t bits) {
+  const auto mantissa = static_cast<int32_t>((bits & 0x7FFFFF) | 0x800000);
+  const int32_t value = bits >> 31 != 0 ? -mantissa : mantissa;
+  const int up = static_cast<int>(bits >> 23 & 255) - (127 + 23 - kFractionBits);
+  return up >= 0 ? value << up : round_shift(value, min(-up, 30));
+}
+
 }  // namespace nf

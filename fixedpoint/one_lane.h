@@ -22,6 +22,42 @@ NF_INLINE constexpr To as(From x) {
   return __builtin_bit_cast(To, x);
 }
 
+// sum + a * b, modulo 2^64. Arm has an instruction for it, which GCC misses whenever it knows where a or b came from.
+[[gnu::always_inline]] inline int64_t multiply_add(int64_t sum, int32_t a, int32_t b) {
+#if defined(NF_SMALL_CPU) && defined(__thumb2__)
+  auto low = static_cast<uint32_t>(sum);
+  auto high = static_cast<int32_t>(sum >> 32);
+  asm("smlal %0, %1, %2, %3" : "+r"(low), "+r"(high) : "r"(a), "r"(b));
+  return int64_t{high} << 32 | low;
+#else
+  return static_cast<int64_t>(static_cast<uint64_t>(sum) + static_cast<uint64_t>(int64_t{a} * b));
+#endif
+}
+
+// a * b / 2^32, rounded down.
+[[gnu::always_inline]] inline int32_t multiply_high(int32_t a, int32_t b) {
+#ifdef NF_SMALL_CPU
+  asm("" : "+r"(a), "+r"(b));  // as above
+#endif
+  return static_cast<int32_t>(int64_t{a} * b >> 32);
+}
+
+// Two neighbouring words, aligned to 4 bytes. Arm loads them with one instruction.
+struct TwoWords {
+  int32_t first, second;
+
+  [[gnu::always_inline]] explicit TwoWords(const void* at) {
+#if defined(NF_SMALL_CPU) && defined(__thumb2__)
+    using Both [[gnu::may_alias]] = int64_t;
+    asm("ldrd %0, %1, %2" : "=&r"(first), "=&r"(second) : "m"(*static_cast<const Both*>(at)));
+#else
+    const auto* bytes = static_cast<const uint8_t*>(__builtin_assume_aligned(at, 4));
+    __builtin_memcpy(&first, bytes, 4);
+    __builtin_memcpy(&second, bytes + 4, 4);
+#endif
+  }
+};
+
 // The element-wise primitives of simd/primitives.h, on one value. `Owner` gives each instruction set its own copy, for
 // the ends of its loops, so that the linker cannot mix them up.
 template <class Owner = void>

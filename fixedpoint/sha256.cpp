@@ -49,6 +49,9 @@ void compress_block(uint32_t* state, const uint32_t* constants, const uint8_t* b
   uint32_t before[8];
   copy(state, 8, before);
   auto [a, b, c, d, e, f, g, h] = before;
+#ifndef NF_SMALL_CODE
+#pragma GCC unroll 8  // which brings each variable back to its own register
+#endif
   for (size_t i = 0; i < 64; ++i) {
     const uint32_t first =
         h + (rotate(e, 6) ^ rotate(e, 11) ^ rotate(e, 25)) + (g ^ (e & (f ^ g))) + constants[i] + schedule[i];

@@ -64,6 +64,12 @@ NF_INLINE constexpr int bit_width(Wide x) { return x.high != 0 ? 64 + bit_width(
 
 // x / divisor, rounded down, for an x that is not negative and a divisor that is not 0.
 constexpr Wide divide(Wide x, uint64_t divisor) {
+#ifdef __SIZEOF_INT128__
+  if (__builtin_is_constant_evaluated()) {  // a compiler is slow at the loop below
+    const __uint128_t exact = (__uint128_t{x.high} << 64 | x.low) / divisor;
+    return {static_cast<uint64_t>(exact), static_cast<uint64_t>(exact >> 64)};
+  }
+#endif
   Wide quotient{0, x.high / divisor};
   uint64_t remainder = x.high % divisor;
   for (int bit = 63; bit >= 0; --bit) {

@@ -244,9 +244,16 @@ enum {
   NF_POWER_ON = 1, /* only the first case that this build holds */
   NF_CANARY = 2    /* flips one bit of each model, so every case must fail */
 };
-/* The sizes of its arena. Vector kernels, which only 64-bit machines have, need more. */
-#define NF_SELFTEST_BYTES (sizeof(void*) == 8 ? 524288U : 196608U)
-#define NF_POWER_ON_BYTES (sizeof(void*) == 8 ? 131072U : 73728U)
+/* A microcontroller is a 32-bit CPU outside the families that have vector kernels. Its arenas are smaller. */
+#if UINTPTR_MAX == UINT32_MAX && !defined(__x86_64__) && !defined(__i386__) && !defined(__aarch64__) && \
+    !defined(__wasm__) && !(defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'A')
+#define NF_MICROCONTROLLER
+#define NF_SELFTEST_BYTES 196608U
+#define NF_POWER_ON_BYTES 73728U
+#else
+#define NF_SELFTEST_BYTES 524288U
+#define NF_POWER_ON_BYTES 131072U
+#endif
 
 typedef struct nf_selftest_case {
   const char* name; /* an architecture or a tensor type */

@@ -11,6 +11,7 @@ namespace nf::simd {
 // round_shift for |x| <= 2^62. It shifts unsigned values, since AVX2 has no signed 64-bit shift.
 template <class Isa, class I64 = typename Isa::I64>
 NF_INLINE I64 round_lanes(I64 x, int shift) {
+  if constexpr (!kIsVector<I64>) return round_shift(x, shift);
   using U64 = typename Isa::U64;
   constexpr uint64_t kBias = uint64_t{1} << 63;
   return as<I64>(((as<U64>(x) + (kBias + (uint64_t{1} << shift >> 1))) >> shift) - (kBias >> shift));
@@ -24,9 +25,21 @@ NF_INLINE I64 times_fraction(I64 x, int64_t factor) {
          shift_in_zeros<Isa>(Isa::multiply32(x & INT32_MAX, lanes), 31);
 }
 
-// multiply_saturating in each lane. Nearly always both values fit 32 bits, and one multiply is enough.
+// Out of line, so that the loop around it keeps its registers. `Isa` gives each set its own copy.
+template <class Isa>
+[[gnu::noinline]] int64_t multiply_wide(int64_t a, int64_t b, int shift) {
+  return multiply_saturating(a, b, shift);
+}
+
+// multiply_saturating, on one value or in each lane. Nearly always both values fit 32 bits, and one multiply is enough.
+template <class Isa>
+[[gnu::always_inline]] inline int64_t multiply_lanes(int64_t a, int64_t b, int shift) {
+  if ((excess(a) | excess(b)) != 0 || shift < 1 || shift > 31) [[unlikely]]
+    return multiply_wide<Isa>(a, b, shift);
+  return short_shift(multiply_add(uint32_t{1} << (shift - 1), static_cast<int32_t>(a), static_cast<int32_t>(b)), shift);
+}
 template <class Isa, class I64 = typename Isa::I64>
-NF_INLINE I64 multiply_lanes(I64 a, I64 b, int shift) {
+requires kIsVector<I64> NF_INLINE I64 multiply_lanes(I64 a, I64 b, int shift) {
   const I64 high_halves = ((a - INT32_MIN) | (b - INT32_MIN)) & ~int64_t{UINT32_MAX};
   if (!Isa::any(high_halves)) [[likely]]
     return round_lanes<Isa>(Isa::multiply32(a, b), shift);
@@ -53,8 +66,18 @@ NF_INLINE V float_to_fixed(V bits) {
 
 template <class Isa>
 struct Elementwise {
+  // Where 32-bit operations give the same bits, a set without vectors takes them: they are a small CPU's own.
+  static constexpr bool kIsScalar = !kIsVector<typename Isa::I64>;
+
   static uint64_t magnitudes(const int64_t* x, size_t n) {
-    return as<uint64_t>(reduce_terms<Isa>(x, n, int64_t{0}, Or{}, [](auto, auto v) { return abs(v); }));
+    uint64_t found = 0;
+    if constexpr (kIsScalar) {
+      for (; n >= 4; n -= 4, x += 4) {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < 4; ++i) found |= as<uint64_t>(x[i] < 0 ? -x[i] : x[i]);
+      }
+    }
+    return found | as<uint64_t>(reduce_terms<Isa>(x, n, int64_t{0}, Or{}, [](auto, auto v) { return abs(v); }));
   }
 
   static void add(int64_t* x, const int64_t* addend, size_t n) {
@@ -80,10 +103,7 @@ struct Elementwise {
     // Square the top 30 bits of each value, and drop just enough of each square for the sum to fit.
     const int up = headroom(x, n);
     const int dropped = bit_width(n);
-    const int64_t squares = reduce_terms<Isa>(x, n, int64_t{0}, Add{}, [=]<class L>(L, auto v) {
-      const auto top = shift_in_zeros<L>(v << up, 32);
-      return shift_in_zeros<L>(L::multiply32(top, top), dropped);
-    });
+    const int64_t squares = sum_of_squares(x, n, up, dropped);
     const Dyadic total{squares, dropped + 2 * (32 - up - kFractionBits)};
     Dyadic factor = squares == 0 ? Dyadic{} : rsqrt(total / static_cast<uint32_t>(n) + epsilon);
     factor.exponent += kNormalBits - kFractionBits;
@@ -110,7 +130,9 @@ struct Elementwise {
       if constexpr (kIsVector<typename L::I64>) {
         L::widen(reinterpret_cast<const int32_t*>(floats + 4 * i), bits);  // vector loads need no alignment
       } else {
-        bits = load_le<uint32_t>(floats + 4 * i);
+        const auto word = load_le<uint32_t>(floats + 4 * i);
+        if (kIsScalar && word << 1 >> 24 < 127 + 7) return store(out + i, int64_t{small_float_to_fixed(word)});
+        bits = word;
       }
       store(out + i, float_to_fixed<L>(bits));
     });
@@ -132,6 +154,22 @@ struct Elementwise {
     return i;
   }
 
+  // Of the top 32 bits of each x << up, with `dropped` bits taken off each square.
+  static int64_t sum_of_squares(const int64_t* x, size_t n, int up, int dropped) {
+    if (kIsScalar && up >= 32) {
+      int64_t squares = 0;
+      for (size_t i = 0; i < n; ++i) {
+        const int32_t top = static_cast<int32_t>(x[i]) << (up - 32);
+        squares += short_shift(int64_t{top} * top, dropped);
+      }
+      return squares;
+    }
+    return reduce_terms<Isa>(x, n, int64_t{0}, Add{}, [=]<class L>(L, auto v) {
+      const auto top = shift_in_zeros<L>(v << up, 32);
+      return shift_in_zeros<L>(L::multiply32(top, top), dropped);
+    });
+  }
+
   // The left shift that brings the largest value to 62 bits.
   static int headroom(const int64_t* x, size_t n) { return 62 - bit_width(magnitudes(x, n)); }
 
@@ -140,6 +178,12 @@ struct Elementwise {
     const int down = up - 31 - factor.exponent;
     const int64_t mantissa = down > 62 ? 0 : factor.mantissa;
     const int shift = min(max(down, 0), 62);  // only a vector of zeros would need less than 0
+    if (kIsScalar && up >= 31) {
+      const auto narrow = static_cast<int32_t>(mantissa);
+      for (size_t i = 0; i < n; ++i)
+        out[i] = round_shift(int64_t{static_cast<int32_t>(x[i]) << (up - 31)} * narrow, shift);
+      return;
+    }
     for_lanes<Isa>(n, [=]<class L>(L, size_t i) {
       store(out + i, round_lanes<L>(times_fraction<L>(get<L>(x + i) << up, mantissa), shift));
     });

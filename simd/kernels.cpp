@@ -1,6 +1,7 @@
 // simd/kernels.cpp: the list of kernel sets, and the choice among them.
 #include "simd/kernels.h"
 
+#include "simd/arm/dsp.h"
 #include "simd/kernel_check.h"
 
 namespace nf {
@@ -20,6 +21,8 @@ constexpr const Kernels* kSets[] = {
     &simd::kAvx512VnniKernels, &simd::kAvxVnniKernels, &simd::kAvx2Kernels,
 #elif defined(NF_NEON)
     &simd::kNeonDotKernels, &simd::kNeonKernels,
+#elif defined(NF_DSP)
+    &simd::kDspKernels,
 #endif
     &kPortableKernels};
 
@@ -37,7 +40,7 @@ bool is_named(const Kernels& kernels, Text name) {
 Span<const Kernels* const> all_kernels() { return kSets; }
 
 const Kernels& best_kernels(CpuFeatures cpu) {
-  if constexpr (Span(kSets).size() == 1) return kPortableKernels;  // so that the check is not even linked
+  if constexpr (!kHasVectorKernels) return *kSets[0];  // the check needs more stack than a microcontroller can spare
   return first_correct_kernels(kSets, cpu);
 }
 

@@ -1,11 +1,11 @@
 // simd/portable.cpp: the kernels that define the answer. Their products hold any weights and inputs, so the other sets
 // fall back on them for a row whose bound fails.
-#include "gguf/blocks.h"
-#include "gguf/one_row.h"
-#include "simd/kernel_set.h"
+#include "simd/portable.h"
+
 #include "simd/product/eight_bit.h"
 
 namespace nf {
+namespace simd {
 namespace {
 
 // One row times Q24 inputs, exactly, in Q48.
@@ -33,136 +33,110 @@ Wide dot(const uint8_t* row, const int64_t* x, uint32_t columns) {
   return total;
 }
 
-// Nearly always, weights and inputs fit 32 bits and their sum fits 64. A small core then needs one multiply a weight.
-bool is_narrow(const Matrix& matrix, const int64_t* x) {
-  if (matrix.bound > INT32_MAX) return false;
-  uint64_t sum = 0;
-  for (const int64_t value : Span(x, matrix.columns)) {
-    const auto low = static_cast<int32_t>(value);
-    if (low != value) return false;
-    sum += static_cast<uint32_t>(low ^ low >> 31);  // at most 1 below the magnitude
+// The most bits that weights may have, if their sum over inputs of this L1 norm is to fit 62.
+int32_t weight_bits_for(uint64_t l1_bound) { return min(61 - bit_width(l1_bound), 31); }
+
+void write_words(const int64_t* x, uint32_t width, WordsHeader* header) {
+  auto* values = reinterpret_cast<int32_t*>(header + 1);
+  uint64_t l1_bound = width;
+  int32_t too_wide = 0;
+  for (uint32_t i = 0; i < width; ++i) {
+    const auto low = static_cast<int32_t>(x[i]);
+    too_wide |= excess(x[i]);
+    l1_bound += as<uint32_t>(low ^ low >> 31);  // at most 1 below the magnitude
+    values[i] = low;
   }
-  return bit_width(matrix.bound) + bit_width(sum + matrix.columns) <= 61;
+  *header = {too_wide != 0 ? -1 : weight_bits_for(l1_bound), 0};
+  if (width % kBlockValues != 0) return;  // so the weights are floats
+  auto* sum = reinterpret_cast<int64_t*>(values + width);
+  for (uint32_t first = 0; first < width; first += kSummedValues) {
+    int64_t total = 0;
+    for (const int32_t value : Span(values + first, kSummedValues)) total += value;
+    *sum++ = total;
+  }
 }
 
-// OneRow with 32-bit scales, for a matrix that passes is_narrow.
-struct NarrowRow : blocks::OneRow {
-  using Scale = int32_t;
-
-  [[gnu::always_inline]] static Scale half(Word bits) {
-    const Word size = bits & 0x7FFF;
-    const Word shift = max<Word>(size >> 10, 1) - 1;
-    const Word value = (size - (shift << 10)) << shift;
-    return as<Scale>((bits & 0x8000) != 0 ? 0 - value : value);
+// Writes one block of a vector, and returns the place of the next.
+CodeBlock* write_codes(const int32_t (&codes)[kBlockValues], int32_t multiplier, Span<const Outlier> outliers,
+                       bool is_last, CodeBlock* block) {
+  int32_t sums[2]{};
+  for (uint32_t i = 0; i < kBlockValues; i += 4) {
+    int16_t* four = block->codes + CodeBlock::slot(i);
+#pragma GCC unroll 4
+    for (uint32_t j = 0; j < 4; ++j) four[CodeBlock::slot(j)] = static_cast<int16_t>(codes[i + j]);
+    sums[i / 16] += codes[i] + codes[i + 1] + codes[i + 2] + codes[i + 3];
   }
-  static Scale power_of_two(Word exponent) { return Scale{1} << exponent; }
-  static Scale times(Scale scale, Word signed_factor) { return scale * as<Scale>(signed_factor); }
-};
-
-// blocks::float_weight, for a weight that fits 32 bits.
-template <class Type>
-[[gnu::always_inline]] inline int32_t narrow_float(const uint8_t* at) {
-  if constexpr (Type::kId == TensorType::kF16) return NarrowRow::half(load_le<uint16_t>(at));
-  const uint32_t bits = Type::kBytes == 2 ? uint32_t{load_le<uint16_t>(at)} << 16 : load_le<uint32_t>(at);
-  const auto mantissa = static_cast<int32_t>((bits & 0x7FFFFF) | 0x800000);
-  const int32_t value = bits >> 31 != 0 ? -mantissa : mantissa;
-  const int up = static_cast<int>(bits >> 23 & 255) - (kFloat32.bias() + kFloat32.fraction_bits - kFractionBits);
-  return up >= 0 ? value << up : round_shift(value, min(-up, 30));
+  block->multiplier = multiplier;
+  block->packed = CodeBlock::pack(is_last, static_cast<uint32_t>(outliers.size()), sums[0], sums[0] + sums[1]);
+  auto* next = reinterpret_cast<Outlier*>(block + 1);
+  for (const Outlier& outlier : outliers) *next++ = {outlier.index % kBlockValues, outlier.value};
+  return reinterpret_cast<CodeBlock*>(next);
 }
 
-// A group's codes times their inputs.
-#if defined(__thumb__) && !defined(__thumb2__)
-// The Cortex-M0 has no 64-bit product, but those of the inputs' halves add up within 32 bits.
-struct CodedSum {
-  int32_t low = 0;
-  int32_t high = 0;
-
-  [[gnu::always_inline]] void add(int32_t code, int32_t x) { low += code * (x & 0xFFFF), high += code * (x >> 16); }
-  int64_t total() const { return (int64_t{high} << 16) + low; }
-};
-#else
-struct CodedSum {
-  int64_t sum = 0;
-
-  [[gnu::always_inline]] void add(int32_t code, int32_t x) {
-    sum += int64_t{code} * x;
-#ifdef NF_SMALL_CODE
-    asm volatile("" ::: "memory");  // or GCC loads every code first, and runs out of registers
-#endif
-  }
-  int64_t total() const { return sum; }
-};
-#endif
-
-// `dot`, for a matrix and inputs that pass is_narrow.
-template <class Type>
-int64_t narrow_dot(const uint8_t* row, const int64_t* x, uint32_t columns) {
-  int64_t total = 0;
-  for (const int64_t* end = x + columns; x != end; row += Type::kBytes) {
-    if constexpr (Type::kIsFloat) {
-      total += Scalar::multiply32(narrow_float<Type>(row), *x++);
-    } else {
-      Type::decode(NarrowRow{row}, [&](const auto& group) NF_INLINE_LAMBDA {
-        CodedSum coded;
-        int64_t input_sum = 0;
-#pragma GCC unroll 32
-        for (int i = 0; i < Type::kGroup; ++i) {
-          // Signed bytes are quicker to load than to take out of a word.
-          const bool is_byte = Type::kId == TensorType::kQ8_0;
-          coded.add(is_byte ? as<int8_t>(row[2 + i]) : blocks::code_of<Type>(group, i), static_cast<int32_t>(x[i]));
-          input_sum += x[i];
-        }
-        total += group.scale * coded.total();
-        if constexpr (Type::kOffset.max_factor != 0) total += group.offset * input_sum;
-        x += Type::kGroup;
-      });
+// Applies the 8-bit rule, and writes the result in Q24 and, unless `header` is null, in words.
+void write_rounded(const int64_t* x, uint32_t width, int32_t* scratch, int64_t* out, WordsHeader* header) {
+  const EightBitVector<Scalar> vector(x, width, scratch);
+  const int32_t unit = int32_t{1} << vector.exponent;
+  uint64_t l1_bound = uint64_t{width} << kEightBitValueBits;
+  CodeBlock* block = header != nullptr ? reinterpret_cast<CodeBlock*>(header + 1) : nullptr;
+  const Outlier* outlier = vector.outliers;
+  for (uint32_t index = 0; index < vector.chunks; ++index) {
+    int32_t codes[kBlockValues];
+    const int32_t multiplier = vector.encode(index, codes);
+    int64_t* next = out + size_t{index} * kBlockValues;
+    for (const int32_t code : codes) *next++ = int64_t{code * multiplier} * unit;
+    const Outlier* const first = outlier;
+    for (; outlier != vector.outliers + vector.outlier_count && outlier->index / kBlockValues == index; ++outlier) {
+      out[outlier->index] = int64_t{outlier->value} * unit;
+      l1_bound += magnitude(outlier->value);
     }
+    if (block == nullptr) continue;
+    block = write_codes(codes, multiplier, {first, static_cast<size_t>(outlier - first)}, index + 1 == vector.chunks,
+                        block);
   }
-  return total;
+  if (header != nullptr) *header = {weight_bits_for(l1_bound), vector.exponent};
 }
 
-struct PortableProducts {
-  static Form form_for(const Matrix& matrix, Precision precision) {
-    return precision == Precision::kEightBit && type_info(matrix.type).quantised() ? Form::kQ24Rounded : Form::kQ24;
+constexpr HalfLines half_lines() {
+  HalfLines lines{};
+  for (uint32_t i = 0; i < 64; ++i) {
+    const auto at = [](uint32_t bits) { return static_cast<uint32_t>(kFloat16.decode(bits).to_fixed(kFractionBits)); };
+    const uint32_t step = at((i << 10) + 1) - at(i << 10);
+    lines.by_top_bits[i][0] = as<int32_t>(step);
+    lines.by_top_bits[i][1] = as<int32_t>(at(i << 10) - (i << 10) * step);
   }
-
-  static void prepare(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch) {
-    simd::EightBitVector<Scalar>(x, inputs.width, scratch).write_q24(inputs.values(token), inputs.width);
-  }
-
-  static void multiply(const Product& product) {
-    const Matrix& matrix = product.matrix;
-    decltype(&dot<blocks::F32>) wide = nullptr;
-    decltype(&narrow_dot<blocks::F32>) narrow = nullptr;
-    blocks::Types::visit(matrix.type, [&]<class Type>(Type) { wide = dot<Type>, narrow = narrow_dot<Type>; });
-    if (wide == nullptr) return;
-    for (uint32_t token = 0; token < product.tokens; ++token) {
-      const int64_t* x = product.inputs->values(product.input(token));
-      const bool fits = is_narrow(matrix, x);
-      int64_t* out = product.out + product.result(token) * product.stride;
-      for (uint32_t row = 0; row < matrix.rows; ++row) {
-        out[row] = fits ? round_shift(narrow(matrix.row(row), x, matrix.columns), product.shift)
-                        : round_shift_saturating(wide(matrix.row(row), x, matrix.columns), product.shift);
-      }
-    }
-  }
-};
-
-constexpr Kernels portable_set() {
-  Kernels kernels{};
-  kernels.name = "portable";
-  kernels.row_tile = 1;
-  kernels.max_queries = 1;
-  kernels.extra_token_percent = {101, 101};  // each token decodes the weights again, so a batch saves nothing
-  kernels.form_for = PortableProducts::form_for;
-  kernels.prepare = PortableProducts::prepare;
-  kernels.multiply = PortableProducts::multiply;
-  kernels.panel_bytes = [](uint32_t /*columns*/, uint64_t /*tokens*/) { return uint64_t{0}; };
-  return simd::with_shared_loops<Scalar>(kernels);
+  return lines;
 }
 
 }  // namespace
 
-constexpr Kernels kPortableKernels = portable_set();
+constexpr HalfLines kHalfLines = half_lines();
+
+Form scalar_form_for(const Matrix& matrix, Precision precision) {
+  return precision == Precision::kEightBit && type_info(matrix.type).quantised() ? Form::kQ24Rounded : Form::kQ24;
+}
+
+void scalar_prepare(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch) {
+  auto* header = inputs.words != nullptr ? reinterpret_cast<WordsHeader*>(inputs.words_of(token)) : nullptr;
+  if (inputs.form == Form::kQ24Rounded) {
+    write_rounded(x, inputs.width, scratch, inputs.values(token), header);
+  } else if (header != nullptr) {
+    write_words(x, inputs.width, header);
+  }
+}
+
+void multiply_in_128_bits(const Product& product, uint32_t token) {
+  const Matrix& matrix = product.matrix;
+  const int64_t* x = product.inputs->values(product.input(token));
+  int64_t* out = product.out + product.result(token) * product.stride;
+  decltype(&dot<blocks::F32>) row_dot = nullptr;
+  blocks::Types::visit(matrix.type, [&]<class Type>(Type) { row_dot = dot<Type>; });
+  for (uint32_t row = 0; row < matrix.rows && row_dot != nullptr; ++row)
+    out[row] = round_shift_saturating(row_dot(matrix.row(row), x, matrix.columns), product.shift);
+}
+
+}  // namespace simd
+
+constexpr Kernels kPortableKernels = simd::scalar_set<simd::PortableDots>("portable");
 
 }  // namespace nf

@@ -1,4 +1,4 @@
-/* testing/board_clock.h: counts instructions on the emulated Cortex-M3. Elsewhere the count stays 0. */
+/* testing/board_clock.h: counts instructions on the emulated Cortex-M3 and M4. Elsewhere the count stays 0. */
 #pragma once
 
 #include "firmware/board.h"
@@ -6,7 +6,7 @@
 /* Under `-icount shift=0`, a tick of SysTick is 40 instructions. It must be read at least every 2^24 ticks. */
 static inline uint64_t instructions(void) {
   static uint64_t ticks;
-#ifdef __ARM_ARCH_7M__
+#if defined(__ARM_ARCH_7M__) || defined(__ARM_ARCH_7EM__)
   static uint32_t last;
   if (!(REGISTER(0xE000E010) & 1)) {
     REGISTER(0xE000E014) = 0xFFFFFF; /* the reload value */

@@ -1,4 +1,4 @@
-/* firmware/boards/mps2.c: Arm's MPS2 with the AN385 image, a Cortex-M3 at 25 MHz. */
+/* firmware/boards/mps2.c: Arm's MPS2 with the AN385 or AN386 image, a Cortex-M3 or M4F at 25 MHz. */
 #include "firmware/board.h"
 
 #define UART_DATA REGISTER(0x40004000)

@@ -46,6 +46,18 @@ nofloat_binary_check(no_floating_point TARGETS ${products} FILES ${product_objec
   "math_library: extern \"C\" double exp(double); double f(double a) { return exp(a); }"
   "float_argument: void print(int, double); void f(double a) { print(0, a); }")
 
+# Firmware may leave the FPU off, and then even a move to one of its registers faults.
+include(CheckCXXSymbolExists)
+if(NOFLOAT_IS_SCALAR_ARM)
+  check_cxx_symbol_exists(__ARM_FP "" NOFLOAT_HAS_ARM_FPU)
+endif()
+if(NOFLOAT_HAS_ARM_FPU)
+  nofloat_binary_check(no_fpu_registers TARGETS nofloat_core FILES $<TARGET_OBJECTS:nofloat_core> PLANTED
+    "float_load: float f(const float* a) { return *a; }"
+    "register_move: int f(float a) { return __builtin_bit_cast(int, a); }"
+    "saved_register: void f() { asm volatile(\"\" ::: \"d8\"); }")
+endif()
+
 nofloat_binary_check(core_imports TARGETS nofloat_core FILES $<TARGET_OBJECTS:nofloat_core> PLANTED
   "c_library: extern \"C\" int puts(const char*); int f() { return puts(\"\"); }"
   "heap: int* f() { return new int; }"

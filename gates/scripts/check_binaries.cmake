@@ -43,7 +43,7 @@ function(with_one_code_section result files)
 endfunction()
 
 # Each check sets `faults` to what is wrong with one file. These take any number of files at once.
-set(checks_of_many no_floating_point core_imports core_has_no_state)
+set(checks_of_many no_floating_point no_fpu_registers core_imports core_has_no_state)
 
 function(no_floating_point files)
   float_mnemonics(${format})
@@ -63,6 +63,13 @@ function(no_floating_point files)
     list(FILTER calls INCLUDE REGEX "${pattern}")
     list(APPEND faults ${calls})
   endforeach()
+  return(PROPAGATE faults)
+endfunction()
+
+# On 32-bit Arm, every instruction of the FPU, and no other, starts with a v.
+function(no_fpu_registers files)
+  lines_of(faults "^ *[0-9a-f]+:[ \t]+v[a-z]" ${OBJDUMP} --disassemble --no-show-raw-insn ${files})
+  list(TRANSFORM faults REPLACE "^[^\t]*\t([^\t]+).*" "\\1")
   return(PROPAGATE faults)
 endfunction()
 

@@ -81,13 +81,20 @@ struct KvHead {
   }
 };
 
+// What a softmax divides by: 2^top times `sum`, where `top` is the largest score, in base 2.
+struct Denominator {
+  Dyadic top;
+  int64_t sum;  // in Q30
+};
+
 struct Query {
   const int64_t* vector;  // [key_size], Q24
   int64_t* out;           // [value_size], Q24
   uint32_t begin;         // it sees the positions from `begin` up to, but not including, `end`
   uint32_t end;
-  const int64_t* second = nullptr;  // [second_keys->key_size], Q24; null without those
-  int64_t* weights = nullptr;       // [end], Q24: the softmax, written only if this is not null
+  const int64_t* second = nullptr;     // [second_keys->key_size], Q24; null without those
+  int64_t* weights = nullptr;          // [end], Q24: the softmax, written only if this is not null
+  Denominator* denominator = nullptr;  // likewise
 };
 
 // Queries that read one KV head in one pass: those of a GQA group, for one token or several.

@@ -33,13 +33,11 @@ NF_INLINE blocks::Quad<I32> four_dimensions(const KvHead& head, uint32_t positio
 template <class Isa, class Code>
 void latent_values(const KvHead head, uint32_t first, Code* values) {
   uint32_t dimension = 0;
-  if constexpr (kIsVector<typename Isa::I32>) {
-    constexpr uint32_t kPositions = kLanes<typename Isa::I32> * 4 / sizeof(Code);
-    for (; dimension + 4 <= head.value_size; dimension += 4) {
-      for (uint32_t i = 0; i < KvHead::kPadding; i += kPositions) {
-        store_lanes<Isa>(four_dimensions<Isa, Code>(head, first + i, dimension),
-                         values + head.value_at<Code>(i, dimension), size_t{head.value_size} * 4);
-      }
+  constexpr uint32_t kPositions = kLanes<typename Isa::I32> * 4 / sizeof(Code);
+  for (; dimension + 4 <= head.value_size; dimension += 4) {
+    for (uint32_t i = 0; i < KvHead::kPadding; i += kPositions) {
+      store_lanes<Isa>(four_dimensions<Isa, Code>(head, first + i, dimension),
+                       values + head.value_at<Code>(i, dimension), size_t{head.value_size} * 4);
     }
   }
   for (; dimension < head.value_size; ++dimension) {

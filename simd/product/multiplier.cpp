@@ -12,14 +12,19 @@ uint64_t Multiplier::plan(const Kernels& kernels, bool eight_bit, Span<const Ext
   *this = {};
   kernels_ = &kernels;
   winograd_ = kHasVectorKernels && kernels.winograd_cpus != 0 && (kernels.winograd_cpus & detect_cpu()) != 0;
+  uint32_t max_width = 0;
+  uint64_t words = 0;
+  for (const Extent& extent : inputs) {
+    max_width = max(max_width, extent.width);
+    words = max(words, extent.vectors * Operands::word_count(extent.width));
+  }
   for (size_t i = 0; i < kFormCount; ++i) {
     const auto form = static_cast<Form>(i);
     const bool readable = packs_inputs() || form == Form::kQ24 || form == Form::kQ24Rounded;
-    if (readable && (eight_bit || !is_eight_bit(form)))
-      forms_[i].plan(form, form == Form::kInt16 ? inputs.first(1) : inputs, arena);
+    if (!readable || (!eight_bit && is_eight_bit(form))) continue;
+    forms_[i].plan(form, form == Form::kInt16 ? inputs.first(1) : inputs, arena);
+    if (!packs_inputs()) forms_[i].words = arena.take<int32_t>(words).data();
   }
-  uint32_t max_width = 0;
-  for (const Extent& extent : inputs) max_width = max(max_width, extent.width);
   return max(kernels.panel_bytes(max_width, inputs[0].vectors), prepare_scratch(max_width) * sizeof(int32_t));
 }
 
@@ -27,8 +32,7 @@ uint64_t Multiplier::plan(const Kernels& kernels, bool eight_bit, Span<const Ext
 uint32_t Multiplier::rows_per_task(uint32_t groups, uint32_t results, const Executor& executor) const {
   const Matrix& matrix = *matrices_[0];
   const uint32_t tokens = max(results / groups, 1U);
-  if (!packs_inputs() && executor.poll.callback == nullptr) return kMaxPortableTaskRows;  // each task scans its inputs
-  if (!packs_inputs()) return min(max((1U << 11) / matrix.columns / tokens, 1U), kMaxPortableTaskRows);
+  if (!packs_inputs()) return min(max((1U << 14) / matrix.columns / tokens, 1U), kMaxPortableTaskRows);
   const uint32_t even_share = matrix.rows * groups / (executor.workers * 12);
   const uint32_t worth_starting = (1U << 14) / matrix.columns / tokens;
   const uint32_t rows = max(max(even_share, worth_starting), 1U);
@@ -54,7 +58,7 @@ Status Multiplier::prepare(Vectors x, uint32_t vectors, Span<const Matrix* const
     written = &inputs;
     inputs.width = inputs.stride = x.width;
     if (form == Form::kQ24) inputs.blocks = x.data, inputs.stride = x.stride;
-    if (form == Form::kQ24 || ready[static_cast<size_t>(form)]) return Status{};
+    if ((form == Form::kQ24 && inputs.words == nullptr) || ready[static_cast<size_t>(form)]) return Status{};
     ready[static_cast<size_t>(form)] = true;
     return executor.for_each(vectors, [&](uint32_t index, uint32_t worker) {
       kernels_->prepare(inputs, index, x[index], reinterpret_cast<int32_t*>(scratch + worker * scratch_bytes));

@@ -66,7 +66,7 @@ class Multiplier {
 
  private:
   static constexpr uint32_t kMaxTaskRows = 128;
-  static constexpr uint32_t kMaxPortableTaskRows = 16;
+  static constexpr uint32_t kMaxPortableTaskRows = 64;
 
   bool packs_inputs() const { return kHasVectorKernels && kernels_->packs_inputs; }
   uint32_t rows_per_task(uint32_t groups, uint32_t results, const Executor& executor) const;

@@ -122,6 +122,7 @@ struct Operands {
   uint32_t stride = 0;     // only for the Q24 forms
   OperandInfo* tokens = nullptr;  // [vectors]
   Outlier* outliers = nullptr;    // [vectors][max_outliers]
+  int32_t* words = nullptr;       // [vectors][word_count], or null: a Q24 form again, as simd/portable_words.h has it
 
   NF_INLINE static constexpr uint32_t limbs(Form form) {
     return form == Form::kInt16Limbs || form == Form::kInt32Limbs ? 2 : 1;
@@ -131,6 +132,8 @@ struct Operands {
   }
   // Of a Q24 form.
   NF_INLINE int64_t* values(uint32_t vector) const { return static_cast<int64_t*>(blocks) + size_t{vector} * stride; }
+  NF_INLINE static constexpr uint32_t word_count(uint32_t width) { return 2 + round_up(width + width / 8, 2); }
+  NF_INLINE int32_t* words_of(uint32_t vector) const { return words + size_t{vector} * word_count(width); }
   template <class Block>
   NF_INLINE Block* column(uint32_t index) const {
     const uint32_t place = index % kInterleaved<Block>;
