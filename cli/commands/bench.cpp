@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "gates/bench/machine_limits.h"
+#include "gates/bench/slow_matrices.h"
 #include "host/os/progress.h"
 #include "host/serve/generation_settings.h"
 #include "runtime/model/workload.h"
@@ -83,6 +84,8 @@ int run(const Arguments& arguments) {
   for (; sessions.size() < sequences; context.batch = 1) sessions.emplace_back(loaded.model(), context);
   const Session& session = sessions[0];
   loaded.note_caveats();
+  for (const SlowMatrix& slow : slow_matrices(session.sequence().model(), session.sequence().options()))
+    note("note: " + slow.name + " is slow: " + slow.describe());
   std::optional<MachineLimits> limits;
   if (arguments.has(kLimits)) {
     limits = measure_limits(*session.sequence().options().kernels, loaded.pool().executor(),
