@@ -45,7 +45,7 @@ Matrix draw_matrix(uint32_t width, int bits, Codes codes) {
       const int size = bits - bit_width(Type::kScale.max_factor + Type::kOffset.max_factor);
       const blocks::Half halves[] = {Type::kScale, Type::kOffset};
       for (const blocks::Half half : halves) {
-        if (half.max_factor != 0) store_le(block + half.at, static_cast<uint16_t>(pattern(kFloat16, size)));
+        if (half.max_factor != 0) half.store(block, static_cast<uint16_t>(pattern(kFloat16, size)));
       }
     }
   }

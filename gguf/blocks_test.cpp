@@ -23,19 +23,42 @@ struct Format {
   uint32_t bytes;
   size_t scale_at;
   size_t offset_at;
-  int64_t check_value;  // the sum of (i + 1) * value i in the patterned block
+  int64_t check_value;  // the sum of (i + 1) * value i in the patterned block, times 2^extra_weight_bits
 };
 
 constexpr Format kFormats[] = {
-    {kQ8_0, 32, 34, 0, kNone, -8080},        {kQ4_0, 32, 18, 0, kNone, -518},    {kQ4_1, 32, 20, 0, 2, 5039},
-    {kQ5_0, 32, 22, 0, kNone, 112},          {kQ5_1, 32, 24, 0, 2, 8957},        {kIQ4_NL, 32, 18, 0, kNone, -6919},
-    {kMXFP4, 32, 17, kNone, kNone, 638},     {kQ2_K, 256, 84, 80, 82, -103922},  {kQ3_K, 256, 110, 108, kNone, 177145},
-    {kQ4_K, 256, 144, 0, 2, 6145704},        {kQ5_K, 256, 176, 0, 2, 14600312},  {kQ6_K, 256, 210, 208, kNone, 784420},
-    {kIQ4_XS, 256, 136, 0, kNone, -2091134}, {kTQ1_0, 256, 54, 52, kNone, -131}, {kTQ2_0, 256, 66, 64, kNone, 17245},
+    {kQ8_0, 32, 34, 0, kNone, -8080},
+    {kQ4_0, 32, 18, 0, kNone, -518},
+    {kQ4_1, 32, 20, 0, 2, 5039},
+    {kQ5_0, 32, 22, 0, kNone, 112},
+    {kQ5_1, 32, 24, 0, 2, 8957},
+    {kIQ4_NL, 32, 18, 0, kNone, -6919},
+    {kMXFP4, 32, 17, kNone, kNone, 638},
+    {kQ2_K, 256, 84, 80, 82, -103922},
+    {kQ3_K, 256, 110, 108, kNone, 177145},
+    {kQ4_K, 256, 144, 0, 2, 6145704},
+    {kQ5_K, 256, 176, 0, 2, 14600312},
+    {kQ6_K, 256, 210, 208, kNone, 784420},
+    {kIQ4_XS, 256, 136, 0, kNone, -2091134},
+    {kTQ1_0, 256, 54, 52, kNone, -131},
+    {kTQ2_0, 256, 66, 64, kNone, 17245},
+    {kIQ1_S, 256, 50, 0, kNone, -94632},
+    {kIQ1_M, 256, 56, 48, kNone, -17888},
+    {kIQ2_XXS, 256, 66, 0, kNone, 294344},
+    {kIQ2_XS, 256, 74, 0, kNone, 985585},
+    {kIQ2_S, 256, 82, 0, kNone, -496645},
+    {kIQ3_XXS, 256, 98, 0, kNone, 6046},
+    {kIQ3_S, 256, 110, 0, kNone, 202790},
+    {kQ1_0, 128, 18, 0, kNone, -532},
+    {kQ2_0, 64, 18, 0, kNone, 813},
 };
 
 void set_halves(const Format& format, Block& block, uint16_t scale, uint16_t offset) {
-  if (format.scale_at != kNone) store_le(&block[format.scale_at], scale);
+  for (size_t i = 0; i < 4 && format.type == kIQ1_M; ++i) {
+    uint8_t& top = block[format.scale_at + 2 * i + 1];
+    top = static_cast<uint8_t>((top & 15) | scale >> (4 * i) << 4);
+  }
+  if (format.scale_at != kNone && format.type != kIQ1_M) store_le(&block[format.scale_at], scale);
   if (format.offset_at != kNone) store_le(&block[format.offset_at], offset);
 }
 
@@ -50,7 +73,7 @@ Block patterned(const Format& format) {
 
 std::vector<int64_t> decoded(TensorType type, const Block& block) {
   std::vector<int64_t> values(type_info(type).block_values);
-  decode_weights(type, block.data(), values);
+  decode_exact_weights(type, block.data(), values);
   return values;
 }
 
@@ -92,6 +115,24 @@ TEST_CASE("the smallest negative scales lose nothing") {
     for (int64_t& value : expected) value /= -kOne;
     set_halves(format, block, 0x8001, 0x8002);  // -2^-24 and -2^-23
     CHECK(decoded(format.type, block) == expected);
+  }
+}
+
+TEST_CASE("weights with extra fraction bits round once to Q24, with ties going up") {
+  for (const Format& format : kFormats) {
+    if (format.type == kMXFP4) continue;
+    INFO(std::string(type_info(format.type).name));
+    const bool eighths = std::string(type_info(format.type).name).starts_with("IQ1") ||
+                         std::string(type_info(format.type).name).starts_with("IQ2");
+    const int bits = eighths ? 3 : format.type == kIQ3_XXS ? 1 : 0;
+    REQUIRE(extra_weight_bits(format.type) == bits);
+    Block block = patterned(format);
+    set_halves(format, block, 0x0001, 0x0001);
+    std::vector<int64_t> expected = decoded(format.type, block);
+    for (int64_t& value : expected) value = (2 * value + (1 << bits)) >> (bits + 1);
+    std::vector<int64_t> rounded(format.values);
+    decode_weights(format.type, block.data(), rounded);
+    CHECK(rounded == expected);
   }
 }
 

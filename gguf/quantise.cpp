@@ -125,11 +125,12 @@ void widen_weights(TensorType type, const uint8_t* blocks, Span<uint32_t> floats
     for (size_t i = 0; i < floats.size(); ++i) floats[i] = widen_half(load_le<uint16_t>(blocks + 2 * i));
   } else {
     const TypeInfo info = type_info(type);
+    const int exponent = -kFractionBits - extra_weight_bits(type);
     int64_t weights[256];
     for (uint32_t* next = floats.begin(); next != floats.end(); blocks += info.block_bytes) {
       const Span<int64_t> block(weights, info.block_values);
-      decode_weights(type, blocks, block);
-      for (const int64_t weight : block) *next++ = static_cast<uint32_t>(kFloat32.encode({weight, -kFractionBits}));
+      decode_exact_weights(type, blocks, block);
+      for (const int64_t weight : block) *next++ = static_cast<uint32_t>(kFloat32.encode({weight, exponent}));
     }
   }
 }

@@ -1,6 +1,7 @@
 // gguf/reader.cpp: parses and checks the container.
 #include "gguf/reader.h"
 
+#include "gguf/blocks/scaled.h"
 #include "gguf/keys.h"
 
 namespace nf::gguf {
@@ -52,6 +53,14 @@ const char* explain_other_format(Bytes bytes) {
   }
   if (text.starts_with("<")) return "this is an HTML page, not the model: download it from its /resolve/ address";
   return "this is not a GGUF file: it does not start with \"GGUF\"";
+}
+
+// Early Ternary Bonsai files gave Q2_0's id to smaller blocks. Only the place of the next tensor tells them apart.
+Status check_q2_0_layout(const Tensor& tensor, const Tensor& next) {
+  if (!blocks::kIsBuilt<blocks::Q2_0> || tensor.type != TensorType::kQ2_0) return {};
+  if (next.offset <= tensor.offset || next.offset - tensor.offset >= tensor.data.size()) return {};
+  return {Code::kUnsupported,
+          "tensor {name} is in an early form of Q2_0, with 128 weights in a block: get a newer file", tensor.name};
 }
 
 }  // namespace
@@ -191,10 +200,13 @@ Status File::open_tensors(Poll poll) {
   for (int walk = 0; walk < 2; ++walk) {
     size_t at = tensors_at_;
     size_t unclaimed = bytes_.size();
+    Tensor previous;
     for (uint32_t i = 0; i < tensor_count_; ++i) {
       Tensor tensor;
       NF_TRY(poll.check());
       NF_TRY(read(at, tensor));
+      NF_TRY(check_q2_0_layout(previous, tensor));
+      previous = tensor;
       if (tensor.data.size() > unclaimed) return {Code::kMalformed, "the tensors overlap, up to {name}", tensor.name};
       unclaimed -= tensor.data.size();
     }

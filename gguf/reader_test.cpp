@@ -40,6 +40,19 @@ std::string changed(std::string_view landmark, size_t offset, T value) {
   return bytes;
 }
 
+TEST_CASE("Q2_0 in its early blocks of 128 weights is refused by name, though the file has room for the usual ones") {
+  const auto describe = [](Writer& writer) {
+    writer.put_tensor("first", TensorType::kQ2_0, Shape{128, 32});
+    writer.put_tensor("last", TensorType::kF32, Shape{64});
+  };
+  std::string bytes = written_file(describe, {std::string(size_t{36} * 32, 'a'), std::string(256, 'b')});
+  CHECK(opened(bytes).tensor_count() == 2);
+  auto* offset_of_last = reinterpret_cast<uint8_t*>(&bytes[bytes.find("last") + 4 + 4 + 8 + 4]);
+  REQUIRE(load_le<uint64_t>(offset_of_last) == 36 * 32);
+  store_le(offset_of_last, uint64_t{34} * 32);
+  CHECK_ERROR("tensor first is in an early form of Q2_0", opened(bytes));
+}
+
 TEST_CASE("a file reads the same at any alignment and any address") {
   for (const uint32_t alignment : {1U, 8U, 24U, 32U, 4096U}) {
     for (size_t address = 0; address < 8; ++address) {

@@ -1,6 +1,7 @@
 // gguf/tensor_type.cpp: what the descriptors say about a type, and about a run of its blocks.
 #include "gguf/tensor_type.h"
 
+#include "fixedpoint/round.h"
 #include "gguf/blocks.h"
 #include "gguf/one_row.h"
 
@@ -27,18 +28,21 @@ struct OtherType {
 
 // Types that do not run, so that a refusal can name them.
 constexpr OtherType kOtherTypes[] = {
-    {4, "Q4_2"},        {5, "Q4_3"},        {9, "Q8_1"},      {15, "Q8_K"},     {16, "IQ2_XXS"},
-    {17, "IQ2_XS"},     {18, "IQ3_XXS"},    {19, "IQ1_S"},    {21, "IQ3_S"},    {22, "IQ2_S"},
-    {24, "I8"},         {25, "I16"},        {26, "I32"},      {27, "I64"},      {28, "F64"},
-    {29, "IQ1_M"},      {31, "Q4_0_4_4"},   {32, "Q4_0_4_8"}, {33, "Q4_0_8_8"}, {36, "IQ4_NL_4_4"},
-    {37, "IQ4_NL_4_8"}, {38, "IQ4_NL_8_8"}, {40, "NVFP4"},    {41, "Q1_0"},     {42, "Q2_0"},
+    {4, "Q4_2"},        {5, "Q4_3"},        {9, "Q8_1"},        {15, "Q8_K"},     {24, "I8"},       {25, "I16"},
+    {26, "I32"},        {27, "I64"},        {28, "F64"},        {31, "Q4_0_4_4"}, {32, "Q4_0_4_8"}, {33, "Q4_0_8_8"},
+    {36, "IQ4_NL_4_4"}, {37, "IQ4_NL_4_8"}, {38, "IQ4_NL_8_8"}, {40, "NVFP4"},
 };
 
 // Without their signs, floats are in the order of their bit patterns, and infinities and NaNs come last.
-template <class Bits, size_t Stride>
+template <class Bits, size_t Stride, bool Scattered = false>
 uint64_t largest_float(FloatFormat format, Bytes blocks, size_t at) {
   Bits largest = 0;
-  for (; at < blocks.size(); at += Stride) largest = max(largest, static_cast<Bits>(load_le<Bits>(&blocks[at]) << 1));
+  for (; at < blocks.size(); at += Stride) {
+    const uint8_t* first = &blocks[at];
+    const uint32_t bits =
+        Scattered ? blocks::Half::gather(load_le<uint32_t>(first), load_le<uint32_t>(first + 4)) : load_le<Bits>(first);
+    largest = max(largest, static_cast<Bits>(bits << 1));
+  }
   const Dyadic value = format.decode(largest >> 1);
   if (!format.is_finite(largest >> 1) || value.integer_bits() + kFractionBits > kWeightBits) return kUnbounded;
   return magnitude(value.to_fixed(kFractionBits));
@@ -56,7 +60,8 @@ uint64_t bound_of(Bytes data) {
   } else {
     const auto largest_term = [data](blocks::Half half) {
       const uint64_t largest =
-          half.max_factor == 0 ? 0 : largest_float<uint16_t, Type::kBytes>(kFloat16, data, half.at);
+          half.max_factor == 0 ? 0
+                               : largest_float<uint16_t, Type::kBytes, Type::kScale.scattered>(kFloat16, data, half.at);
       return largest == kUnbounded ? kUnbounded : largest * half.max_factor;
     };
     return largest_term(Type::kScale) + largest_term(Type::kOffset);
@@ -78,7 +83,13 @@ TypeInfo type_info(TensorType type) {
   return info;
 }
 
-void decode_weights(TensorType type, const uint8_t* blocks, Span<int64_t> out) {
+int extra_weight_bits(TensorType type) {
+  int bits = 0;
+  blocks::Types::visit(type, [&bits]<class Type>(Type) { bits = Type::kExtraBits; });
+  return bits;
+}
+
+void decode_exact_weights(TensorType type, const uint8_t* blocks, Span<int64_t> out) {
   blocks::Types::visit(type, [&]<class Type>(Type) {
     for (int64_t* next = out.begin(); next != out.end(); blocks += Type::kBytes) {
       if constexpr (Type::kIsFloat) {
@@ -90,6 +101,13 @@ void decode_weights(TensorType type, const uint8_t* blocks, Span<int64_t> out) {
       }
     }
   });
+}
+
+void decode_weights(TensorType type, const uint8_t* blocks, Span<int64_t> out) {
+  decode_exact_weights(type, blocks, out);
+  if (const int bits = extra_weight_bits(type); bits != 0) {
+    for (int64_t& weight : out) weight = round_shift(weight, bits);
+  }
 }
 
 uint64_t weight_bound(TensorType type, Bytes blocks) {

@@ -20,12 +20,21 @@ enum class TensorType : uint32_t {
   kQ4_K = 12,
   kQ5_K = 13,
   kQ6_K = 14,
+  kIQ2_XXS = 16,
+  kIQ2_XS = 17,
+  kIQ3_XXS = 18,
+  kIQ1_S = 19,
   kIQ4_NL = 20,
+  kIQ3_S = 21,
+  kIQ2_S = 22,
   kIQ4_XS = 23,
+  kIQ1_M = 29,
   kBF16 = 30,
   kTQ1_0 = 34,
   kTQ2_0 = 35,
   kMXFP4 = 39,
+  kQ1_0 = 41,
+  kQ2_0 = 42,
 };
 
 struct TypeInfo {
@@ -40,12 +49,17 @@ struct TypeInfo {
 
 TypeInfo type_info(TensorType type);
 
-// Whole blocks to Q24, exactly but for the one rounding of BF16, F32 and MXFP4. The blocks must have passed
-// weight_bound.
+// The fraction bits that a type's weights have beyond Q24: 3 in IQ1 and IQ2, 1 in IQ3_XXS, and otherwise none.
+int extra_weight_bits(TensorType type);
+
+// Whole blocks to Q24 and the type's extra bits, exactly but for the one rounding of BF16, F32 and MXFP4. The blocks
+// must have passed weight_bound.
+void decode_exact_weights(TensorType type, const uint8_t* blocks, Span<int64_t> out);
+// The same, rounded to Q24.
 void decode_weights(TensorType type, const uint8_t* blocks, Span<int64_t> out);
 
-// In Q24, at least the magnitude of every weight and scale in the blocks. It is 2^kWeightBits or more if they hold an
-// infinity, a NaN or a weight that is too large.
+// In Q24 and the type's extra bits, at least the magnitude of every weight and scale in the blocks. It is 2^kWeightBits
+// or more if they hold an infinity, a NaN or a weight that is too large.
 uint64_t weight_bound(TensorType type, Bytes blocks);
 
 }  // namespace nf

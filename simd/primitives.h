@@ -65,7 +65,7 @@ concept ElementwisePrimitives = requires(typename Isa::I32 i32, typename Isa::U3
 // Moves between lanes, and between lanes and memory.
 template <class Isa>
 concept ShufflePrimitives = requires(typename Isa::I32 i32, typename Isa::U32 u32, typename Isa::I64 i64,
-                                     uint8_t* bytes, size_t step, const uint8_t (&table)[16]) {
+                                     uint8_t* bytes, size_t step, const uint8_t (&table)[16], const uint16_t (&grid)[256], typename Isa::U32 (&vectors)[2]) {
   // narrow(a, b): the low 32 bits of a's lanes, and then of b's.
   { Isa::narrow(i64, i64) } -> Is<decltype(i32)>;
   // odd_lanes(x): lane 2 i + 1 of x in the low 32 bits of lane i. The high 32 bits may be anything.
@@ -82,6 +82,8 @@ concept ShufflePrimitives = requires(typename Isa::I32 i32, typename Isa::U32 u3
   { Isa::zip64(u32, u32) } -> Is<Zipped<decltype(u32)>>;
   // look_up(table, x): table[byte] for each byte of x, which is below 16.
   { Isa::look_up(table, u32) } -> Is<decltype(u32)>;
+  // look_up_halves(grid, vectors): replaces each 16-bit index by that entry. The grid's size is a power of two.
+  Isa::look_up_halves(grid, vectors);
 };
 
 // What turns the file's bytes into codes and scales.
@@ -182,6 +184,15 @@ struct Vectors {
     return {Isa::join(first, step), Isa::join(first + 16, step)};
   }
   NF_INLINE static U32 shift_up(U32 x, U32 bits) { return x << bits; }
+  template <size_t Count>
+  NF_INLINE static void look_up_halves(const uint16_t* grid, U32 (&vectors)[Count]) {
+    auto* const bytes = reinterpret_cast<uint8_t*>(vectors);
+#pragma GCC unroll 8
+    for (size_t at = 0; at < sizeof vectors; at += 4) {
+      store(bytes + at, grid[load<uint16_t>(bytes + at)] | uint32_t{grid[load<uint16_t>(bytes + at + 2)]} << 16);
+      asm("");  // compilers vectorise this into something slower
+    }
+  }
   NF_INLINE static I32 to_panel(I32 codes) { return codes; }
   NF_INLINE static I32 from_panel(I32 codes) { return codes; }
 };

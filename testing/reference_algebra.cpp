@@ -18,9 +18,11 @@ Vector row_of(const gguf::Tensor& tensor, size_t row) {
       values[i] = std::bit_cast<float>(uint32_t{load_le<uint16_t>(at + 2 * i)} << 16);
     }
   } else {
+    const int extra_bits = extra_weight_bits(tensor.type);
     std::vector<int64_t> exact(values.size());
-    decode_weights(tensor.type, at, exact);
-    for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<double>(exact[i]) / kOne;
+    decode_exact_weights(tensor.type, at, exact);
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = static_cast<double>(exact[i]) / static_cast<double>(kOne << extra_bits);
   }
   return values;
 }

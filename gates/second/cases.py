@@ -223,7 +223,7 @@ EXTREMES = [
 TENSOR_TYPES = [
     Case(kind.name, f"{LLAMA} --layers 1 --type {kind.name} --hidden {max(kind.block_weights, 64)}")
     for kind in TYPES.values()
-]
+] + [Case("extra bits in the embedding and the head", f"{LLAMA} --layers 1 --type iq2_xs --width 256")]
 
 SAMPLING = [
     Case(

@@ -10,7 +10,6 @@ from .heads import latent_heads, ordinary_heads
 from .layer import Layer, named_norm
 from .model import Model
 from .notation import R, Vector, activation, add, scaled, within
-from .products import dot
 
 
 @dataclass(frozen=True)
@@ -65,8 +64,8 @@ def embedding(model: Model, token: int, position: int) -> Vector:
 
 
 def head(model: Model, x: Vector) -> Vector:
-    rows = model.matrices.get("output", model.matrices["token_embd"]).rows
-    logits = [R(dot(row, x), 28) + R(bias, 4) for row, bias in zip(rows, model.bias("output", len(rows)), strict=True)]
+    sums = model.matrices.get("output", model.matrices["token_embd"]).times(x, 28)
+    logits = [value + R(bias, 4) for value, bias in zip(sums, model.bias("output", len(sums)), strict=True)]
     if model.soft_cap:
         c = factor(model.soft_cap)
         logits = scaled([tanh(value) for value in scaled(logits, 16 * reciprocal(c))], c / 16)

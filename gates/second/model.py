@@ -63,7 +63,8 @@ class Model:
         """A norm is a matrix of one row here, and a stack of matrices is all of their rows."""
         tensor = self.file.tensors[name]
         rows = pieces(self.tensors[name], tensor.shape[0])
-        return Matrix(rows, self.bias(name.removesuffix(".weight"), len(rows)), TYPES[tensor.type_id].quantised)
+        kind = TYPES[tensor.type_id]
+        return Matrix(rows, self.bias(name.removesuffix(".weight"), len(rows)), kind.quantised, kind.extra_bits)
 
     def bias(self, name: str, size: int) -> Vector:
         return self.tensors.get(f"{name}.bias", [0] * size)

@@ -1,6 +1,7 @@
 """Products of a matrix and a vector, and the 8-bit rule."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from operator import mul
 
 from .notation import R, Vector, activation, pieces, width
@@ -8,12 +9,23 @@ from .notation import R, Vector, activation, pieces, width
 
 @dataclass(frozen=True)
 class Matrix:
-    rows: list[Vector]
+    weights: list[Vector]  # in Q(24 + extra_bits)
     bias: Vector  # zeros if the file has none
     quantised: bool
+    extra_bits: int = 0
+
+    @cached_property
+    def rows(self) -> list[Vector]:
+        """In Q24."""
+        if self.extra_bits == 0:
+            return self.weights
+        return [[R(weight, self.extra_bits) for weight in row] for row in self.weights]
 
     def part(self, start: int, count: int) -> "Matrix":
-        return Matrix(self.rows[start : start + count], self.bias[start : start + count], self.quantised)
+        return replace(self, weights=self.weights[start : start + count], bias=self.bias[start : start + count])
+
+    def times(self, x: Vector, shift: int) -> Vector:
+        return [R(dot(row, x), shift + self.extra_bits) for row in self.weights]
 
 
 def dot(x: Vector, y: Vector) -> int:
@@ -24,7 +36,7 @@ def dot(x: Vector, y: Vector) -> int:
 def linear(matrix: Matrix, x: Vector, fast: bool) -> Vector:
     if fast and matrix.quantised:
         x = eight_bit(x)
-    return activation([R(dot(row, x), 24) + bias for row, bias in zip(matrix.rows, matrix.bias, strict=True)])
+    return activation([value + bias for value, bias in zip(matrix.times(x, 24), matrix.bias, strict=True)])
 
 
 def multiplier(z: Vector) -> int:

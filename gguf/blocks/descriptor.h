@@ -14,7 +14,8 @@
 
 namespace nf::blocks {
 
-// Consecutive weights that share a scale. Weight i is scale * (byte i of codes - the type's kZero) + offset, in Q24.
+// Consecutive weights that share a scale. Weight i is scale * (byte i of codes - the type's kZero) + offset, in Q24
+// and the type's kExtraBits.
 template <class Rows, int Values>
 struct Group {
   typename Rows::Word codes[Values / 4];
@@ -27,6 +28,18 @@ struct Group {
 struct Half {
   uint32_t at = 0;  // in bytes
   uint32_t max_factor = 0;
+  bool scattered = false;  // over the top four bits of four 16-bit fields, lowest first
+
+  // The bits of a scattered one, from its two words.
+  template <class Word>
+  NF_INLINE static Word gather(Word first, Word second) {
+    return (first >> 12 & 0xF) | (first >> 24 & 0xF0) | (second >> 4 & 0xF00) | (second >> 16 & 0xF000);
+  }
+  NF_INLINE void store(uint8_t* block, uint16_t bits) const {
+    if (!scattered) return store_le(block + at, bits);
+    for (uint8_t *top = block + at + 1, *end = top + 8; top != end; top += 2, bits >>= 4)
+      *top = static_cast<uint8_t>((*top & 15) | bits << 4);
+  }
 };
 
 // The base of each descriptor: `Values` weights in `Size` bytes. A quantised type adds kName, kCodeBits, kScale and
@@ -37,9 +50,10 @@ struct Block {
   static constexpr uint32_t kValues = Values;
   static constexpr uint32_t kBytes = Size;
   static constexpr bool kIsFloat = Values == 1;
-  static constexpr int kGroup = 32;  // weights that share a scale
-  static constexpr int kZero = 0;    // the zero point: the unsigned code that stands for 0
-  static constexpr Half kOffset{};   // a max_factor of 0 means that the type has no offset
+  static constexpr int kGroup = 32;     // weights that share a scale
+  static constexpr int kZero = 0;       // the zero point: the unsigned code that stands for 0
+  static constexpr int kExtraBits = 0;  // fraction bits that its weights have beyond Q24
+  static constexpr Half kOffset{};      // a max_factor of 0 means that the type has no offset
 };
 
 template <class Rows, class Word = typename Rows::Word, class Scale = typename Rows::Scale>

@@ -1,7 +1,7 @@
 // gguf/blocks/group16.h: the types that have a scale for every 16 weights.
 #pragma once
 
-#include "gguf/blocks/descriptor.h"
+#include "gguf/blocks/grid_types.h"
 
 namespace nf::blocks {
 
@@ -88,6 +88,6 @@ struct TQ1_0 : Block<TensorType::kTQ1_0, 256, 54> {
   }
 };
 
-using Group16Types = TypeList<Q2_K, Q3_K, Q6_K, TQ1_0>;
+using Group16Types = TypeList<Q2_K, Q3_K, Q6_K, TQ1_0, IQ1_M, IQ2_XS, IQ2_S>;
 
 }  // namespace nf::blocks

@@ -39,6 +39,22 @@ NF_INLINE Quad<Word> operator|(const Quad<Word>& a, const Quad<Word>& b) {
   return {{a.words[0] | b.words[0], a.words[1] | b.words[1], a.words[2] | b.words[2], a.words[3] | b.words[3]}};
 }
 
+// The lowest four fields of 2 to 4 bits, each in a byte.
+template <uint32_t Bits, class Word>
+NF_INLINE Word fields_to_bytes(Word fields) {
+  constexpr uint32_t kPair = (1U << 2 * Bits) - 1;
+  const Word pairs = (fields & kPair) | (fields << (16 - 2 * Bits) & kPair << 16);
+  return (pairs | pairs << (8 - Bits)) & ((1U << Bits) - 1) * kEachByte;
+}
+
+// Bit i of the lowest four, at bit `To` of byte i.
+template <uint32_t To, class Word>
+NF_INLINE Word bits_to_bytes(Word bits) {
+  uint32_t copies = 0x00204081U << To;
+  asm("" : "+r"(copies));  // or GCC makes four shifts and adds of one multiply
+  return (bits & 15) * copies & kEachByte << To;
+}
+
 template <class Word>
 NF_INLINE Word byte_of(const Quad<Word>& q, uint32_t index) {
   return q.words[index / 4] >> (index % 4 * 8) & 255;

@@ -1,7 +1,7 @@
 // gguf/blocks/scaled.h: the types whose groups of 32 weights have a scale and no offset.
 #pragma once
 
-#include "gguf/blocks/descriptor.h"
+#include "gguf/blocks/grid_types.h"
 
 namespace nf::blocks {
 
@@ -107,6 +107,33 @@ struct TQ2_0 : Block<TensorType::kTQ2_0, 256, 66> {
   }
 };
 
-using ScaledTypes = TypeList<Q8_0, Q4_0, Q5_0, IQ4_NL, IQ4_XS, MXFP4, TQ2_0>;
+// An F16 scale, and then 16 bytes of codes in plain order.
+template <TensorType Id, uint32_t Bits>
+struct PlainBits : Block<Id, 128 / Bits, 18> {
+  static constexpr int kCodeBits = 2, kZero = 1;
+  static constexpr Half kScale{0, Bits};
+  template <class Rows, class Emit>
+  NF_INLINE static void decode(const Rows& rows, Emit&& emit) {
+    const auto scale = Rows::half(rows.word(0));
+    const auto packed = rows.quad(2);
+    for (uint32_t j = 0; j < 4; j += Bits) {
+      const auto word = [&](uint32_t i) NF_INLINE_LAMBDA {
+        const auto bits = packed.words[j + i * Bits / 8] >> (4 * Bits * i % 32);
+        return Bits == 1 ? bits_to_bytes<1>(bits) : fields_to_bytes<2>(bits);
+      };
+      emit(group<Rows>(Rows::as_codes({{word(0), word(1), word(2), word(3)}}),
+                       Rows::as_codes({{word(4), word(5), word(6), word(7)}}), scale));
+    }
+  }
+};
+struct Q1_0 : PlainBits<TensorType::kQ1_0, 1> {
+  static constexpr const char* kName = "Q1_0";
+};
+struct Q2_0 : PlainBits<TensorType::kQ2_0, 2> {
+  static constexpr const char* kName = "Q2_0";
+};
+
+using ScaledTypes =
+    TypeList<Q8_0, Q4_0, Q5_0, IQ4_NL, IQ4_XS, MXFP4, TQ2_0, IQ1_S, IQ2_XXS, IQ3_XXS, IQ3_S, Q1_0, Q2_0>;
 
 }  // namespace nf::blocks

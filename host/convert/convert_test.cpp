@@ -96,9 +96,9 @@ TEST_CASE("the parts of a split model are joined, and a type that does not run i
   CHECK_ERROR("is also an input", convert(first, second));
 
   const auto describe = [](gguf::Writer& writer) {
-    writer.put_tensor("w", TensorType{16}, std::vector<uint64_t>{256});
+    writer.put_tensor("w", TensorType{40}, std::vector<uint64_t>{256});
   };
-  CHECK_ERROR("tensor w has the type IQ2_XXS",
+  CHECK_ERROR("tensor w has the type NVFP4",
               convert(folder.write("iq.gguf", gguf::written_file(describe)), folder / "out.gguf"));
 }
 

@@ -32,7 +32,7 @@ TEST_CASE("a split model gives the whole one's logits, with its head only in the
 }
 
 TEST_CASE("an unknown tensor type is refused with the tensor's name and the type") {
-  for (const auto& [id, name] : {std::pair{4U, "Q4_2"}, {16U, "IQ2_XXS"}, {36U, "IQ4_NL_4_4"}, {139U, "unknown"}}) {
+  for (const auto& [id, name] : {std::pair{4U, "Q4_2"}, {40U, "NVFP4"}, {36U, "IQ4_NL_4_4"}, {139U, "unknown"}}) {
     EditedFile file = seeded();
     file.tensors["blk.1.ffn_up.weight"] = {TensorType{id}, {64, 96}, {}};
     CHECK_ERROR("blk.1.ffn_up.weight has type " + std::to_string(id) + " (" + name + ")", load(file));

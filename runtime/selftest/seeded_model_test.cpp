@@ -43,11 +43,11 @@ TEST_CASE("a recipe gives the same bytes on every machine, in a buffer or throug
 }
 
 TEST_CASE("a bad recipe and a small buffer are errors") {
-  constexpr TensorType kUnknown[] = {TensorType{16}};
+  constexpr TensorType kUnknown[] = {TensorType{40}};
   CHECK_ERROR("no architecture called mamba", seeded_file({.architecture = "mamba"}));
   CHECK_ERROR("sizes are from 1", seeded_file({.heads = 0}));
   CHECK_ERROR("sizes are from 1", seeded_file({.types = {}}));
-  CHECK_ERROR("IQ2_XXS", seeded_file({.types = kUnknown}));
+  CHECK_ERROR("NVFP4", seeded_file({.types = kUnknown}));
   FileBytes small(static_cast<size_t>(seeded_size({}) - 1));
   CHECK(write_seeded({}, small).code == Code::kArenaTooSmall);
 }

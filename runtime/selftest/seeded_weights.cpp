@@ -24,6 +24,7 @@ struct Layout {
   FloatFormat format{};  // of a float type
   blocks::Half scale{};  // none in MXFP4, whose first byte is a power of two
   blocks::Half offset{};
+  int extra_bits = 0;
 };
 
 Layout layout_of(TensorType type) {
@@ -32,7 +33,7 @@ Layout layout_of(TensorType type) {
     if constexpr (Type::kIsFloat) {
       layout.format = Type::kFormat;
     } else if constexpr (Type::kId != TensorType::kMXFP4) {
-      layout = {.scale = Type::kScale, .offset = Type::kOffset};
+      layout = {.scale = Type::kScale, .offset = Type::kOffset, .extra_bits = Type::kExtraBits};
     }
   });
   return layout;
@@ -61,12 +62,12 @@ void draw_block(Random& random, const Layout& layout, Dyadic size, bool subnorma
   const Dyadic peak = sample(random, Spread::kGains, {size.mantissa, size.exponent + 1}, subnormals);
   const auto share = [peak](int64_t divisor) { return Dyadic{peak.mantissa * 65536 / divisor, peak.exponent - 16}; };
   const auto store_half = [block](blocks::Half half, Dyadic value) {
-    store_le(&block[half.at], static_cast<uint16_t>(finite_pattern(kFloat16, value)));
+    half.store(block.data(), static_cast<uint16_t>(finite_pattern(kFloat16, value)));
   };
   if (layout.scale.max_factor == 0) {
     block[0] = static_cast<uint8_t>(127 + share(12).integer_bits());
   } else if (layout.offset.max_factor == 0) {
-    store_half(layout.scale, share(layout.scale.max_factor));
+    store_half(layout.scale, share(layout.scale.max_factor >> layout.extra_bits));
   } else {
     // Codes from 0 span twice the peak, and the offset centres them. A bare offset is added; one with factors is
     // subtracted.

@@ -36,6 +36,15 @@ inline constexpr PinnedCase kPinnedCases[] = {
     {"MXFP4", 25, 0x68e57a83140d42ec},
     {"TQ1_0", 26, 0x3e269e6d50833de5},
     {"TQ2_0", 27, 0x3ca1bc568154fd7b},
+    {"IQ1_S", 69880221, 0xa17438924e19ba9d},
+    {"IQ1_M", 69880215, 0xabf5ea163c050c37},
+    {"IQ2_XXS", 2731314078, 0xd5fe9e83ee3c088b},
+    {"IQ2_XS", 2166316880, 0x02206970f651a264},
+    {"IQ2_S", 69881182, 0x230d0c2f41e21454},
+    {"IQ3_XXS", 2732237599, 0x194141518db73595},
+    {"IQ3_S", 69882143, 0x835bde98ded320ac},
+    {"Q1_0", 2463153, 0xb264b899b0bb76d0},
+    {"Q2_0", 2464114, 0xa8151336aa827796},
 };
 // clang-format on
 

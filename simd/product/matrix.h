@@ -16,7 +16,7 @@ struct Matrix {
   uint32_t rows = 0;
   uint32_t columns = 0;
   uint32_t row_bytes = 0;
-  uint64_t bound = 0;  // in Q24, at least the magnitude of every weight; from weight_bound
+  uint64_t bound = 0;  // at least the magnitude of every weight; from weight_bound
 
   explicit operator bool() const { return data != nullptr; }
   NF_INLINE const uint8_t* row(uint32_t index) const { return data + size_t{index} * row_bytes; }

@@ -85,7 +85,7 @@ void Multiplier::multiply(size_t which, const Group& group, RowRange rows, int s
   const Product product{matrices_[which]->slice(rows.first, rows.count),
                         chosen_[which],
                         group.count,
-                        shift,
+                        shift + extra_weight_bits(matrices_[which]->type),
                         out,
                         stride,
                         scratch,

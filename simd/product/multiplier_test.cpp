@@ -50,7 +50,7 @@ struct TestMatrix {
         } else {
           const int64_t most = min(limit / (Type::kScale.max_factor + Type::kOffset.max_factor), kLargestHalf);
           for (const blocks::Half half : {Type::kScale, Type::kOffset}) {
-            if (half.max_factor != 0) store_le(block + half.at, static_cast<uint16_t>(pattern(kFloat16, most)));
+            if (half.max_factor != 0) half.store(block, static_cast<uint16_t>(pattern(kFloat16, most)));
           }
         }
       });
@@ -92,11 +92,11 @@ Values exact_product(const Matrix& matrix, const Values& x, int shift = kFractio
   Values out(tokens * matrix.rows);
   Values weights(matrix.columns);
   for (uint32_t row = 0; row < matrix.rows; ++row) {
-    decode_weights(matrix.type, matrix.row(row), weights);
+    decode_exact_weights(matrix.type, matrix.row(row), weights);
     for (size_t token = 0; token < tokens; ++token) {
       Wide sum;
       for (size_t i = 0; i < weights.size(); ++i) sum += multiply(weights[i], x[token * weights.size() + i]);
-      out[token * matrix.rows + row] = round_shift_saturating(sum, shift);
+      out[token * matrix.rows + row] = round_shift_saturating(sum, shift + extra_weight_bits(matrix.type));
     }
   }
   return out;

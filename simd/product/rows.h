@@ -23,6 +23,7 @@ struct Rows {
   const uint8_t* block;  // in the first row
   size_t stride;         // bytes from row to row
 
+  NF_INLINE Rows<Isa> row_per_lane() const { return {block, stride}; }
   NF_INLINE Quad quad(uint32_t at) const { return transpose<Isa>(load_rows<Isa>(block + at, stride)); }
   NF_INLINE Quad codes(uint32_t at) const { return kAlong ? load_rows<Isa>(block + at, stride) : quad(at); }
   NF_INLINE blocks::QuadPair<Word> code_pair(uint32_t at) const {
@@ -42,6 +43,10 @@ struct Rows {
   NF_INLINE static Scale power_of_two(Word exponent) { return as<Scale>(Isa::shift_up(broadcast<Word>(1), exponent)); }
   NF_INLINE static Scale times(Scale scale, Word signed_factor) { return scale * as<Scale>(signed_factor); }
   NF_INLINE static Word look_up(const uint8_t (&table)[16], Word nibbles) { return Isa::look_up(table, nibbles); }
+  template <size_t Size, size_t Count>
+  NF_INLINE static void look_up_halves(const uint16_t (&grid)[Size], Word (&words)[Count]) {
+    Isa::look_up_halves(grid, words);
+  }
   NF_INLINE static Word add_fifth_bits(const Quad& codes, uint32_t k, Word bits, uint32_t first) {
     const Word place = lane_indexes<Word>() & 3;
     const Word row = kAlong ? Word{} + k : place;                // among the four that share 128 bits

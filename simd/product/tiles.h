@@ -259,7 +259,7 @@ struct Int8Slice : CodeSlice<Isa, Values, Corrects> {
                                  Totals<Isa> (&totals)[C][R]) {
     constexpr uint32_t kSteps = Values / 4;
     // A short accumulator takes both its steps at once, so that few are live. It pairs word i with word i + 4, as the
-    // limits of the 8-bit rule do.
+    // limits of the 8-bit rule do, though only 8-bit codes need that.
     constexpr uint32_t kRun = AccumulatorSteps == 2 ? 2 : 1;
     const uint32_t first_word = Int8Slice::half(at) * kSteps;
     const Block* blocks[C];
@@ -270,7 +270,7 @@ struct Int8Slice : CodeSlice<Isa, Values, Corrects> {
     for (uint32_t i = 0; i < kSteps * C; ++i) {
       const uint32_t step = i / (kRun * C) * kRun + i % kRun;
       const uint32_t c = i / kRun % C;
-      const uint32_t word = AccumulatorSteps == 2 ? step / 2 + step % 2 * 4 : step;
+      const uint32_t word = AccumulatorSteps == 2 && kSteps == 8 ? step / 2 + step % 2 * 4 : step;
       typename Isa::Int8Accumulator start{};
       if constexpr (Int8Slice::kCentresAccumulators) start = broadcast<I32>(blocks[c]->starts[step / 2]);
       const auto inputs = Isa::input_word(blocks[c]->words + first_word, word);

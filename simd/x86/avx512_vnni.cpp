@@ -18,6 +18,7 @@ namespace {
 
 struct Avx512Vnni : Vectors<Avx512Vnni, 64>, WideAccumulators {
   static constexpr uint32_t kTileColumns = 4;
+  static constexpr uint8_t kExtraTokenPercentEightBit = 22;
 
   template <class V>
   NF_INLINE static __m512i raw(V v) {
@@ -58,6 +59,21 @@ struct Avx512Vnni : Vectors<Avx512Vnni, 64>, WideAccumulators {
   }
   NF_INLINE static U32 look_up(const uint8_t (&table)[16], U32 nibbles) {
     return as<U32>(_mm512_shuffle_epi8(raw(repeat(table)), raw(nibbles)));
+  }
+  // One permute chooses among 64 entries, and the higher bits of the index among the permutes.
+  template <size_t Size, size_t Count>
+  NF_INLINE static void look_up_halves(const uint16_t (&grid)[Size], U32 (&vectors)[Count]) {
+#pragma GCC unroll 1
+    for (U32& indexes : vectors) indexes = as<U32>(pick<Size>(grid, raw(indexes)));
+  }
+  template <size_t Size>
+  NF_INLINE static __m512i pick(const uint16_t* grid, __m512i indexes) {
+    if constexpr (Size == 64) {
+      return _mm512_permutex2var_epi16(load<__m512i>(grid), indexes, load<__m512i>(grid + 32));
+    } else {
+      return _mm512_mask_blend_epi16(_mm512_test_epi16_mask(indexes, _mm512_set1_epi16(Size / 2)),
+                                     pick<Size / 2>(grid, indexes), pick<Size / 2>(grid + Size / 2, indexes));
+    }
   }
 
   NF_INLINE static void widen(const int32_t* from, I64& to) {
