@@ -72,7 +72,7 @@ void check_type() {
   for (uint32_t trial = 0; trial < 30; ++trial) {
     const int* bits = kBits[trial % 5];
     const auto codes = static_cast<Codes>(trial % 3);
-    const uint32_t width = Type::kIsFloat ? 1 + 2 * trial + trial / 15 : max(Type::kValues, 32 * (1 + trial % 4));
+    const uint32_t width = Type::kIsFloat ? 1 + 2 * trial + trial / 15 : round_up(32 * (1 + trial % 4), Type::kValues);
     const Matrix matrix = draw_matrix<Type>(width, bits[0], codes);
     for (int64_t& value : x)
       value = trial < 20 ? random_below(bits[1] - (trial % 2 != 0 ? 6 : 0)) : -(int64_t{1} << bits[1]);
