@@ -55,7 +55,7 @@ class TokenizerReader {
     read_roles();
     read_frame();
     read_endings();
-    result_.chat_template = chat_template();
+    read_chat_templates();
     return std::move(result_);
   }
 
@@ -140,24 +140,35 @@ class TokenizerReader {
     if (!result_.special_ids.contains("eos")) listed.fail("names no token, and a GGUF model needs one to end its text");
   }
 
-  std::string chat_template() const {
-    if (const std::string path = folder_ + "/chat_template.jinja"; exists(path)) {
-      // Python reads it as text, which turns CRLF and CR into LF.
-      const std::string saved = read_file(path);
-      const std::string_view bytes = utf8_text(saved, path);
-      std::string text;
-      for (size_t i = 0; i < bytes.size(); ++i) {
-        if (bytes.compare(i, 2, "\r\n") != 0) text += bytes[i] == '\r' ? '\n' : bytes[i];
-      }
-      return text;
+  // Files take the place of any templates in the settings.
+  void read_chat_templates() {
+    std::map<std::string, std::string>& templates = result_.chat_templates;
+    if (const std::string path = folder_ + "/chat_template.jinja"; exists(path))
+      templates["default"] = read_template(path);
+    std::error_code absent;
+    for (const auto& file : std::filesystem::directory_iterator(folder_ + "/additional_chat_templates", absent)) {
+      if (file.path().extension() == ".jinja")
+        templates[file.path().stem().string()] = read_template(file.path().string());
     }
+    if (!templates.empty()) return;
     const JsonDocument separate = read_if_present(folder_ + "/chat_template.json");
     const Json stored = (settings_.root()["chat_template"].found() ? settings_ : separate).root()["chat_template"];
-    if (!stored.is_array()) return std::string(stored.string(""));
-    for (const Json& named : stored) {
-      if (named["name"].string() == "default") return std::string(named["template"].string());
+    if (!stored.is_array()) {
+      templates["default"] = stored.string("");
+      return;
     }
-    return {};
+    for (const Json& named : stored) templates.emplace(named["name"].string(), named["template"].string());
+  }
+
+  // Python reads it as text, which turns CRLF and CR into LF.
+  static std::string read_template(const std::string& path) {
+    const std::string saved = read_file(path);
+    const std::string_view bytes = utf8_text(saved, path);
+    std::string text;
+    for (size_t i = 0; i < bytes.size(); ++i) {
+      if (bytes.compare(i, 2, "\r\n") != 0) text += bytes[i] == '\r' ? '\n' : bytes[i];
+    }
+    return text;
   }
 
   const std::string& folder_;
@@ -200,7 +211,10 @@ void CheckpointTokenizer::put_keys(gguf::Writer& writer) const {
     writer.put_text(key("metaspace.prepend_scheme"), scheme);
   }
   if (vocabulary.normalises) writer.put_flag(key("normalizer.nfc"), true);
-  if (!chat_template.empty()) writer.put_text("tokenizer.chat_template", chat_template);
+  for (const auto& [name, text] : chat_templates) {
+    constexpr Text kKey = "tokenizer.chat_template";
+    if (!text.empty()) writer.put_text(name == "default" ? gguf::Name(kKey) : gguf::Name(kKey, name), text);
+  }
 }
 
 }  // namespace nf

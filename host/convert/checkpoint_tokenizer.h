@@ -13,7 +13,7 @@ struct CheckpointTokenizer {
   std::map<std::string, uint32_t> special_ids{};  // by GGUF's names for their roles: "bos", "eos" and so on
   bool adds_bos = false;
   bool adds_eos = false;
-  std::string chat_template{};
+  std::map<std::string, std::string> chat_templates{};  // by name; the usual one is "default"
 
   void put_keys(gguf::Writer& writer) const;
 };

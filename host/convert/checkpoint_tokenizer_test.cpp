@@ -170,16 +170,19 @@ TEST_CASE("special tokens are found in every place that names them") {
   CHECK(key_of(checkpoint, "eos_token_id") == "7");
 }
 
-TEST_CASE("the chat template is found in either place") {
+TEST_CASE("the chat template is found in either place, with its named kin") {
   TinyCheckpoint checkpoint;
   const auto chat_template = [&] { return converted(checkpoint).keys["tokenizer.chat_template"]; };
   checkpoint.other_files["tokenizer_config.json"] = R"({"chat_template": "plain"})";
   CHECK(chat_template() == "plain");
   checkpoint.other_files["tokenizer_config.json"] =
-      R"({"chat_template": [{"name": "tools", "template": "no"}, {"name": "default", "template": "listed"}]})";
+      R"({"chat_template": [{"name": "tools", "template": "named"}, {"name": "default", "template": "listed"}]})";
   CHECK(chat_template() == "listed");
+  CHECK(converted(checkpoint).keys["tokenizer.chat_template.tools"] == "named");
   checkpoint.other_files["chat_template.jinja"] = "\xEF\xBB\xBFone\r\ntwo";
   CHECK(chat_template() == "one\ntwo");
+  checkpoint.other_files["additional_chat_templates/rag.jinja"] = "three";
+  CHECK(converted(checkpoint).keys["tokenizer.chat_template.rag"] == "three");
 }
 
 TEST_CASE("a tokenizer that cannot be expressed is refused with the reason") {
