@@ -1,6 +1,7 @@
 // cli/chat_test.cpp: chat, --messages, --prompt-cache and the examples, as processes.
 #include "testing/chat.h"
 
+#include "host/json/json_writer.h"
 #include "testing/program.h"
 #include "testing/pseudo_terminal.h"
 
@@ -77,16 +78,88 @@ TEST_CASE("chat says when the context is full, and how to name a format") {
         shell.done("echo a | nofloat chat -m m.gguf -n 5").out);
 }
 
+TEST_CASE("each turn of chat is what run gives for the whole conversation, in every mode") {
+  const ChatShell shell;
+  MadeUpVocabulary ascii = MadeUpVocabulary::bpe();  // so that JSON can hold every reply
+  for (size_t byte = 128; byte < 256; ++byte) ascii.tokens[byte] = std::to_string(byte);
+  shell.write("m.gguf", chat_model(ascii, kDropsReasoning).bytes());
+  const std::string opening = R"({"role": "user", "content": "a"}, {"role": "assistant", "content": "why</think>so)";
+  shell.done(R"(echo '{"continue_final_message": true, "messages": [)" + opening + R"("}]}' >opening.json)");
+  for (const char* mode : kModeNames) {
+    const std::string flags = std::string(" -m m.gguf -n 5 --temp 0 --json --mode ") + mode;
+    const Outcome chat = shell.done("echo c | nofloat chat --messages opening.json -p b" + flags);
+    const JsonDocument said = chat.json();
+    const auto reply = [&](size_t turn) { return std::string(said.root()["replies"].at(turn).string()); };
+    const std::string whole = "[" + opening + json_string(reply(0)).substr(1) + R"(}, {"role": "user", "content": "b"},
+      {"role": "assistant", "content": )" +
+                              json_string(reply(1)) + R"(}, {"role": "user", "content": "c"}])";
+    shell.write("whole.json", {whole.begin(), whole.end()});
+    const Outcome run = shell.done("nofloat run --messages whole.json" + flags);
+    Tokens expected = run.ids("prompt_ids");
+    for (const Token token : run.ids()) expected.push_back(token);
+    CHECK(chat.ids() == expected);
+    CHECK(std::ranges::search(expected, chat_tokens("why")).empty());
+  }
+}
+
+TEST_CASE("a template comes from a file however it was saved, and takes variables from a flag") {
+  const ChatShell shell;
+  shell.done(
+      R"(echo '[{"role": "user", "content": "a"}]' >chat.json; printf '\357\273\277{{ x }}\r\n{{ y.z }}\r\n' >t)");
+  const std::string tokenize = "nofloat tokenize -m m.gguf --decode --messages chat.json --chat-template-file t";
+  CHECK(shell.done(tokenize + R"( --chat-template-kwargs '{"x": 1, "y": {"z": "é"}}')").out == "1\né");
+  CHECK(shell(tokenize).err == "nofloat: t, line 2: y is undefined\n");
+  CHECK(holds(shell(tokenize + " --chat-template-kwargs 1").err, "should be an object"));
+  CHECK(holds(shell(tokenize + " --chat-format chatml").err, "two chat templates"));
+  CHECK(holds(shell("nofloat run -m m.gguf -p a --chat-template-file t").err, "goes with --messages"));
+}
+
+TEST_CASE("tools that the template leaves out are refused by run and chat, and noted by tokenize") {
+  const ChatShell shell;
+  shell.done(R"(echo '{"messages": [{"role": "user", "content": "a"}], "tools": [{"name": "f"}]}' >chat.json)");
+  for (const std::string command : {"run", "chat", "tokenize"}) {
+    const Outcome outcome = shell("nofloat " + command + " -m m.gguf --messages chat.json");
+    CHECK(outcome.status == (command == "tokenize" ? 0 : 2));
+    CHECK(holds(outcome.err, R"(leaves out "tools")"));
+  }
+}
+
+TEST_CASE("chat stops a reply at --stop, and goes on without the stop string") {
+  const ChatShell shell;
+  const std::string chat = "nofloat chat -m m.gguf -n 30 --ignore-eos -p a ";
+  const std::string whole = shell.done(chat).out;
+  const size_t at = whole.find_first_of("abcdefghijklmnopqrstuvwxyz");
+  REQUIRE(at != std::string::npos);
+  const std::string stop = "--stop " + whole.substr(at, 1);
+  CHECK(shell.done(chat + stop).out == whole.substr(0, at) + "\n");
+  const Tokens ids = shell.done("echo B | " + chat + stop + " --json").ids();
+  const size_t reply_end = chat_tokens("[user\na]\n[assistant\n").size() + at;
+  CHECK(ids.at(reply_end) == kTurnEnd);
+}
+
+TEST_CASE("chat takes its sampling defaults from the file, and run keeps its own") {
+  const ChatShell shell;
+  EditedFile file = chat_model(MadeUpVocabulary::bpe());
+  file.set_real("general.sampling.temp", 9.6F).set_count("general.sampling.top_k", 200);
+  file.set_real("general.sampling.top_p", 0.9F).set_real("general.sampling.min_p", 0);
+  shell.write("own.gguf", file.set_real("general.sampling.penalty_repeat", 1.1F).bytes());
+  const auto ids = [&](const std::string& words) {
+    return shell.done("nofloat " + words + " -p a -n 20 --json").ids();
+  };
+  const std::string flags = " --top-k 200 --top-p 0.9 --min-p 0 --repeat-penalty 1.1";
+  CHECK(ids("chat -m own.gguf") == ids("chat -m m.gguf --temp 9.6" + flags));
+  CHECK(ids("chat -m own.gguf") != ids("chat -m m.gguf"));
+  CHECK(ids("chat -m own.gguf --temp 0.5") == ids("chat -m m.gguf --temp 0.5" + flags));
+  CHECK(ids("run -m own.gguf") == ids("run -m m.gguf"));
+  shell.write("own.gguf", file.set_real("general.sampling.top_p", 2).bytes());
+  CHECK(holds(shell("nofloat chat -m own.gguf").err, "general.sampling.top_p is out of range"));
+}
+
 // Ctrl-F has no token, as in SmolLM2.
 FileBytes file_that_lacks_a_byte() {
   MadeUpVocabulary vocabulary = MadeUpVocabulary::bpe();
   vocabulary.tokens[6] = "other";
-  vocabulary.texts["tokenizer.chat_template"] = "{{ '<|im_start|>' + message['role'] }}";
-  for (const char* marker : {"<|im_start|>", "<|im_end|>"}) vocabulary.add(marker, TokenKind::kControl);
-  const std::string bytes = vocabulary.file();
-  gguf::File file;
-  check(file.open(bytes_of(bytes)));
-  return seeded_file({.vocabulary = kTurnEnd + 1, .tokenizer = &file});
+  return chat_model(vocabulary).bytes();
 }
 
 TEST_CASE("when a later message fails, piped chat --json gives the finished replies and then the error") {
@@ -117,6 +190,15 @@ TEST_CASE("at a terminal, Ctrl-C stops the reply and keeps the conversation") {
   CHECK(start_of_reply() != first);
   terminal.type("/clear\n", "(a new conversation)\r\n\r\n> ");
   CHECK(start_of_reply() == first);
+}
+
+TEST_CASE("at a terminal, /help lists the commands, and is no message") {
+  const ModelOnDisk disk(seeded_chat_file());
+  const PseudoTerminal terminal({NOFLOAT_PROGRAM, "chat", "-m", disk.path().c_str(), "-t", "1", "--json"});
+  terminal.type("", "\r\n> ");
+  terminal.type("/help\n", "/clear   starts over");
+  terminal.type("", "\r\n> ");
+  CHECK(terminal.type("/exit\n", R"("replies": )", 2) == "[]");
 }
 
 TEST_CASE("at a terminal, a message with a byte that has no token is refused, and the chat goes on") {

@@ -1,8 +1,12 @@
 // cli/limits_test.cpp: past each limit of docs/limits.md, the program refuses in one line, with its memory and CPU time
 // capped. Inputs that were crafted to be slow end under the same caps.
+#include <sys/resource.h>
+
 #include "host/json/json_writer.h"
+#include "host/serve/request_engine.h"
 #include "testing/checkpoint.h"
 #include "testing/edited_file.h"
+#include "testing/fork.h"
 #include "testing/gguf_writer.h"
 #include "testing/program.h"
 #include "testing/tokenizer.h"
@@ -159,13 +163,12 @@ TEST_CASE("tokens and merges whose hashes were made to collide are refused") {
   shell.with(checkpoint).refuses(kConvert, "tokens were chosen so that their hashes collide");
 }
 
-TEST_CASE("a chat template of strings that never close is searched once") {
-  MadeUpVocabulary vocabulary = MadeUpVocabulary::bpe();
-  vocabulary.texts["tokenizer.chat_template"] = repeated(R"(\'<|im_start|>system\n)", 100000);
-  for (const char* marker : {"<|im_start|>", "<|im_end|>"}) vocabulary.add(marker, TokenKind::kControl);
+TEST_CASE("a chat template that is too large, or would fill the memory, is refused") {
   const CappedShell shell;
-  shell.with("x", vocabulary.file()).with("talk", R"([{"role": "user", "content": "a"}])");
-  CHECK(shell.done(kCaps + "nofloat tokenize -m x --messages talk --json").ids().size() == 20);
+  shell.with("x", MadeUpVocabulary::bpe().file()).with("talk", R"([{"role": "user", "content": "a"}])");
+  const std::string tokenize = "tokenize -m x --messages talk --chat-template-file t";
+  shell.padded("t", "1025K").refuses(tokenize, "over the limit of 1048576 bytes");
+  shell.with("t", "{{ ('a' * 999999) * 999999 }}").refuses(tokenize, "t, line 1: it needs more than 256 MiB");
 }
 
 TEST_CASE("a file that is too large is refused unread") {
@@ -246,6 +249,34 @@ TEST_CASE("a run with no limit takes memory as its text grows, whatever the mode
     CHECK(shell.done(caps + run + " -n -1 -p a --json").member("digest") == expected);
     CHECK(shell.done(caps + piped).member("digest") == expected);
   }
+}
+
+TEST_CASE("a chat whose context was halved says so when it is full" * doctest::skip(!kCapsMemory)) {
+  const CappedShell shell;
+  shell.with("t", "{{ messages[-1].content }}").done(kSeedDeep);
+  const Outcome chat =
+      shell.done("ulimit -v 50000; nofloat chat -m deep -t 1 -b 8 -p a --ignore-eos --chat-template-file t");
+  CHECK(holds(chat.err, "tokens is full, and the system gave no memory for a larger one"));
+  CHECK_FALSE(holds(chat.err, "8192"));
+}
+
+TEST_CASE("the next turn takes over a context that was halved, with its cache" * doctest::skip(!kCapsMemory)) {
+  const ModelOnDisk disk(
+      seeded_file({.layers = 32, .width = 32, .hidden = 32, .heads = 8, .kv_heads = 8, .head_size = 128}));
+  const LoadedModel model(disk.path());
+  const auto reuses = [&] {
+    const rlimit memory{rlim_t{3} << 30, rlim_t{3} << 30};
+    setrlimit(RLIMIT_AS, &memory);
+    RequestEngine engine(model.handle(), context_options(NF_LOSSLESS, 131072), 1);
+    bool reused = false;
+    const auto done = [&](const Completion& turn) { reused = turn.reused >= 3 && turn.sequence().capacity() < 131072; };
+    for (const Tokens& prompt : {Tokens{1, 5, 6}, Tokens{1, 5, 6, 7}}) {
+      engine.submit({.prompt = prompt}, {done, [](const Error&) {}, {}, [](Token) { return false; }});
+      engine.finish();
+    }
+    return reused;
+  };
+  CHECK(status_in_child(reuses) == 0);
 }
 
 TEST_CASE("tokenizing prose reserves a few times its size, and no more" * doctest::skip(!kCapsMemory)) {

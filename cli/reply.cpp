@@ -11,6 +11,13 @@ std::string draft_summary(DraftCounts drafts) {
                                    : "");
 }
 
+void note_full_context(const Completion& completion, uint32_t capacity, const std::string& remedy) {
+  if (completion.stop_reason != NF_STOP_CONTEXT_FULL) return;
+  const uint32_t size = completion.sequence().size();
+  note("note: the reply stopped because the context of " + std::to_string(size) + " tokens is full" +
+       (size < capacity ? ", and the system gave no memory for a larger one" : remedy));
+}
+
 bool reply(RequestEngine& engine, Request request, bool streamed, const std::function<void(const Completion&)>& done) {
   bool output_open = true;
   bool printed = false;

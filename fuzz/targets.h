@@ -20,9 +20,9 @@ struct Target {
   bool accepts(const std::string& input) const;
 };
 
-extern const Target kJson, kTokenizer, kSafetensors, kBaseFile, kNpy, kReceipt, kSuite, kState, kGguf;
-inline const Target* const kTargets[] = {&kJson,    &kTokenizer, &kSafetensors, &kBaseFile, &kNpy,
-                                         &kReceipt, &kSuite,     &kState,       &kGguf};
+extern const Target kJson, kJinja, kTokenizer, kSafetensors, kBaseFile, kNpy, kReceipt, kSuite, kState, kGguf;
+inline const Target* const kTargets[] = {&kJson, &kJinja,   &kTokenizer, &kSafetensors, &kBaseFile,
+                                         &kNpy,  &kReceipt, &kSuite,     &kState,       &kGguf};
 
 // A claim that does not hold is a fault.
 void expect(bool holds, const std::string& claim);

@@ -1,4 +1,4 @@
-// fuzz/tokenizer.cpp: vocabularies, the encoder, the decoder and chat formats.
+// fuzz/tokenizer.cpp: vocabularies, the encoder, the decoder and the markers of a chat.
 //
 // An input's first part is a GGUF file, or one byte that picks a sound vocabulary. Its other parts are messages.
 #include "testing/tokenizer.h"
@@ -8,36 +8,28 @@
 #include <utility>
 
 #include "fuzz/targets.h"
-#include "tokenizer/chat.h"
+#include "host/chat/markers.h"
 
 namespace nf::fuzz {
 namespace {
 
 struct Style {
   const char* rule;  // of BPE; null for SentencePiece
-  const char* chat_template;
   std::vector<const char*> markers;
 };
 
 const std::vector<Style>& styles() {
-  static const std::vector<Style> all = {
-      {"qwen2",
-       R"(bos_token '<|im_start|>system\nIt\'s me<|im_end|>' split('</think>')[-1].lstrip('\n') last_query_index)",
-       {"<|im_start|>", "<|im_end|>", "<think>"}},
-      {"llama-bpe",
-       "<|start_header_id|> Cutting Knowledge Date: December 2023",
-       {"<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"}},
-      {nullptr, "<start_of_turn> System role not supported", {"<start_of_turn>", "<end_of_turn>"}},
-      {"deepseek-v3",
-       "<｜User｜><think>\\n' content = content.split('</think>')[-1]",
-       {"<｜User｜>", "<｜Assistant｜>", "<｜end▁of▁sentence｜>"}},
-      {"deepseek-llm", "{{ 'Assistant: ' + message['content'] + eos_token }}", {"<｜end▁of▁sentence｜>"}},
-      {"gpt-2", "", {}},
-      {"smollm", "", {}},
-      {"deepseek-coder", "", {}},
-      {"falcon", "", {}},
-      {"default", "", {}},
-      {"tekken", "", {}}};
+  static const std::vector<Style> all = {{"qwen2", {"<|im_start|>", "<|im_end|>", "<think>"}},
+                                         {"llama-bpe", {"<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"}},
+                                         {nullptr, {"<start_of_turn>", "<end_of_turn>"}},
+                                         {"deepseek-v3", {"<｜User｜>", "<｜Assistant｜>", "<｜end▁of▁sentence｜>"}},
+                                         {"deepseek-llm", {"<｜end▁of▁sentence｜>"}},
+                                         {"gpt-2", {}},
+                                         {"smollm", {}},
+                                         {"deepseek-coder", {}},
+                                         {"falcon", {}},
+                                         {"default", {}},
+                                         {"tekken", {}}};
   return all;
 }
 
@@ -54,7 +46,7 @@ MadeUpVocabulary vocabulary_of(const Style& style, bool every_byte) {
     for (const char* piece : {"a", "b", "▁", "ab", "aa", "▁a", "abab"}) made.add(piece, TokenKind::kNormal, --score);
     if (!every_byte) made.add("<0x0A>", TokenKind::kByte);
   }
-  made.texts["tokenizer.chat_template"] = style.chat_template;
+  made.texts["tokenizer.chat_template"] = "<s>";
   made.texts["general.name"] = "made up";
   made.ids["bos_token_id"] = static_cast<uint32_t>(made.add("<s>", TokenKind::kControl));
   made.ids["eos_token_id"] = static_cast<uint32_t>(made.add("</s>", TokenKind::kControl));
@@ -113,29 +105,21 @@ void encode(const TestTokenizer& tokenizer, const std::string& text, bool specia
   expect(count == tokens.size() && std::equal(few.begin(), few.end(), tokens.begin()), "room changes no id");
 }
 
-void chat(const Tokenizer& tokenizer, const Inputs& texts, size_t choices) {
-  ChatFormat format;
-  if (!format.open(tokenizer).ok()) return;
-  const auto choose = [&choices] { return std::exchange(choices, choices / 2) % 2 == 1; };
-  const ChatOptions options{.prompt_reply = choose(), .after_reply = choose(), .thinking = choose()};
-  std::vector<ChatMessage> messages;
-  ChatRole role = choose() ? ChatRole::kSystem : ChatRole::kUser;
-  for (const std::string& text : texts) {
-    messages.push_back({role, text});
-    role = role == ChatRole::kUser ? ChatRole::kAssistant : ChatRole::kUser;
-  }
-  std::vector<uint8_t> memory(static_cast<size_t>(format.scratch_bytes(messages)));
-  Tokens tokens(static_cast<size_t>(format.max_tokens(messages)));
-  size_t count = 0;
-  const Status status = format.encode(messages, options, memory, tokens, count);
-  check_result(tokenizer, status, tokens, count);
+// The texts stand between a template's markers, and must add none of their own.
+void chat(const Tokenizer& tokenizer, const Inputs& texts, bool is_sound) {
+  jinja::String prompt;
+  for (const std::string& text : texts) prompt += U"<s>" + jinja::decode(text, 1) + U"<tool>";
+  Tokens tokens;
+  error_of([&] { tokens = Markers(tokenizer).encode(prompt, false, {}); });
+  const auto markers = std::ranges::count_if(tokens, [&](Token token) { return tokenizer.is_special(token); });
+  if (is_sound) expect(static_cast<size_t>(markers) == 2 * texts.size(), "a message's text stays text");
 }
 
-void use(const TestTokenizer& tokenizer, const Inputs& texts, size_t choices, bool is_sound) {
+void use(const TestTokenizer& tokenizer, const Inputs& texts, bool is_sound) {
   for (const std::string& text : texts) {
     for (const bool special : {false, true}) encode(tokenizer, text, special, is_sound);
   }
-  chat(tokenizer, texts, choices);
+  chat(tokenizer, texts, is_sound);
 }
 
 void run(const std::string& input) {
@@ -145,14 +129,13 @@ void run(const std::string& input) {
   if (first.size() == 1) {
     static std::deque<TestTokenizer> sound;
     while (sound.size() < styles().size()) sound.emplace_back(vocabulary_of(styles()[sound.size()], true));
-    const size_t choices = static_cast<uint8_t>(first[0]);
-    return use(sound[choices % sound.size()], texts, choices / sound.size(), true);
+    return use(sound[static_cast<uint8_t>(first[0]) % sound.size()], texts, true);
   }
   const TestTokenizer tokenizer(first);
   Tokens all(tokenizer.size());
   std::iota(all.begin(), all.end(), 0);
   tokenizer.text(all, {.show_special = true});
-  use(tokenizer, texts, input.size(), false);
+  use(tokenizer, texts, false);
 }
 
 }  // namespace

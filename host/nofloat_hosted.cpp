@@ -105,20 +105,20 @@ nf_code nf_prompt(nf_context* context, const char* text, size_t size, uint32_t f
 
 nf_code nf_prompt_chat(nf_context* context, const nf_message* messages, size_t count, const char* format,
                        nf_error* error) {
-  static_assert(NF_ROLE_USER == static_cast<int>(ChatRole::kUser) &&
-                NF_ROLE_ASSISTANT == static_cast<int>(ChatRole::kAssistant));
+  static_assert(NF_ROLE_USER == static_cast<int>(Role::kUser) &&
+                NF_ROLE_ASSISTANT == static_cast<int>(Role::kAssistant));
   return guard(error, [&]() -> Status {
     NF_TRY(check_handle(context));
     NF_TRY(require(messages != nullptr || count == 0, "messages"));
-    std::vector<ChatMessage> list;
+    Messages given;
     for (const auto& [role, text, size] : Span(messages, count)) {
       NF_TRY(require(text != nullptr || size == 0, "text"));
       if (role < NF_ROLE_SYSTEM || role > NF_ROLE_ASSISTANT) {
         return {Code::kBadArgument, "`role` must be NF_ROLE_SYSTEM, NF_ROLE_USER or NF_ROLE_ASSISTANT"};
       }
-      list.push_back({static_cast<ChatRole>(role), {text, size}});
+      given.list.push_back(Message::of(static_cast<Role>(role), {text, size}));
     }
-    Chat(*context->model, format != nullptr ? format : "").prompt(context, list);
+    Chat(*context->model, {.format = format != nullptr ? format : ""}).prompt(context, given);
     return {};
   });
 }

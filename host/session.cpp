@@ -36,12 +36,12 @@ LoadedModel::LoadedModel(const std::string& path, const nf_model_options& option
   arena_bytes_ = measured.needed();
 }
 
-std::vector<Token> encode_with_retries(const Tokenizer& tokenizer, uint64_t text_bytes, uint64_t extra_scratch,
-                                       uint64_t max_count, const EncodeInto& encode) {
+std::vector<Token> encode_with_retries(const Tokenizer& tokenizer, uint64_t text_bytes, uint64_t max_count,
+                                       const EncodeInto& encode) {
   // The first try fits any text up to this size, and ordinary text of any size.
   constexpr uint64_t kSmallText = 1 << 18;
-  const uint64_t full_scratch = extra_scratch + Tokenizer::scratch_bytes(text_bytes);
-  uint64_t scratch_size = extra_scratch + Tokenizer::scratch_bytes(min(text_bytes, kSmallText));
+  const uint64_t full_scratch = Tokenizer::scratch_bytes(text_bytes);
+  uint64_t scratch_size = Tokenizer::scratch_bytes(min(text_bytes, kSmallText));
   uint64_t capacity = min(max_count, tokenizer.max_tokens(min(text_bytes, kSmallText + text_bytes / 3)));
   for (;;) {
     const Memory scratch = allocate(scratch_size);
@@ -67,7 +67,7 @@ std::vector<Token> tokenize(const Tokenizer& tokenizer, std::string_view text, E
     options.stop_when_full = out.size() == max_count;
     return tokenizer.encode(text, options, scratch, out, count);
   };
-  return encode_with_retries(tokenizer, text.size(), 0, max_count, encode);
+  return encode_with_retries(tokenizer, text.size(), max_count, encode);
 }
 
 std::vector<Token> tokenize(const nf_model& model, std::string_view text, uint32_t flags, uint64_t max_count) {

@@ -67,10 +67,10 @@ class LoadedModel {
 };
 
 using EncodeInto = std::function<Status(Span<uint8_t> scratch, Span<Token> out, size_t& count)>;
-// Calls `encode`, which acts as Tokenizer::encode, with small buffers first and larger ones if it asks. It gets
-// `extra_scratch` bytes beyond the tokenizer's needs, and room for at most `max_count` tokens.
-std::vector<Token> encode_with_retries(const Tokenizer& tokenizer, uint64_t text_bytes, uint64_t extra_scratch,
-                                       uint64_t max_count, const EncodeInto& encode);
+// Calls `encode`, which acts as Tokenizer::encode, with small buffers first and larger ones if it asks. It gets room
+// for at most `max_count` tokens.
+std::vector<Token> encode_with_retries(const Tokenizer& tokenizer, uint64_t text_bytes, uint64_t max_count,
+                                       const EncodeInto& encode);
 
 // The first `max_count` tokens of a text. Scratch grows with the longest word, not with the whole text.
 std::vector<Token> tokenize(const Tokenizer& tokenizer, std::string_view text, EncodeOptions options,

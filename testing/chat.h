@@ -1,7 +1,7 @@
 // testing/chat.h: a seeded model that speaks ChatML.
 #pragma once
 
-#include "testing/model.h"
+#include "testing/edited_file.h"
 #include "testing/tokenizer.h"
 
 namespace nf {
@@ -10,14 +10,28 @@ namespace nf {
 inline constexpr Token kTurnStart = 256;
 inline constexpr Token kTurnEnd = 257;
 
-inline FileBytes seeded_chat_file(const std::string& chat_template = "{{ '<|im_start|>' + message['role'] }}") {
-  MadeUpVocabulary vocabulary = MadeUpVocabulary::bpe();
+inline constexpr const char* kChatMlTemplate =
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
+
+// The same, less any reasoning before the last message.
+inline constexpr const char* kDropsReasoning =
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content if loop.last else m.content.split('</think>')|last "
+    "}}"
+    "<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
+
+// The two markers follow the vocabulary's own tokens.
+inline EditedFile chat_model(MadeUpVocabulary vocabulary, const std::string& chat_template = kChatMlTemplate) {
   vocabulary.texts["tokenizer.chat_template"] = chat_template;
   for (const char* marker : {"<|im_start|>", "<|im_end|>"}) vocabulary.add(marker, TokenKind::kControl);
   const std::string bytes = vocabulary.file();
   gguf::File file;
   check(file.open(bytes_of(bytes)));
-  return seeded_file({.vocabulary = kTurnEnd + 1, .tokenizer = &file});
+  return EditedFile({.vocabulary = static_cast<uint32_t>(vocabulary.tokens.size()), .tokenizer = &file});
+}
+
+inline FileBytes seeded_chat_file(const std::string& chat_template = kChatMlTemplate) {
+  return chat_model(MadeUpVocabulary::bpe(), chat_template).bytes();
 }
 
 // The tokens of a text in which [ opens a turn and ] closes one.

@@ -15,15 +15,42 @@ constexpr uint32_t kDefaultCapacity = 8192;
 constexpr uint32_t kDefaultTemperature = 800000;
 
 constexpr Flag kSystem{"-sys", "--system", "TEXT", "the system message (default: the model's own)"};
+constexpr Flag kFirstMessage{"-p", "--prompt", "TEXT", "the first message, before any that are typed or piped"};
+constexpr Flag kOpening{"", "--messages", "FILE", "a conversation to go on from, as JSON"};
 constexpr Flag kCount{"-n", "--n-predict", "N", "the most tokens in each reply (default -1, for no limit)"};
-constexpr Flag kChatTemperature{"", "--temp", "X", "temperature; 0 is greedy (default 0.8)"};
+constexpr Flag kChatTemperature{"", "--temp", "X", "temperature; 0 is greedy (default: the file's, or 0.8)"};
 constexpr Flag kChatContext{"-c", "--ctx-size", "N", "tokens of context; 0 is the model's limit (default: up to 8192)"};
 constexpr Flag kChatJson{"", "--json", "", "print one JSON object at the end, instead of each reply"};
+
+constexpr const char* kHelp[] = {"Enter sends. Alt-Enter, or \\ and Enter, starts a new line.",
+"  Arrows   edit, and recall earlier messages", "  Ctrl-C   stops a reply, or clears the line",
+                                 "  /clear   starts over, with the same system message and tools",
+                                 "  /help    shows this", "  /exit    leaves, as does Ctrl-D"};
 
 Request read_defaults(const Arguments& arguments) {
   const int32_t count = read_count(arguments, Request::kNoLimit);
   if (count == 0) throw Error("-n 0 leaves no room for a reply; -1 is for no limit");
-  return {.count = count, .sampling = read_sampling(arguments, kDefaultTemperature), .draft = read_draft(arguments)};
+  return {.count = count,
+          .sampling = read_sampling(arguments, kDefaultTemperature),
+          .stop_strings = read_stop_strings(arguments),
+          .draft = read_draft(arguments)};
+}
+
+Messages read_opening(const Arguments& arguments) {
+  const std::optional<std::string> path = arguments.text(kOpening);
+  Messages opening = path ? Messages::read(JsonDocument::read(*path).root()) : Messages();
+  if (const std::optional<std::string> system = arguments.text(kSystem)) {
+    if (path && opening.list[0].role == Role::kSystem) throw Error("two system messages: --messages has one already");
+    opening.list.insert(opening.list.begin(), Message::of(Role::kSystem, *system));
+  }
+  return opening;
+}
+
+// As against one that waits for the user.
+bool awaits_reply(const Messages& messages) {
+  if (messages.chosen_ending == Messages::Ending::kContinued) return true;
+  return !messages.list.empty() &&
+         (messages.list.back().role == Role::kUser || messages.list.back().role == Role::kTool);
 }
 
 nf_context_options limits_of(ConfiguredModel& loaded) {
@@ -36,13 +63,16 @@ class ChatLoop {
  public:
   explicit ChatLoop(const Arguments& arguments)
       : defaults_(read_defaults(arguments)),
-        system_(arguments.text(kSystem)),
+        first_message_(arguments.text(kFirstMessage)),
+        opening_(read_opening(arguments)),
         streamed_(!arguments.has(kChatJson)),
         loaded_(arguments),
-        chat_(ChatChoice(arguments).open(loaded_.model())),
+        chat_(open_chat(loaded_.model(), read_chat_options(arguments))),
         requests_(loaded_.model(), limits_of(loaded_), 1),
-        conversation_(chat_, loaded_.mode()) {
-    request_for("");  // a system message that the format refuses is refused before anything is typed
+        conversation_(chat_, loaded_.mode(), opening_) {
+    take_sampling_defaults(arguments, loaded_.model(), defaults_.sampling);
+    // What the template refuses is refused before anything is typed.
+    conversation_.request(awaits_reply(opening_) ? opening_ : conversation_.with("a"), {});
     add_draft_model(arguments, loaded_, requests_);
     loaded_.note_caveats();
   }
@@ -59,19 +89,28 @@ class ChatLoop {
 
  private:
   void converse() {
-    if (keyboard_.is_live()) {
-      note("Enter sends, and a \\ at the end of a line continues it. Ctrl-C stops a reply, /clear starts over,");
-      note("and Ctrl-D or /exit leaves. (" + loaded_.label(requests_.limits()) + ", " + capacity() + ")");
-    }
+    const bool live = keyboard_.is_live();
+    if (live) note("/help lists the commands. (" + loaded_.label(requests_.limits()) + ", " + capacity() + ")");
+    if (awaits_reply(opening_) && !answer(opening_)) return;
+    if (first_message_ && !answer(conversation_.with(*first_message_))) return;
     for (std::string text; keyboard_.read_message(text);) {
-      if (keyboard_.is_live() && text == "/exit") break;
-      if (keyboard_.is_live() && text == "/clear") {
-        conversation_ = {chat_, loaded_.mode()};
-        note("(a new conversation)");
-      } else if (!answer(text)) {
+      if (live && text == "/exit") return;
+      if (live && text == "/help") {
+        for (const char* line : kHelp) note(line);
+      } else if (live && text == "/clear") {
+        start_over();
+      } else if (!answer(conversation_.with(text))) {
         return;
       }
     }
+  }
+
+  void start_over() {
+    std::vector<Message>& list = opening_.list;
+    list.erase(std::ranges::find_if(list, [](const Message& message) { return message.role != Role::kSystem; }),
+               list.end());
+    conversation_ = {chat_, loaded_.mode(), opening_};
+    note("(a new conversation)");
   }
 
   std::string capacity() const { return std::to_string(requests_.limits().capacity) + " tokens"; }
@@ -79,17 +118,11 @@ class ChatLoop {
     return keyboard_.is_live() ? ": /clear starts over, and -c sets its size" : ": -c sets its size";
   }
 
-  Request request_for(Text text) const {
-    std::vector<ChatMessage> messages;
-    if (system_ && conversation_.tokens().empty()) messages.push_back({ChatRole::kSystem, *system_});
-    messages.push_back({ChatRole::kUser, text});
-    return conversation_.request(messages, defaults_);
-  }
-
   // False once nobody reads the replies. At a terminal, a message that fails is dropped and the chat goes on.
-  bool answer(const std::string& text) try {
+  bool answer(const Messages& messages) try {
     const Interruption interruption(keyboard_.is_live());
-    return reply(requests_, request_for(text), streamed_, [this](const Completion& turn) { accept(turn); });
+    return reply(requests_, conversation_.request(messages, defaults_), streamed_,
+                 [&](const Completion& turn) { accept(messages, turn); });
   } catch (const Error& failure) {
     if (failure.code() == Code::kContextFull) {
       const std::string complaint = "the context of " + capacity() + " is too full for this message" + remedy();
@@ -105,16 +138,13 @@ class ChatLoop {
     return true;
   }
 
-  void accept(const Completion& turn) {
+  void accept(const Messages& messages, const Completion& turn) {
     drafts_ += turn.drafts();
     const bool interrupted = turn.stop_reason == NF_STOP_CALLER && Interruption::poll(nullptr) != 0;
     if (interrupted && turn.ids().empty()) return note(kDropped);
-    conversation_.accept(turn);
+    conversation_.accept(messages, turn);
     if (interrupted) note("(stopped)");
-    if (turn.stop_reason != NF_STOP_CONTEXT_FULL) return;
-    const uint32_t size = turn.sequence().size();
-    note("note: the reply stopped because the context of " + std::to_string(size) + " tokens is full" +
-         (size < requests_.limits().capacity ? ", and the system gave no memory for a larger one" : remedy()));
+    note_full_context(turn, requests_.limits().capacity, remedy());
   }
 
   void print_json(std::string_view error = {}) const {
@@ -132,7 +162,8 @@ class ChatLoop {
   static constexpr const char* kDropped = "(stopped before the model had read the message, which is dropped)";
 
   Request defaults_;
-  std::optional<std::string> system_;
+  std::optional<std::string> first_message_;
+  Messages opening_;
   bool streamed_;
   ConfiguredModel loaded_;
   Chat chat_;
@@ -154,7 +185,8 @@ Command chat_command() {
           "Hold a conversation; from a pipe, each line is a message",
           "(-m FILE | -hf OWNER/NAME) [flags]",
           {model_flags(),
-           {"Conversation", {kSystem, kChatFormat, kNoThinking, kCount, kIgnoreEos, kChatJson}},
+           {"Conversation", {kSystem, kFirstMessage, kOpening, kCount, kStop, kIgnoreEos, kChatJson}},
+           {"Chat template", {std::begin(kChatFlags), std::end(kChatFlags)}},
            draft_flags(),
            sampling_flags(kChatTemperature),
            engine_flags(kMode, kChatContext)},

@@ -24,10 +24,7 @@ void print_result(const Arguments& arguments, const ConfiguredModel& loaded, con
     if (arguments.has(kPromptCache)) json.member("cached_tokens", run.reused);
     print(json.end_object());
   }
-  if (run.stop_reason == NF_STOP_CONTEXT_FULL) {
-    note("note: stopped because the context of " + std::to_string(sequence.size()) + " tokens is full" +
-         (sequence.size() < wanted_capacity ? ", and the system gave no memory for a larger one" : ""));
-  }
+  note_full_context(run, wanted_capacity);
   std::string speeds = std::to_string(run.prompt_size) + " prompt tokens" +
                        (run.reused != 0 ? " (" + std::to_string(run.reused) + " cached)" : "") + " at " +
                        run.prefill.tokens_per_second().places(1) + "/s, " + std::to_string(run.ids().size()) +

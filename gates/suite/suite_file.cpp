@@ -11,6 +11,7 @@
 #include "host/json/json_writer.h"
 #include "host/os/file_lock.h"
 #include "host/os/files.h"
+#include "host/settings/input.h"
 #include "host/text/suggestion.h"
 #include "host/text/utf8.h"
 
@@ -73,7 +74,8 @@ JsonSettings::Members with_defaults(const JsonSettings::Members& own, const Json
     if (among(keys, key) && std::none_of(std::begin(kAlternatives), std::end(kAlternatives), displaces))
       members.emplace(key, member);
   }
-  for (const char* key : {"chat-format", "no-thinking"}) {  // defaults that only a conversation can use
+  for (const Flag& flag : kChatFlags) {  // defaults that only a conversation can use
+    const std::string key(flag.key());
     if (!own.contains(key) && !members["messages"].found()) members.erase(key);
   }
   return members;

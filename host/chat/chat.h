@@ -1,31 +1,55 @@
-// host/chat/chat.h: conversations, from messages to the tokens in a context.
+// host/chat/chat.h: conversations, from messages through a chat template to tokens.
 #pragma once
 
+#include "host/chat/jinja/template.h"
+#include "host/chat/markers.h"
 #include "host/chat/messages.h"
+#include "host/chat/template_source.h"
 #include "host/session.h"
-#include "tokenizer/chat.h"
 
 namespace nf {
 
-// Each failure is an ApiError. The model must outlive this.
+struct ChatOptions {
+  std::string format{};                    // one of the file's templates or a built-in format; empty for the file's own
+  std::optional<TemplateSource> source{};  // instead of either
+  jinja::Entries variables{};              // a conversation's own go before these
+  bool thinking = true;
+};
+
+struct ChatPrompt {
+  jinja::String text;    // marked by Source
+  std::string unheeded;  // a complaint, if the template leaves out the tools or cannot turn reasoning off
+};
+
+// Each failure is an Error with a code. The model must outlive this, and threads may share it.
 class Chat {
  public:
-  // With no name, the format is the one that the model's template has.
-  explicit Chat(const nf_model& model, std::string_view format = {}, bool thinking = true);
+  explicit Chat(const nf_model& model, ChatOptions options = {});
 
-  // The messages, and then the opening of the assistant's turn.
-  std::vector<Token> tokens(Span<const ChatMessage> messages, bool after_reply = false) const;
-  // A final end token is dropped before the next turn, so that the format can close the reply in its own way.
-  bool ends_with_end_token(Span<const Token> tokens) const {
-    return !tokens.empty() && model_.ends_generation(tokens.back());
-  }
-  // Evaluates the messages. A sequence that is not empty is taken to end with a reply. A failure leaves it unchanged.
-  void prompt(nf_context* context, Span<const ChatMessage> messages) const;
+  ChatPrompt render(const Messages& messages) const;
+  std::vector<Token> encode(jinja::View text) const { return markers_.encode(text, false, model_.poll); }
+  // Both of those, for a prompt that is to be answered. So what is unheeded is an Error.
+  std::vector<Token> tokens(const Messages& messages) const { return encode(heeded(messages)); }
+  // Evaluates the messages. A sequence that is not empty is taken to end with a reply, and stays as it is but for the
+  // reply's end token. A failure leaves it unchanged.
+  void prompt(nf_context* context, const Messages& messages) const;
 
  private:
+  jinja::Entries variables_for(const Messages& messages, bool thinking) const;
+  jinja::String run(const Messages& messages, bool thinking) const;
+  jinja::String run_to_continue(Messages messages) const;
+  bool stop_thinking(const Messages& messages, jinja::String& text) const;
+  jinja::String heeded(const Messages& messages) const;
+  std::vector<Token> tokens_after_reply(Messages messages) const;
+  void reserve_markers();
+
   const nf_model& model_;
-  ChatFormat format_;
-  bool thinking_;
+  ChatOptions options_;
+  TemplateSource source_;
+  jinja::Template template_;
+  std::optional<TemplateSource> tool_use_;  // the file's other template, for conversations with tools
+  Markers markers_;
+  jinja::Entries special_tokens_;  // `bos_token` and its kin
 };
 
 }  // namespace nf

@@ -1,5 +1,7 @@
-// host/chat/conversation.h: the tokens of a chat so far, from which each turn's request is made.
+// host/chat/conversation.h: the messages of a chat so far, from which each turn's request is made.
 #pragma once
+
+#include <algorithm>
 
 #include "host/chat/chat.h"
 #include "host/serve/request.h"
@@ -8,19 +10,36 @@ namespace nf {
 
 class Conversation {
  public:
-  Conversation(const Chat& chat, Mode mode) : chat_(&chat), digest_(Sequence::first_digest(mode)) {}
+  Conversation(const Chat& chat, Mode mode, Messages opening)
+      : chat_(&chat), mode_(mode), messages_(std::move(opening)), digest_(Sequence::first_digest(mode)) {}
 
-  // `settings` with the whole conversation as its prompt: the turns so far, these messages, and the opening of a reply.
-  Request request(Span<const ChatMessage> messages, Request settings) const {
-    const size_t kept = tokens_.size() - (chat_->ends_with_end_token(tokens_) ? 1 : 0);
-    const std::vector<Token> turn = chat_->tokens(messages, !tokens_.empty());
-    settings.origins.assign(origins_.data(), origins_.data() + kept);
-    settings.prompt.assign(tokens_.data(), tokens_.data() + kept);
-    settings.prompt.insert(settings.prompt.end(), turn.begin(), turn.end());
+  const Messages& messages() const { return messages_; }
+  Messages with(std::string_view user_text) const {
+    Messages more = messages_;
+    more.list.push_back(Message::of(Role::kUser, user_text));
+    more.chosen_ending = {};
+    return more;
+  }
+
+  // `settings` with what the template gives for `messages` as its prompt. Tokens that are as they were generated keep
+  // that origin, so that they need not run again; but not in hybrid, where an origin changes the logits.
+  Request request(const Messages& messages, Request settings) const {
+    settings.prompt = chat_->tokens(messages);
+    if (settings.prompt.empty()) throw Error("the chat template gives no text", Code::kUnsupported);
+    const auto shared = std::ranges::mismatch(tokens_, settings.prompt).in1 - tokens_.begin();
+    if (mode_ != Mode::kHybrid) settings.origins.assign(origins_.begin(), origins_.begin() + shared);
     return settings;
   }
   // Goes on from what came of such a request.
-  void accept(const Completion& completion) {
+  void accept(Messages messages, const Completion& completion) {
+    const Message reply = Message::of(Role::kAssistant, completion.text);
+    if (messages.ending() == Messages::Ending::kContinued) {
+      std::optional<jinja::String>& start = messages.list.back().content;
+      start = start.value_or(U"") + *reply.content;
+    } else {
+      messages.list.push_back(reply);
+    }
+    messages_ = std::move(messages);
     const Sequence& sequence = completion.sequence();
     tokens_.assign(sequence.tokens().begin(), sequence.tokens().end());
     origins_.assign(sequence.origins().begin(), sequence.origins().end());
@@ -28,6 +47,7 @@ class Conversation {
     replies_.emplace_back(completion.text);
   }
 
+  // Of the last turn's context.
   const std::vector<Token>& tokens() const { return tokens_; }
   const std::vector<Origin>& origins() const { return origins_; }
   const Digest& digest() const { return digest_; }
@@ -35,6 +55,8 @@ class Conversation {
 
  private:
   const Chat* chat_;
+  Mode mode_;
+  Messages messages_;
   std::vector<Token> tokens_;
   std::vector<Origin> origins_;
   Digest digest_;

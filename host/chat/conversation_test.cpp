@@ -1,7 +1,9 @@
 // host/chat/conversation_test.cpp: chats and saved states through the C API, on one thread and on two.
+#include "host/chat/conversation.h"
+
 #include <thread>
 
-#include "host/chat/chat.h"
+#include "host/serve/request_engine.h"
 #include "testing/chat.h"
 #include "testing/session.h"
 
@@ -34,20 +36,57 @@ TEST_CASE("a chat's turns are closed once, whether the reply ended or was cut of
   CHECK(std::ranges::equal(session.sequence().tokens(), expected));
 }
 
+TEST_CASE("after a reply, a last message of the assistant's goes on, and one that belongs further back is refused") {
+  const ModelOnDisk disk(seeded_chat_file(
+      std::string("{{ messages|selectattr('role', 'eq', 'system')|join(attribute='content') }}") + kChatMlTemplate));
+  const LoadedModel model(disk.path());
+  const Session session(model.handle(), context_options(NF_LOSSLESS));
+  REQUIRE(say(session.handle(), "a") == NF_OK);
+  CHECK(say(session.handle(), "s", nullptr, NF_ROLE_SYSTEM) == NF_BAD_ARGUMENT);
+  const nf_message more[] = {{NF_ROLE_USER, "b", 1}, {NF_ROLE_ASSISTANT, "c", 1}};
+  call_api(nf_prompt_chat, session.handle(), more, size_t{2}, nullptr);
+  CHECK(std::ranges::equal(session.sequence().tokens(),
+                           chat_tokens("[user\na]\n[assistant\n]\n[user\nb]\n[assistant\nc")));
+}
+
+TEST_CASE("each turn's prompt is the template's, and runs only from where it leaves the last turn's context") {
+  const ModelOnDisk disk(seeded_chat_file(kDropsReasoning));
+  const LoadedModel model(disk.path());
+  const Chat chat(model.handle());
+  RequestEngine engine(model.handle(), context_options(NF_LOSSLESS), 1);
+  Conversation conversation(chat, Mode::kLossless, {});
+  const auto reused_for = [&](const Messages& messages) {
+    uint32_t reused = 0;
+    const auto done = [&](const Completion& turn) { conversation.accept(messages, turn), reused = turn.reused; };
+    engine.submit(conversation.request(messages, {.count = 1}), {done, [](const Error& error) { throw Error(error); }});
+    engine.finish();
+    return reused;
+  };
+  Messages first = conversation.with("a");
+  first.list.push_back(Message::of(Role::kAssistant, "why</think>so"));
+  CHECK(reused_for(first) == 0);
+  const std::string start = "[user\na]\n[assistant\n";
+  const Messages second = conversation.with("b");
+  CHECK(conversation.request(second, {}).prompt ==
+        chat_tokens(start + "so" + conversation.replies()[0] + "]\n[user\nb]\n[assistant\n"));
+  CHECK(reused_for(second) == start.size());
+  const size_t held = conversation.tokens().size();
+  CHECK(reused_for(conversation.with("c")) >= held - 1);
+}
+
 TEST_CASE("a message that outgrows the first buffers keeps all its tokens") {
   const ModelOnDisk disk(seeded_chat_file());
   const LoadedModel model(disk.path());
   const std::string text(500000, 'a');
-  const std::vector<ChatMessage> messages{{ChatRole::kUser, text}};
+  const Messages messages{{Message::of(Role::kUser, text)}};
   CHECK((Chat(model.handle()).tokens(messages) == chat_tokens("[user\n" + text + "]\n[assistant\n")));
 }
 
 TEST_CASE("messages are read in their usual spellings, and anything else is named") {
   const auto read = [](const std::string& text) {
-    const Messages messages(JsonDocument(text, "m.json").root());
     std::string shown;
-    for (const auto& [role, content] : messages.list())
-      shown.append(std::to_string(static_cast<int>(role))).append(view(content));
+    for (const Message& message : Messages::read(JsonDocument(text, "m.json").root()).list)
+      shown.append(std::to_string(static_cast<int>(message.role))).append(jinja::encode(message.content.value()));
     return shown;
   };
   CHECK(read("\xEF\xBB\xBF[\r\n{\"role\": \"System\", \"content\": \"a\\r\\n\"}]\r\n") == "0a\r\n");
@@ -55,10 +94,10 @@ TEST_CASE("messages are read in their usual spellings, and anything else is name
         "1ab");
   CHECK_ERROR("must be a list", read("[]"));
   CHECK_ERROR("must be a list", read(R"({"role": "user", "content": "a"})"));
-  CHECK_ERROR("\"role\" must be system", read(R"([{"role": "tool", "content": "a"}])"));
+  CHECK_ERROR("\"role\" must be system", read(R"([{"role": "robot", "content": "a"}])"));
   CHECK_ERROR("\"content\"", read(R"([{"role": "user"}])"));
   CHECK_ERROR("\"type\" must be text", read(R"([{"role": "user", "content": [{"type": "image_url"}]}])"));
-  CHECK_ERROR("\"tool_calls\"", read(R"([{"role": "assistant", "content": "", "tool_calls": [{}]}])"));
+  CHECK_ERROR("\"name\"", read(R"([{"role": "assistant", "content": "", "tool_calls": [{}]}])"));
 }
 
 TEST_CASE("a message that fails leaves the reply's end token, the digest and the logits as they were") {

@@ -25,18 +25,12 @@ uint64_t random_seed() {
   return kPicked;
 }
 
-std::vector<std::string> read_stop_strings(const Settings& settings) {
-  std::vector<std::string> stops = settings.all(kStop);
-  for (const std::string& stop : stops) {
-    if (stop.find('\0') != std::string::npos) settings.refuse(kStop, "a stop string cannot hold a zero byte");
-    const char* const text = stop.c_str();
-    try {
-      check(StopStrings({&text, 1}).check());
-    } catch (const Error& error) {
-      settings.refuse(kStop, error.what());
-    }
-  }
-  return stops;
+uint32_t stored_millionths(gguf::Keys& keys, const char* key, int64_t max_value) {
+  const Dyadic value = keys.real(key);
+  check(keys.status());
+  if (value.mantissa < 0 || (value.mantissa != 0 && value.integer_bits() > 10) || value.to_fixed(20) > max_value << 20)
+    throw Error(std::string("the file's general.sampling.") + key + " is out of range: give its flag");
+  return static_cast<uint32_t>(round_shift(value.to_fixed(32) * 1000000, 32));
 }
 
 }  // namespace
@@ -58,6 +52,37 @@ nf_sampling read_sampling(const Settings& settings, uint32_t default_temperature
   if (settings.has(kRepeatPenalty) && sampling.repeat_penalty == 0)
     settings.refuse(kRepeatPenalty, "--repeat-penalty must be above 0; 1 turns it off");
   return sampling;
+}
+
+void take_sampling_defaults(const Settings& settings, const nf_model& model, nf_sampling& sampling) {
+  gguf::Keys keys(model.files[0], "general.sampling");
+  const auto take = [&](const Flag& flag, const char* key, uint32_t max_value, uint32_t& field) {
+    if (!settings.has(flag) && keys.has(key)) field = stored_millionths(keys, key, max_value);
+  };
+  take(kTemperature, "temp", 1000, sampling.temperature);
+  take(kTopP, "top_p", 1, sampling.top_p);
+  take(kMinP, "min_p", 1, sampling.min_p);
+  take(kRepeatPenalty, "penalty_repeat", 1000, sampling.repeat_penalty);
+  if (const gguf::Entry top_k = keys.find("top_k"); top_k.found() && !settings.has(kTopK)) {
+    const bool is_off = top_k.is_integer() && top_k.count != 0 && top_k.integer() < 0;
+    sampling.top_k = is_off ? 0 : keys.count("top_k");
+  }
+  if (sampling.top_p == 0) sampling.top_k = 1;
+  check(keys.status());
+}
+
+std::vector<std::string> read_stop_strings(const Settings& settings) {
+  std::vector<std::string> stops = settings.all(kStop);
+  for (const std::string& stop : stops) {
+    if (stop.find('\0') != std::string::npos) settings.refuse(kStop, "a stop string cannot hold a zero byte");
+    const char* const text = stop.c_str();
+    try {
+      check(StopStrings({&text, 1}).check());
+    } catch (const Error& error) {
+      settings.refuse(kStop, error.what());
+    }
+  }
+  return stops;
 }
 
 uint32_t read_draft(const Settings& settings) {

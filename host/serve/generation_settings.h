@@ -26,6 +26,9 @@ inline FlagGroup draft_flags() { return {"Drafts", {kDraft, kDraftModel, kDraftR
 FlagGroup sampling_flags(const Flag& temperature = kTemperature);
 // The default is in millionths.
 nf_sampling read_sampling(const Settings& settings, uint32_t default_temperature = 0);
+// Where no flag is given, takes the value of the file's general.sampling key, as llama.cpp does.
+void take_sampling_defaults(const Settings& settings, const nf_model& model, nf_sampling& sampling);
+std::vector<std::string> read_stop_strings(const Settings& settings);
 uint32_t read_draft(const Settings& settings);
 
 // The flags that read_request reads, and that each request of a batch may set for itself.

@@ -26,7 +26,7 @@ Json source_of(const Json& line) {
 Input input_of(const Json& source, const Settings& settings) {
   const std::string key = plain_key(source.key());
   if (key == kIds.key()) return {{}, read_ids(source), 0};
-  if (key == kMessages.key()) return {{}, {}, 0, Messages(source), ChatChoice(settings)};
+  if (key == kMessages.key()) return {{}, {}, 0, Messages::read(source), read_chat_options(settings)};
   return {std::string(source.string()), {}, settings.has(kSpecial) ? uint32_t{NF_SPECIAL} : 0};
 }
 

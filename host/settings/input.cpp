@@ -3,6 +3,7 @@
 
 #include "host/os/console.h"
 #include "host/os/files.h"
+#include "host/text/saved_text.h"
 #include "tokenizer/encoder.h"
 
 namespace nf {
@@ -19,7 +20,7 @@ size_t count_inputs(const Settings& settings) {
 }
 
 void check_chat_flags(const Settings& settings) {
-  for (const Flag& flag : {kChatFormat, kNoThinking}) {
+  for (const Flag& flag : kChatFlags) {
     if (settings.has(flag) && !settings.has(kMessages)) throw Error(flag.name() + " goes with --messages FILE");
   }
 }
@@ -31,18 +32,27 @@ FlagGroup input_flags(Flag::Use use) {
     flag.use = use;
     return flag;
   };
-  return {"Input",
-          {source(kPrompt), source(kFile), source(kIds), kSpecial, source(kMessages), kChatFormat, kNoThinking}};
+  FlagGroup group{"Input", {source(kPrompt), source(kFile), source(kIds), kSpecial, source(kMessages)}};
+  group.flags.insert(group.flags.end(), std::begin(kChatFlags), std::end(kChatFlags));
+  return group;
 }
 
-ChatChoice::ChatChoice(const Settings& settings)
-    : format(lower_case(settings.text(kChatFormat).value_or(""))), thinking(!settings.has(kNoThinking)) {}
+ChatOptions read_chat_options(const Settings& settings) {
+  ChatOptions options{.format = settings.text(kChatFormat).value_or(""), .thinking = !settings.has(kNoThinking)};
+  if (const std::optional<std::string> path = settings.text(kChatTemplateFile)) {
+    if (settings.has(kChatFormat)) throw Error("two chat templates: give either --chat-format or --chat-template-file");
+    options.source = {printable(*path), std::string(utf8_text(read_file(*path, jinja::kMaxSourceBytes), *path))};
+  }
+  if (const std::optional<std::string> json = settings.text(kChatVariables))
+    options.variables = read_template_variables(JsonDocument(*json, kChatVariables.long_name).root());
+  return options;
+}
 
-Chat ChatChoice::open(const nf_model& model) const try {
-  return Chat(model, format, thinking);
-} catch (const ApiError& failure) {
-  if (!format.empty() || !model.tokenizer_status.ok()) throw;
-  throw Error(std::string(failure.what()) + " (--chat-format NAME)");
+Chat open_chat(const nf_model& model, const ChatOptions& options) try {
+  return Chat(model, options);
+} catch (const Error& failure) {
+  if (!options.format.empty() || options.source || !model.tokenizer_status.ok()) throw;
+  throw Error(std::string(failure.what()) + " (--chat-format NAME, or --chat-template-file FILE)");
 }
 
 std::vector<Token> Input::tokens(const nf_model& model, uint64_t max_tokens) const {
@@ -51,7 +61,12 @@ std::vector<Token> Input::tokens(const nf_model& model, uint64_t max_tokens) con
     char reason[sizeof nf_error::message];
     throw Error(std::string(describe(model.tokenizer_status, reason).data()) + "; the model can still run on --ids");
   }
-  if (messages) return first_of(chat.open(model).tokens(messages->list()), max_tokens);
+  if (messages) {
+    const Chat opened = open_chat(model, chat);
+    const ChatPrompt prompt = opened.render(*messages);
+    if (!prompt.unheeded.empty()) note("note: " + prompt.unheeded + ", so `run` refuses this conversation");
+    return first_of(opened.encode(prompt.text), max_tokens);
+  }
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     note("note: the input starts as UTF-16 does, and the model gets its bytes as they are: for text, save it as UTF-8");
   }
@@ -59,7 +74,9 @@ std::vector<Token> Input::tokens(const nf_model& model, uint64_t max_tokens) con
 }
 
 std::vector<Token> Input::prompt(const nf_model& model, uint64_t max_tokens) const {
-  std::vector<Token> result = tokens(model, max_tokens);
+  std::vector<Token> result = messages && model.tokenizer_status.ok()
+                                  ? first_of(open_chat(model, chat).tokens(*messages), max_tokens)
+                                  : tokens(model, max_tokens);
   if (result.empty()) throw Error("the input is empty, and the model needs at least one token to start from");
   return result;
 }
@@ -72,7 +89,7 @@ std::vector<Input> read_inputs(const Settings& settings) {
     inputs.push_back({read_file(path, tokenizer::Encoder::kMaxTextBytes), {}, flags});
   for (std::vector<Token>& ids : settings.id_lists(kIds)) inputs.push_back({{}, std::move(ids), flags});
   for (const std::string& path : settings.all(kMessages)) {
-    inputs.push_back({{}, {}, flags, Messages(JsonDocument::read(path).root()), ChatChoice(settings)});
+    inputs.push_back({{}, {}, flags, Messages::read(JsonDocument::read(path).root()), read_chat_options(settings)});
   }
   check_chat_flags(settings);
   return inputs;

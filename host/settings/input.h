@@ -13,32 +13,30 @@ inline constexpr Flag kIds{"", "--ids", "1,2,3", "these token ids, with no BOS a
 inline constexpr Flag kSpecial{"", "--special", "", "control tokens in the text count as such"};
 inline constexpr Flag kMessages{"", "--messages", "FILE", "a conversation: a JSON list of roles and contents"};
 inline constexpr Flag kChatFormat{"", "--chat-format", "NAME",
-                                  "chatml, llama3, gemma, deepseek2 or deepseek3 (default: the model's)"};
+                                  "chatml, llama3, gemma, deepseek2, deepseek3, or one of the file's named templates"};
+inline constexpr Flag kChatTemplateFile{"", "--chat-template-file", "FILE", "a Jinja template, instead of the model's"};
+inline constexpr Flag kChatVariables{"", "--chat-template-kwargs", "JSON", "an object of variables for the template"};
 inline constexpr Flag kNoThinking{"", "--no-thinking", "", "ask a model that reasons to answer at once"};
+inline constexpr Flag kChatFlags[] = {kChatFormat, kChatTemplateFile, kChatVariables, kNoThinking};
 
 // With Flag::kRepeats, for a command that takes any number of inputs.
 FlagGroup input_flags(Flag::Use use = Flag::kOnce);
 
-// What the flags say of the chat format.
-struct ChatChoice {
-  ChatChoice() = default;
-  explicit ChatChoice(const Settings& settings);
-  Chat open(const nf_model& model) const;
-
-  std::string format;  // empty for the model's own
-  bool thinking = true;
-};
+// What kChatFlags say.
+ChatOptions read_chat_options(const Settings& settings);
+// Its errors name the flags that may help.
+Chat open_chat(const nf_model& model, const ChatOptions& options);
 
 struct Input {
   std::string text;
   std::optional<std::vector<Token>> ids;  // instead of the text
   uint32_t flags = 0;                     // for nf_tokenize
   std::optional<Messages> messages{};     // instead of the text
-  ChatChoice chat{};
+  ChatOptions chat{};
 
   // The first `max_tokens` of them. The rest of a text costs nothing.
   std::vector<Token> tokens(const nf_model& model, uint64_t max_tokens = UINT64_MAX) const;
-  // The same, but no token at all is an Error.
+  // The same, but no token at all is an Error, and so is a conversation that its template does not heed.
   std::vector<Token> prompt(const nf_model& model, uint64_t max_tokens = UINT64_MAX) const;
 };
 
