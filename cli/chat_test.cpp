@@ -98,7 +98,8 @@ TEST_CASE("each turn of chat is what run gives for the whole conversation, in ev
     Tokens expected = run.ids("prompt_ids");
     for (const Token token : run.ids()) expected.push_back(token);
     CHECK(chat.ids() == expected);
-    CHECK(std::ranges::search(expected, chat_tokens("why")).empty());
+    const Tokens reasoning = chat_tokens("why");
+    CHECK(std::search(expected.begin(), expected.end(), reasoning.begin(), reasoning.end()) == expected.end());
   }
 }
 

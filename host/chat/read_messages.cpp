@@ -90,7 +90,7 @@ std::string text_of(const Json& content) {
 
 // A list of objects, or null.
 Json objects_named(const Json& object, std::string_view key) {
-  const Json list = member_named(object, key);
+  Json list = member_named(object, key);
   if (list.found() && !list.is_array()) list.fail("should be a list");
   for (const Json element : list) {
     if (!element.is_object()) element.fail("should be an object");

@@ -1,6 +1,8 @@
 // host/chat/template_source.cpp: reads tokenizer.chat_template and its named kin, and checks a built-in format.
 #include "host/chat/template_source.h"
 
+#include <vector>
+
 #include "host/chat/formats.h"
 #include "host/os/error.h"
 #include "host/text/utf8.h"

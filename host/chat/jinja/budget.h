@@ -13,9 +13,9 @@ inline constexpr size_t kMaxSourceBytes = 1 << 20;
 inline constexpr size_t kMaxDepth = 400;  // of a syntax tree, of a value, and of the evaluation, through its macros
 
 struct Limits {
-  uint64_t steps = 50'000'000;  // a step is one node of the tree, one element of a list, or a few characters
-  int64_t bytes = 1 << 28;      // of values that live at one time
-  size_t output = 1 << 24;      // characters
+  uint64_t steps = 200'000'000;  // a step is one node of the tree, one element of a list, or a few characters
+  int64_t bytes = 1 << 28;       // of values that live at one time
+  size_t output = 1 << 24;       // characters
   Poll poll{};
 };
 

@@ -6,8 +6,6 @@
 namespace nf::jinja {
 namespace {
 
-using enum Value::Kind;
-
 template <Value::Kind... Kinds>
 Value is(const Value& self, const Arguments& /*arguments*/) {
   return ((self.kind() == Kinds) || ...);
@@ -48,18 +46,20 @@ Value upper(const Value& self, const Arguments& arguments) {
 
 constexpr Builtin kTests[] = {
     {U"defined", defined},
-    {U"undefined", is<kUndefined>},
-    {U"none", is<kNone>},
-    {U"string", is<kString, kMarkup>},
-    {U"mapping", is<kDict>},
-    {U"iterable", is<kUndefined, kString, kMarkup, kList, kTuple, kRange, kView, kGenerator, kDict, kLoop>},
-    {U"sequence", is<kUndefined, kString, kMarkup, kList, kTuple, kRange, kDict>},
-    {U"boolean", is<kBool>},
-    {U"integer", is<kInteger, kLongInteger>},
-    {U"float", is<kReal>},
-    {U"number", is<kBool, kInteger, kLongInteger, kReal>},
-    {U"callable", is<kUndefined, kLoop, kFunction>},
-    {U"escaped", is<kMarkup>},
+    {U"undefined", is<Value::kUndefined>},
+    {U"none", is<Value::kNone>},
+    {U"string", is<Value::kString, Value::kMarkup>},
+    {U"mapping", is<Value::kDict>},
+    {U"iterable", is<Value::kUndefined, Value::kString, Value::kMarkup, Value::kList, Value::kTuple, Value::kRange,
+                     Value::kView, Value::kGenerator, Value::kDict, Value::kLoop>},
+    {U"sequence",
+     is<Value::kUndefined, Value::kString, Value::kMarkup, Value::kList, Value::kTuple, Value::kRange, Value::kDict>},
+    {U"boolean", is<Value::kBool>},
+    {U"integer", is<Value::kInteger, Value::kLongInteger>},
+    {U"float", is<Value::kReal>},
+    {U"number", is<Value::kBool, Value::kInteger, Value::kLongInteger, Value::kReal>},
+    {U"callable", is<Value::kUndefined, Value::kLoop, Value::kFunction>},
+    {U"escaped", is<Value::kMarkup>},
     {U"true", is_exactly<true>},
     {U"false", is_exactly<false>},
     {U"sameas", same_as},

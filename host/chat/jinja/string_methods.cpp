@@ -166,7 +166,7 @@ Value consists_of(const Value& self, const Arguments& /*arguments*/) {
 }
 
 Value isdigit(const Value& self, const Arguments& arguments) {
-  const Value is_numeral = consists_of<unicode::kNumber>(self, arguments);
+  Value is_numeral = consists_of<unicode::kNumber>(self, arguments);
   if (is_numeral.is_true() && !strip(self.string(), kLeft, U"0123456789").empty()) lacks("isdigit beyond ASCII");
   return is_numeral;
 }

@@ -234,6 +234,15 @@ TEST_CASE("what is wrong or not implemented is an error with its line") {
   });
 }
 
+TEST_CASE("steps grow in line with the messages") {
+  const Template chat(
+      "{% for m in messages %}{{ '<' + m.role + '>' + messages[loop.index0].content|trim }}{% endfor %}", "t");
+  for (const size_t count : {20U, 2000U}) {
+    const Items messages(count, Entries{{U"role", U"user"}, {U"content", U"a"}});
+    CHECK(chat.render({{U"messages", messages}}, {.steps = 200 * count}).size() == 7 * count);
+  }
+}
+
 TEST_CASE("a template cannot pass its limits on steps, memory, output and depth") {
   check_errors(
       {
