@@ -108,7 +108,7 @@ Status nf_model::plan(nf::Span<const nf::gguf::File> parts, const nf_model_optio
     weights_status = {Code::kUnsupported, "the file holds no tensors, so it can tokenize but not run"};
   } else {
     weights_status = {};
-    NF_TRY(weights.plan(parts, arena, poll));
+    NF_TRY(weights.plan(parts, arena, poll, options.long_rope != 0));
   }
   tokenizer_status =
       options.skip == NF_SKIP_TOKENIZER
@@ -178,7 +178,7 @@ void nf_context::set_drafter(nf_context* other) {
 
 Status nf_context::find_fingerprint() {
   uint64_t found = fingerprint;
-  if (found == 0) NF_TRY(nf::fingerprint_of(model->files, sequence.options().executor, found));
+  if (found == 0) NF_TRY(nf::fingerprint_of(model->files, model->weights.config, sequence.options().executor, found));
   fingerprint = found;
   return {};
 }

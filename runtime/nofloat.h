@@ -81,6 +81,9 @@ typedef struct nf_model_options {
   uint32_t skip;             /* a half that is not needed costs no time or memory */
   nf_platform platform;      /* for opening; its poll also serves nf_tokenize */
   const char* pre_tokenizer; /* if not NULL, it stands in for the file's tokenizer.ggml.pre */
+  /* A model with two sets of RoPE factors, such as Phi-4-mini, takes the short ones and is limited to their context,
+   * unless this is set. It changes every logit of such a model, and nothing in any other. */
+  uint32_t long_rope;
 } nf_model_options;
 
 /* `file` is a whole GGUF file. It is read in place, and must outlive the model. A file with no tensors opens, and so

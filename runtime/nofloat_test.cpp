@@ -7,7 +7,7 @@ namespace {
 // A model and a context in dirty, misaligned arenas of exactly the stated sizes.
 struct Opened {
   explicit Opened(FileBytes bytes = seeded_file({}), uint32_t skip = 0) : file(std::move(bytes)) {
-    const nf_model_options options{skip, {}, nullptr};
+    const nf_model_options options{skip, {}, nullptr, 0};
     size_t size = 0;
     call_api(nf_model_size, file.data(), file.size(), &options, &size);
     model_arena.assign(size + 1, 0xA5);

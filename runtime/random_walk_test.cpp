@@ -235,17 +235,41 @@ class Walk {
   std::pair<std::string, std::vector<Entry>> saved_;
 };
 
-TEST_CASE("a random walk over the C API gives a fresh context's logits, states, text and stop reasons") {
-  const ModelOnDisk disk(fragile_model());
+Tally walk_through(const FileBytes& file, uint32_t first_seed, uint32_t seeds, int actions) {
+  const ModelOnDisk disk(file);
   const LoadedModel model(disk.path());
   Tally tally;
-  for (uint32_t seed = 0; seed < 12; ++seed) {
+  for (uint32_t seed = first_seed; seed < first_seed + seeds; ++seed) {
     Walk walk(model.handle(), static_cast<int32_t>(seed % 3), seed, tally);
-    for (int action = 0; action < 100; ++action) {
+    for (int action = 0; action < actions; ++action) {
       INFO("seed ", seed, ", action ", action);
       walk.act();
     }
   }
+  return tally;
+}
+
+TEST_CASE("recurrent layers keep their bits through a random walk with failures") {
+  for (const char* architecture : {"lfm2", "qwen35"}) {
+    INFO(std::string(architecture));
+    Tally tally = walk_through(fragile_model(architecture), 1, 2, 60);
+    for (const std::string event : {"cancelled", "out of range", "restored", "generation cancelled"})
+      CHECK_MESSAGE(tally[event] != 0, event);
+  }
+}
+
+TEST_CASE("every family acts as a fresh context through a short random walk") {
+  uint32_t seed = 0;
+  for (const Architecture& architecture : kArchitectures) {
+    INFO(std::string(architecture.name));
+    const uint32_t window = architecture.has(kSlidingWindow) ? 9 : 0;
+    const Recipe recipe{.architecture = architecture.name, .width = 32, .hidden = 32, .heads = 2, .window = window};
+    CHECK_FALSE(walk_through(seeded_file(recipe), ++seed, 1, 12).empty());
+  }
+}
+
+TEST_CASE("a random walk over the C API gives a fresh context's logits, states, text and stop reasons") {
+  Tally tally = walk_through(fragile_model(), 0, 12, 100);
   std::vector<std::string> events{"cancelled", "out of range", "restored", "generation cancelled", "step cancelled"};
   for (const int32_t reason : {NF_GOING, NF_STOP_EOS, NF_STOP_LENGTH, NF_STOP_STRING, NF_STOP_CONTEXT_FULL})
     events.push_back("reason " + std::to_string(reason));

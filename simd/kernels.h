@@ -6,6 +6,7 @@
 #include "fixedpoint/curves.h"
 #include "simd/attention/kv_head.h"
 #include "simd/cpu.h"
+#include "simd/delta_step.h"
 #include "simd/product/operands.h"
 
 namespace nf {
@@ -59,6 +60,9 @@ struct Kernels {
   // Attention, indexed by CacheCodes. `store` puts the Q24 key and value of one position in the KV cache.
   void (*store[2])(const KvHead& head, uint32_t position, const int64_t* key, const int64_t* value);
   void (*attend[2])(const Attention& attention);
+
+  // The gated delta rule: see DeltaRule::step. Null in a set with no vectors, so that firmware links it only if needed.
+  int (*delta_step)(const DeltaStep& step);
 
   // Element-wise loops. `magnitudes` is the bitwise OR of each |x|, which has the bit width of the largest.
   uint64_t (*magnitudes)(const int64_t* x, size_t n);

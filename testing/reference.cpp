@@ -7,10 +7,11 @@
 #include <numbers>
 #include <numeric>
 #include <string>
+#include <utility>
 
 #include "gguf/keys.h"
 #include "host/os/error.h"
-#include "testing/reference_algebra.h"
+#include "testing/reference_recurrences.h"
 
 namespace nf {
 namespace {
@@ -19,34 +20,62 @@ using namespace reference;
 
 double real(Dyadic value) { return std::ldexp(static_cast<double>(value.mantissa), value.exponent); }
 
-double silu(double x) { return x / (1 + std::exp(-x)); }
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+double silu(double x) { return x * sigmoid(x); }
 double gelu(double x) { return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))); }
 double exact_gelu(double x) { return x / 2 * (1 + std::erf(x / std::numbers::sqrt2)); }
 
+Activations mapped(Activations x, double (*function)(double)) {
+  for (Vector& row : x) std::transform(row.begin(), row.end(), row.begin(), function);
+  return x;
+}
+
+Activations scaled(Activations x, double factor) {
+  for (Vector& row : x) {
+    for (double& value : row) value *= factor;
+  }
+  return x;
+}
+
+Activations times(Activations x, const Activations& factors) {
+  for (size_t p = 0; p < x.size(); ++p) {
+    for (size_t i = 0; i < x[p].size(); ++i) x[p][i] *= factors[p][i];
+  }
+  return x;
+}
+
+Activations plus(Activations x, const Activations& addends, double weight = 1) {
+  for (size_t p = 0; p < x.size(); ++p) add(x[p], addends[p], weight);
+  return x;
+}
+
 class Graph {
  public:
-  explicit Graph(const gguf::File& file)
-      : family_(view(gguf::Keys(file, "general").text("architecture"))), keys_(file, family_) {
+  Graph(const gguf::File& file, bool long_rope)
+      : family_(view(gguf::Keys(file, "general").text("architecture"))), keys_(file, family_), long_rope_(long_rope) {
     for (const gguf::Tensor& tensor : file.tensors()) tensors_[std::string(view(tensor.name))] = tensor;
   }
 
   Vector logits(const std::vector<Token>& tokens) {
-    Activations x = embed(tokens);
+    const Activations embedded = embed(tokens);
+    const double branch_scale = factor("residual_scale");
+    Activations x = embedded;
     for (uint32_t layer = 0; layer < layers_; ++layer) {
       const std::string block = "blk." + std::to_string(layer) + ".";
-      const Activations h = norm(block + "attn_norm", x);
-      Activations branch =
-          linear(block + "attn_output", deepseek_ ? latent_attention(block, h) : attention(block, layer, h));
+      Activations branch = mix(block, layer, norm(block + "attn_norm", x));
       if (gemma_) branch = norm(block + "post_attention_norm", branch);
-      for (size_t p = 0; p < x.size(); ++p) add(x[p], branch[p]);
-      const bool dense = experts_ == 0 || layer < keys_.count("leading_dense_block_count", 0);
-      branch = norm(block + "ffn_norm", x);
-      branch = dense ? feed_forward(block, "", branch) : mixture(block, branch);
+      x = plus(x, branch, branch_scale);
+      const bool dense = experts_ == 0 || gemma4_ || layer < keys_.count("leading_dense_block_count", 0);
+      const Activations h = norm(block + (qwen35_ || oss_ ? "post_attention_norm" : "ffn_norm"), x);
+      branch = dense ? feed_forward(block, "", h) : mixture(block, h, linear(block + "ffn_gate_inp", h));
+      if (gemma4_ && experts_ != 0) branch = plus(norm(block + "post_ffw_norm_1", branch), experts_beside(block, x));
       if (gemma_) branch = norm(block + "post_ffw_norm", branch);
-      for (size_t p = 0; p < x.size(); ++p) add(x[p], branch[p]);
+      x = plus(x, branch, branch_scale);
+      if (has(block + "inp_gate.weight")) x = plus(x, layer_embedding(block, layer, tokens, embedded, x));
+      if (has(block + "layer_output_scale.weight")) x = scaled(x, vector(block + "layer_output_scale.weight")[0]);
     }
-    Activations rows =
-        multiply(tensors_.at(has("output.weight") ? "output.weight" : "token_embd.weight"), norm("output_norm", x));
+    x = scaled(norm(lfm2_ ? "token_embd_norm" : "output_norm", x), 1 / factor("logit_scale"));
+    Activations rows = multiply(tensors_.at(has("output.weight") ? "output.weight" : "token_embd.weight"), x);
     const double cap = number("final_logit_softcapping", 0);
     Vector joined;
     joined.reserve(rows.size() * rows[0].size());
@@ -64,41 +93,47 @@ class Graph {
   Vector vector(const std::string& name) const { return row_of(tensors_.at(name), 0); }
   double number(Text key, double fallback) { return keys_.has(key) ? real(keys_.real(key)) : fallback; }
 
-  Activations embed(const std::vector<Token>& tokens) const {
+  // For a key where 0 stands for the fallback.
+  double factor(Text key, double fallback = 1) { return number(key, 0) != 0 ? number(key, 0) : fallback; }
+
+  Activations embed(const std::vector<Token>& tokens) {
+    const double scale = gemma_ ? std::sqrt(width_) : factor("embedding_scale");
     Activations x;
     for (const Token token : tokens) {
       Vector row = row_of(tensors_.at("token_embd.weight"), static_cast<size_t>(token));
-      for (double& value : row) value *= gemma_ ? std::sqrt(width_) : 1;
+      for (double& value : row) value *= scale;
       if (gpt2_) add(row, row_of(tensors_.at("position_embd.weight"), x.size()));
       x.push_back(row);
     }
     return x;
   }
 
-  Activations biased(const std::string& name, Activations x) const {
+  Activations biased(const std::string& name, Activations x, size_t index = 0) const {
     if (!has(name + ".bias")) return x;
-    const Vector bias = vector(name + ".bias");
+    const Vector bias = row_of(tensors_.at(name + ".bias"), index);
     for (Vector& row : x) add(row, bias);
     return x;
   }
 
   Activations linear(const std::string& name, const Activations& x, size_t index = 0) const {
-    return biased(name, multiply(tensors_.at(name + ".weight"), x, index));
+    return biased(name, multiply(tensors_.at(name + ".weight"), x, index), index);
   }
 
   // Of each stretch as long as the weights: the whole vector, or each head.
-  Activations norm(const std::string& name, Activations x) const {
-    const Vector weights = vector(name + ".weight");
+  Activations normalised(Activations x, const Vector& weights, double epsilon) const {
     const size_t n = weights.size();
     for (Vector& row : x) {
       for (double* at = row.data(); at != row.data() + row.size(); at += n) {
         const double mean = gpt2_ ? std::accumulate(at, at + n, 0.0) / static_cast<double>(n) : 0;
         for (size_t i = 0; i < n; ++i) at[i] -= mean;
-        const double rms = std::sqrt(std::inner_product(at, at + n, at, 0.0) / static_cast<double>(n) + epsilon_);
+        const double rms = std::sqrt(std::inner_product(at, at + n, at, 0.0) / static_cast<double>(n) + epsilon);
         for (size_t i = 0; i < n; ++i) at[i] *= weights[i] / rms;
       }
     }
-    return biased(name, std::move(x));
+    return x;
+  }
+  Activations norm(const std::string& name, Activations x) const {
+    return biased(name, normalised(std::move(x), vector(name + ".weight"), epsilon_));
   }
 
   double stretch() {
@@ -113,29 +148,41 @@ class Graph {
   }
 
   bool has_rope(uint32_t layer) {
+    if (family_ == "granite") return keys_.flag("rope.scaling.finetuned", true);
     if (family_ != "smollm3") return !gpt2_;
     const gguf::Entry listed = keys_.find("attention.rope_pattern");
     return listed.found() ? listed.bits(layer) != 0 : layer % 4 != 3;
   }
 
+  Vector divisors_of(uint32_t pairs, bool local) const {
+    const std::string name = family_ != "phi3" ? "rope_freqs" : long_rope_ ? "rope_factors_long" : "rope_factors_short";
+    return has(name + ".weight") && !(gemma4_ && local) ? vector(name + ".weight") : Vector(pairs, 1);
+  }
+
+  // A `local` layer has Gemma's window.
   Activations rotated(Activations x, size_t head_size, bool local = false) {
-    const double size = keys_.count("rope.dimension_count", head_size_);
+    const double size = keys_.count(gemma4_ && local ? "rope.dimension_count_swa" : "rope.dimension_count",
+                                    static_cast<uint32_t>(head_size));
     const double base = number(local ? "rope.freq_base_swa" : "rope.freq_base", 10000);
-    const double factor = local ? 1 : stretch();
+    const double slowing = local ? 1 : stretch();
     const double original = keys_.count("rope.scaling.original_context_length", keys_.count("context_length"));
     const auto pair_that_turns = [&](double times) {
       return size * std::log(original / (2 * std::numbers::pi * times)) / (2 * std::log(base));
     };
-    const double low = std::max(0.0, std::floor(pair_that_turns(number("rope.scaling.yarn_beta_fast", 32))));
-    const double high = std::min(size - 1, std::ceil(pair_that_turns(number("rope.scaling.yarn_beta_slow", 1))));
+    const bool whole = keys_.flag("rope.scaling.yarn_truncate", !oss_);
+    const double fast = pair_that_turns(number("rope.scaling.yarn_beta_fast", 32));
+    const double slow = pair_that_turns(number("rope.scaling.yarn_beta_slow", 1));
+    const double low = std::max(0.0, whole ? std::floor(fast) : fast);
+    const double high = std::min(size - 1, whole ? std::ceil(slow) : slow);
     const bool yarn = !local && keys_.text("rope.scaling.type", "linear") == "yarn";
-    const double amplitude = yarn_gain(yarn && log_multiplier_ == 0 ? 0.1 : 0);
-    const bool adjacent = family_ == "llama" || family_ == "smollm3" || deepseek_;
+    const double taken_back = mistral_ && yarn ? 1 + 0.1 * log_multiplier_ * std::log(std::max(slowing, 1.0)) : 1;
+    const double amplitude = yarn_gain(yarn && (log_multiplier_ == 0 || mistral_) ? 0.1 : 0) / taken_back;
+    const bool adjacent = family_ == "llama" || family_ == "smollm3" || family_ == "granite" || mistral_ || deepseek_;
     const auto pairs = static_cast<uint32_t>(size / 2);
-    const Vector divisors = has("rope_freqs.weight") ? vector("rope_freqs.weight") : Vector(pairs, 1);
+    const Vector divisors = divisors_of(pairs, local);
     for (uint32_t j = 0; j < pairs; ++j) {
       const double kept = yarn ? 1 - std::clamp((j - low) / std::max(0.001, high - low), 0.0, 1.0) : 0;
-      const double speed = std::pow(base, -2.0 * j / size) / divisors[j] * (kept + (1 - kept) / factor);
+      const double speed = std::pow(base, -2.0 * j / size) / divisors[j] * (kept + (1 - kept) / slowing);
       const size_t first = adjacent ? 2 * j : j;
       const size_t second = adjacent ? 2 * j + 1 : j + pairs;
       for (size_t p = 0; p < x.size(); ++p) {
@@ -155,25 +202,29 @@ class Graph {
   struct Projections {
     Activations q, k, v;
   };
-  Projections project(const std::string& block, const Activations& h) const {
+  Projections project(const std::string& block, size_t head_size, size_t kv_heads, const Activations& h) const {
     if (!has(block + "attn_qkv.weight")) {
-      return {linear(block + "attn_q", h), linear(block + "attn_k", h), linear(block + "attn_v", h)};
+      const Activations k = has(block + "attn_k.weight") ? linear(block + "attn_k", h) : Activations{};
+      return {linear(block + "attn_q", h), k, has(block + "attn_v.weight") ? linear(block + "attn_v", h) : k};
     }
     const Activations all = linear(block + "attn_qkv", h);
-    const size_t queries = size_t{heads_} * head_size_;
-    const size_t keys = size_t{kv_heads_} * head_size_;
+    const size_t queries = heads_ * head_size * (qwen35_ ? 2 : 1);
+    const size_t keys = kv_heads * head_size;
     return {part(all, 0, queries), part(all, queries, keys), part(all, queries + keys, all[0].size() - queries - keys)};
   }
 
   // Of one head. Row p holds the weights of the positions up to p, or of the last `window` of them.
-  static Activations pattern(const Activations& q, const Activations& k, double scale, size_t window = 0) {
+  static Activations pattern(const Activations& q, const Activations& k, double scale, size_t window = 0,
+                             double sink = -HUGE_VAL) {
     Activations weights;
     for (size_t p = 0; p < q.size(); ++p) {
       Vector scores;
       for (size_t seen = window != 0 && p >= window ? p - window + 1 : 0; seen <= p; ++seen) {
         scores.push_back(scale * std::inner_product(q[p].begin(), q[p].end(), k[seen].begin(), 0.0));
       }
+      scores.push_back(sink);
       weights.push_back(softmax(scores));
+      weights.back().pop_back();
     }
     return weights;
   }
@@ -200,34 +251,120 @@ class Graph {
     return sums;
   }
 
+  Activations mix(const std::string& block, uint32_t layer, const Activations& h) {
+    if (has(block + "shortconv.conv.weight")) return short_conv(block, h);
+    if (has(block + "ssm_a")) return gated_delta_rule(block, h);
+    return linear(block + "attn_output", deepseek_ ? latent_attention(block, h) : attention(block, layer, h));
+  }
+
+  uint32_t window_of(uint32_t layer) {
+    const uint32_t window = gemma_ || oss_ || family_ == "phi3" ? keys_.count("attention.sliding_window", 0) : 0;
+    if (gemma4_) return keys_.find("attention.sliding_window_pattern").bits(layer) != 0 ? window : 0;
+    const uint32_t period = keys_.count("attention.sliding_window_pattern", gemma_ ? 6 : oss_ ? 2 : 0);
+    return period != 0 && layer % period == period - 1 ? 0 : window;
+  }
+
+  // Ready for their dot products. `gates` receives those of Qwen3.5.
+  Projections heads_of(const std::string& block, uint32_t layer, size_t size, size_t kv_heads, const Activations& h,
+                       Activations& gates) {
+    const bool local = gemma_ && window_of(layer) != 0;
+    Projections own = project(block, size, kv_heads, h);
+    if (qwen35_) {
+      const Activations both = std::exchange(own.q, {});
+      for (size_t head = 0; head < heads_; ++head) {
+        append(own.q, part(both, 2 * head * size, size));
+        append(gates, part(both, (2 * head + 1) * size, size));
+      }
+    }
+    const auto finished = [&](const std::string& name, Activations x) {
+      if (has(name + ".weight")) x = norm(name, x);
+      return has_rope(layer) ? rotated(x, size, local) : x;
+    };
+    own.q = finished(block + "attn_q_norm", own.q);
+    const double temperature = number("attention.temperature_scale", 0);
+    const uint32_t original = keys_.count("rope.scaling.original_context_length", UINT32_MAX);
+    for (size_t p = 0; p < h.size(); ++p) {
+      const size_t contexts = p / original;
+      for (double& value : own.q[p]) value *= 1 + temperature * std::log1p(static_cast<double>(contexts));
+    }
+    if (layer + keys_.count("attention.shared_kv_layers", 0) < layers_) {
+      own.k = finished(block + "attn_k_norm", own.k);
+      if (gemma4_) own.v = normalised(own.v, Vector(own.v[0].size() / kv_heads, 1), epsilon_);
+      last_cached_[local ? 1 : 0] = own;
+    }
+    return {own.q, last_cached_[local ? 1 : 0].k, last_cached_[local ? 1 : 0].v};
+  }
+
   Activations attention(const std::string& block, uint32_t layer, const Activations& h) {
-    const size_t window = gemma_ ? keys_.count("attention.sliding_window", 0) : 0;
-    const uint32_t period = keys_.count("attention.sliding_window_pattern", 6);
-    const bool local = window != 0 && layer % period != period - 1;
-    auto [q, k, v] = project(block, h);
-    if (gemma_ || family_.starts_with("qwen3")) {
-      q = norm(block + "attn_q_norm", q);
-      k = norm(block + "attn_k_norm", k);
-    }
-    if (has_rope(layer)) {
-      q = rotated(q, head_size_, local);
-      k = rotated(k, head_size_, local);
-    }
-    const double scale = 1 / std::sqrt(gemma_ && layers_ == 62 ? width_ / heads_ : head_size_);
-    const size_t value_size = v[0].size() / kv_heads_;
+    const size_t window = window_of(layer);
+    const size_t size = gemma4_ && window != 0 ? keys_.count("attention.key_length_swa") : head_size_;
+    const gguf::Entry stated = keys_.find("attention.head_count_kv");
+    const size_t kv_heads = stated.found() ? static_cast<size_t>(stated.bits(stated.is_array ? layer : 0)) : heads_;
+    Activations gates;
+    const auto [q, k, v] = heads_of(block, layer, size, kv_heads, h, gates);
+    const double usual = 1 / std::sqrt(gemma_ && layers_ == 62 ? width_ / heads_ : head_size_);
+    const double scale = gemma4_ ? 1 : factor("attention.scale", usual);
+    const size_t value_size = v[0].size() / kv_heads;
     const Activations by_state = cosmos_ ? state_pattern(linear(block + "attn_54", h)) : Activations{};
     const double blend = cosmos_ ? vector(block + "attn_gate.weight").at(0) : 0;
+    const Vector sinks = oss_ ? vector(block + "attn_sinks.weight") : Vector(heads_, -HUGE_VAL);
     Activations joined;
     for (size_t head = 0; head < heads_; ++head) {
-      const size_t shared = head / (heads_ / kv_heads_);
-      Activations weights = pattern(part(q, head * head_size_, head_size_), part(k, shared * head_size_, head_size_),
-                                    scale, local ? window : 0);
+      const size_t shared = head / (heads_ / kv_heads);
+      Activations weights =
+          pattern(part(q, head * size, size), part(k, shared * size, size), scale, window, sinks[head]);
       for (size_t p = 0; p < by_state.size(); ++p) {
         for (size_t seen = 0; seen <= p; ++seen) weights[p][seen] += blend * (by_state[p][seen] - weights[p][seen]);
       }
       append(joined, weighted(weights, part(v, shared * value_size, value_size)));
     }
-    return joined;
+    return qwen35_ ? times(joined, mapped(gates, sigmoid)) : joined;
+  }
+
+  Activations short_conv(const std::string& block, const Activations& h) const {
+    const Activations all = linear(block + "shortconv.in_proj", h);
+    const Activations mixed = convolve(tensors_.at(block + "shortconv.conv.weight"),
+                                       times(part(all, 0, width_), part(all, size_t{2} * width_, width_)));
+    return linear(block + "shortconv.out_proj", times(mixed, part(all, width_, width_)));
+  }
+
+  // The results of two matrices, one after the other, which the file may hold as one.
+  Activations both(const std::string& block, const char* joined, const char* first, const char* second,
+                   const Activations& h) const {
+    if (has(block + joined + ".weight")) return linear(block + joined, h);
+    Activations all = linear(block + first, h);
+    append(all, linear(block + second, h));
+    return all;
+  }
+
+  Activations gated_delta_rule(const std::string& block, const Activations& h) {
+    const size_t size = keys_.count("ssm.state_size");
+    const size_t heads = keys_.count("ssm.time_step_rank");
+    const size_t key_heads = keys_.count("ssm.group_count");
+    const size_t channels = (2 * key_heads + heads) * size;
+    const Activations wide = both(block, "attn_qkv_gate", "attn_qkv", "attn_gate", h);
+    const Activations gates = both(block, "ssm_beta_alpha", "ssm_beta", "ssm_alpha", h);
+    const Activations qkv = mapped(convolve(tensors_.at(block + "ssm_conv1d.weight"), part(wide, 0, channels)), silu);
+    const double root = std::sqrt(static_cast<double>(size));
+    const auto unit = [&](size_t head) {
+      return normalised(part(qkv, head * size, size), Vector(size, 1 / root), epsilon_ / static_cast<double>(size));
+    };
+    const Vector a = vector(block + "ssm_a");
+    const Vector bias = vector(block + "ssm_dt.bias");
+    Activations joined;
+    for (size_t head = 0; head < heads; ++head) {
+      Vector decays;
+      Vector betas;
+      for (const Vector& row : gates) {
+        const double x = row[heads + head] + bias[head];
+        decays.push_back(std::exp(a[head] * (std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))))));
+        betas.push_back(sigmoid(row[head]));
+      }
+      append(joined, delta_rule(scaled(unit(head % key_heads), 1 / root), unit(key_heads + head % key_heads),
+                                part(qkv, (2 * key_heads + head) * size, size), decays, betas));
+    }
+    return linear(block + "ssm_out",
+                  times(norm(block + "ssm_norm", joined), mapped(part(wide, channels, heads * size), silu)));
   }
 
   // The older layout expands the latent into each head's keys and values. The newer one takes the queries to it.
@@ -268,29 +405,45 @@ class Graph {
                            size_t index = 0) const {
     Activations gate;
     Activations up;
-    if (has(block + "ffn_gate_up" + kind + ".weight")) {
-      const Activations both = linear(block + "ffn_gate_up" + kind, h, index);
-      const size_t hidden = both[0].size() / 2;
-      gate = part(both, 0, hidden);
-      up = part(both, hidden, hidden);
+    if (has(block + "ffn_gate_up" + kind + ".weight") || family_ == "phi3") {
+      const Activations fused = linear(block + (family_ == "phi3" ? "ffn_up" : "ffn_gate_up") + kind, h, index);
+      const size_t hidden = fused[0].size() / 2;
+      gate = part(fused, 0, hidden);
+      up = part(fused, hidden, hidden);
     } else {
       if (!gpt2_) gate = linear(block + "ffn_gate" + kind, h, index);
       up = linear(block + "ffn_up" + kind, h, index);
     }
-    const auto activation = cosmos_ ? exact_gelu : gpt2_ || gemma_ ? gelu : silu;
-    for (size_t p = 0; p < up.size(); ++p) {
-      for (size_t i = 0; i < up[p].size(); ++i)
-        up[p][i] = gpt2_ ? activation(up[p][i]) : activation(gate[p][i]) * up[p][i];
+    if (oss_) {
+      gate = mapped(gate, [](double x) { return std::min(x, 7.0) * sigmoid(1.702 * std::min(x, 7.0)); });
+      up = times(gate, mapped(up, [](double x) { return std::clamp(x, -7.0, 7.0) + 1; }));
+    } else {
+      const auto activation = cosmos_ ? exact_gelu : gpt2_ || gemma_ ? gelu : silu;
+      up = gpt2_ ? mapped(up, activation) : times(mapped(gate, activation), up);
     }
     return linear(block + "ffn_down" + kind, up, index);
+  }
+
+  Activations layer_embedding(const std::string& block, size_t layer, const std::vector<Token>& tokens,
+                              const Activations& embedded, const Activations& x) {
+    const uint32_t size = keys_.count("embedding_length_per_layer_input");
+    Activations rows;
+    rows.reserve(tokens.size());
+    for (const Token token : tokens)
+      rows.push_back(row_of(tensors_.at("per_layer_token_embd.weight"), static_cast<size_t>(token)));
+    const Activations projected =
+        scaled(part(linear("per_layer_model_proj", embedded), layer * size, size), 1 / std::sqrt(width_));
+    const Activations input = scaled(
+        plus(norm("per_layer_proj_norm", projected), part(rows, layer * size, size), std::sqrt(size)), std::sqrt(0.5));
+    return norm(block + "post_norm", linear(block + "proj", times(mapped(linear(block + "inp_gate", x), gelu), input)));
   }
 
   // Each expert's weight, from the router's outputs: 0 for those that are not chosen.
   Vector route(const std::string& block, Vector p) {
     const uint32_t stated = keys_.count("expert_gating_func", 0);
     const bool glm = (layers_ == 47 || layers_ == 48) && tensors_.at("token_embd.weight").shape[1] == 154880;
-    if (deepseek_ && (stated == 2 || (stated == 0 && glm))) {
-      for (double& value : p) value = 1 / (1 + std::exp(-value));
+    if (stated == 2 || (deepseek_ && stated == 0 && glm)) {
+      for (double& value : p) value = sigmoid(value);
     } else {
       p = softmax(p);
     }
@@ -309,19 +462,21 @@ class Graph {
     }
     Vector weights(experts_);
     for (const size_t expert : largest(scores, keys_.count("expert_used_count"))) weights[expert] = p[expert];
-    const bool normalised = !deepseek_ || keys_.flag("expert_weights_norm", false);
-    const double sum = normalised ? std::max(std::accumulate(weights.begin(), weights.end(), 0.0), 0x1p-14) : 1;
-    const double scale = number("expert_weights_scale", 0);
-    for (double& weight : weights) weight *= (scale == 0 ? 1 : scale) / sum;
+    const bool sums_to_1 = keys_.flag("expert_weights_norm", !deepseek_);
+    const double sum = sums_to_1 ? std::max(std::accumulate(weights.begin(), weights.end(), 0.0), 0x1p-14) : 1;
+    const Vector own = gemma4_ ? vector(block + "ffn_down_exps.scale") : Vector(experts_, 1);
+    for (size_t expert = 0; expert < experts_; ++expert)
+      weights[expert] *= own[expert] * factor("expert_weights_scale") / sum;
     return weights;
   }
 
   // Runs every expert on every token, which is simple and slow.
-  Activations mixture(const std::string& block, const Activations& h) {
-    Activations weights = linear(block + "ffn_gate_inp", h);
+  Activations mixture(const std::string& block, const Activations& h, Activations weights) {
     for (Vector& row : weights) row = route(block, row);
-    const bool shares = keys_.count("expert_shared_count", 0) != 0;
+    const bool shares = has(block + "ffn_up_shexp.weight");
     Activations sums = shares ? feed_forward(block, "_shexp", h) : Activations(h.size(), Vector(width_));
+    const Activations gates = qwen35_ ? linear(block + "ffn_gate_inp_shexp", h) : Activations{};
+    for (size_t p = 0; p < gates.size(); ++p) sums[p] = scaled({sums[p]}, sigmoid(gates[p][0]))[0];
     for (size_t expert = 0; expert < experts_; ++expert) {
       const Activations outputs = feed_forward(block, "_exps", h, expert);
       for (size_t p = 0; p < h.size(); ++p) add(sums[p], outputs[p], weights[p][expert]);
@@ -329,10 +484,25 @@ class Graph {
     return sums;
   }
 
+  // Gemma 4's experts, from the residual stream.
+  Activations experts_beside(const std::string& block, const Activations& x) {
+    const Activations for_router =
+        scaled(normalised(x, vector(block + "ffn_gate_inp.scale"), epsilon_), 1 / std::sqrt(width_));
+    return norm(block + "post_ffw_norm_2",
+                mixture(block, norm(block + "pre_ffw_norm_2", x), linear(block + "ffn_gate_inp", for_router)));
+  }
+
   std::string family_;
   gguf::Keys keys_;
+  bool long_rope_;
+  Projections last_cached_[2];  // by a full layer, and by a local one
   std::map<std::string, gguf::Tensor> tensors_;
-  bool gemma_ = family_ == "gemma3";
+  bool gemma_ = family_.starts_with("gemma");
+  bool gemma4_ = family_ == "gemma4";
+  bool qwen35_ = family_.starts_with("qwen35");
+  bool lfm2_ = family_.starts_with("lfm2");
+  bool mistral_ = family_ == "mistral3";
+  bool oss_ = family_ == "gpt-oss";
   bool cosmos_ = family_ == "cosmos";
   bool gpt2_ = family_ == "gpt2" || cosmos_;
   bool deepseek_ = family_ == "deepseek2";
@@ -340,7 +510,6 @@ class Graph {
   uint32_t experts_ = keys_.count("expert_count", 0);
   uint32_t width_ = keys_.count("embedding_length");
   uint32_t heads_ = keys_.count("attention.head_count");
-  uint32_t kv_heads_ = keys_.count("attention.head_count_kv", heads_);
   uint32_t head_size_ = keys_.count(cosmos_ ? "attention.value_length" : "attention.key_length", width_ / heads_);
   double log_multiplier_ = number("rope.scaling.yarn_log_multiplier", 0);
   double epsilon_ = real(keys_.real(gpt2_ ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon"));
@@ -354,8 +523,8 @@ Vector to_reals(Span<const int32_t> logits) {
 
 }  // namespace
 
-std::vector<double> reference_logits(const gguf::File& file, const std::vector<Token>& tokens) {
-  return Graph(file).logits(tokens);
+std::vector<double> reference_logits(const gguf::File& file, const std::vector<Token>& tokens, bool long_rope) {
+  return Graph(file, long_rope).logits(tokens);
 }
 
 std::vector<double> real_logits(const std::vector<int32_t>& logits) { return to_reals(logits); }

@@ -11,8 +11,8 @@
 
 namespace nf {
 
-// A row of logits for each token, from an empty cache.
-std::vector<double> reference_logits(const gguf::File& file, const std::vector<Token>& tokens);
+// A row of logits for each token, from an empty cache. `long_rope` is as in Model::plan.
+std::vector<double> reference_logits(const gguf::File& file, const std::vector<Token>& tokens, bool long_rope = false);
 
 // Q20 logits as real numbers.
 std::vector<double> real_logits(const std::vector<int32_t>& logits);

@@ -125,7 +125,7 @@ void add_shape(Facts& facts, const Config& config) {
 
 uint64_t kv_cache_bytes(const Config& config, const nf_context_options& options) {
   Arena measured;
-  KvCache().plan(config, options.mode == NF_W8A8 ? CacheCodes::k16Bit : CacheCodes::k32Bit, options.capacity, measured);
+  SequenceMemory().plan(config, {.mode = static_cast<Mode>(options.mode)}, options.capacity, measured);
   return measured.needed();
 }
 

@@ -19,7 +19,7 @@ constexpr Flag kOutliers{"", "--outliers", "KIND", "none, usual (the default), o
 constexpr Flag kTokenizer{"", "--tokenizer", "FILE", "copy this GGUF file's vocabulary, in place of a made-up one"};
 constexpr Flag kVocabulary{"", "--vocabulary", "N", "tokens; 259 or more give one for every byte"};
 constexpr Flag kArchitecture{"", "--arch", "NAME",
-                             "llama, smollm3, qwen2, qwen3, qwen3moe, deepseek2, gemma3, gpt2 or cosmos"};
+                             "any that runs, such as llama, qwen2 (the default), qwen35, gemma4 or lfm2"};
 constexpr Flag kRopeScaling{"", "--rope-scaling", "KIND", "none, or linear or yarn by a factor of 4"};
 constexpr Flag kSeparateHead{"", "--separate-head", "", "a head that is not the embedding"};
 
@@ -36,8 +36,15 @@ const struct {
     {{"", "--head-size", "N", "values in a head"}, &Recipe::head_size, 1},
     {kVocabulary, &Recipe::vocabulary, 3},
     {{"", "--context", "N", "the longest context"}, &Recipe::context_length, 1},
-    {{"", "--window", "N", "gemma3's sliding window"}, &Recipe::window, 0},
+    {{"", "--window", "N", "the sliding window, in a family that has one"}, &Recipe::window, 0},
     {{"", "--soft-cap", "N", "gemma3's cap on the logits"}, &Recipe::logit_cap, 0},
+    {{"", "--attention-period", "N", "one layer in N of lfm2 or qwen35 has attention (default 2)"},
+     &Recipe::attention_period,
+     1},
+    {{"", "--shared-layers", "N", "gemma4's last layers, which read the cache of earlier ones"},
+     &Recipe::shared_layers,
+     0},
+    {{"", "--layer-embedding", "N", "values in gemma4's embedding for each layer"}, &Recipe::layer_embedding, 0},
     {{"", "--state-size", "N", "values in cosmos's state"}, &Recipe::state_size, 1},
     {{"", "--experts", "N", "experts in a layer; they make a llama a Mixtral"}, &Recipe::experts, 1},
     {{"", "--experts-used", "N", "experts for each token"}, &Recipe::experts_used, 1},
@@ -66,6 +73,7 @@ const struct {
   bool Recipe::*field;
 } kSwitches[] = {
     {{"", "--biases", "", "a bias on every matrix of the layers, but for experts and deepseek2"}, &Recipe::biases},
+    {{"", "--joined-gates", "", "qwen35's newer layout, with attn_qkv_gate"}, &Recipe::joined_gates},
     {{"", "--joined-kv", "", "deepseek2's older layout, with attn_kv_b"}, &Recipe::joined_kv},
     {{"", "--sigmoid-routing", "", "deepseek2 routes as V3 does, with a selection bias"}, &Recipe::sigmoid_routing},
     {{"", "--fused-experts", "", "deepseek2's gate and up experts in one tensor"}, &Recipe::fused_experts},
@@ -73,6 +81,8 @@ const struct {
 
 // The flags that only one architecture reads.
 const std::pair<std::string_view, std::vector<std::string_view>> kOwnFlags[] = {
+    {"gemma4", {"--shared-layers", "--layer-embedding"}},
+    {"qwen35", {"--joined-gates"}},
     {"cosmos", {"--state-size", "--blend"}},
     {"deepseek2",
      {"--latent", "--query-rank", "--rotated-size", "--value-size", "--dense-layers", "--shared-experts", "--groups",
@@ -81,7 +91,7 @@ const std::pair<std::string_view, std::vector<std::string_view>> kOwnFlags[] = {
 void check_own_flags(const Arguments& arguments, std::string_view architecture) {
   for (const auto& [owner, names] : kOwnFlags) {
     for (const std::string_view name : names) {
-      if (owner == architecture || !arguments.has({"", name, "", ""})) continue;
+      if (architecture.starts_with(owner) || !arguments.has({"", name, "", ""})) continue;
       throw Error(std::string(name).append(" goes with --arch ").append(owner));
     }
   }

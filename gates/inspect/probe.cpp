@@ -29,10 +29,10 @@ class Judge {
     if (has(Step::kLatentNorm)) {
       out.push_back(judge({layer, Step::kLatentNorm}, "latent"));
       out.push_back(judge_keys({layer, Step::kKeyRotation}, "rotated key", keys_after_latent(layer)));
-    } else {
+    } else if (has(Step::kKey)) {  // a recurrent layer has none, and nor has one that reads another's
       const Step key = has(Step::kKeyRotation) ? Step::kKeyRotation : has(Step::kKeyNorm) ? Step::kKeyNorm : Step::kKey;
       out.push_back(judge_keys({layer, key}, "keys", unbiased_keys(layer)));
-      out.push_back(judge({layer, Step::kValue}, "values"));
+      out.push_back(judge({layer, has(Step::kValueNorm) ? Step::kValueNorm : Step::kValue}, "values"));
     }
     out.push_back(measure({layer, Step::kFeedForwardResidual}, "residual"));
   }
@@ -108,8 +108,8 @@ Probe probe(const Runner& runner, Span<const Token> tokens, const ProbeOptions& 
   const uint32_t end = result.positions.back() + 1;
   Recorder recorder(runner, tokens.first(end),
                     {options.selection.layers,
-                     {Step::kKey, Step::kKeyNorm, Step::kKeyRotation, Step::kValue, Step::kLatent, Step::kLatentNorm,
-                      Step::kFeedForwardResidual}});
+                     {Step::kKey, Step::kKeyNorm, Step::kKeyRotation, Step::kValue, Step::kValueNorm, Step::kLatent,
+                      Step::kLatentNorm, Step::kFeedForwardResidual}});
   std::map<Site, VectorList> recorded;
   while (!recorder.done()) {
     const StepFrame& frame = recorder.run(recorder.next_end());

@@ -56,7 +56,8 @@ TEST_CASE("probe passes a seeded model of each architecture") {
   for (const Architecture& architecture : kArchitectures) {
     INFO(std::string(architecture.name));
     const Probe result = probe_of(seeded_file({.architecture = architecture.name}));
-    CHECK(result.vectors.size() == 6);
+    const bool recurrent = architecture.mixer == MixerKind::kShortConv || architecture.mixer == MixerKind::kDeltaRule;
+    CHECK(result.vectors.size() == (recurrent ? 4 : 6));
     CHECK(collapsed(result) == "");
   }
 }

@@ -42,7 +42,7 @@ Replay check_receipt(const Receipt& receipt, ConfiguredModel& loaded) {
 GateResult run(const Settings& settings, const GateOutput& /*output*/) {
   const Receipt receipt = Receipt::read(JsonDocument::read(settings.required(kReceiptToVerify)).root());
   const std::string mode = kModeNames[static_cast<size_t>(receipt.mode)];
-  ConfiguredModel loaded(settings, receipt.mode);
+  ConfiguredModel loaded(settings, receipt.mode, receipt.long_rope);
   Replay result;
   Timing timing;
   timing.add(receipt.tokens.size(), [&] { result = check_receipt(receipt, loaded); });

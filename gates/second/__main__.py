@@ -18,7 +18,7 @@ def write_model(program: Program, path: Path, case: Case) -> Model:
     program.seed(path, case.seed_flags())
     if case.edits:
         path.write_bytes(edited(path.read_bytes(), case.edits))
-    return Model(File(path.read_bytes()))
+    return Model(File(path.read_bytes()), case.long_rope)
 
 
 def end_tokens(model: Model) -> set[int]:
@@ -31,7 +31,7 @@ def end_tokens(model: Model) -> set[int]:
 def differences(program: Program, path: Path, case: Case, model: Model, version: int) -> list[str]:
     found = []
     for job in case.jobs:
-        expected, actual = generate(model, job, end_tokens(model), version), program.run(path, job)
+        expected, actual = generate(model, job, end_tokens(model), version), program.run(path, job, case.long_rope)
         if expected != actual or isinstance(actual, Refusal) != case.refused:
             found.append(f"{case.name}, {job.mode.name}, {job.options}\n  page:    {expected}\n  program: {actual}")
     return found

@@ -6,8 +6,8 @@ from fractions import Fraction
 from itertools import groupby
 
 from .curves import coarse_exp, fine_exp
-from .elementary import LOG2E, ONE, exp2, factor, log2, reciprocal, times
-from .notation import R, Real, Vector, activation, bits, floor_shift, scaled, two_to, width
+from .elementary import LOG2E, ONE, U, exp2, factor, log2, plus, reciprocal, times
+from .notation import R, Real, Vector, activation, bits, floor_shift, rounded, scaled, two_to, width
 from .products import dot
 
 
@@ -32,11 +32,22 @@ class Entry:
     value: Codes
 
 
+def base_2_scale(scale: Real) -> Fraction:
+    return factor(times(scale, Fraction(LOG2E, ONE)))
+
+
 def score_scale(size: int, sharp: Real | None = None) -> Fraction:
     scale = exp2(-(log2(size) // 2))
     if sharp is not None:
         scale = times(times(scale, sharp), sharp)
-    return factor(times(scale, Fraction(LOG2E, ONE)))
+    return base_2_scale(scale)
+
+
+def share_beside(sink: int, peak: int, total: int) -> Fraction:
+    """`peak` is the largest score, in Q26."""
+    lead = min(max(U(4 * sink, LOG2E) - peak, -(2**32)), 2**32)
+    positions = Fraction(total, 2**30)
+    return factor(times(positions, reciprocal(plus(positions, exp2(lead * 2**26)))))
 
 
 def fine_weights(folded: Vector, least: int) -> Vector:
@@ -77,9 +88,10 @@ class Cache:
         query = self.key(scaled(x, scale * two_to(t)))
         return Codes(query.codes, query.shift - t)
 
-    def attend(self, query: list[Vector], scale: Fraction, seen: list[Entry]) -> Vector:
+    def attend(self, query: list[Vector], scale: Fraction, seen: list[Entry], sink: int | None = None) -> Vector:
         parts = [self.query(part, scale) for part in query]
-        e = [self.exponential(distance) for distance in distances(parts, seen)]
+        peak, below_peak = distances(parts, seen)
+        e = [self.exponential(distance) for distance in below_peak]
         total = sum(e)
 
         value_top = max(entry.value.shift for entry in seen)
@@ -89,16 +101,18 @@ class Cache:
         for _, chunk in groupby(range(len(seen)), key=lambda p: seen[p].position // 32):
             weights += self.chunk_weights([folded[p] for p in chunk], least)
         sums = [dot(weights, list(column)) for column in zip(*(entry.value.codes for entry in seen), strict=True)]
-        return activation(scaled(sums, reciprocal(total) * two_to(value_top - 1)))
+        result = scaled(sums, reciprocal(total) * two_to(value_top - 1))
+        return activation(result if sink is None else scaled(result, share_beside(sink, peak, total)))
 
 
-def distances(query: list[Codes], seen: list[Entry]) -> Vector:
-    """With one part, `top` is the page's query_shift + key_top - t."""
+def distances(query: list[Codes], seen: list[Entry]) -> tuple[int, Vector]:
+    """Also the largest score, in Q26. With one part, `top` is the page's query_shift + key_top - t."""
     pairs = [list(zip(query, entry.key, strict=True)) for entry in seen]
     top = max(q.shift + k.shift for parts in pairs for q, k in parts) + (1 if len(query) == 2 else 0)
     scores = [sum(dot(q.codes, k.codes) >> top - q.shift - k.shift for q, k in parts) for parts in pairs]
     largest = max(scores)
-    return [min(floor_shift(largest - score, top - 22), 2**31 - 1) for score in scores]
+    peak = rounded(largest * two_to(top - 22))
+    return peak, [min(floor_shift(largest - score, top - 22), 2**31 - 1) for score in scores]
 
 
 CACHE_32 = Cache(31, 29, fine_exp, fine_weights)

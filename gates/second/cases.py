@@ -32,6 +32,7 @@ class Case:
     edits: tuple[Edit, ...] = ()
     jobs: tuple[Job, ...] = SHORT
     refused: bool = False
+    long_rope: bool = False
 
     def seed_flags(self) -> dict[str, str]:
         flags = (flag.strip().partition(" ") for flag in f"{TINY} {self.flags}".split("--")[1:])
@@ -46,6 +47,15 @@ EXPERTS = "--experts 6 --experts-used 2"
 DEEPSEEK = (
     f"--arch deepseek2 {EXPERTS} --expert-hidden 32 --shared-experts 1 --dense-layers 1 --kv-heads 2"
     " --latent 32 --query-rank 32 --rotated-size 8"
+)
+LFM2 = "--arch lfm2 --layers 3"
+QWEN35 = "--arch qwen35 --heads 4 --kv-heads 2 --head-size 8"
+GEMMA4 = "--arch gemma4 --head-size 8 --window 3"
+GPT_OSS = f"--arch gpt-oss {EXPERTS} --expert-hidden 32 --window 3 --rope-scaling yarn"
+PHI_FACTORS = (
+    settings({"rope.scaling.original_context_length": 64, "rope.scaling.attn_factor": Fraction(9, 8)}),
+    noise("rope_factors_short.weight", [8], 0, 1, signed=False),
+    noise("rope_factors_long.weight", [8], 1, 5, signed=False),
 )
 GROUPS = "--sigmoid-routing --experts 12 --experts-used 3 --groups 4 --groups-used 2"
 NARROW = "--width 8 --hidden 8 --heads 2 --head-size 2"  # for models of many layers
@@ -70,6 +80,22 @@ FAMILIES = [
     Case("gemma3 with a window across chunks", f"{GEMMA} --layers 1 --window 20", jobs=LONG),
     Case("gemma3 with biases", f"{GEMMA} --biases"),
     Case("gemma3 of 62 layers", f"{GEMMA} {NARROW} --layers 62", jobs=ONCE),
+    Case("granite", "--arch granite"),
+    Case("granite with no RoPE", "--arch granite", (settings({"rope.scaling.finetuned": False}),), ONCE),
+    Case("mistral3", "--arch mistral3 --rope-scaling yarn --context 8"),
+    Case("phi3 with a window", "--arch phi3 --window 3", PHI_FACTORS),
+    Case("phi3 with its long factors", "--arch phi3", PHI_FACTORS, ONCE, long_rope=True),
+    Case("qwen3vl", "--arch qwen3vl", jobs=ONCE),
+    Case("lfm2", LFM2, jobs=LONG),
+    Case("lfm2moe", f"--arch lfm2moe {EXPERTS} --expert-hidden 32"),
+    Case("qwen35", QWEN35, jobs=LONG),
+    Case(
+        "qwen35moe with joined gates",
+        f"{QWEN35} --arch qwen35moe {EXPERTS} --expert-hidden 32 --joined-gates --layers 3",
+    ),
+    Case("gemma4 with a shared cache", f"{GEMMA4} --layers 4 --shared-layers 2 --soft-cap 3"),
+    Case("gemma4 with experts", f"{GEMMA4} {EXPERTS} --expert-hidden 32 --layer-embedding 0"),
+    Case("gpt-oss", GPT_OSS),
     Case("gpt2", GPT2),
     Case("cosmos", COSMOS, jobs=LONG),
     Case(
@@ -200,6 +226,13 @@ EXTREMES = [
     Case("a faint branch", GEMMA, (norm_of("ffn_norm", -9, -6),)),
     Case("a strong branch", GEMMA, (norm_of("ffn_norm", 2, 4),)),
     Case("a large state", COSMOS, (norm_of("attn_norm", 2, 7),)),
+    Case("a large state in the delta rule", QWEN35, (norm_of("attn_norm", 4, 12),)),
+    Case("a faint state in the delta rule", QWEN35, (norm_of("attn_norm", -16, -12),)),
+    Case(
+        "huge sinks and clamped experts",
+        GPT_OSS,
+        (noise("blk.0.attn_sinks.weight", [2], 3, 27), norm_of("post_attention_norm", 2, 4)),
+    ),
     Case("a large latent", DEEPSEEK, (norm_of("attn_kv_a_norm", 0, 12),)),
     Case("a sharp softmax router", f"{LLAMA} {EXPERTS}", (noise("blk.0.ffn_gate_inp.weight", [32, 6], 1, 4),)),
     Case(
@@ -216,6 +249,7 @@ EXTREMES = [
     Case("a state out of range", COSMOS, (noise("blk.1.attn_54.weight", [32, 6], 9, 12),), refused=True),
     Case("the last query out of range", LLAMA, (noise("blk.1.attn_q.weight", [32, 32], 18, 21),), refused=True),
     Case("the last branch out of range", LLAMA, (noise("blk.1.ffn_down.weight", [64, 32], 18, 21),), refused=True),
+    Case("a convolution out of range", LFM2, (norm_of("attn_norm", 10, 12),), refused=True),
     Case("the last K out of range", DEEPSEEK, (noise("blk.1.attn_k_b.weight", [16, 32, 2], 19, 22),), refused=True),
     Case("a logit out of range", LLAMA, (noise("output_norm.weight", [32], 10, 14),), refused=True),
 ]

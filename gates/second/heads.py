@@ -6,40 +6,63 @@ Each function stores the position's keys and values at once. Its heads attend on
 from collections.abc import Iterator
 from fractions import Fraction
 
-from .attention import Entry, coded
-from .elementary import LOG2E, ONE, factor
+from .attention import Entry, base_2_scale, coded
+from .curves import tanh
+from .elementary import factor, ln, plus, times
 from .layer import Layer
-from .notation import R, Vector, activation, pieces
+from .model import QK_NORMS
+from .norms import norm
+from .notation import R, Vector, activation, pieces, scaled
 from .products import Matrix, dot, linear
 
-STATE_SCALE = factor(Fraction(LOG2E, ONE))
+STATE_SCALE = base_2_scale(1)
 
 
-def projections(layer: Layer, h: Vector) -> tuple[list[Vector], list[Vector], list[Vector]]:
-    """The heads of the query, key and value."""
+def projections(layer: Layer, h: Vector) -> tuple[Vector, Vector, Vector]:
+    """The query, key and value. A layer that reads another's cache has only the first."""
     model = layer.model
-    if layer.has("attn_qkv.weight"):
-        fused = layer.linear("attn_qkv", h)
-    else:
-        fused = layer.linear("attn_q", h) + layer.linear("attn_k", h) + layer.linear("attn_v", h)
-    values_start = (model.heads + model.kv_heads) * model.key_length
-    heads = pieces(fused[:values_start], model.key_length)
-    if model.family in ("qwen3", "qwen3moe", "gemma3"):
-        heads = [layer.norm("attn_q_norm" if n < model.heads else "attn_k_norm", x) for n, x in enumerate(heads)]
-    if not model.like_gpt2:
-        heads = [layer.rotate(head) for head in heads]
-    return heads[: model.heads], heads[model.heads :], pieces(fused[values_start:], model.value_length)
+    if layer.index >= model.caching_layers:
+        return layer.linear("attn_q", h), [], []
+    if not layer.has("attn_qkv.weight"):
+        k = layer.linear("attn_k", h)
+        return layer.linear("attn_q", h), k, layer.linear("attn_v", h) if layer.has("attn_v.weight") else k
+    size, _ = model.head_sizes(layer.index)
+    keys_start = model.heads * size * (2 if model.qwen35 else 1)
+    values_start = keys_start + model.kv_heads(layer.index) * size
+    fused = layer.linear("attn_qkv", h)
+    return fused[:keys_start], fused[keys_start:values_start], fused[values_start:]
+
+
+def prepared(layer: Layer, norm_name: str, heads: list[Vector]) -> list[Vector]:
+    if layer.model.family in QK_NORMS:
+        heads = [layer.norm(norm_name, head) for head in heads]
+    return heads if layer.model.like_gpt2 else [layer.rotate(head) for head in heads]
 
 
 def ordinary_heads(layer: Layer, h: Vector) -> Iterator[Vector]:
     model, cache = layer.model, layer.cache
-    q, k, v = projections(layer, h)
-    seen = [
-        layer.store(f"head {n}", Entry(layer.position, [cache.key(k[n])], cache.value(v[n])))
-        for n in range(model.kv_heads)
-    ]
-    group = model.heads // model.kv_heads
-    heads = (cache.attend([query], model.scale, seen[n // group]) for n, query in enumerate(q))
+    key_size, value_size = model.head_sizes(layer.index)
+    queries, keys, values = projections(layer, h)
+    if t := model.real("attention.temperature_scale", 0):
+        growth = times(t, Fraction(ln(1 + layer.position // model.original_context), 2**52))
+        queries = scaled(queries, factor(plus(1, growth)))
+    parts = pieces(queries, key_size)
+    q = prepared(layer, "attn_q_norm", parts[::2] if model.qwen35 else parts)
+    k, v = prepared(layer, "attn_k_norm", pieces(keys, key_size)), pieces(values, value_size)
+    if model.family == "gemma4":
+        v = [norm(head, [2**24] * value_size, [0] * value_size, model.epsilon) for head in v]
+    for n, key in enumerate(k):
+        layer.store(f"head {n}", Entry(layer.position, [cache.key(key)], cache.value(v[n])))
+
+    def attend(n: int) -> Vector:
+        sink = layer.tensor("attn_sinks.weight")[n] if model.family == "gpt-oss" else None
+        seen = layer.seen(f"head {n // (model.heads // model.kv_heads(layer.index))}")
+        result = cache.attend([q[n]], model.scale, seen, sink)
+        if not model.qwen35:
+            return result
+        return [R(value * (2**24 + tanh(R(gate, 1))), 25) for value, gate in zip(result, parts[2 * n + 1], strict=True)]
+
+    heads = (attend(n) for n in range(model.heads))
     return blended_heads(layer, h, v, heads) if model.family == "cosmos" else heads
 
 
@@ -51,7 +74,7 @@ def blended_heads(layer: Layer, h: Vector, v: list[Vector], ordinary: Iterator[V
     (gate,) = model.tensors[layer.named("attn_gate.weight")]
 
     def blend(n: int, first: Vector) -> Vector:
-        second = cache.attend([state, [2**24]], STATE_SCALE, seen[n // (model.heads // model.kv_heads)])
+        second = cache.attend([state, [2**24]], STATE_SCALE, seen[n // (model.heads // len(v))])
         return activation([a + R((b - a) * gate, 24) for a, b in zip(first, second, strict=True)])
 
     return (blend(n, first) for n, first in enumerate(ordinary))

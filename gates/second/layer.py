@@ -1,6 +1,6 @@
-"""One layer at one position: its tensors by name, and its part of the cache."""
+"""One layer at one position: its tensors by name, and what it remembers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .attention import Cache, Entry
 from .model import Model
@@ -14,12 +14,27 @@ def named_norm(model: Model, name: str, x: Vector, extra_bits: int = 0) -> Vecto
     return norm(centred(x) if model.like_gpt2 else x, weight, bias, model.epsilon * 4**extra_bits)
 
 
+@dataclass
+class DeltaState:
+    codes: list[Vector]
+    shift: int = 0
+
+
+@dataclass
+class Memory:
+    """What a layer keeps of the positions so far."""
+
+    entries: dict[str, list[Entry]] = field(default_factory=dict)  # for each cached head
+    inputs: list[Vector] = field(default_factory=list)  # of its convolution
+    states: dict[int, DeltaState] = field(default_factory=dict)  # for each head of the delta rule
+
+
 @dataclass(frozen=True)
 class Layer:
     model: Model
     index: int
     cache: Cache
-    entries: dict[str, list[Entry]]  # what each of this layer's heads has kept
+    memory: Memory  # its own, or that of the layer whose cache it reads
     position: int
     fast: bool
 
@@ -28,6 +43,9 @@ class Layer:
 
     def has(self, tensor: str) -> bool:
         return self.named(tensor) in self.model.tensors
+
+    def tensor(self, name: str) -> Vector:
+        return self.model.tensors[self.named(name)]
 
     def matrix(self, name: str, part: int = 0, parts: int = 1) -> Matrix:
         """A whole tensor, or one of a stack of matrices."""
@@ -49,7 +67,10 @@ class Layer:
 
     def store(self, head: str, entry: Entry) -> list[Entry]:
         """Returns the entries that this position sees."""
-        entries = self.entries.setdefault(head, [])
-        entries.append(entry)
+        self.memory.entries.setdefault(head, []).append(entry)
+        return self.seen(head)
+
+    def seen(self, head: str) -> list[Entry]:
+        entries = self.memory.entries[head]
         window = self.model.window(self.index)
         return entries[-window:] if window else entries

@@ -31,7 +31,7 @@ class Program:
             json.loads(self.call("run", "-m", model, "--ids", 0, "-n", 1, "--json").stdout)["arithmetic_version"]
         )
 
-    def run(self, model: Path, job: Job) -> Result | Refusal:
+    def run(self, model: Path, job: Job, long_rope: bool) -> Result | Refusal:
         options = job.options
         done = self.call(
             *("run", "-m", model, "--json", "--threads", 1, "--mode", job.mode.name),
@@ -46,6 +46,7 @@ class Program:
                 decimal(options.min_p),
             ),
             *(["--ignore-eos"] if options.ignore_eos else []),
+            *(["--long-rope"] if long_rope else []),
         )
         if done.returncode == 0:
             report = json.loads(done.stdout)

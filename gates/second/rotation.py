@@ -51,7 +51,9 @@ def slowings(pairs: int, base: Real, scaling: Real, yarn: Yarn | None) -> list[R
 def speeds(base: Real, divisors: list[Real], scaling: Real, yarn: Yarn | None) -> tuple[int, ...]:
     pairs = len(divisors)
     return tuple(
-        rounded(times(exp2(-slowness(j, pairs, base) - log2(divisors[j]) - TURN), slowing) * 2**64)
+        0
+        if divisors[j] >= 2**28
+        else rounded(times(exp2(-slowness(j, pairs, base) - log2(divisors[j]) - TURN), slowing) * 2**64)
         for j, slowing in enumerate(slowings(pairs, base, scaling, yarn))
     )
 

@@ -26,6 +26,10 @@ def sigmoid(r: Vector) -> Vector:
     return [share(2**48 if value >= 0 else decay(-value), 2**48 + decay(abs(value))) for value in r]
 
 
+def sigmoid_factor(x: int) -> Fraction:
+    return factor(Fraction(max(sigmoid([x])[0], 1), 2**48))
+
+
 def best(scores: dict[int, int], count: int) -> list[int]:
     return sorted(scores, key=lambda index: (-scores[index], index))[:count]
 

@@ -27,7 +27,7 @@ void CheckpointConfig::read_experts() {
     if (config[name].count(1) != 1) config[name].fail("must be 1: GGUF has no dense layers between those with experts");
   }
   if (config["mlp_only_layers"].size() != 0) config["mlp_only_layers"].fail("must be empty");
-  if (!architecture_->keyed_routing) return;
+  if (!architecture_->has(kKeyedRouting)) return;
   dense_layers_ = min(config["first_k_dense_replace"].count(0), layers_);
   shared_experts_ = config["n_shared_experts"].count(0);
 }
@@ -36,7 +36,7 @@ void CheckpointConfig::put_experts(gguf::Writer& writer) const {
   writer.put_count(key("expert_count"), experts_);
   writer.put_count(key("expert_used_count"), experts_used_);
   writer.put_count(key("expert_feed_forward_length"), expert_hidden_);
-  if (architecture_->keyed_routing) {
+  if (architecture_->has(kKeyedRouting)) {
     put_routing(writer);
     put_groups(writer);
   } else if (const Json normalised = (*this)["norm_topk_prob"]; !normalised.absent() && !normalised.boolean(false)) {

@@ -2,9 +2,12 @@
 #include "host/serve/prompt_cache.h"
 
 #include <filesystem>
+#include <vector>
 
+#include "host/os/deferred_failure.h"
 #include "host/os/files.h"
 #include "host/os/permissions.h"
+#include "runtime/sequence/saved_state.h"
 
 namespace nf {
 namespace {
@@ -16,6 +19,16 @@ void make_private(const std::string& path) {
   std::error_code not_ours;
   if ((fs::status(path, not_ours).permissions() & fs::perms::owner_write) == fs::perms::none) return;
   fs::permissions(path, fs::perms::group_all | fs::perms::others_all, fs::perm_options::remove, not_ours);
+}
+
+void save_to(OutputFile& file, nf_context& context) {
+  std::vector<uint8_t> buffer(32 * SavedState::kPieceBytes);
+  DeferredFailure failure;
+  check_api(context.find_fingerprint());
+  check_api(SavedState(context.sequence, context.fingerprint).save(buffer, [&](Bytes bytes) {
+    failure.attempt([&] { file.write(bytes); });
+  }));
+  failure.rethrow();
 }
 
 }  // namespace
@@ -41,14 +54,16 @@ uint32_t evaluate_cached(const Session& session, Span<const Token> prompt, const
     ++shared;
   }
   call_api(nf_rewind, session.handle(), shared);
-  if (shared == prompt.size()) return shared;
+  // A model with windows or recurrent layers may have gone back further, to a checkpoint. The last token always runs.
+  const uint32_t reused = sequence.cached() + 1 >= shared ? shared : sequence.cached();
+  if (shared == prompt.size()) return reused;
 
   static_cast<void>(OutputFile(path));  // a path that cannot be written fails before the wait
   call_api(nf_evaluate, session.handle(), &prompt[shared], prompt.size() - shared, NF_PROMPT, nullptr, size_t{0});
   OutputFile file(path, IfExists::kReplace, Readers::kOwner);
-  file.write(session.save());
+  save_to(file, *session.handle());
   file.commit();
-  return shared;
+  return reused;
 }
 
 }  // namespace nf

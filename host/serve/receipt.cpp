@@ -68,6 +68,7 @@ Receipt Receipt::of(const nf_context& context, size_t prompt_size, const nf_samp
   const Sequence& sequence = context.sequence;
   Receipt receipt{.model = model,
                   .mode = sequence.options().mode,
+                  .long_rope = sequence.model().config.long_rope,
                   .sampling = sampling,
                   .tokens = {sequence.tokens().begin(), sequence.tokens().end()},
                   .prompt_size = prompt_size};
@@ -87,6 +88,7 @@ std::string Receipt::json() const {
   JsonWriter out(true);
   out.begin_object().member("receipt_format", banned ? kFormat : 1).member("arithmetic_version", arithmetic_version);
   out.member("model_sha256", to_hex(model.bytes)).member("mode", kModeNames[static_cast<size_t>(mode)]);
+  if (long_rope) out.member("long_rope", true);
   out.key("sampler").begin_object().member("ignore_eos", sampling.ignore_eos != 0).member("top_k", sampling.top_k);
   for (const Fraction& fraction : kFractions) {
     out.member(fraction.name, Statistic::ratio(sampling.*fraction.millionths, NF_MILLION).digits(10));
@@ -109,6 +111,7 @@ Receipt Receipt::read(const Json& root) {
   Receipt receipt{.arithmetic_version = root["arithmetic_version"].count(),
                   .model = read_digest(root["model_sha256"]),
                   .mode = static_cast<Mode>(name - kModeNames),
+                  .long_rope = root["long_rope"].boolean(false),
                   .sampling = read_sampler(root["sampler"]),
                   .tokens = read_ids(root["prompt_ids"]),
                   .digests = {read_digest(root["prompt_digest"])}};

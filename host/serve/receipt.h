@@ -15,6 +15,7 @@ struct Receipt {
   uint32_t arithmetic_version = kArithmeticVersion;
   Digest model{};
   Mode mode{};
+  bool long_rope = false;
   nf_sampling sampling{};
   // The end tokens that `ignore_eos` banned. Format 1 did not record them, so its replay asks the model.
   std::optional<std::vector<Token>> banned = std::vector<Token>{};

@@ -191,7 +191,7 @@ void RequestEngine::borrow_prefix(Job& job) {
   uint32_t longest = own.cached();
   const auto consider = [&](const Sequence& other) {
     if (other.cached() <= longest) return;
-    const uint32_t size = min(common_prefix(other, job.request), other.cached());
+    const uint32_t size = other.reusable(common_prefix(other, job.request));
     if (size > longest) lender = &other, longest = size;
   };
   for (const Job& other : running_) consider(other.sequence());
@@ -206,14 +206,14 @@ void RequestEngine::borrow_draft_prefix(Job& job) {
   if (!job.slot->drafter) return;
   Sequence& own = job.slot->drafter->sequence();
   const auto usable = [&](const Sequence& sequence) {
-    return min(ModelDrafter::shared_prefix(sequence, job.request.prompt), sequence.cached());
+    return sequence.reusable(min(ModelDrafter::shared_prefix(sequence, job.request.prompt), own.capacity()));
   };
   const Sequence* lender = nullptr;
   uint32_t longest = usable(own) + ModelDrafter::kShortLag;
   if (longest >= job.request.prompt.size()) return;
   const auto consider = [&](const Slot& other) {
     if (!other.drafter || other.drafter->sequence().cached() <= longest) return;
-    const uint32_t size = min(usable(other.drafter->sequence()), own.capacity());
+    const uint32_t size = usable(other.drafter->sequence());
     if (size > longest) lender = &other.drafter->sequence(), longest = size;
   };
   for (const Job& other : running_) consider(*other.slot);

@@ -185,7 +185,8 @@ TEST_CASE("a prompt starts from the longest prefix of any running or finished se
       for (const uint32_t shared : {37U, 21U, 85U}) {
         const Client client(engine, branch_at(shared));
         engine.finish();
-        CHECK(client.reused == shared);
+        const bool recurrent = model.handle().weights.config.recurrent_mixer != nullptr;
+        CHECK(client.reused == (recurrent ? shared / 32 * 32 : shared));  // from a checkpoint
         CHECK((client.result == alone(model.handle(), limits, branch_at(shared))));
       }
       CHECK((running.result == alone(model.handle(), limits, first)));

@@ -44,8 +44,9 @@ Digest model_hash(const ModelFiles& files) {
   return known[identities];
 }
 
-RuntimeOptions::RuntimeOptions(const Settings& settings, Mode default_mode)
+RuntimeOptions::RuntimeOptions(const Settings& settings, Mode default_mode, std::optional<bool> long_rope)
     : mode_(static_cast<Mode>(settings.choice(kMode, static_cast<size_t>(default_mode), kModeNames))),
+      long_rope_(long_rope.value_or(settings.has(kLongRopeFlag))),
       batch_(settings.integer(kBatch, ContextOptions::kDefaultBatch, 1U, Config::kMaxContext)),
       threads_(thread_count(settings)),
       pool_(threads_) {
@@ -61,7 +62,7 @@ RuntimeOptions::RuntimeOptions(const Settings& settings, Mode default_mode)
 }
 
 nf_model_options RuntimeOptions::model_options(uint32_t skip) {
-  return {skip, platform_of(pool_), pre_tokenizer_.c_str()};
+  return {skip, platform_of(pool_), pre_tokenizer_.c_str(), long_rope_ ? 1U : 0U};
 }
 
 nf_context_options RuntimeOptions::context_options(const nf_model& model, uint64_t wanted, uint64_t longest_input) {
@@ -74,8 +75,8 @@ nf_context_options RuntimeOptions::context_options(const nf_model& model, uint64
           .platform = platform_of(pool_)};
 }
 
-ConfiguredModel::ConfiguredModel(const Settings& settings, Mode default_mode)
-    : RuntimeOptions(settings, default_mode), model_(model_path(settings, pool()), model_options()) {
+ConfiguredModel::ConfiguredModel(const Settings& settings, Mode default_mode, std::optional<bool> long_rope)
+    : RuntimeOptions(settings, default_mode, long_rope), model_(model_path(settings, pool()), model_options()) {
   settings.check_outputs(files().paths());
   check(model().weights_status, files().paths()[0]);
 }
@@ -84,8 +85,9 @@ void ConfiguredModel::check_fits(uint64_t input) {
   const uint32_t capacity = context_options(model(), input, input).capacity;
   if (input <= capacity) return;
   const uint32_t limit = model().weights.config.context_length;
+  const char* const remedy = model().weights.config.short_rope_limit != 0 ? " without --long-rope" : "";
   throw Error("the input has " + std::to_string(input) + " tokens, and " +
-              (input > limit ? "the model's context holds " + std::to_string(limit)
+              (input > limit ? "the model's context holds " + std::to_string(limit) + remedy
                              : "the context holds " + std::to_string(capacity) + ": raise -c, or leave it out"));
 }
 

@@ -10,10 +10,13 @@ namespace nf {
 
 inline constexpr Flag kModel{"-m", "--model", "FILE", "a GGUF file"};
 inline constexpr Flag kRepository{"-hf", "--hf-repo", "OWNER/NAME",
-                                  "a Hugging Face repository, fetched once and converted to Q8_0"};
-inline constexpr Flag kRepositoryFile{"-hff", "--hf-file", "FILE", "a GGUF file in that repository, to take instead"};
+                                  "a model on Hugging Face, fetched once; :Q4_K_M after it picks a GGUF file, and "
+                                  "@REVISION before that a commit"};
+inline constexpr Flag kRepositoryFile{"-hff", "--hf-file", "FILE", "a GGUF file in that repository, by its name"};
 inline constexpr Flag kOverrideKey{"", "--override-kv", "KEY=str:TEXT",
                                    "only tokenizer.ggml.pre=str:NAME, for a file that lacks its splitting rule"};
+inline constexpr Flag kLongRopeFlag{"", "--long-rope", "",
+                                    "Phi's RoPE factors for long contexts; they change every result"};
 inline constexpr Flag kMode{"", "--mode", "MODE", "lossless (the default), w8a8 or hybrid"};
 inline constexpr Flag kKernel{"", "--kernel", "NAME", "portable, avx2, ... (default: the fastest that this CPU runs)"};
 inline constexpr Flag kThreads{"-t", "--threads", "N", "threads; 0 or -1 is one for each core (the default)"};
@@ -21,7 +24,9 @@ inline constexpr Flag kBatch{"-b", "--batch-size", "N", "the most tokens in one 
 inline constexpr Flag kContextSize{"-c", "--ctx-size", "N",
                                    "tokens of context; 0 is the model's limit (default: what the job needs)"};
 
-inline FlagGroup model_flags() { return {"Model", {kModel, kRepository, kRepositoryFile, kOverrideKey}}; }
+inline FlagGroup model_flags() {
+  return {"Model", {kModel, kRepository, kRepositoryFile, kOverrideKey, kLongRopeFlag}};
+}
 // A command may give the mode and the context size its own help text.
 inline FlagGroup engine_flags(const Flag& mode = kMode, const Flag& context_size = kContextSize) {
   return {"Engine (only the mode changes a result)", {mode, kKernel, kThreads, kBatch, context_size}};
@@ -38,7 +43,8 @@ Digest model_hash(const ModelFiles& files);
 // Mode, kernels, threads, batch and context size, read and checked before the model is loaded.
 class RuntimeOptions {
  public:
-  explicit RuntimeOptions(const Settings& settings, Mode default_mode = Mode::kLossless);
+  explicit RuntimeOptions(const Settings& settings, Mode default_mode = Mode::kLossless,
+                          std::optional<bool> long_rope = {});
 
   Mode mode() const { return mode_; }
   uint32_t threads() const { return threads_; }
@@ -50,6 +56,7 @@ class RuntimeOptions {
 
  private:
   Mode mode_;
+  bool long_rope_;
   std::string pre_tokenizer_;         // empty for the file's own
   const Kernels* kernels_ = nullptr;  // null for the fastest
   uint32_t batch_;
@@ -61,7 +68,9 @@ class RuntimeOptions {
 // A model that is loaded, with the options for its contexts.
 class ConfiguredModel : public RuntimeOptions {
  public:
-  explicit ConfiguredModel(const Settings& settings, Mode default_mode = Mode::kLossless);
+  // `long_rope` stands in for the flag.
+  explicit ConfiguredModel(const Settings& settings, Mode default_mode = Mode::kLossless,
+                           std::optional<bool> long_rope = {});
 
   const nf_model& model() const { return model_.handle(); }
   const ModelFiles& files() const { return model_.files(); }

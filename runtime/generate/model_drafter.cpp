@@ -70,6 +70,7 @@ bool ModelDrafter::catch_up(const Sequence& target, const Step& step) {
   failed_size_ = 0;
   if (!succeeded(own.rewind(shared)) || !append(target.tokens().from(shared))) return false;
 
+  own.expect_rewind(own.size());
   const uint32_t lag = own.size() - own.cached();
   if (lag <= kShortLag) return true;
   const uint64_t left = min(step.tokens_left, min(target.capacity(), own.capacity()) - own.size());
@@ -110,7 +111,7 @@ void ModelDrafter::take(const nf_context& target, const Picker& picker) {
 }
 
 void ModelDrafter::end() {
-  if (context_ != nullptr) context_->busy = false;
+  if (context_ != nullptr) context_->busy = false, sequence().expect_rewind();
   context_ = nullptr;
   running_ = false;
 }

@@ -141,7 +141,9 @@ TEST_CASE("each rarer key and tensor changes the logits as the reference says") 
 TEST_CASE("w8a8 and hybrid stay close to lossless in every architecture and block type") {
   for (const Architecture& architecture : kArchitectures) {
     INFO(std::string(architecture.name));
-    check_fast_modes({.architecture = architecture.name, .outliers = Outliers::kMassive});
+    // Nothing drowns a choice of experts that rounding tips in gpt-oss, whose activations are clamped. So it uses all.
+    const uint32_t experts = architecture.has(kClampedSwiglu) ? Recipe{}.experts_used : 0;
+    check_fast_modes({.architecture = architecture.name, .outliers = Outliers::kMassive, .experts = experts});
   }
   for (const TensorType& type : all_tensor_types()) {
     INFO(std::string(type_info(type).name));

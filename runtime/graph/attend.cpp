@@ -1,7 +1,30 @@
 // runtime/graph/attend.cpp: takes a layer's heads into the cache, and its queries to the attention kernel.
 #include "runtime/graph/attend.h"
 
+#include "fixedpoint/elementary.h"
+
 namespace nf {
+namespace {
+
+// The position that comes first in the layer's cached heads.
+uint32_t first_position(const Past& past, const LayerSpec& spec) {
+  return kWindowsBuilt && spec.window != 0 ? past.window_start : 0;
+}
+
+// The share of a softmax that a sink leaves to the positions.
+Dyadic share_beside(int64_t sink, const Denominator& denominator) {
+  constexpr int kHugeBits = 34;  // beyond any sink
+  constexpr int64_t kFar = int64_t{64} << kDistanceBits;
+  Dyadic top = denominator.top;
+  if (top.mantissa != 0 && top.integer_bits() > kHugeBits) top = {top.mantissa < 0 ? -1 : 1, kHugeBits};
+  const int64_t lead = times_unit(sink << (kDistanceBits - kFractionBits), kLog2E) - top.to_fixed(kDistanceBits);
+  const Dyadic positions{denominator.sum, -kCurveBits};
+  const Dyadic all = positions + exp2(min(max(lead, -kFar), kFar) << (kLogBits - kDistanceBits));
+  const Dyadic inverse = reciprocal(all.mantissa);
+  return to_factor(positions * Dyadic{inverse.mantissa, inverse.exponent - all.exponent});
+}
+
+}  // namespace
 
 static_assert(kHasTwoPartKeys || !(kMlaBuilt || kCosmosBuilt),
               "NF_WITHOUT_TWO_PART_KEYS leaves out code that a built architecture needs");
@@ -34,7 +57,8 @@ bool TokenHeads::rope(Vectors heads, uint32_t size, uint32_t first, Step step) c
 void TokenHeads::store(uint32_t head, const int64_t* key, const int64_t* value) const {
   const Pass::Row& row = pass.row(token);
   const auto codes = static_cast<size_t>(pass.options().cache_codes());
-  pass.kernels().store[codes](row.cache[layer.first_cache_head + head], row.position, key, value);
+  pass.kernels().store[codes](row.past->heads[layer.first_cache_head + head],
+                              row.position - first_position(*row.past, layer.spec), key, value);
 }
 
 // The more queries in a block, the fewer readings of the cache; but each needs room for its scores.
@@ -58,8 +82,8 @@ Span<const Attender::QueryBlock> Attender::cut_into_blocks(const Pass& pass, con
   const uint32_t longest = min(max_block_, divide_up(queries, divide_up(pass.worker_count(), spec.kv_heads)));
   size_t count = 0;
   for (uint32_t first = 0, end = 0; first < queries; first = end) {
-    const KvHead* cache = pass.row(first / group).cache;
-    while (end < min(first + longest, queries) && pass.row(end / group).cache == cache) ++end;
+    const Past* past = pass.row(first / group).past;
+    while (end < min(first + longest, queries) && pass.row(end / group).past == past) ++end;
     blocks_[count++] = {first, end - first};
   }
   return {blocks_, count};
@@ -77,28 +101,39 @@ void Attender::run(Pass& pass, const Layer& layer, const Softmax& softmax) const
     const QueryBlock block = blocks[task % blocks.size()];
     const auto token_of = [&](uint32_t i) { return (block.first + i) / group; };
     const auto head_of = [&](uint32_t i) { return kv_head * group + (block.first + i) % group; };
-    const KvHead* cached = pass.row(token_of(0)).cache + layer.first_cache_head;
+    const Past& past = *pass.row(token_of(0)).past;
+    const uint32_t first = first_position(past, spec);
+    const KvHead* cached = past.heads + layer.first_cache_head;
     KvHead head = cached[kv_head];
     if (two_parts && softmax.first.keys != Softmax::kOwnKeys) head.borrow_keys(cached[softmax.first.keys]);
 
     Query queries[Attention::kMaxQueries];
+    Denominator denominators[Attention::kMaxQueries];
     for (uint32_t i = 0; i < block.count; ++i) {
       const auto query = [&](const Softmax::Part& part) {
         return part.queries[token_of(i)] + size_t{head_of(i)} * part.head_stride;
       };
-      const uint32_t end = pass.row(token_of(i)).position + 1;
+      const uint32_t end = pass.row(token_of(i)).position + 1 - first;
       queries[i] = {query(softmax.first), softmax.out[token_of(i)] + size_t{head_of(i)} * head.value_size,
                     end - min(end, window), end};
       if (two_parts) queries[i].second = query(softmax.second);
-      if (pass.observed()) queries[i].weights = observed_weights_[i];
+      if (pass.config().has(kSinks)) queries[i].denominator = &denominators[i];
+      if (!pass.observed()) continue;
+      fill(observed_weights_[i], first, 0);
+      queries[i].weights = observed_weights_[i] + first;
     }
     pass.kernels().attend[static_cast<size_t>(pass.options().cache_codes())](
         {&head, queries, block.count, softmax.scale, worker.scratch,
          two_parts ? &cached[softmax.second.keys] : nullptr});
     for (uint32_t i = 0; i < block.count; ++i) {
-      const uint32_t seen = queries[i].end;
+      const uint32_t seen = first + queries[i].end;
+      if (pass.config().has(kSinks)) {
+        const Dyadic share = share_beside(softmax.sinks[head_of(i)], denominators[i]);
+        pass.kernels().scale(queries[i].out, share, head.value_size);
+        if (pass.observed()) pass.kernels().scale(observed_weights_[i], share, seen);
+      }
       if (pass.observed())
-        pass.observe(softmax.weights_step, token_of(i), queries[i].weights, {head_of(i) * seen, seen});
+        pass.observe(softmax.weights_step, token_of(i), observed_weights_[i], {head_of(i) * seen, seen});
       if (!softmax.checked) continue;
       pass.check(worker, softmax.step, softmax.out, token_of(i), {head_of(i) * head.value_size, head.value_size});
     }

@@ -38,7 +38,8 @@ struct Softmax {
   Vectors out;  // [token][head][value size]
   Step weights_step;
   Step step;
-  bool checked = true;  // whether `out` is checked and observed as that step
+  const int64_t* sinks = nullptr;  // [head], in Q24: one more score, which has no value
+  bool checked = true;             // whether `out` is checked and observed as that step
 };
 
 // Runs a layer's softmaxes, in buffers of its own.

@@ -21,8 +21,8 @@ Tensors& tensors_of(const Layer& layer) { return *static_cast<Tensors*>(layer.mi
 
 // In Q24.
 struct Scratch {
-  Scratch(const LayerSpec& spec, const ContextOptions& options, Buffers& buffers)
-      : attention(spec, options, buffers),
+  Scratch(const Config& config, const LayerSpec& spec, const ContextOptions& options, Buffers& buffers)
+      : attention(config, spec, options, buffers),
         state(buffers.take(spec.state_size)),
         state_attended(buffers.take(attention.attended.width)) {}
 
@@ -61,7 +61,7 @@ void run(Pass& pass, const Layer& layer) {
   const LayerSpec& spec = layer.spec;
   Arena memory = pass.branch_memory();
   Buffers buffers(memory, pass.options().batch);
-  const auto [attention, state, state_attended] = Scratch(spec, pass.options(), buffers);
+  const auto [attention, state, state_attended] = Scratch(pass.config(), spec, pass.options(), buffers);
 
   attention.project_qkv(pass, layer);
   pass.project(Stage::kQkv, pass.normed, {tensors_of(layer).state, state, Step::kState});
@@ -85,8 +85,8 @@ void run(Pass& pass, const Layer& layer) {
   attention.project_output(pass, layer);
 }
 
-void plan(const Config& /*config*/, const LayerSpec& spec, PassNeeds& needs) {
-  const SelfAttention attention = Scratch(spec, needs.options, needs.buffers).attention;
+void plan(const Config& config, const LayerSpec& spec, PassNeeds& needs) {
+  const SelfAttention attention = Scratch(config, spec, needs.options, needs.buffers).attention;
   attention.declare_needs(spec, needs);
   needs.scratch_bytes = attention.attender.scratch_bytes(needs.options, max(spec.key_size, spec.state_size), true);
 }

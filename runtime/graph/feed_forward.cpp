@@ -10,30 +10,27 @@ using enum Slot::Has;
 
 // Firmware holds only the curves of the architectures that it was built with.
 template <size_t Row = 0>
-NF_INLINE Curve curve_of(Activation activation) {
+NF_INLINE Curve built_curve(Activation activation) {
   if constexpr (Row == Span(kArchitectures).size()) {
     return {};
   } else {
     constexpr Activation kKind = kArchitectures[Row].activation;
     constexpr bool kBuilt = is_built(kArchitectures[Row]);
-    return kBuilt && activation == kKind ? tail_of(kKind) : curve_of<Row + 1>(activation);
+    return kBuilt && activation == kKind ? tail_of(kKind) : built_curve<Row + 1>(activation);
   }
 }
 
-// gate *= up, for a branch that ends in a post-norm. Such a branch can be as faint as 1e-4, and the norm would magnify
-// its rounding. So the result keeps more bits of fraction, as many as the fast kernels take in an input.
-void multiply_with_extra_bits(Pass& pass, Vectors gate, Vectors up) {
-  constexpr int kFastInputBits = 30;
-  constexpr int kMaxExtraBits = 8;
-  const Kernels& kernels = pass.kernels();
-  pass.for_tokens([&](uint32_t token, Pass::Worker& worker) {
-    const int bits = bit_width(kernels.magnitudes(gate[token], gate.width)) +
-                     bit_width(kernels.magnitudes(up[token], gate.width)) - kFractionBits;
-    const int extra_bits = min(max(kFastInputBits - bits, 0), kMaxExtraBits);
-    kernels.multiply_each(gate[token], up[token], kFractionBits - extra_bits, gate.width);
-    pass.row(token).extra_bits = extra_bits;
-    pass.check(worker, Step::kActivation, gate, token);
-  });
+// Makes SwiGLU compute a * sigmoid(1.702 a) * (b + 1), where a is the gate, at most 7, and b is `up`, within ±7.
+void clamp_inputs(const Kernels& kernels, int64_t* gate, int64_t* up, uint32_t size) {
+  constexpr int64_t kLimit = 7 * kOne;
+  constexpr Dyadic kSlope{1827508584, -30};
+  constexpr Dyadic kInverseSlope{1261741274, -31};
+  for (uint32_t i = 0; i < size; ++i) {
+    gate[i] = min(gate[i], kLimit);
+    up[i] = min(max(up[i], -kLimit), kLimit) + kOne;
+  }
+  kernels.scale(gate, kSlope, size);
+  kernels.scale(up, kInverseSlope, size);
 }
 
 FfnTensors& tensors_of(const Layer& layer) { return *static_cast<FfnTensors*>(layer.ffn_tensors); }
@@ -52,14 +49,21 @@ void list_tensors(const Config& config, const Layer& layer, SlotVisitor visit) {
   const LayerSpec& spec = layer.spec;
   FfnTensors& w = tensors_of(layer);
   const Slot table[] = {
-      {"ffn_gate", &w.gate, spec.hidden, config.width, spec.gated ? kLinear : kNothing},
+      {"ffn_gate", &w.gate, spec.hidden, config.width, spec.gated ? kLinear : kNothing,
+       config.has(kFusedGateUp) ? "ffn_up" : nullptr},
       {"ffn_up", &w.up, spec.hidden, config.width, kLinear},
       {"ffn_down", &w.down, config.width, spec.hidden, kLinear},
   };
   visit_slots(table, visit);
 }
 
-void read_keys(KeyReader& keys, Config& config) { config.layer.hidden = keys.size("feed_forward_length", kMaxColumns); }
+void read_keys(KeyReader& keys, Config& config) {
+  constexpr Text kKey = "feed_forward_length";
+  const uint32_t fallback = config.has(kGatedSharedExpert) ? 1 : 0;  // no layer of such a model is dense
+  config.layer.hidden = config.has(kSizesByLayer)
+                            ? keys.sizes(kKey, config.layers, 1, kMaxColumns, fallback, config.hidden_sizes)
+                            : keys.size(kKey, kMaxColumns, fallback);
+}
 
 }  // namespace
 
@@ -75,24 +79,41 @@ FfnResults FfnResults::dense(const LayerSpec& spec, Buffers& buffers, Vectors do
           Step::kDown};
 }
 
+Curve curve_of(const LayerSpec& spec) { return built_curve(spec.activation); }
+
+void multiply_with_extra_bits(Pass& pass, Vectors gate, Vectors up, Step step) {
+  constexpr int kFastInputBits = 30;
+  const int most = pass.precision() == Precision::kLossless ? 8 : 0;
+  const Kernels& kernels = pass.kernels();
+  pass.for_tokens([&](uint32_t token, Pass::Worker& worker) {
+    const int bits = bit_width(kernels.magnitudes(gate[token], gate.width)) +
+                     bit_width(kernels.magnitudes(up[token], gate.width)) - kFractionBits;
+    const int extra_bits = min(max(kFastInputBits - bits, 0), most);
+    kernels.multiply_each(gate[token], up[token], kFractionBits - extra_bits, gate.width);
+    pass.row(token).extra_bits = extra_bits;
+    pass.check(worker, step, gate, token);
+  });
+}
+
 void feed_forward(Pass& pass, const LayerSpec& spec, const FfnTensors& tensors, const FfnResults& results,
                   const uint32_t* choices) {
   const Kernels& kernels = pass.kernels();
-  const Curve curve = curve_of(spec.activation);
+  const Curve curve = curve_of(spec);
   const Vectors hidden = spec.gated ? results.gate : results.up;  // the activation works in place
-  const bool extra_bits =
-      kPostNormsBuilt && spec.post_norms && pass.precision() == Precision::kLossless && !tensors.down.bias;
+  const bool extra_bits = kPostNormsBuilt && spec.post_norms && pass.precision() == Precision::kLossless &&
+                          !tensors.down.bias && choices == nullptr;
   const Projection gate_and_up[] = {{tensors.gate, results.gate, results.gate_step, choices},
                                     {tensors.up, results.up, results.up_step, choices}};
   const auto activate = [&](uint32_t result, RowRange rows, Pass::Worker& worker) {
     int64_t* x = hidden[result] + rows.first;
+    if (pass.config().has(kClampedSwiglu)) clamp_inputs(kernels, x, results.up[result] + rows.first, rows.count);
     kernels.activate(curve, x, rows.count);
     if (extra_bits) return;  // they depend on the whole vector
     if (spec.gated) kernels.multiply_each(x, results.up[result] + rows.first, kFractionBits, rows.count);
     pass.check(worker, results.activation_step, hidden, result, rows);
   };
   pass.project_then(Stage::kFfnUp, pass.normed, Span(gate_and_up).from(spec.gated ? 0 : 1), activate);
-  if (extra_bits) multiply_with_extra_bits(pass, hidden, results.up);
+  if (extra_bits) multiply_with_extra_bits(pass, hidden, results.up, results.activation_step);
   pass.project(Stage::kFfnDown, hidden, {tensors.down, results.down, results.down_step, choices});
 }
 

@@ -24,4 +24,11 @@ struct FfnResults {
 void feed_forward(Pass& pass, const LayerSpec& spec, const FfnTensors& tensors, const FfnResults& results,
                   const uint32_t* choices = nullptr);
 
+// The layer's SiLU or GELU, for Kernels::activate.
+Curve curve_of(const LayerSpec& spec);
+
+// gate *= up, for a branch that ends in a norm. Such a branch can be as faint as 1e-4, and the norm would magnify its
+// rounding. So a lossless pass keeps more bits of fraction, as many as the fast kernels take in an input.
+void multiply_with_extra_bits(Pass& pass, Vectors gate, Vectors up, Step step);
+
 }  // namespace nf

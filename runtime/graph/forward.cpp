@@ -9,19 +9,21 @@ Status Forward::run() {
     const Layer& layer = model().layers[index];
     pass_.enter_layer(static_cast<int32_t>(index));
 
-    // x += mixer(norm(x)), where the mixer is attention or one of its relatives
+    // x += mixer(norm(x)), where the mixer is attention, one of its relatives, or a recurrence
     pass_.normalise(layer.mixer_norm, pass_.residual, pass_.normed, Step::kAttentionNorm);
     layer.spec.mixer->branch.run(pass_, layer);
-    add_branch(layer.mixer_post_norm, Step::kAttentionOutputNorm, Step::kAttentionResidual);
+    pass_.add_branch(layer.mixer_post_norm, Step::kAttentionOutputNorm, Step::kAttentionResidual);
 
     // x += feed_forward(norm(x)), which is dense or a mixture of experts
     pass_.normalise(layer.ffn_norm, pass_.residual, pass_.normed, Step::kFeedForwardNorm);
     layer.spec.feed_forward->run(pass_, layer);
-    add_branch(layer.ffn_post_norm, Step::kFeedForwardOutputNorm, Step::kFeedForwardResidual);
+    pass_.add_branch(layer.ffn_post_norm, Step::kFeedForwardOutputNorm, Step::kFeedForwardResidual);
+
+    if (model().config.has(kLayerEmbeddings)) layer.spec.epilogue->run(pass_, layer);
   }
   // The head takes it from here, for only those tokens whose logits are wanted.
   pass_.enter_layer(-1);
-  pass_.normalise(model().output_norm, pass_.residual, pass_.normed, Step::kOutputNorm);
+  pass_.normalise(model().output_norm, pass_.residual, pass_.normed, Step::kOutputNorm, model().config.output_scale);
   pass_.mark_stage(Stage::kOutside);
   return pass_.status();
 }
@@ -35,33 +37,16 @@ void Forward::embed() {
     const Pass::Row& row = pass_.row(token);
     int64_t* x = pass_.residual[token];
     pass_.decode(model().embedding.weight, {static_cast<uint32_t>(row.id), 1}, x);
-    if (config.architecture->scaled_embedding && kernels.magnitudes(x, config.width) >> kActivationBits == 0) {
-      kernels.scale(x, config.embedding_scale, config.width);
-    }
+    pass_.scale(x, config.embedding_scale, config.width);
     if (model().position_embedding.weight) {
       pass_.decode(model().position_embedding.weight, {row.position, 1}, pass_.branch[token]);
       kernels.add(x, pass_.branch[token], config.width);
     }
     pass_.check(worker, Step::kEmbedding, pass_.residual, token);
+    if (config.has(kLayerEmbeddings)) copy(x, pass_.embedded.width, pass_.embedded[token]);
     for (size_t rope = 0; rope < Config::kRopes; ++rope) {
       model().ropes[rope].angles(row.position, config.architecture->positions, pass_.angles[rope][token]);
     }
-  });
-}
-
-// residual += branch, through the post-norm if there is one.
-void Forward::add_branch(const Weights& post_norm, Step norm_step, Step step) {
-  pass_.mark_stage(Stage::kResidual);
-  const Norm norm = pass_.decode_norm(post_norm);
-  pass_.for_tokens([&](uint32_t token, Pass::Worker& worker) {
-    int64_t* branch = pass_.branch[token];
-    if (kPostNormsBuilt && norm.weight != nullptr) {
-      pass_.normalise(norm, branch, branch, pass_.row(token).extra_bits);
-      pass_.row(token).extra_bits = 0;
-      if (!pass_.check(worker, norm_step, pass_.branch, token)) return;
-    }
-    pass_.kernels().add(pass_.residual[token], branch, pass_.residual.width);
-    pass_.check(worker, step, pass_.residual, token);
   });
 }
 
@@ -71,7 +56,7 @@ void Forward::add(const Chunk& chunk) {
   for (uint32_t i = 0; i < chunk.tokens.size(); ++i) {
     const bool has_logits = i >= first_output && chunk.logits != nullptr;
     int32_t* logits = has_logits ? chunk.logits + size_t{i - first_output} * model().config.vocabulary : nullptr;
-    pass_.add({chunk.position + i, chunk.tokens[i], i >= first_output, chunk.cache, logits});
+    pass_.add({chunk.position + i, chunk.tokens[i], i >= first_output, chunk.past, logits});
   }
 }
 
@@ -98,6 +83,14 @@ Status Forward::plan(const Model& model, const ContextOptions& options, Arena& a
             .what = "a context of {a} tokens is too long: this model's sliding window of {b} is not supported",
             .a = options.capacity,
             .b = config.unapplied_window};
+  }
+  if (config.has(kLongRope) && config.short_rope_limit != 0 && options.capacity > config.short_rope_limit) {
+    return {.code = Code::kBadArgument,
+            .what =
+                "a context of {a} tokens is too long: this model's short RoPE factors end at {b}, so ask for the long "
+                "ones (--long-rope)",
+            .a = options.capacity,
+            .b = config.short_rope_limit};
   }
   if (options.batch == 0) return {Code::kBadArgument, "a batch must hold at least one token"};
   if (options.executor.workers > kMaxWorkers)

@@ -14,7 +14,7 @@ class Forward {
 
   // Some consecutive tokens of one sequence.
   struct Chunk {
-    const KvHead* cache;  // holds the positions before them, and gains theirs
+    const Past* past;  // holds the positions before them, and gains theirs
     Span<const Token> tokens;
     uint32_t position;          // of the first
     uint32_t outputs;           // how many, at the end, need the vector that enters the head
@@ -35,7 +35,6 @@ class Forward {
 
  private:
   void embed();
-  void add_branch(const Weights& post_norm, Step norm_step, Step step);
 
   Pass pass_;
   uint32_t first_output_ = 0;  // its row: 0, unless an observer keeps the earlier rows from being dropped

@@ -17,13 +17,15 @@ void Pass::start(Precision precision) {
 }
 
 void Pass::drop_finished_tokens(Span<const Vectors> needed) {
-  if (static_cast<uint32_t>(layer_) + 1 != config().layers || observed()) return;
+  if (layer() + 1 != config().caching_layers || observed()) return;
   uint32_t kept = 0;
   for (uint32_t token = 0; token < tokens_; ++token) {
     if (!rows_[token].is_output) continue;
     if (kept != token) {
-      copy(residual[token], residual.width, residual[kept]);
-      for (const Vectors& vectors : needed) copy(vectors[token], vectors.width, vectors[kept]);
+      const auto move_up = [&](const Vectors& vectors) { copy(vectors[token], vectors.width, vectors[kept]); };
+      move_up(residual);
+      for (const Vectors& vectors : needed) move_up(vectors);
+      if (config().has(kSharedCache)) move_up(embedded), move_up(angles[0]), move_up(angles[1]);
     }
     rows_[kept++] = rows_[token];
   }
@@ -118,12 +120,42 @@ void Pass::normalise(const Norm& norm, const int64_t* x, int64_t* out, int extra
   if (norm.bias != nullptr) kernels().add(out, norm.bias, norm.size);
 }
 
-void Pass::normalise(const Weights& weights, Vectors x, Vectors out, Step step) {
+void Pass::normalise(const Weights& weights, Vectors x, Vectors out, Step step, Dyadic factor) {
   mark_stage(Stage::kNorms);
   const Norm norm = decode_norm(weights);
   for_tokens([&](uint32_t token, Worker& worker) {
     normalise(norm, x[token], out[token]);
+    scale(out[token], factor, norm.size);
     check(worker, step, out, token);
+  });
+}
+
+void Pass::scale(int64_t* x, Dyadic factor, uint32_t size) const {
+  if (factor.mantissa != 0 && kernels().magnitudes(x, size) >> kActivationBits == 0) kernels().scale(x, factor, size);
+}
+
+void Pass::multiply(int64_t* x, int64_t weight, uint32_t size) const {
+  constexpr uint32_t kPiece = 64;
+  int64_t copies[kPiece];
+  fill(copies, kPiece, weight);
+  for (uint32_t at = 0; at < size; at += kPiece)
+    kernels().multiply_each(x + at, copies, kFractionBits, min(kPiece, size - at));
+}
+
+bool Pass::normalise_branch(const Norm& norm, uint32_t token, Worker& worker, Step step) const {
+  normalise(norm, branch[token], branch[token], rows_[token].extra_bits);
+  rows_[token].extra_bits = 0;
+  return check(worker, step, branch, token);
+}
+
+void Pass::add_branch(const Weights& post_norm, Step norm_step, Step step) {
+  mark_stage(Stage::kResidual);
+  const Norm norm = decode_norm(post_norm);
+  for_tokens([&](uint32_t token, Worker& worker) {
+    if (kPostNormsBuilt && norm.weight != nullptr && !normalise_branch(norm, token, worker, norm_step)) return;
+    if (config().has(kKeyedScales)) scale(branch[token], config().branch_scale, branch.width);
+    kernels().add(residual[token], branch[token], residual.width);
+    check(worker, step, residual, token);
   });
 }
 
@@ -167,10 +199,10 @@ void Pass::project_rows(size_t which, const Projection& projection, const Group&
                         Worker& worker) const {
   const Weights& weights = projection.weights;
   const Vectors& out = projection.out;
-  multiplier_.multiply(which, group, {group.matrix * weights.pitch + rows.first, rows.count}, kFractionBits,
-                       out[0] + rows.first, out.stride, worker.scratch);
+  const RowRange in_stack{group.matrix * weights.pitch + rows.first, rows.count};
+  multiplier_.multiply(which, group, in_stack, kFractionBits, out[0] + rows.first, out.stride, worker.scratch);
   auto* bias = reinterpret_cast<int64_t*>(worker.scratch);
-  if (weights.bias) decode(weights.bias, rows, bias);
+  if (weights.bias) decode(weights.bias, in_stack, bias);
   for (uint32_t i = 0; i < group.count; ++i) {
     if (weights.bias) kernels().add(out[group.result(i)] + rows.first, bias, rows.count);
     check(worker, projection.step, out, group.result(i), rows);

@@ -79,14 +79,14 @@ class Pass {
     }
   };
 
-  // A token in the pass. Each names its own cache and position, so a pass may carry many sequences.
+  // A token in the pass. Each names its own memory and position, so a pass may carry many sequences.
   struct Row {
     uint32_t position;
     Token id;
-    bool is_output;       // it goes on to the head
-    const KvHead* cache;  // its sequence's cached heads, layer by layer
-    int32_t* logits;      // [vocabulary], in Q20; may be null
-    int extra_bits = 0;   // of fraction beyond Q24, from a branch's activation as far as its post-norm
+    bool is_output;      // it goes on to the head
+    const Past* past;    // its sequence's
+    int32_t* logits;     // [vocabulary], in Q20; may be null
+    int extra_bits = 0;  // of fraction beyond Q24, from a branch's activation as far as its post-norm
   };
 
   void plan(const Model& model, const ContextOptions& options, Arena& arena);
@@ -109,6 +109,7 @@ class Pass {
   uint32_t worker_count() const { return executor_.workers; }
   // How many times a vector rounded to 8 bits has met a matrix, since `start`.
   uint64_t eight_bit_products() const { return eight_bit_products_; }
+  uint32_t layer() const { return static_cast<uint32_t>(layer_); }
   void enter_layer(int32_t layer) { layer_ = layer; }
   void listen(StageListener listener) { listener_ = listener; }
   void mark_stage(Stage stage) const {
@@ -119,12 +120,13 @@ class Pass {
   Vectors residual;                // [token][width]
   Vectors normed;                  // [token][width]: a branch's input, and at the end the head's
   Vectors branch;                  // [token][width]: a branch's output
+  Vectors embedded;                // [token][width]: the stream before the first layer, if layers read it
   Vectors angles[Config::kRopes];  // [token][cosines, then sines], in Q30
   // For a branch's own buffers. Every branch reuses the same bytes.
   Arena branch_memory() const { return {branch_memory_.data(), branch_memory_.size()}; }
 
-  // In the last layer, a token that is no output is needed only for its key and value. This drops such tokens, and
-  // closes the gaps in `residual` and in the vectors that the caller still needs.
+  // In the last layer that remembers anything, a token that is no output is needed only for that. This drops such
+  // tokens, and closes the gaps in the pass's vectors and in those that the caller still needs.
   void drop_finished_tokens(Span<const Vectors> needed);
 
   // ---- Operations ----
@@ -153,8 +155,17 @@ class Pass {
   Norm decode_norm(const Weights& weights, uint32_t slot = 0) const;
   // One vector, which has `extra_bits` of fraction beyond Q24. `out` may be x.
   void normalise(const Norm& norm, const int64_t* x, int64_t* out, int extra_bits = 0) const;
-  // Normalises each token's vector, and checks its range.
-  void normalise(const Weights& weights, Vectors x, Vectors out, Step step);
+  // Normalises each token's vector, scales it, and checks its range.
+  void normalise(const Weights& weights, Vectors x, Vectors out, Step step, Dyadic factor = {});
+  // x *= factor, which has a mantissa of 31 bits and is below 2^10, or is 0 for none. A vector that is out of range
+  // stays so.
+  void scale(int64_t* x, Dyadic factor, uint32_t size) const;
+  // x *= weight, saturated.
+  void multiply(int64_t* x, int64_t weight, uint32_t size) const;
+  // Normalises a token's `branch` in place, which ends its extra bits. Returns whether it is in range.
+  bool normalise_branch(const Norm& norm, uint32_t token, Worker& worker, Step step) const;
+  // residual += branch, through the post-norm if there is one.
+  void add_branch(const Weights& post_norm, Step norm_step, Step step);
 
   // Each projection of the same input.
   void project(Stage stage, Vectors x, Span<const Projection> projections);

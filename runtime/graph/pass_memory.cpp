@@ -44,10 +44,12 @@ void Pass::plan(const Model& model, const ContextOptions& options, Arena& arena)
     const LayerSpec spec = config.describe(layer);
     branch_bytes = max(branch_bytes, add_needs(config, spec, spec.mixer->branch, needs));
     branch_bytes = max(branch_bytes, add_needs(config, spec, *spec.feed_forward, needs));
+    if (config.has(kLayerEmbeddings)) branch_bytes = max(branch_bytes, add_needs(config, spec, *spec.epilogue, needs));
   }
   residual = needs.buffers.take(config.width);
   normed = needs.buffers.take(config.width);
   branch = needs.buffers.take(config.width);
+  if (config.has(kLayerEmbeddings)) embedded = needs.buffers.take(config.layer_embedding_size != 0 ? config.width : 0);
   for (size_t rope = 0; rope < Config::kRopes; ++rope) angles[rope] = needs.buffers.take(2 * config.ropes[rope].size);
   branch_memory_ = arena.take<uint8_t>(branch_bytes);
   norms_ = arena.take<int64_t>(needs.norm_values);

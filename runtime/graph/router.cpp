@@ -11,13 +11,6 @@ constexpr int kScoreBits = 32;  // a score is a gate plus its bias; the sum of t
 constexpr int64_t kGateOne = int64_t{1} << kGateBits;
 constexpr int64_t kMasked = INT64_MIN;
 
-// e^-x in Q48, for x >= 0 in Q24.
-int64_t exp_negative(int64_t x) {
-  const int64_t distance = times_unit(min(x, 40 * kOne) << (kDistanceBits - kFractionBits), kLog2E);
-  const int64_t mantissa = exp2_negative<Scalar>(distance & ((1 << kDistanceBits) - 1));
-  return round_shift(mantissa << (kGateBits - kCurveBits), static_cast<int>(distance >> kDistanceBits));
-}
-
 // part / whole in Q48.
 int64_t divide(int64_t part, Dyadic inverse_of_whole) {
   return multiply_saturating(part, inverse_of_whole.mantissa, -inverse_of_whole.exponent - kGateBits);
@@ -66,6 +59,18 @@ void keep_best_groups(const ExpertConfig& experts, int64_t* scores, Span<int64_t
 }
 
 }  // namespace
+
+int64_t exp_negative(int64_t x) {
+  const int64_t distance = times_unit(min(x, 40 * kOne) << (kDistanceBits - kFractionBits), kLog2E);
+  const int64_t mantissa = exp2_negative<Scalar>(distance & ((1 << kDistanceBits) - 1));
+  return round_shift(mantissa << (kGateBits - kCurveBits), static_cast<int>(distance >> kDistanceBits));
+}
+
+Dyadic sigmoid_factor(int64_t x) {
+  int64_t gate = 0;
+  sigmoid({&x, 1}, &gate);
+  return to_factor({max<int64_t>(gate, 1), -kGateBits});
+}
 
 void route(const ExpertConfig& experts, const int64_t* router_logits, const int64_t* selection_bias, int64_t* scratch,
            uint32_t* chosen, Dyadic* weights) {

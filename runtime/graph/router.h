@@ -5,6 +5,11 @@
 
 namespace nf {
 
+// e^-x in Q48, for x >= 0 in Q24.
+int64_t exp_negative(int64_t x);
+// Of a Q24 value: a result of to_factor, and at least 2^-48.
+Dyadic sigmoid_factor(int64_t x);
+
 // The size of route's scratch, in int64 values.
 constexpr uint64_t route_scratch(const ExpertConfig& experts) { return 2 * uint64_t{experts.count} + experts.groups; }
 

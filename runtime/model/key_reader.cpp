@@ -25,6 +25,28 @@ uint32_t KeyReader::size(Text key, uint32_t limit, uint32_t fallback) {
   return 1;
 }
 
+uint32_t KeyReader::sizes(Text key, uint32_t layers, uint32_t least, uint32_t limit, uint32_t fallback,
+                          gguf::Entry& list) {
+  const gguf::Entry entry = find(key);
+  if (!entry.is_array) return size(key, limit, fallback);
+  bool valid = entry.is_integer() && entry.count == layers;
+  uint32_t largest = 1;
+  for (uint32_t i = 0; valid && i < layers; ++i) {
+    valid = entry.integer(i) >= least && entry.integer(i) <= limit;
+    if (valid) largest = max(largest, static_cast<uint32_t>(entry.integer(i)));
+  }
+  if (valid) {
+    list = entry;
+  } else {
+    fail({.code = Code::kMalformed,
+          .what = "{name} should list a size from {a} to {b} for each layer",
+          .name = key,
+          .a = least,
+          .b = limit});
+  }
+  return largest;
+}
+
 Dyadic KeyReader::positive(Text key, Dyadic fallback, int min_bits, int max_bits) {
   const Dyadic value = real(key, fallback);
   if (value.mantissa > 0 && value.integer_bits() > min_bits && value.integer_bits() <= max_bits) return value;

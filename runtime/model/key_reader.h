@@ -22,6 +22,8 @@ class KeyReader : public gguf::Keys {
   uint32_t size(Text key, uint32_t limit, uint32_t fallback = 0);
   // The same, for a key that may be absent or 0.
   uint32_t size_or_zero(Text key, uint32_t limit) { return count(key, 0) == 0 ? 0 : size(key, limit); }
+  // From `least` to `limit`, for a key that may be a list of sizes. Returns the largest, and sets `list` if it is one.
+  uint32_t sizes(Text key, uint32_t layers, uint32_t least, uint32_t limit, uint32_t fallback, gguf::Entry& list);
   // From 2^min_bits to just under 2^max_bits.
   Dyadic positive(Text key, Dyadic fallback, int min_bits, int max_bits);
   // The same, for a key where 0 stands for the fallback.

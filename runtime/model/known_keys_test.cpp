@@ -80,6 +80,8 @@ TEST_CASE("the keys of published files are accepted in every family, and change 
     file.set_count(prefix + "mm.tokens_per_image", 256).set_text(prefix + "tensor_data_layout", "Meta AI original pth");
     file.set_count(prefix + "expert_shared_feed_forward_length", 0).set_count(prefix + "nextn_predict_layers", 0);
     file.set_real(prefix + "logit_scale", 1).set_real(prefix + "attention.max_alibi_bias", 0);
+    for (const auto& [key, own] : seeded(architecture.name).keys)
+      file.keys[key] = own;  // some families read one of those
     CHECK(logits_of(with_flag(file, prefix + "rope.scaling.finetuned", true)) == logits_of(seeded(architecture.name)));
   }
   CHECK(logits_of(with_flag(seeded("qwen2"), "qwen2.use_parallel_residual", true)) == logits_of(seeded("qwen2")));

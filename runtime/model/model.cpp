@@ -15,10 +15,10 @@ struct Name {
   uint32_t layer = Model::kOutsideLayers;
   Text stem;
   bool is_bias;
+  bool is_bare;  // it has neither ending
 
-  explicit Name(Text name) : is_bias(name.ends_with(".bias")) {
-    if (!is_bias && !name.ends_with(".weight")) return;
-    stem = name.first(name.size() - (is_bias ? 5 : 7));
+  explicit Name(Text name) : is_bias(name.ends_with(".bias")), is_bare(!is_bias && !name.ends_with(".weight")) {
+    stem = name.first(name.size() - (is_bare ? 0 : is_bias ? 5 : 7));
     if (!stem.starts_with("blk.")) return;
     uint32_t number = 0;
     size_t end = 4;
@@ -71,7 +71,7 @@ Status read_matrix(const gguf::Tensor& tensor, uint32_t stacked, uint32_t each, 
   const TypeInfo type = type_info(tensor.type);
   const uint32_t rows = stacked * each;
   if (tensor.values() != uint64_t{rows} * columns ||
-      (tensor.shape[0] != columns && (columns != 1 || tensor.shape[0] != rows)) ||
+      (tensor.shape[0] != columns && (columns != 1 || tensor.shape[0] != each)) ||
       (tensor.shape[2] != 1 && tensor.shape[2] != stacked) || tensor.shape[3] != 1) {
     const char* what = columns == 1 ? "tensor {name} has the wrong shape: the metadata calls for {a} values"
                                     : "tensor {name} has the wrong shape: the metadata calls for {a} rows of {b}";
@@ -95,7 +95,7 @@ Status place(const gguf::Tensor& tensor, Model& model, const Executor& executor)
   const int wanted = name.is_bias ? Slot::kBias | Slot::kMaybeBias : Slot::kWeight | Slot::kMaybeWeight;
   model.for_slots(name.layer, [&](const Slot& slot) {
     const bool named = name.stem == slot.name || (slot.fused != nullptr && name.stem == slot.fused);
-    if (!named || (slot.has & wanted) == 0) return;
+    if (!named || (slot.has & wanted) == 0 || name.is_bare != ((slot.has & Slot::kBareName) != 0)) return;
     slots[count++] = slot;
     rows += slot.rows;
   });
@@ -109,7 +109,8 @@ Status place(const gguf::Tensor& tensor, Model& model, const Executor& executor)
   NF_TRY(find_bound(
       whole, tensor.name == (model.tied_head ? kEmbeddingName : kHeadName) ? model.head_bounds : Span<uint32_t>{},
       executor));
-  if (bit_width(whole.bound) > kWeightBits) {
+  const bool unbounded = (slots[0].has & Slot::kUnbounded) != 0 && whole.type == TensorType::kF32;
+  if (bit_width(whole.bound) > kWeightBits && !unbounded) {
     return {Code::kMalformed, "tensor {name} holds an infinity, a NaN or a weight of 2^28 or more", tensor.name};
   }
   uint32_t first = 0;
@@ -131,44 +132,67 @@ Status check_complete(const Model& model, uint32_t layer) {
     const bool no_weight = (slot.has & Slot::kWeight) != 0 && !slot.weights->weight;
     const bool no_bias = (slot.has & Slot::kBias) != 0 && !slot.weights->bias;
     if (!status.ok() || (!no_weight && !no_bias)) return;
-    const char* what = layer == Model::kOutsideLayers ? "tensor {name}.{detail} is missing"
-                                                      : "tensor blk.{layer}.{name}.{detail} is missing";
-    status = {Code::kMalformed, what, slot.name, no_weight ? "weight" : "bias", static_cast<int32_t>(layer)};
+    const char* what = layer == Model::kOutsideLayers ? "tensor {name}{detail} is missing"
+                                                      : "tensor blk.{layer}.{name}{detail} is missing";
+    const char* ending = (slot.has & Slot::kBareName) != 0 ? "" : no_weight ? ".weight" : ".bias";
+    status = {Code::kMalformed, what, slot.name, ending, static_cast<int32_t>(layer)};
   });
   return status;
 }
 
+int norm_tensors(const Config& config) {
+  return Slot::kWeight | (config.architecture->layer_norms ? Slot::kBias : Slot::kNothing);
+}
+
 }  // namespace
 
-void Model::list_tensors(uint32_t layer, SlotVisitor visit) {
+void Model::list_outer_tensors(SlotVisitor visit) {
   using enum Slot::Has;
-  const int norm = kWeight | (config.architecture->layer_norms ? kBias : kNothing);
-  if (layer == kOutsideLayers) {
-    const bool learned = config.architecture->positions == Positions::kLearned;
-    const Slot table[] = {
-        {"token_embd", &embedding, config.vocabulary, config.width, kWeight},
-        {"position_embd", &position_embedding, config.context_length, config.width, learned ? kWeight : kNothing},
-        {"rope_freqs", &rope_divisors, config.layer.rope_size / 2, 1, learned ? kNothing : kMaybeWeight},
-        {"output_norm", &output_norm, config.width, 1, norm},
-        {"output", &head, config.vocabulary, config.width, kMaybeWeight | kMaybeBias},
-    };
-    visit_slots(table, visit);
-  } else if (layer < layers.size()) {
-    Layer& own = layers[layer];
-    const int post_norm = own.spec.post_norms ? kWeight : kNothing;
-    const Slot table[] = {
-        {"attn_norm", &own.mixer_norm, config.width, 1, norm},
-        {"post_attention_norm", &own.mixer_post_norm, config.width, 1, post_norm},
-        {"ffn_norm", &own.ffn_norm, config.width, 1, norm},
-        {"post_ffw_norm", &own.ffn_post_norm, config.width, 1, post_norm},
-    };
-    visit_slots(table, visit);
-    own.spec.mixer->branch.list_tensors(config, own, visit);
-    own.spec.feed_forward->list_tensors(config, own, visit);
+  const bool learned = config.architecture->positions == Positions::kLearned;
+  const uint32_t pairs = config.layer.rope_size / 2;
+  const int divisors = learned || config.has(kLongRope) ? kNothing : kMaybeWeight;
+  const Slot table[] = {
+      {"token_embd", &embedding, config.vocabulary, config.width, kWeight},
+      {"position_embd", &position_embedding, config.context_length, config.width, learned ? kWeight : kNothing},
+      {"rope_freqs", &rope_divisors, pairs, 1, config.has(kWindowHeads) ? kWeight | kUnbounded : divisors},
+      {config.has(kRenamedOutputNorm) ? "token_embd_norm" : "output_norm", &output_norm, config.width, 1,
+       norm_tensors(config)},
+      {"output", &head, config.vocabulary, config.width,
+       kMaybeWeight | (config.has(kKeyedScales) ? kNothing : kMaybeBias)},
+  };
+  visit_slots(table, visit);
+  if (config.has(kLongRope)) {
+    const int has = config.long_rope || config.short_rope_limit != 0 ? kWeight : kMaybeWeight;
+    visit({"rope_factors_short", config.long_rope ? &unused_divisors : &rope_divisors, pairs, 1, has});
+    visit({"rope_factors_long", config.long_rope ? &rope_divisors : &unused_divisors, pairs, 1, has});
+  }
+  if (config.has(kLayerEmbeddings) && config.layer_embedding_size != 0) {
+    const uint32_t all_layers = config.layers * config.layer_embedding_size;
+    visit({"per_layer_token_embd", &layer_embedding, config.vocabulary, all_layers, kWeight});
+    visit({"per_layer_model_proj", &layer_projection, all_layers, config.width, kWeight});
+    visit({"per_layer_proj_norm", &layer_projection_norm, config.layer_embedding_size, 1, kWeight});
   }
 }
 
-Status Model::plan(Span<const gguf::File> parts, Arena& arena, Poll poll) {
+void Model::list_tensors(uint32_t layer, SlotVisitor visit) {
+  if (layer == kOutsideLayers) list_outer_tensors(visit);
+  if (layer >= layers.size()) return;
+  Layer& own = layers[layer];
+  const int norm = norm_tensors(config);
+  const int post_norm = own.spec.post_norms ? Slot::kWeight : Slot::kNothing;
+  const Slot table[] = {
+      {"attn_norm", &own.mixer_norm, config.width, 1, norm},
+      {"post_attention_norm", &own.mixer_post_norm, config.width, 1, post_norm},
+      {config.has(kRenamedFfnNorm) ? "post_attention_norm" : "ffn_norm", &own.ffn_norm, config.width, 1, norm},
+      {"post_ffw_norm", &own.ffn_post_norm, config.width, 1, post_norm},
+  };
+  visit_slots(table, visit);
+  own.spec.mixer->branch.list_tensors(config, own, visit);
+  own.spec.feed_forward->list_tensors(config, own, visit);
+  if (config.has(kLayerEmbeddings)) own.spec.epilogue->list_tensors(config, own, visit);
+}
+
+Status Model::plan(Span<const gguf::File> parts, Arena& arena, Poll poll, bool long_rope) {
   *this = {};
   NF_TRY(gguf::check_parts(parts));
   uint64_t vocabulary = 0;
@@ -183,7 +207,7 @@ Status Model::plan(Span<const gguf::File> parts, Arena& arena, Poll poll) {
       if (tensor.name == (tied_head ? kEmbeddingName : kHeadName)) quantised_head = type_info(tensor.type).quantised();
     }
   }
-  NF_TRY(config.read(parts[0], static_cast<uint32_t>(vocabulary), poll));
+  NF_TRY(config.read(parts[0], static_cast<uint32_t>(vocabulary), poll, long_rope));
   NF_TRY(types);
   if (vocabulary == 0)
     return {Code::kMalformed, "tensor {name} is missing: the file holds no whole model", kEmbeddingName};
@@ -204,6 +228,7 @@ Status Model::plan(Span<const gguf::File> parts, Arena& arena, Poll poll) {
 void Model::plan_layers(Arena& arena) {
   layers = arena.take<Layer>(config.layers);
   uint32_t cache_heads = 0;
+  uint64_t state_bytes = 0;
   for (uint32_t index = 0; index < config.layers; ++index) {
     Layer layer;
     layer.spec = config.describe(index);
@@ -211,7 +236,13 @@ void Model::plan_layers(Arena& arena) {
     const uint64_t derived_bytes = mixer.derived_bytes != nullptr ? mixer.derived_bytes(layer.spec) : 0;
     layer.mixer_tensors = arena.take<uint8_t>(mixer.branch.tensor_bytes + derived_bytes).data();
     layer.ffn_tensors = arena.take<uint8_t>(layer.spec.feed_forward->tensor_bytes).data();
+    if (config.has(kLayerEmbeddings))
+      layer.epilogue_tensors = arena.take<uint8_t>(layer.spec.epilogue->tensor_bytes).data();
     layer.first_cache_head = cache_heads;
+    if (config.has(kSharedCache) && layer.spec.cache_layer != LayerSpec::kOwnCache && arena.fits())
+      layer.first_cache_head = layers[layer.spec.cache_layer].first_cache_head;
+    layer.state_offset = static_cast<size_t>(state_bytes);
+    state_bytes += live_state_bytes(layer.spec);
     for_cache_heads(layer.spec, [&](const KvHead& /*head*/) { ++cache_heads; });
     if (arena.fits()) layers[index] = layer;
   }
@@ -223,8 +254,10 @@ Status Model::load(Span<const gguf::File> parts, const Executor& executor) {
     layer.mixer_norm = layer.mixer_post_norm = layer.ffn_norm = layer.ffn_post_norm = {};
     fill(static_cast<uint8_t*>(layer.mixer_tensors), layer.spec.mixer->branch.tensor_bytes, 0);
     fill(static_cast<uint8_t*>(layer.ffn_tensors), layer.spec.feed_forward->tensor_bytes, 0);
+    if (config.has(kLayerEmbeddings))
+      fill(static_cast<uint8_t*>(layer.epilogue_tensors), layer.spec.epilogue->tensor_bytes, 0);
   }
-  embedding = position_embedding = rope_divisors = output_norm = head = {};
+  list_outer_tensors([](const Slot& slot) { *slot.weights = {}; });
   quantised_matrices = 0;
   for (const gguf::File& part : parts) {
     for (const gguf::Tensor& tensor : part.tensors()) NF_TRY(place(tensor, *this, executor));
@@ -238,10 +271,9 @@ Status Model::load(Span<const gguf::File> parts, const Executor& executor) {
     NF_TRY(status);
   }
   if (tied_head) head.weight = embedding.weight;
-  for (size_t rope = 0; rope < Config::kRopes; ++rope) {
-    NF_TRY(ropes[rope].load(config.ropes[rope], rope_divisors.weight, executor.poll));
-  }
-  return {};
+  NF_TRY(ropes[Config::kFullRope].load(config.ropes[Config::kFullRope], rope_divisors.weight, executor.poll));
+  const Matrix window_divisors = config.has(kWindowHeads) ? Matrix{} : rope_divisors.weight;
+  return ropes[Config::kWindowRope].load(config.ropes[Config::kWindowRope], window_divisors, executor.poll);
 }
 
 }  // namespace nf

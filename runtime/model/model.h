@@ -12,6 +12,8 @@ struct Model {
 
   Config config;
   Weights embedding, position_embedding, rope_divisors, output_norm;
+  Weights unused_divisors;                                           // the other set of LongRoPE
+  Weights layer_embedding, layer_projection, layer_projection_norm;  // the first two have a part for each layer
   Weights head;
   bool tied_head = true;       // its weight is the embedding
   Span<uint32_t> head_bounds;  // [vocabulary]: weight_bound of each row; empty if there is no approximate head
@@ -20,8 +22,8 @@ struct Model {
   uint32_t quantised_matrices = 0;  // in the layers; with none, every mode multiplies losslessly
 
   // Reads the metadata and takes memory. `parts` are the parts of a split file, or the one file; their bytes must
-  // outlive the model.
-  Status plan(Span<const gguf::File> parts, Arena& arena, Poll poll = {});
+  // outlive the model. `long_rope` chooses the long divisors of a model that has two sets.
+  Status plan(Span<const gguf::File> parts, Arena& arena, Poll poll = {}, bool long_rope = false);
   // After a plan that fitted its arena: finds each tensor, and checks its type, its shape and every weight.
   Status load(Span<const gguf::File> parts, const Executor& executor);
 
@@ -36,6 +38,7 @@ struct Model {
 
  private:
   void plan_layers(Arena& arena);
+  void list_outer_tensors(SlotVisitor visit);
   void list_tensors(uint32_t layer, SlotVisitor visit);
 };
 

@@ -65,8 +65,12 @@ TEST_CASE("every weight that is missing, or has the wrong shape, is named") {
     const EditedFile whole = seeded(architecture.name);
     for (const auto& entry : whole.tensors) {
       const std::string& name = entry.first;
-      const bool optional = name.ends_with(".bias") && !name.ends_with("norm.bias");
-      const std::string missing = name.ends_with("attn_qkv.weight") ? "attn_q.weight" : name;
+      const bool optional = (name.ends_with(".bias") && !name.ends_with("norm.bias") && !name.ends_with("dt.bias")) ||
+                            name.ends_with("layer_output_scale.weight") ||
+                            (architecture.has(kNormalisedValues) && name == "blk.1.attn_v.weight");
+      std::string missing = name;  // a fused tensor goes by its first part
+      if (name.ends_with("attn_qkv.weight") && architecture.mixer != MixerKind::kDeltaRule) missing = "attn_q.weight";
+      if (name.ends_with("ffn_up.weight") && architecture.has(kFusedGateUp)) missing = "ffn_gate.weight";
       if (!optional) CHECK_ERROR(missing + " is missing", load(EditedFile(whole).erase(name)));
 
       EditedFile file = whole;

@@ -8,7 +8,8 @@ namespace {
 
 constexpr int64_t kLog2Turn = log2({kHalfPi, 2 - kUnitBits});
 constexpr int kPairBits = 16;
-constexpr bool kUntruncatedBuilt = is_built("gpt-oss");  // no other model is trained so
+constexpr bool kUntruncatedBuilt = (kBuiltFeatures & kUntruncatedYarn) != 0;
+constexpr bool kFrozenPairsBuilt = (kBuiltFeatures & kWindowHeads) != 0;
 
 // The log2 of how many times slower this pair is than the first.
 int64_t log_slowness(const RopeConfig& config, int64_t pair, int64_t pairs) {
@@ -45,6 +46,11 @@ Dyadic slowing(const RopeConfig& config, int64_t pair, int64_t pairs) {
   return (Dyadic{last - at, 0} + Dyadic{at - first, 0} * full) / static_cast<uint32_t>(last - first);
 }
 
+// A divisor too large to be a weight, such as 1e30, marks a pair that does not turn.
+bool is_frozen(uint32_t bits) {
+  return bits >= kFloat32.encode({1, kWeightBits - kFractionBits}) && bits < kFloat32.infinity();
+}
+
 }  // namespace
 
 Status Rope::load(const RopeConfig& config, const Matrix& divisors, Poll poll) {
@@ -52,8 +58,15 @@ Status Rope::load(const RopeConfig& config, const Matrix& divisors, Poll poll) {
   for (uint32_t pair = 0; pair < pairs; ++pair) {
     NF_TRY(poll.check());
     int64_t divisor = kOne;
-    if (divisors) decode_weights(divisors.type, divisors.row(pair), {&divisor, 1});
-    if (divisor <= 0) return {Code::kMalformed, "tensor rope_freqs.weight holds a divisor that is not positive"};
+    if (kFrozenPairsBuilt && divisors && bit_width(divisors.bound) > kWeightBits) {  // only F32 gets this far
+      const auto bits = load_le<uint32_t>(divisors.row(pair));
+      speeds_[pair] = 0;
+      if (is_frozen(bits)) continue;
+      if (bits >= kFloat32.infinity()) divisor = 0;
+    }
+    if (divisors && divisor != 0) decode_weights(divisors.type, divisors.row(pair), {&divisor, 1});
+    if (divisor <= 0)
+      return {Code::kMalformed, "tensor rope_freqs.weight or rope_factors holds a divisor that is not positive"};
     const int64_t log_speed = -log_slowness(config, pair, pairs) - log2({divisor, -kFractionBits}) - kLog2Turn;
     speeds_[pair] = static_cast<uint64_t>((exp2(log_speed) * slowing(config, pair, pairs)).to_fixed(64));
   }

@@ -18,7 +18,16 @@ struct Weights {
 
 struct Slot {
   // Which of the two tensors the file must have, or may have.
-  enum Has : uint8_t { kNothing = 0, kWeight = 1, kMaybeWeight = 2, kBias = 4, kMaybeBias = 8, kLinear = 9 };
+  enum Has : uint8_t {
+    kNothing = 0,
+    kWeight = 1,
+    kMaybeWeight = 2,
+    kBias = 4,
+    kMaybeBias = 8,
+    kLinear = kWeight | kMaybeBias,
+    kBareName = 16,   // the weight's name does not end in ".weight"
+    kUnbounded = 32,  // an F32 weight may hold any value, which its user checks
+  };
 
   const char* name;  // without "blk.N." and ".weight"
   Weights* weights;

@@ -2,6 +2,7 @@
 #include "runtime/selftest/seeded_model.h"
 
 #include "runtime/selftest/seeded_parts.h"
+#include "simd/delta_step.h"
 
 namespace nf {
 namespace {
@@ -29,6 +30,7 @@ Status check(const Recipe& recipe) {
                             uint64_t{recipe.head_size} * recipe.heads,
                             uint64_t{recipe.head_size} * recipe.kv_heads,
                             recipe.state_size,
+                            recipe.attention_period,
                             recipe.latent,
                             uint64_t{recipe.rotated_size} * recipe.heads,
                             uint64_t{shape.value_size} * recipe.heads,
@@ -89,6 +91,77 @@ void put_latent_keys(Writer& writer, const Recipe& recipe, const SeededShape& sh
   writer.put_real({prefix, "expert_weights_scale"}, {5, -1});
 }
 
+template <class Value>
+void put_by_layer(Writer& writer, const gguf::Name& key, gguf::ValueType type, uint32_t layers, Value value_at) {
+  writer.begin_array(key, type, layers);
+  for (uint32_t layer = 0; layer < layers; ++layer) writer.put_element(uint64_t{value_at(layer)});
+}
+
+void put_short_conv_keys(Writer& writer, const Recipe& recipe, const SeededShape& shape) {
+  constexpr uint32_t kSigmoid = 2;
+  const Text prefix = recipe.architecture;
+  put_by_layer(writer, {prefix, "attention.head_count_kv"}, gguf::ValueType::kI32, recipe.layers,
+               [&](uint32_t layer) { return shape.is_recurrent(layer) ? 0 : recipe.kv_heads; });
+  writer.put_count({prefix, "shortconv.l_cache"}, SeededShape::kShortConvTaps);
+  if (!shape.has(kKeyedRouting)) return;
+  writer.put_count({prefix, "leading_dense_block_count"}, recipe.dense_layers);
+  writer.put_count({prefix, "expert_gating_func"}, kSigmoid);
+}
+
+void put_delta_rule_keys(Writer& writer, const Recipe& recipe, const SeededShape& shape) {
+  const Number numbers[] = {
+      {"full_attention_interval", recipe.attention_period},
+      {"ssm.conv_kernel", SeededShape::kDeltaTaps},
+      {"ssm.state_size", shape.delta_size},
+      {"ssm.group_count", recipe.kv_heads},
+      {"ssm.time_step_rank", recipe.heads},
+      {"ssm.inner_size", recipe.heads * shape.delta_size},
+      {"expert_shared_feed_forward_length", shape.expert_hidden},
+  };
+  put_numbers(writer, recipe.architecture, numbers);
+}
+
+void put_window_head_keys(Writer& writer, const Recipe& recipe, const SeededShape& shape) {
+  constexpr uint32_t kDefaultWindow = 24;
+  const Text prefix = recipe.architecture;
+  put_by_layer(writer, {prefix, "attention.sliding_window_pattern"}, gguf::ValueType::kBool, recipe.layers,
+               [&](uint32_t layer) { return !shape.has_wide_heads(layer); });
+  const Number numbers[] = {
+      {"attention.sliding_window", recipe.window == 0 ? kDefaultWindow : 0},
+      {"attention.key_length", 2 * recipe.head_size},
+      {"attention.value_length", 2 * recipe.head_size},
+      {"attention.key_length_swa", recipe.head_size},
+      {"attention.value_length_swa", recipe.head_size},
+      {"attention.shared_kv_layers", recipe.shared_layers},
+      {"rope.dimension_count_swa", recipe.head_size},
+  };
+  put_numbers(writer, prefix, numbers);
+  writer.put_count({prefix, "embedding_length_per_layer_input"}, recipe.layer_embedding);
+}
+
+// The keys that only a few families have.
+void put_rare_keys(Writer& writer, const Recipe& recipe, const SeededShape& shape) {
+  const Text prefix = recipe.architecture;
+  if (shape.has_latent()) put_latent_keys(writer, recipe, shape);
+  if (shape.has_short_conv()) put_short_conv_keys(writer, recipe, shape);
+  if (shape.has_delta_rule()) put_delta_rule_keys(writer, recipe, shape);
+  if (shape.has(kWindowHeads)) put_window_head_keys(writer, recipe, shape);
+  if (shape.has(kRopeSections)) {
+    put_by_layer(writer, {prefix, "rope.dimension_sections"}, gguf::ValueType::kI32, 4,
+                 [&](uint32_t section) { return section == 0 ? recipe.head_size / 2 : 0; });
+  }
+  if (shape.has(kKeyedScales)) {
+    writer.put_real({prefix, "embedding_scale"}, {3, 0});
+    writer.put_real({prefix, "attention.scale"}, {3, -4});
+    writer.put_real({prefix, "residual_scale"}, {7, -3});
+    writer.put_real({prefix, "logit_scale"}, {3, -1});
+  }
+  if (shape.has(kQueryTemperature) && !recipe.rope_scaling.empty()) {
+    writer.put_real({prefix, "attention.temperature_scale"}, {1, -2});
+    writer.put_real({prefix, "rope.scaling.yarn_log_multiplier"}, {3, -2});
+  }
+}
+
 void put_header(Writer& writer, const Recipe& recipe) {
   put_seeded_keys(writer, recipe);
   put_seeded_vocabulary(writer, recipe);
@@ -110,11 +183,12 @@ Status write_to(const Recipe& recipe, Destination destination) {
 
 SeededShape::SeededShape(const Recipe& recipe) : architecture(*architecture_of(recipe)) {
   const bool latent = has_latent();
-  const bool made_for_experts = latent || architecture.experts == Experts::kAlways;
-  experts = recipe.experts == 0 && made_for_experts ? kDefaultExperts : recipe.experts;
-  expert_hidden = experts == 0 ? 0 : made_for_experts ? recipe.expert_hidden : recipe.hidden;
+  experts = recipe.experts == 0 && made_for_experts() && !has(kDenseBesideExperts) ? kDefaultExperts : recipe.experts;
+  expert_hidden = experts == 0 ? 0 : made_for_experts() ? recipe.expert_hidden : recipe.hidden;
   value_size = latent && recipe.value_size != 0 ? recipe.value_size : recipe.head_size;
   stored_layers = recipe.layers + (latent ? recipe.nextn_layers : 0);
+  period = !has(kWindowHeads) ? recipe.attention_period : recipe.window_period != 0 ? recipe.window_period : 2;
+  delta_size = min(recipe.head_size, DeltaStep::kMaxSize);
 }
 
 void put_seeded_keys(Writer& writer, const Recipe& recipe) {
@@ -124,7 +198,8 @@ void put_seeded_keys(Writer& writer, const Recipe& recipe) {
   const bool rotates = architecture.positions != Positions::kLearned;
   const bool scaled = !recipe.rope_scaling.empty();
   const uint32_t state_size = shape.has_states() ? recipe.state_size : 0;
-  const bool states_head_size = !latent && (state_size != 0 || recipe.heads * recipe.head_size != recipe.width);
+  const bool states_head_size =
+      !latent && !shape.has(kWindowHeads) && (state_size != 0 || recipe.heads * recipe.head_size != recipe.width);
   const Text prefix = recipe.architecture;
   writer.put_text("general.architecture", prefix);
   writer.put_text("general.name", "seeded");
@@ -134,21 +209,21 @@ void put_seeded_keys(Writer& writer, const Recipe& recipe) {
       {"block_count", shape.stored_layers},
       {"feed_forward_length", recipe.hidden},
       {"attention.head_count", recipe.heads},
-      {"attention.head_count_kv", architecture.layer_norms || latent ? 0 : recipe.kv_heads},
+      {"attention.head_count_kv", architecture.layer_norms || latent || shape.has_short_conv() ? 0 : recipe.kv_heads},
       {"attention.key_length", states_head_size ? recipe.head_size + state_size : 0},
       {"attention.value_length", states_head_size ? recipe.head_size : 0},
       {"attention.sliding_window", recipe.window},
-      {"attention.sliding_window_pattern", recipe.window_period},
+      {"attention.sliding_window_pattern", shape.has(kWindowHeads) ? 0 : recipe.window_period},
       {"final_logit_softcapping", recipe.logit_cap, true},
       {"rope.freq_base", rotates ? recipe.rope_base : 0, true},
       {"rope.scaling.factor", scaled ? recipe.rope_factor : 0, true},
       {"rope.scaling.original_context_length", scaled ? recipe.context_length / recipe.rope_factor : 0},
       {"expert_count", shape.experts},
       {"expert_used_count", shape.experts != 0 ? recipe.experts_used : 0},
-      {"expert_feed_forward_length", latent || architecture.experts == Experts::kAlways ? shape.expert_hidden : 0},
+      {"expert_feed_forward_length", shape.made_for_experts() ? shape.expert_hidden : 0},
   };
   put_numbers(writer, prefix, numbers);
-  if (latent) put_latent_keys(writer, recipe, shape);
+  put_rare_keys(writer, recipe, shape);
   if (scaled) writer.put_text({prefix, "rope.scaling.type"}, recipe.rope_scaling);
   const Text epsilon = architecture.layer_norms ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon";
   writer.put_real({prefix, epsilon}, {1, -20});

@@ -48,15 +48,26 @@ struct Recipe {
   bool rope_freqs = false;
   Text rope_scaling{};  // "linear" or "yarn", from a context `rope_factor` times shorter
   uint32_t rope_factor = 4;
-  uint32_t window = 0;  // these three are for gemma3; 0 leaves the key out
+  // 0 leaves each of these three keys out, but gemma4 then has a window of 24 in every other layer.
+  uint32_t window = 0;
   uint32_t window_period = 0;
   uint32_t logit_cap = 0;
+
+  // Where some layers are recurrent, the last of each period has attention. The delta rule has `heads` heads of
+  // `head_size`, or of 128 if that is less, and `kv_heads` queries and keys.
+  uint32_t attention_period = 2;
+  bool joined_gates = false;  // the delta rule's newer layout: attn_qkv_gate and ssm_beta_alpha
+
+  // For gemma4, whose full layers have heads of twice `head_size`. With experts, they take their values from their
+  // keys.
+  uint32_t shared_layers = 0;
+  uint32_t layer_embedding = 32;
 
   // For cosmos.
   uint32_t state_size = 54;
   Dyadic blend{3, -3};  // g, the share of the states' pattern in each head's weights
 
-  uint32_t experts = 0;  // 0 leaves llama without any, and gives qwen3moe and deepseek2 eight
+  uint32_t experts = 0;  // 0 leaves llama and gemma4 without any, and gives the families that always have some eight
   uint32_t experts_used = 2;
   uint32_t expert_hidden = 32;  // llama's experts have `hidden`
 

@@ -68,7 +68,7 @@ TEST_CASE("outliers are as large as those of trained models") {
     CHECK(stream.back() > 1e5);
     CHECK(stream.back() > 1000 * stream[stream.size() / 2]);
     const Step activation = architecture.experts == Experts::kAlways ? Step::kExpertActivation : Step::kActivation;
-    CHECK(magnitudes_at(recipe, activation, 1).back() > 1000);
+    CHECK(magnitudes_at(recipe, activation, 1).back() > (architecture.has(kClampedSwiglu) ? 1 : 1000));
   }
   CHECK(magnitudes_at({.architecture = "qwen2"}, Step::kKey, 0).back() > 200);
   CHECK(magnitudes_at({.architecture = "qwen2", .outliers = Outliers::kNone}, Step::kKey, 0).back() < 10);

@@ -25,20 +25,11 @@ class Tensors {
     if (architecture_.positions == Positions::kLearned) {
       put_floats("position_embd", {recipe_.width, recipe_.context_length}, embedding);
     }
-    if (recipe_.rope_freqs) put_vector("rope_freqs", ".weight", recipe_.head_size / 2, {Spread::kRising});
-    for (layer_ = 0; layer_ < shape_.stored_layers; ++layer_) {
-      put_stream_norm("attn_norm");
-      latent() ? put_mla() : put_attention();
-      put_branch_end("attn_output", "post_attention_norm", {recipe_.heads * shape_.value_size, recipe_.width}, 0,
-                     false);
-      put_stream_norm("ffn_norm");
-      planted_ = has_outliers();
-      const bool dense = !kExpertsBuilt || shape_.experts == 0 || (latent() && layer_ < recipe_.dense_layers);
-      dense ? put_feed_forward({"ffn_gate", "ffn_up", "ffn_down"}, recipe_.hidden) : put_experts();
-      if (latent() && layer_ >= recipe_.layers) put_nextn_inputs();
-    }
+    put_rope_divisors();
+    if (has_layer_embeddings()) put_layer_embeddings();
+    for (layer_ = 0; layer_ < shape_.stored_layers; ++layer_) put_layer();
     layer_ = -1;
-    put_stream_norm("output_norm");
+    put_stream_norm(shape_.has(kRenamedOutputNorm) ? Text{"token_embd_norm"} : "output_norm");
     if (!recipe_.tied_head) put_matrix("output", {recipe_.width, recipe_.vocabulary}, embedding);
   }
 
@@ -61,6 +52,8 @@ class Tensors {
 
   bool has_outliers() const { return recipe_.outliers != Outliers::kNone; }
   bool latent() const { return shape_.has_latent(); }
+  bool has_layer_embeddings() const { return shape_.has(kLayerEmbeddings) && recipe_.layer_embedding != 0; }
+  uint32_t head_size() const { return shape_.has_wide_heads(layer_) ? 2 * recipe_.head_size : recipe_.head_size; }
   bool all_biased() const { return (recipe_.biases && !latent()) || architecture_.layer_norms; }
 
   // log2 of what a branch adds to the stream's ordinary channels. The later branches together add a fraction of its
@@ -81,24 +74,93 @@ class Tensors {
     return draw;
   }
 
+  void put_rope_divisors() {
+    const uint32_t pairs = recipe_.head_size / 2;
+    if (shape_.has(kWindowHeads)) {  // the last two pairs do not turn
+      put_vector("rope_freqs", ".weight", 2 * pairs, {Spread::kExact, kUnitSize, 2 * pairs, {1, 100}});
+    } else if (recipe_.rope_freqs && shape_.has(kLongRope)) {
+      put_vector("rope_factors_short", ".weight", pairs, {Spread::kExact, {9, -3}});
+      put_vector("rope_factors_long", ".weight", pairs, {Spread::kRising});
+    } else if (recipe_.rope_freqs) {
+      put_vector("rope_freqs", ".weight", pairs, {Spread::kRising});
+    }
+  }
+
+  void put_layer() {
+    put_stream_norm("attn_norm");
+    if (shape_.is_recurrent(layer_)) {
+      shape_.has_short_conv() ? put_short_conv() : put_delta_rule();
+    } else {
+      latent() ? put_mla() : put_attention();
+      const uint32_t value_size = latent() ? shape_.value_size : head_size();
+      put_branch_end("attn_output", "post_attention_norm", {recipe_.heads * value_size, recipe_.width}, 0, false);
+    }
+    put_stream_norm(shape_.has(kRenamedFfnNorm) ? Text{"post_attention_norm"} : "ffn_norm");
+    planted_ = has_outliers();
+    const bool sparse =
+        kExpertsBuilt && shape_.experts != 0 && !(shape_.has(kKeyedRouting) && layer_ < recipe_.dense_layers);
+    if (!sparse || shape_.has(kDenseBesideExperts)) {
+      put_feed_forward({shape_.has(kFusedGateUp) ? Text{} : "ffn_gate", "ffn_up", "ffn_down"}, recipe_.hidden);
+    }
+    if (sparse) put_experts();
+    if (latent() && layer_ >= recipe_.layers) put_nextn_inputs();
+    if (shape_.has(kLayerEmbeddings)) put_layer_end();
+  }
+
+  void put_short_conv() {
+    const uint32_t width = recipe_.width;
+    put_matrix("shortconv.in_proj", {width, 3 * width}, normal(width, 0));
+    put_floats("shortconv.conv", {SeededShape::kShortConvTaps, width}, normal(SeededShape::kShortConvTaps, 0));
+    put_matrix("shortconv.out_proj", {width, width}, normal(width, branch_bits(false)));
+  }
+
+  // The last two heads of every four forget hundreds of times more slowly than the others.
+  void put_delta_rule() {
+    const uint32_t width = recipe_.width;
+    const uint32_t heads = recipe_.heads;
+    const uint32_t values = heads * shape_.delta_size;
+    const uint32_t channels = 2 * recipe_.kv_heads * shape_.delta_size + values;
+    if (recipe_.joined_gates) {
+      put_matrix("attn_qkv_gate", {width, channels + values}, normal(width, 0));
+      put_matrix("ssm_beta_alpha", {width, 2 * heads}, normal(width, 0));
+    } else {
+      put_matrix("attn_qkv", {width, channels}, normal(width, 0));
+      put_matrix("attn_gate", {width, values}, normal(width, 0));
+      put_matrix("ssm_beta", {width, heads}, normal(width, 0));
+      put_matrix("ssm_alpha", {width, heads}, normal(width, 0));
+    }
+    put_vector("ssm_dt", ".bias", heads, kPlainGains);
+    put_vector("ssm_a", "", heads, {Spread::kExact, {-3, -4}, 4, {-12345, -28}});
+    put_floats("ssm_conv1d", {SeededShape::kDeltaTaps, channels}, normal(SeededShape::kDeltaTaps, 0));
+    put_vector("ssm_norm", ".weight", shape_.delta_size, kPlainGains);
+    put_matrix("ssm_out", {values, width}, normal(values, branch_bits(false)));
+  }
+
   void put_attention() {
     const uint32_t width = recipe_.width;
-    const uint32_t queries = recipe_.heads * recipe_.head_size;
-    const uint32_t keys = architecture_.layer_norms ? queries : recipe_.kv_heads * recipe_.head_size;
-    const bool biased = all_biased() || recipe_.architecture == "qwen2";
-    if (recipe_.fused_qkv || architecture_.layer_norms) {
+    const uint32_t queries = recipe_.heads * head_size() * (shape_.has(kGatedAttention) ? 2 : 1);
+    const uint32_t keys = architecture_.layer_norms ? queries : recipe_.kv_heads * head_size();
+    const bool biased = all_biased() || recipe_.architecture == "qwen2" || shape_.has(kBiasedExperts);
+    const bool borrows = shape_.has(kSharedCache) && layer_ + recipe_.shared_layers >= recipe_.layers;
+    if (borrows) {
+      put_matrix("attn_q", {width, queries}, normal(width, 0), biased);
+    } else if (recipe_.fused_qkv || architecture_.layer_norms || shape_.has(kFusedGateUp)) {
       put_matrix("attn_qkv", {width, queries + 2 * keys}, normal(width, 0), biased);
     } else {
       // As in Qwen2, the large key biases are in RoPE's lowest-frequency pairs.
-      const Draw key_bias{Spread::kGains, kSmallBias.size, has_outliers() ? recipe_.head_size : 0, {1, 8}};
+      const Draw key_bias{Spread::kGains, kSmallBias.size, has_outliers() ? head_size() : 0, {1, 8}};
       put_matrix("attn_q", {width, queries}, normal(width, 0), biased);
       put_matrix("attn_k", {width, keys}, normal(width, 0), biased, key_bias);
-      put_matrix("attn_v", {width, keys}, normal(width, 0), biased);
+      if (!shape_.has_wide_heads(layer_) || shape_.experts == 0)
+        put_matrix("attn_v", {width, keys}, normal(width, 0), biased);
     }
     if (architecture_.qk_norms) {
-      put_vector("attn_q_norm", ".weight", recipe_.head_size, kPlainGains);
-      put_vector("attn_k_norm", ".weight", recipe_.head_size, kPlainGains);
+      // Where scores are not scaled, the queries' norm keeps them small.
+      const Dyadic gain = shape_.has(kNormalisedValues) ? rsqrt({head_size(), 0}) : kUnitSize;
+      put_vector("attn_q_norm", ".weight", head_size(), {Spread::kGains, gain});
+      if (!borrows) put_vector("attn_k_norm", ".weight", head_size(), kPlainGains);
     }
+    if (shape_.has(kSinks)) put_vector("attn_sinks", ".weight", recipe_.heads, {Spread::kGains, {2, 0}});
     if (shape_.has_states()) {
       // Cosmos states of about unit norm are close enough that their attention weighs more than the latest token.
       put_floats("attn_54", {width, recipe_.state_size}, {.size = rsqrt({int64_t{width} * recipe_.state_size, 0})});
@@ -129,27 +191,55 @@ class Tensors {
   // With a `count`, the stacked FFNs of that many experts.
   void put_feed_forward(const FeedForwardNames& names, uint32_t hidden, uint32_t count = 0) {
     const bool fused = names.gate.empty();
-    const bool spiky = has_outliers() && layer_ % 4 == 1 && !fused;
-    const bool biased = all_biased() && count == 0;
+    const bool spiky = has_outliers() && layer_ % 4 == 1 && (!fused || count == 0) && !shape_.has(kClampedSwiglu);
+    const bool biased = is_biased(count, names.up);
     const Draw plain = normal(recipe_.width, 0);
     if (architecture_.gated && !fused) put_matrix(names.gate, {recipe_.width, hidden, count}, plain, biased);
-    const Draw up = spiky ? with_outliers(plain, hidden) : plain;
+    Draw up = spiky ? with_outliers(plain, hidden) : plain;
+    if (shape_.has(kFusedGateUp)) up.outlier_period = spiky ? 2 * hidden : 0;  // none in the gate's rows
     put_matrix(names.up, {recipe_.width, fused ? 2 * hidden : hidden, count}, up, biased);
-    put_branch_end(names.down, "post_ffw_norm", {hidden, recipe_.width, count}, spiky ? rms_bits(hidden) : 0,
-                   planted_ && layer_ == 0);
+    put_branch_end(names.down, count == 0 ? Text{"post_ffw_norm"} : "post_ffw_norm_2", {hidden, recipe_.width, count},
+                   spiky ? rms_bits(hidden) : 0, planted_ && layer_ == 0 && !(count != 0 && architecture_.post_norms));
   }
 
   void put_experts() {
     put_floats("ffn_gate_inp", {recipe_.width, shape_.experts}, normal(recipe_.width, 0));
+    if (shape_.has(kBiasedExperts)) put_vector("ffn_gate_inp", ".bias", shape_.experts, kSmallBias);
     const bool fused = latent() && recipe_.fused_experts;
     put_feed_forward(
         {fused ? Text{} : "ffn_gate_exps", fused ? Text{"ffn_gate_up_exps"} : "ffn_up_exps", "ffn_down_exps"},
         shape_.expert_hidden, shape_.experts);
-    if (!latent()) return;
-    if (recipe_.sigmoid_routing) put_vector("exp_probs_b", ".bias", shape_.experts, {.size = {1, -3}});
-    if (recipe_.shared_experts == 0) return;
-    put_feed_forward({"ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp"},
-                     recipe_.shared_experts * shape_.expert_hidden);
+    if (latent() ? recipe_.sigmoid_routing : shape_.has(kKeyedRouting))
+      put_vector("exp_probs_b", ".bias", shape_.experts, {.size = {1, -3}});
+    const uint32_t shared = latent() ? recipe_.shared_experts : shape_.has(kGatedSharedExpert) ? 1 : 0;
+    if (shared != 0)
+      put_feed_forward({"ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp"}, shared * shape_.expert_hidden);
+    if (shape_.has(kGatedSharedExpert))
+      put_vector("ffn_gate_inp_shexp", ".weight", recipe_.width, normal(recipe_.width, 0));
+    if (!shape_.has(kDenseBesideExperts)) return;
+    put_vector("post_ffw_norm_1", ".weight", recipe_.width, {Spread::kGains, shifted(kUnitSize, branch_bits(false))});
+    put_stream_norm("pre_ffw_norm_2");
+    put_vector("ffn_gate_inp", ".scale", recipe_.width, {Spread::kGains, {8, 0}});
+    put_vector("ffn_down_exps", ".scale", shape_.experts, kPlainGains);
+  }
+
+  void put_layer_embeddings() {
+    const uint32_t all_layers = recipe_.layers * recipe_.layer_embedding;
+    put_matrix("per_layer_token_embd", {all_layers, recipe_.vocabulary}, normal(recipe_.layer_embedding, 0));
+    put_matrix("per_layer_model_proj", {recipe_.width, all_layers}, normal(recipe_.width, 0));
+    put_vector("per_layer_proj_norm", ".weight", recipe_.layer_embedding, kPlainGains);
+  }
+
+  // The gate reads the stream with no norm.
+  void put_layer_end() {
+    if (has_layer_embeddings()) {
+      const int stream_bits = planted_ ? branch_bits(true) + rms_bits(recipe_.width) : 1;
+      put_floats("inp_gate", {recipe_.width, recipe_.layer_embedding},
+                 {.size = shifted(rsqrt({recipe_.width, 0}), min(2 - stream_bits, 0) / 2)});
+      put_matrix("proj", {recipe_.layer_embedding, recipe_.width}, normal(recipe_.layer_embedding, 0));
+      put_vector("post_norm", ".weight", recipe_.width, {Spread::kGains, shifted(kUnitSize, branch_bits(false) - 1)});
+    }
+    put_vector("layer_output_scale", ".weight", 1, {Spread::kExact, {15, -4}});
   }
 
   // The input projection and norms of a multi-token prediction (NextN) layer.
@@ -161,13 +251,17 @@ class Tensors {
 
   // A branch's last matrix, for inputs of about 2^input_bits, and its norm if it has one. The later of the two brings
   // the branch to the stream's magnitude.
-  void put_branch_end(Text matrix, Text norm, const Extent& extent, int input_bits, bool plants) {
+  void put_branch_end(Text matrix, Text norm, const TensorShape& extent, int input_bits, bool plants) {
     const bool normed = architecture_.post_norms;
     const Draw rows = normal(extent.columns, normed ? 0 : branch_bits(plants) - input_bits);
     const Draw gains{Spread::kGains, shifted(kUnitSize, branch_bits(plants))};
     put_matrix(matrix, extent, plants && !normed ? with_outliers(rows, recipe_.width) : rows,
-               all_biased() && extent.matrices == 0);
+               is_biased(extent.matrices, matrix));
     if (normed) put_vector(norm, ".weight", recipe_.width, plants ? with_outliers(gains, recipe_.width) : gains);
+  }
+
+  bool is_biased(uint32_t experts, Text matrix) const {
+    return experts != 0 ? shape_.has(kBiasedExperts) : all_biased() && !(kExpertsBuilt && matrix.ends_with("_shexp"));
   }
 
   void put_stream_norm(Text stem) {
@@ -176,14 +270,17 @@ class Tensors {
     if (architecture_.layer_norms) put_vector(stem, ".bias", recipe_.width, kSmallBias);
   }
 
-  void put_matrix(Text stem, const Extent& extent, const Draw& draw, bool biased = false,
+  void put_matrix(Text stem, const TensorShape& extent, const Draw& draw, bool biased = false,
                   const Draw& bias = kSmallBias) {
     put(stem, ".weight", next_type(extent.columns), extent, draw);
-    if (biased) put_vector(stem, ".bias", extent.channels, bias);
+    if (!biased) return;
+    const bool stacked = shape_.has(kBiasedExperts) && extent.matrices != 0;
+    put(stem, ".bias", TensorType::kF32,
+        stacked ? TensorShape{extent.channels, extent.matrices} : TensorShape{0, extent.channels}, bias);
   }
 
   // A matrix that converters never quantise.
-  void put_floats(Text stem, const Extent& extent, const Draw& draw) {
+  void put_floats(Text stem, const TensorShape& extent, const Draw& draw) {
     put(stem, ".weight", TensorType::kF32, extent, draw);
   }
 
@@ -191,7 +288,7 @@ class Tensors {
     put(stem, suffix, TensorType::kF32, {0, size}, draw);
   }
 
-  void put(Text stem, Text suffix, TensorType type, const Extent& extent, const Draw& draw) {
+  void put(Text stem, Text suffix, TensorType type, const TensorShape& extent, const Draw& draw) {
     if (pass_ == SeededPass::kValues) {
       put_seeded_weights(writer_, recipe_.seed * kSeedStride + tensors_++, draw, type, extent);
       return;

@@ -78,7 +78,8 @@ void draw_block(Random& random, const Layout& layout, Dyadic size, bool subnorma
 
 }  // namespace
 
-void put_seeded_weights(gguf::Writer& writer, uint64_t seed, const Draw& draw, TensorType type, const Extent& extent) {
+void put_seeded_weights(gguf::Writer& writer, uint64_t seed, const Draw& draw, TensorType type,
+                        const TensorShape& extent) {
   const uint32_t channels = extent.channels;
   const uint32_t length = max(extent.columns, 1U);
   const TypeInfo info = type_info(type);

@@ -23,13 +23,14 @@ struct Draw {
 };
 
 // A dimension that the tensor lacks is 0.
-struct Extent {
+struct TensorShape {
   uint32_t columns = 0;
   uint32_t channels = 0;
   uint32_t matrices = 0;  // one for each expert or head, all with the same outliers
 };
 
 // Puts the values, and ends the tensor. Only kNormal suits a block type.
-void put_seeded_weights(gguf::Writer& writer, uint64_t seed, const Draw& draw, TensorType type, const Extent& extent);
+void put_seeded_weights(gguf::Writer& writer, uint64_t seed, const Draw& draw, TensorType type,
+                        const TensorShape& extent);
 
 }  // namespace nf

@@ -35,7 +35,13 @@ Case architecture_case(const Architecture& architecture) {
   Case result = named_case(architecture.name, is_built(architecture));
   Recipe& recipe = result.recipe;
   recipe.architecture = architecture.name;
-  if (architecture.window_period != 0) recipe.window = 12, recipe.window_period = 2, recipe.logit_cap = 30;
+  if (architecture.has(kSlidingWindow)) recipe.window = 12, recipe.window_period = 2;
+  if (architecture.has(kOwnWindowRope)) recipe.logit_cap = 30;
+  if (architecture.has(kSharedCache))
+    recipe.layers = 3, recipe.shared_layers = 1, recipe.head_size = 8, recipe.experts = 3;
+  if (architecture.has(kQueryTemperature)) recipe.rope_scaling = "yarn";
+  if (architecture.has(kLongRope)) recipe.rope_freqs = true;
+  if (architecture.has(kGatedSharedExpert)) recipe.joined_gates = true, recipe.head_size = 8;
   recipe.layers = max(recipe.layers, architecture.nope_period);
   if (architecture.experts == Experts::kAlways) recipe.experts = 4;
   if (architecture.mixer == MixerKind::kMla) {
@@ -45,7 +51,8 @@ Case architecture_case(const Architecture& architecture) {
   }
   if (recipe.architecture == "llama") recipe.rope_freqs = true, recipe.tied_head = false;
   const bool odd = recipe.seed % 2 == 1;
-  if (architecture.positions == Positions::kSplitHalves) recipe.rope_scaling = odd ? "linear" : "yarn";
+  if (architecture.positions == Positions::kSplitHalves && !architecture.has(kLongRope))
+    recipe.rope_scaling = odd && !architecture.has(kUntruncatedYarn) ? "linear" : "yarn";
   if (odd) recipe.outliers = Outliers::kMassive;
   return result;
 }

@@ -70,8 +70,10 @@ void check_kernel_sets(const Recipe& recipe, size_t count) {
 TEST_CASE("every kernel set gives the same bits in every architecture, with sizes that fit no tile") {
   for (const Architecture& architecture : kArchitectures) {
     INFO(std::string(architecture.name));
-    const uint32_t window = architecture.window_period != 0 ? 19 : 0;
-    check_kernel_sets({.architecture = architecture.name, .outliers = Outliers::kMassive, .window = window}, 70);
+    const uint32_t window = architecture.has(kSlidingWindow) ? 19 : 0;
+    // The others bring these kernels nothing new, and the self-test runs them on every set.
+    if (lists("llama,qwen2,qwen3,gemma3,gpt2,cosmos,qwen3moe,deepseek2,smollm3,qwen35", architecture.name))
+      check_kernel_sets({.architecture = architecture.name, .outliers = Outliers::kMassive, .window = window}, 70);
     check_kernel_sets({.architecture = architecture.name,
                        .width = 96,
                        .hidden = 43,

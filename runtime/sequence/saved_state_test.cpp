@@ -120,7 +120,8 @@ TEST_CASE("a state that is damaged, foreign or out of range is refused, and chan
     CHECK_FALSE(restore(lossless, damaged).ok());
     CHECK_FALSE(restore(lossless, {wide.data(), wide.data() + at}).ok());
   }
-  CHECK_ERROR("format version 2", check(restore(lossless, forged(wide, 8, {2}))));
+  CHECK_ERROR("format version 3", check(restore(lossless, forged(wide, 8, {3}))));
+  CHECK_ERROR("does not match what it holds", check(restore(lossless, forged(wide, 8, {2}))));
   CHECK_ERROR("arithmetic version 99", check(restore(lossless, forged(wide, 12, {99}))));
   CHECK_ERROR("mode w8a8, not lossless", check(restore(lossless, narrow)));
   CHECK_ERROR("mode unknown", check(restore(lossless, forged(wide, 16, {3}))));

@@ -13,7 +13,7 @@ void Sequence::plan(Forward& forward, uint32_t capacity, Arena& arena) {
   digests_ = arena.take<Digest>(uint64_t{capacity} + 1);
   head_inputs_ = arena.take<int64_t>(uint64_t{output_rows_} * config.width);
   logits_ = arena.take<int32_t>(uint64_t{output_rows_} * config.vocabulary);
-  cache_.plan(config, options().cache_codes(), capacity, arena);
+  memory_.plan(config, options(), capacity, arena);
   if (!arena.fits()) {
     tokens_ = {};  // so that it takes no token
     return;
@@ -104,7 +104,7 @@ void Sequence::copy_prefix(const Sequence& from, uint32_t size) {
   copy(from.tokens_.data(), size, tokens_.data());
   copy(from.origins_.data(), size, origins_.data());
   copy(from.digests_.data(), size + 1, digests_.data());
-  cache_.copy_prefix(from.cache_, size);
+  memory_.copy_prefix(from.memory_, size);
   size_ = max(size_, size);
   cached_ = size;
 }
@@ -118,7 +118,7 @@ Status Sequence::check_room(uint64_t more_tokens) const {
 }
 
 void Sequence::forget_from(uint32_t position) {
-  cached_ = min(cached_, position);
+  go_back(position);
   outputs_.end = min(outputs_.end, position);
 }
 
@@ -155,34 +155,49 @@ uint32_t Sequence::end_of_precision(uint32_t begin, uint32_t limit, Precision pr
 
 Status Sequence::run_pending() { return outputs_.hold(size_ - 1) ? Status{} : run(size_ - 1, size_, {}); }
 
+// Adds the positions from `cached_` to `end` to a pass, on the way to a sequence of `size` tokens. The last of those
+// may have to run again, for its logits or to be saved, and any after it are a draft.
+void Sequence::add_chunk(Forward& forward, uint32_t end, uint32_t size, uint32_t outputs, int32_t* logits) {
+  memory_.begin_pass(cached_, end, min(size, firm_size_) - 1);
+  forward.add({memory_.past(), tokens_.slice(cached_, end - cached_), cached_, outputs, logits});
+}
+
 // Runs every position before `end` that is not cached, and again any from `first_output` on, which gives the same bits.
 Status Sequence::run(uint32_t first_output, uint32_t end, Span<int32_t> logits) {
+  go_back(first_output);
+  Status status;
+  while (status.ok() && cached_ < end) status = run_pass(first_output, end, logits);
+  if (!status.ok()) go_back(size_);
+  return status;
+}
+
+Status Sequence::run_pass(uint32_t first_output, uint32_t end, Span<int32_t> logits) {
+  const uint32_t begin = cached_;
+  const uint32_t limit = memory_.pass_end(begin, begin + min(options().batch, end - begin));
+  const uint32_t stop = end_of_precision(begin, limit, precision_at(begin));
+  const uint32_t outputs_from = min(max(begin, first_output), stop);
+  const auto output_at = [&](uint32_t position) { return forward_->head_input(position - outputs_from); };
+  forward_->start(precision_at(begin));
+  add_chunk(*forward_, stop, max(size_, end), stop - outputs_from, nullptr);
+  const Status ran = forward_->run();
+  eight_bit_products_ += forward_->eight_bit_products();
+  if (!ran.ok() && ran.code != Code::kOutOfRange) return ran;
+
+  // The head may fail at an earlier position than the layers did.
   const size_t vocabulary = model().config.vocabulary;
   const auto first_row = static_cast<uint32_t>(end - logits.size() / vocabulary);
-  for (uint32_t begin = min(cached_, first_output), stop = 0; begin < end; begin = stop) {
-    stop = end_of_precision(begin, begin + min(options().batch, end - begin), precision_at(begin));
-    const uint32_t outputs_from = min(max(begin, first_output), stop);
-    const auto output_at = [&](uint32_t position) { return forward_->head_input(position - outputs_from); };
-    forward_->start(precision_at(begin));
-    forward_->add({cache_.heads().data(), tokens_.slice(begin, stop - begin), begin, stop - outputs_from});
-    const Status ran = forward_->run();
-    eight_bit_products_ += forward_->eight_bit_products();
-    if (!ran.ok() && ran.code != Code::kOutOfRange) return ran;
-
-    // The head may fail at an earlier position than the layers did.
-    const uint32_t good = ran.ok() ? stop : static_cast<uint32_t>(ran.a);
-    const uint32_t row = max(begin, first_row);
-    bool approximate = false;
-    if (row < good)
-      NF_TRY(forward_->head().logits(output_at(row), row, good - row, &logits[(row - first_row) * vocabulary],
-                                     approximate));
-    for (uint32_t next = max(outputs_from + 1, size_); next <= good && next < end; ++next) {
-      if (origins_[next] == Origin::kGenerated) NF_TRY(extend_digest(next, output_at(next - 1)));
-    }
-    NF_TRY(ran);
-    if (stop == end && first_output < end) keep_outputs(*forward_, end - 1 - outputs_from, end - 1, end);
+  const uint32_t good = ran.ok() ? stop : static_cast<uint32_t>(ran.a);
+  const uint32_t row = max(begin, first_row);
+  bool approximate = false;
+  if (row < good)
+    NF_TRY(
+        forward_->head().logits(output_at(row), row, good - row, &logits[(row - first_row) * vocabulary], approximate));
+  for (uint32_t next = max(outputs_from + 1, size_); next <= good && next < end; ++next) {
+    if (origins_[next] == Origin::kGenerated) NF_TRY(extend_digest(next, output_at(next - 1)));
   }
-  cached_ = end;
+  NF_TRY(ran);
+  if (stop == end && first_output < end) keep_outputs(*forward_, end - 1 - outputs_from, end - 1, end);
+  cached_ = stop;
   return {};
 }
 

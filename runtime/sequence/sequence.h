@@ -1,16 +1,17 @@
-// runtime/sequence/sequence.h: one sequence of tokens, with its KV cache, logits and digest.
+// runtime/sequence/sequence.h: one sequence of tokens, with its memory, logits and digest.
 #pragma once
 
 #include "fixedpoint/sha256.h"
 #include "runtime/graph/forward.h"
-#include "runtime/sequence/kv_cache.h"
+#include "runtime/sequence/memory.h"
 
 namespace nf {
 
 // How a token came to be in the sequence. It enters the digest, and in hybrid mode it picks the precision.
 enum class Origin : uint8_t { kPrompt, kGenerated };
 
-// A call that fails leaves the sequence as it was.
+// A call that fails leaves the sequence as it was. Going back can lower `cached` by more than was asked, in a model
+// with windows or recurrent layers; whatever next needs those positions runs them again.
 class Sequence {
  public:
   static constexpr uint32_t kMaxDraft = 15;  // tokens
@@ -32,11 +33,15 @@ class Sequence {
   Status append(Token token, Origin origin);
   // Runs any of the first `size` tokens that are not yet cached.
   Status cache_prefix(uint32_t size) { return cached_ < size ? run(size, size, {}) : Status{}; }
-  // Takes the first `size` tokens from another sequence of the same model and mode, which has cached them. They are
-  // more than this one has cached, and agree with any that it has.
+  // How many of the first `size` tokens another sequence can take from this one.
+  uint32_t reusable(uint32_t size) const { return memory_.reach(min(size, cached())); }
+  // Takes such a number of tokens from another sequence of the same model and mode. They are more than this one has
+  // cached, and agree with any that it has.
   void copy_prefix(const Sequence& from, uint32_t size);
   // Keeps the first `size` tokens.
   Status rewind(uint32_t size);
+  // Says that the tokens after the first `size` are guesses, so that up to kMaxDraft can be taken back for free.
+  void expect_rewind(uint32_t size = UINT32_MAX) { firm_size_ = size; }
   Status check_room(uint64_t more_tokens) const;
 
   // The logits after the last token, in Q20. They stay valid until the sequence changes.
@@ -95,15 +100,18 @@ class Sequence {
   Precision precision_at(uint32_t position) const;
   uint32_t end_of_precision(uint32_t begin, uint32_t limit, Precision precision) const;
 
+  void go_back(uint32_t position) { cached_ = memory_.go_back(min(cached_, position)); }
   void forget_from(uint32_t position);
+  void add_chunk(Forward& forward, uint32_t end, uint32_t size, uint32_t outputs, int32_t* logits);
   Status stage(Span<const Token> tokens, Origin origin);
   Status run_pending();
   Status run(uint32_t first_output, uint32_t end, Span<int32_t> logits);
+  Status run_pass(uint32_t first_output, uint32_t end, Span<int32_t> logits);
   void keep_outputs(const Forward& forward, uint32_t first, uint32_t begin, uint32_t end);
   Status extend_digest(uint32_t position, const int64_t* head_input);
 
   Forward* forward_ = nullptr;
-  KvCache cache_;
+  SequenceMemory memory_;
   Span<Token> tokens_;    // [capacity]
   Span<Origin> origins_;  // [capacity]
   Span<Digest> digests_;  // [capacity + 1]: of each prefix
@@ -111,7 +119,8 @@ class Sequence {
   Span<int64_t> head_inputs_;  // [output row][width], in Q24
   Span<int32_t> logits_;       // [output row][vocabulary], in Q20
   uint32_t size_ = 0;
-  uint32_t cached_ = 0;  // the positions before this one are in the KV cache; any past `size_` are a draft
+  uint32_t cached_ = 0;  // the positions before this one are in the memory; any past `size_` are a draft
+  uint32_t firm_size_ = UINT32_MAX;
   Outputs outputs_;
   Share share_;
   uint64_t eight_bit_products_ = 0;

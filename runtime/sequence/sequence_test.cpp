@@ -80,13 +80,18 @@ TEST_CASE("huge weights in any tensor are a range error, never a wrapped result"
     const EditedFile whole(
         Recipe{.architecture = architecture.name, .layers = 1, .types = kOnlyF32, .outliers = Outliers::kNone});
     for (const auto& entry : whole.tensors) {
+      // Loading refuses the first four. The rest only enter functions that level off.
+      const auto is_named = [&](const char* part) { return (entry.first + "$").find(part) != std::string::npos; };
+      const char* const others[] = {".conv.", "ssm_conv1d", "ssm_a$", "rope_freqs", "ssm_dt", "attn_sinks"};
+      if (std::ranges::any_of(others, is_named)) continue;
       INFO(std::string(architecture.name), " ", entry.first);
       EditedFile file = whole;
       for (size_t i = 0; i < entry.second.data.size() / 4; ++i)
         file.set_float(entry.first, i, i % 3 == 0 ? -2e8F : 2e8F);
       const TestModel model(file.bytes());
       // The gate scales the difference between two mixes of values, and with one value they are equal.
-      const std::string position = entry.first.ends_with("attn_gate.weight") ? "1" : "0";
+      const std::string position =
+          entry.first.ends_with("attn_gate.weight") && architecture.mixer == MixerKind::kCosmos ? "1" : "0";
       for (const Kernels* kernels : testing::runnable_kernel_sets()) {
         CHECK_ERROR("out of range at position " + position,
                     TestContext(model, {.kernels = kernels}).all_logits({1, 2, 3}));

@@ -9,7 +9,7 @@ void SharedPass::add(Sequence& sequence, Span<const Token> draft, uint32_t top_c
   if (draft.empty() && sequence.outputs_.hold(sequence.size_ - 1)) return;  // only the head is left to run
   if (!sequence.stage(draft, Origin::kGenerated).ok()) return;
   sequence.outputs_ = {};
-  sequence.cached_ = min(sequence.cached_, sequence.size_ - 1);
+  sequence.go_back(sequence.size_ - 1);
   add_prefix(sequence, sequence.size_ + static_cast<uint32_t>(draft.size()));
   top_count_ = max(top_count_, top_count);
 }
@@ -29,6 +29,8 @@ Status SharedPass::run() {
     Sequence* const group = take_group(*largest);
     Status status;
     for (bool done = false; !done && status.ok();) status = run_pass(*largest, group, done);
+    for (Sequence* sequence = group; !status.ok() && sequence != nullptr; sequence = sequence->share_.next)
+      sequence->go_back(sequence->cached_);  // its recurrent layers may have gone further
     if (status.code == Code::kCancelled) return status;
   }
   return {};
@@ -65,10 +67,10 @@ Status SharedPass::run_pass(Forward& forward, Sequence* group, bool& done) const
     if (begin >= min(sequence->size_, share.end)) continue;
     if (done) forward.start(precision = sequence->precision_at(begin));
     done = false;
-    const uint32_t end = sequence->end_of_precision(begin, min(share.end, begin + forward.room()), precision);
+    const uint32_t limit = sequence->memory_.pass_end(begin, min(share.end, begin + forward.room()));
+    const uint32_t end = sequence->end_of_precision(begin, limit, precision);
     const uint32_t outputs = end - min(end, sequence->size_ - 1);
-    forward.add({sequence->cache_.heads().data(), sequence->tokens_.slice(begin, end - begin), begin, outputs,
-                 sequence->logits_.data()});
+    if (end != begin) sequence->add_chunk(forward, end, sequence->size_, outputs, sequence->logits_.data());
     share.chunk_end = end;
   }
   if (done) return {};

@@ -1,0 +1,46 @@
+// runtime/graph/convolution.h: a causal convolution of each channel with its own few taps, and the inputs that it
+// keeps.
+#pragma once
+
+#include "runtime/graph/pass.h"
+
+namespace nf {
+
+// A layer's `conv_channels` and `conv_taps` give its sizes.
+struct Convolution {
+  static constexpr uint32_t kMaxTaps = 16;
+
+  static uint32_t read_tap_count(KeyReader& keys, Text key);
+
+  // Its state is the last inputs, and comes first in the layer's.
+  static const Recurrence kHistory;
+
+  // Loading makes [tap][channel] in Q24 from the file's [channel][tap].
+  static uint64_t tap_bytes(const LayerSpec& spec) {
+    return uint64_t{spec.conv_taps} * spec.conv_channels * sizeof(int64_t);
+  }
+  static Status read_taps(const Matrix& weights, int64_t* taps, Poll poll);
+
+  static uint64_t scratch_bytes(const LayerSpec& spec) { return uint64_t{spec.conv_channels} * sizeof(int64_t); }
+  // Also checks the range of `out`, which is not x.
+  static void run(Pass& pass, const Layer& layer, const int64_t* taps, Vectors x, Vectors out);
+};
+
+// For a recurrent state: numbers to little-endian bytes, and back. Null stands for zeros.
+template <class T>
+void save_numbers(Span<const T> numbers, FunctionRef<Bytes> out) {
+  constexpr size_t kPiece = 64;
+  for (size_t first = 0; first < numbers.size(); first += kPiece) {
+    uint8_t bytes[kPiece * sizeof(T)];
+    const size_t count = min(kPiece, numbers.size() - first);
+    for (size_t i = 0; i < count; ++i) store_le(&bytes[i * sizeof(T)], numbers[first + i]);
+    out({bytes, count * sizeof(T)});
+  }
+}
+template <class Bits, class T>
+void load_numbers(const uint8_t* saved, Span<T> numbers) {
+  if (saved == nullptr) return fill(numbers.data(), numbers.size(), 0);
+  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = static_cast<T>(load_le<Bits>(saved + i * sizeof(T)));
+}
+
+}  // namespace nf
