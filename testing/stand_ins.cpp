@@ -1,4 +1,10 @@
 // testing/stand_ins.cpp: the VNNI sets with primitives in plain C++, so that any x86 CPU tests their shared loops.
+#include "fixedpoint/basics.h"
+
+// Forced inlining would make six times the code. This file has no instructions of its own to keep from other callers.
+#undef NF_INLINE
+#define NF_INLINE inline
+
 #include "simd/vector_set.h"
 #include "simd/wide_accumulators.h"
 
