@@ -2,11 +2,12 @@
 include(cmake/doctest.cmake)
 
 # Tests take longer to compile than to run, so they get little optimisation and share a precompiled header. That needs
-# equal flags in libraries and programs.
+# equal flags in libraries and programs. Optimising sanitized code takes four times as long as compiling it.
 set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
 file(CONFIGURE OUTPUT test_headers.cpp CONTENT "")
 add_library(nofloat_test_headers STATIC ${PROJECT_BINARY_DIR}/test_headers.cpp)
-target_compile_options(nofloat_test_headers PUBLIC $<$<NOT:$<CONFIG:Debug>>:-O1>)
+target_compile_options(nofloat_test_headers PUBLIC $<IF:$<CONFIG:Debug,Sanitize>,-O0,-O1>)
+target_compile_definitions(nofloat_test_headers PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)  # one call for each CHECK
 target_include_directories(nofloat_test_headers SYSTEM PUBLIC ${doctest_folder})
 target_link_libraries(nofloat_test_headers PUBLIC Threads::Threads)
 target_precompile_headers(nofloat_test_headers PRIVATE <doctest/doctest.h> <algorithm> <cmath> <filesystem> <fstream>
@@ -40,7 +41,7 @@ foreach(folder ${test_folders})
                                 "${CMAKE_CROSSCOMPILING_EMULATOR} [[$<TARGET_FILE:${folder}_test>]])\n")
   endif()
 endforeach()
-set_tests_properties(cli PROPERTIES COST 100)  # the longest starts first
+set_tests_properties(cli simd PROPERTIES COST 100)  # the longest start first
 get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
 if(NOT multi_config)
   file(GENERATE OUTPUT skipped_cases.cmake CONTENT "${skipped_cases}")
@@ -82,6 +83,11 @@ if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
   target_link_libraries(nofloat_testing PUBLIC nofloat_quick_checks)
   target_link_libraries(nofloat_cli PRIVATE nofloat_quick_checks)
   target_compile_definitions(cli_test PRIVATE NOFLOAT_SANITIZED)
+  file(GLOB numerical_helpers testing/accuracy.cpp testing/reference*.cpp)
+  set_source_files_properties(${numerical_helpers} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O2)
+  # The linker keeps the first copy of an inline function, which should be the product's optimised one.
+  target_link_options(nofloat_testing INTERFACE
+    LINKER:--whole-archive,$<TARGET_FILE:nofloat_core>,$<TARGET_FILE:nofloat_hosted>,--no-whole-archive)
   set_property(SOURCE testing/stand_ins.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
   # The shared library keeps its types private, so a callback's type would seem to differ from the one that it calls.
   target_compile_options(desktop PRIVATE -fno-sanitize=function)
