@@ -9,7 +9,6 @@ refuse. The status is 0 if all agree, 1 if any differs, and 77 if the folder hol
 import argparse
 import copy
 import datetime
-import functools
 import json
 import struct
 import subprocess
@@ -124,10 +123,19 @@ def make_environment() -> jinja2.Environment:
     def refuse(message: str) -> NoReturn:
         raise jinja2.TemplateError(message)
 
+    def to_json(
+        value: object,
+        ensure_ascii: bool = False,
+        indent: int | str | None = None,
+        separators: tuple[str, str] | None = None,
+        sort_keys: bool = False,
+    ) -> str:
+        return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
+
     environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=[Generation, jinja2.ext.loopcontrols]
     )
-    environment.filters["tojson"] = functools.partial(json.dumps, ensure_ascii=False)
+    environment.filters["tojson"] = to_json
     environment.globals.update(raise_exception=refuse, strftime_now=datetime.date(2024, 7, 26).strftime)
     return environment
 

@@ -80,7 +80,7 @@ Value join(const Value& self, const Arguments& arguments) {
   const auto [separator, path] = arguments.bind(U"d", U"attribute");
   Items texts;
   for (const Value& item : items_in(self)) texts.push_back(to_string(follow(item, path)));
-  return attribute_of(to_string(separator).string(), U"join").call({{std::move(texts)}});
+  return attribute_of(to_string(separator).string(), U"join").call({Items(1, Value(std::move(texts)))});
 }
 
 Value map(const Value& self, const Arguments& arguments) {

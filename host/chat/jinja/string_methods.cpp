@@ -82,22 +82,24 @@ Value join(const Value& self, const Arguments& arguments) {
   return text;
 }
 
-// The part of the text between the bounds that a search is given, and where that starts.
+// The part of the text between the bounds that a search is given, and where that starts: npos if the bounds cross.
 std::pair<View, size_t> bounded(View text, const Value& start, const Value& end) {
   const auto size = static_cast<int64_t>(text.size());
-  const auto place = [size](int64_t at) {
-    return static_cast<size_t>(std::clamp<int64_t>(at < 0 ? at + size : at, 0, size));
-  };
-  const size_t last = place(end.or_else(size).integer());
-  const size_t first = min(place(start.or_else(0).integer()), last);
+  const auto place = [size](int64_t at) { return at < 0 ? max<int64_t>(at + size, 0) : at; };
+  const int64_t from = place(start.or_else(0).integer());
+  const int64_t to = min(place(end.or_else(size).integer()), size);
+  if (from > to) return {{}, View::npos};
+  const auto first = static_cast<size_t>(from);
+  const auto last = static_cast<size_t>(to);
   return {text.substr(first, last - first), first};
 }
 
 template <Sides Which>
 Value has_affix(const Value& self, const Arguments& arguments) {
   const auto [affixes, start, end] = arguments.bind(U"affix", U"start", U"end");
-  const View text = bounded(self.string(), start, end).first;
-  const auto matches = [text](const Value& affix) {
+  const auto [text, offset] = bounded(self.string(), start, end);
+  if (offset == View::npos) return false;
+  const auto matches = [text = text](const Value& affix) {
     return Which == kLeft ? text.starts_with(affix.string()) : text.ends_with(affix.string());
   };
   if (affixes.kind() != Value::kTuple) return matches(affixes);
@@ -115,14 +117,17 @@ template <Sides From, bool Required>
 Value position(const Value& self, const Arguments& arguments) {
   const auto [part, start, end] = arguments.bind(U"sub", U"start", U"end");
   const auto [text, offset] = bounded(self.string(), start, end);
-  const size_t at = From == kLeft ? text.find(part.string()) : text.rfind(part.string());
+  const size_t at = offset == View::npos ? offset
+                    : From == kLeft      ? text.find(part.string())
+                                         : text.rfind(part.string());
   if (at == View::npos && Required) fail("the string does not hold what is sought");
   return at == View::npos ? Value(-1) : Value(offset + at);
 }
 
 Value count(const Value& self, const Arguments& arguments) {
   const auto [part, start, end] = arguments.bind(U"sub", U"start", U"end");
-  const View text = bounded(self.string(), start, end).first;
+  const auto [text, offset] = bounded(self.string(), start, end);
+  if (offset == View::npos) return 0;
   return part.string().empty() ? text.size() + 1 : split_at(text, part.string(), -1).size() - 1;
 }
 

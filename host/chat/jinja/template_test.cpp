@@ -148,6 +148,7 @@ TEST_CASE("methods and functions are Python's, and the date is fixed") {
        " <ébbaIt'S"},
       {"{{ '{}{{{}}}'.format(1, 'a') }}{{ '{1}{x}'.format(1, 2, x=3) }}{{ '12'.isdigit() }}{{ 'a1'.islower() }}",
        "1{a}23TrueTrue"},
+      {"{{ 'a'.find('', 1) }}{{ 'a'.find('', 2) }}{{ 'a'.startswith('', 2) }}{{ 'a'.count('', 2) }}", "1-1False0"},
       {"{{ d.get('b') }}{{ d.get('z') }}{{ d.get('z', 2) }}{{ d.keys()|list }}{{ l.index(1) }}",
        "1None2['b', 'items', 'a']1"},
       {"{{ dict(m[0], r=1) }}{{ range(5, 0, -2)|list }}{{ strftime_now('%d %b %Y, %A %-m') }}",
