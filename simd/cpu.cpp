@@ -30,15 +30,17 @@ bool has(uint32_t word) {
 }  // namespace
 
 CpuFeatures detect_cpu() {
-  enum { kOsXsave = 27, kAvx = 28 };                                           // leaf 1, ECX
+  enum { kSsse3 = 9, kSse41 = 19, kOsXsave = 27, kAvx = 28 };                  // leaf 1, ECX
   enum { kAvx2 = 5, kBmi2 = 8, kF = 16, kDq = 17, kBw = 30, kVl = 31 };        // leaf 7, EBX
   enum { kAvx512Vnni = 11, kAvxVnni = 4 };                                     // leaf 7, ECX; its subleaf 1, EAX
   enum { kXmm = 1, kYmm = 2, kMasks = 5, kZmmHighHalves = 6, kZmmUpper = 7 };  // XCR0
-  if (cpuid(0).a < 7 || !has<kOsXsave, kAvx>(cpuid(1).c)) return 0;
+  const uint32_t basic = cpuid(1).c;
+  CpuFeatures features = has<kSsse3, kSse41>(basic) ? kCpuSse41 : 0;
+  if (cpuid(0).a < 7 || !has<kOsXsave, kAvx>(basic)) return features;
   const uint32_t saved = saved_registers();
   const Registers extended = cpuid(7);
-  if (!has<kXmm, kYmm>(saved) || !has<kAvx2, kBmi2>(extended.b)) return 0;
-  CpuFeatures features = kCpuAvx2;
+  if (!has<kXmm, kYmm>(saved) || !has<kAvx2, kBmi2>(extended.b)) return features;
+  features |= kCpuAvx2;
   if (cpuid(0).b == 0x68747541) features |= kCpuZen;  // the "Auth" of "AuthenticAMD"
   if (extended.a >= 1 && has<kAvxVnni>(cpuid(7, 1).a)) features |= kCpuAvxVnni;
   if (has<kMasks, kZmmHighHalves, kZmmUpper>(saved) && has<kF, kDq, kBw, kVl>(extended.b) &&
@@ -47,9 +49,9 @@ CpuFeatures detect_cpu() {
   }
   return features;
 }
-#elif defined(NF_NEON) && defined(__ARM_FEATURE_DOTPROD)
+#elif defined(NF_NEON_64) && defined(__ARM_FEATURE_DOTPROD)
 CpuFeatures detect_cpu() { return kCpuNeon | kCpuNeonDot; }
-#elif defined(NF_NEON) && defined(NF_LINUX_PROCESS)
+#elif defined(NF_NEON_64) && defined(NF_LINUX_PROCESS)
 namespace {
 
 // Reading an ID register from a process traps. From version 4.11, Linux answers with what it supports on every core.
@@ -76,6 +78,38 @@ CpuFeatures detect_cpu() {
   uint64_t attributes = 0;
   if (linux_answers_id_registers()) asm volatile("mrs %0, ID_AA64ISAR0_EL1" : "=r"(attributes));
   return (attributes >> kDotProductField & 15) != 0 ? kCpuNeon | kCpuNeonDot : kCpuNeon;
+}
+#elif defined(NF_NEON) && !defined(__ARM_NEON)
+namespace {
+
+// The call's number goes in r7, which Thumb code may hold its frame in.
+int32_t system_call(uint32_t number, uintptr_t first, uintptr_t second = 0, uintptr_t third = 0) {
+  register uintptr_t r0 asm("r0") = first;
+  register uintptr_t r1 asm("r1") = second;
+  register uintptr_t r2 asm("r2") = third;
+  asm volatile("mov ip, r7\n mov r7, %3\n svc 0\n mov r7, ip"
+               : "+r"(r0)
+               : "r"(r1), "r"(r2), "r"(number)
+               : "ip", "memory");
+  return static_cast<int32_t>(r0);
+}
+
+}  // namespace
+
+// A process cannot read the ID registers. Linux lists what they say in its auxiliary vector.
+CpuFeatures detect_cpu() {
+  enum { kRead = 3, kOpen = 5, kClose = 6, kCloseOnExec = 0x80000, kHardwareKey = 16, kNeonBit = 12 };
+  const int32_t file = system_call(kOpen, reinterpret_cast<uintptr_t>("/proc/self/auxv"), kCloseOnExec);
+  if (file < 0) return 0;
+  struct {
+    uint32_t key, value;
+  } entries[32]{};
+  system_call(kRead, static_cast<uintptr_t>(file), reinterpret_cast<uintptr_t>(entries), sizeof entries);
+  system_call(kClose, static_cast<uintptr_t>(file));
+  for (const auto& entry : entries) {
+    if (entry.key == kHardwareKey && (entry.value >> kNeonBit & 1) != 0) return kCpuNeon;
+  }
+  return 0;
 }
 #elif defined(NF_NEON)
 // With no known operating system, reading the ID registers might trap.

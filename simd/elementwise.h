@@ -61,7 +61,8 @@ NF_INLINE V float_to_fixed(V bits) {
   const V sign = aligned >> (kWidth - 1);
   const V exponent = shift_in_zeros<Isa>(aligned << 1, kWidth - 8);
   const V shift = min(kLeading - kFractionBits + 127 - exponent, broadcast<V>(kWidth - 1));
-  return ((mantissa ^ sign) - sign + shift_in_zeros<Isa>(broadcast<V>(1) << shift, 1)) >> shift;
+  const V half = shift_in_zeros<Isa>(broadcast<V>(Lane<V>{1} << (kWidth - 2)), kWidth - 1 - shift);
+  return ((mantissa ^ sign) - sign + half) >> shift;
 }
 
 template <class Isa>

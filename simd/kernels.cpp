@@ -7,20 +7,26 @@
 namespace nf {
 namespace simd {
 
+extern const Kernels kSse41Kernels;
 extern const Kernels kAvx2Kernels;
 extern const Kernels kAvxVnniKernels;
 extern const Kernels kAvx512VnniKernels;
 extern const Kernels kNeonKernels;
 extern const Kernels kNeonDotKernels;
+extern const Kernels kWasmSimdKernels;
 
 }  // namespace simd
 namespace {
 
 constexpr const Kernels* kSets[] = {
 #if defined(NF_X86)
-    &simd::kAvx512VnniKernels, &simd::kAvxVnniKernels, &simd::kAvx2Kernels,
-#elif defined(NF_NEON)
+    &simd::kAvx512VnniKernels, &simd::kAvxVnniKernels, &simd::kAvx2Kernels, &simd::kSse41Kernels,
+#elif defined(NF_NEON_64)
     &simd::kNeonDotKernels, &simd::kNeonKernels,
+#elif defined(NF_NEON)
+    &simd::kNeonKernels,
+#elif defined(NF_WASM_SIMD)
+    &simd::kWasmSimdKernels,
 #elif defined(NF_DSP)
     &simd::kDspKernels,
 #endif

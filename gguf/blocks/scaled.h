@@ -80,8 +80,9 @@ struct MXFP4 : Block<TensorType::kMXFP4, 32, 17> {
     // A scale below 2^-24 is applied to the codes instead, which rounds each weight once.
     const Word shift = min(whole - exponent, Word{} + 5);
     const Word each_byte = Word{} + kEachByte;
-    const Word half = each_byte << shift >> 1 & 31 * kEachByte;
-    const Word mask = (each_byte << (8 - shift)) - each_byte;
+    // Only right shifts, since on SSE Clang makes a float conversion of a left one.
+    const Word half = each_byte * 16 >> (5 - shift) & 31 * kEachByte;
+    const Word mask = (each_byte * 128 >> shift) * 2 - each_byte;
     const Word zero = each_byte * kZero;
     const auto rounded = [&](Word nibbles) {
       return ((Rows::look_up(kMxfp4Levels, nibbles) + half) >> shift & mask) + zero - (zero >> shift);

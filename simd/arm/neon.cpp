@@ -1,4 +1,4 @@
-// simd/arm/neon.cpp: the kernels for every 64-bit Arm CPU, which multiply bytes in 16-bit lanes.
+// simd/arm/neon.cpp: the kernels for every Arm CPU with NEON, which multiply bytes in 16-bit lanes.
 #include "simd/cpu.h"
 #ifdef NF_NEON
 #include "simd/arm/vectors_128.h"
@@ -36,8 +36,14 @@ struct Neon : ArmVectors<Neon> {
     return inputs.pick([&]<class Place>(Place) NF_INLINE_LAMBDA {
       const auto codes = as<int16x8_t>(panel);
       const auto values = as<int16x8_t>(inputs.four);
+#ifdef __aarch64__
       sum = vmlal_laneq_s16(sum, vget_low_s16(codes), values, 2 * Place::kValue);
       return vmlal_high_laneq_s16(sum, codes, values, 2 * Place::kValue + 1);
+#else
+      const int16x4_t half = Place::kValue < 2 ? vget_low_s16(values) : vget_high_s16(values);
+      sum = vmlal_lane_s16(sum, vget_low_s16(codes), half, Place::kValue % 2 * 2);
+      return vmlal_lane_s16(sum, vget_high_s16(codes), half, Place::kValue % 2 * 2 + 1);
+#endif
     });
   }
 };

@@ -1,6 +1,6 @@
 // simd/arm/neon_dot.cpp: the NEON kernels for CPUs with dot products of bytes.
 #include "simd/cpu.h"
-#ifdef NF_NEON
+#ifdef NF_NEON_64
 #include "simd/arm/vectors_128.h"
 #include "simd/vector_set.h"
 

@@ -67,8 +67,8 @@ class Products {
         return Loop::template multiply<Streamed, 1>(product);
     }
     if (input_count(product) == 1) return Loop::template multiply<Streamed, 2>(product);
-    // Two tokens do not repay a panel of 16-bit weights, unless it joins groups of 16.
-    if constexpr (!Isa::kSplitsLimbs && Type::kGroup == kBlockValues) {
+    // Two tokens do not repay a panel of 16-bit weights, unless it joins groups of 16 or the vectors are narrow.
+    if constexpr (sizeof(typename Isa::I32) > 16 && Type::kGroup == kBlockValues) {
       if (input_count(product) == 2) return Loop::template multiply<Streamed, 2, 2>(product);
     }
     PanelGemm<Isa, Tiled, 2>::template multiply<Type>(product);
