@@ -49,11 +49,10 @@ CpuFeatures detect_cpu() {
   }
   return features;
 }
-#elif defined(NF_NEON_64) && defined(__ARM_FEATURE_DOTPROD)
-CpuFeatures detect_cpu() { return kCpuNeon | kCpuNeonDot; }
-#elif defined(NF_NEON_64) && defined(NF_LINUX_PROCESS)
+#elif defined(NF_NEON_64)
 namespace {
 
+#ifdef NF_LINUX_PROCESS
 // Reading an ID register from a process traps. From version 4.11, Linux answers with what it supports on every core.
 bool linux_answers_id_registers() {
   struct {
@@ -71,13 +70,31 @@ bool linux_answers_id_registers() {
   return version[0] > 4 || (version[0] == 4 && version[1] >= 11);
 }
 
+CpuFeatures ask_linux() {
+  enum { kDotProductField = 44, kI8mmField = 52 };  // in the first register, and in the second
+  if (!linux_answers_id_registers()) return 0;
+  uint64_t first = 0;
+  uint64_t second = 0;
+  asm volatile("mrs %0, ID_AA64ISAR0_EL1\n mrs %1, ID_AA64ISAR1_EL1" : "=r"(first), "=r"(second));
+  return ((first >> kDotProductField & 15) != 0 ? kCpuNeonDot : 0) |
+         ((second >> kI8mmField & 15) != 0 ? kCpuNeonI8mm : 0);
+}
+#else
+// With no known operating system, reading the ID registers might trap.
+CpuFeatures ask_linux() { return 0; }
+#endif
+
 }  // namespace
 
 CpuFeatures detect_cpu() {
-  constexpr int kDotProductField = 44;
-  uint64_t attributes = 0;
-  if (linux_answers_id_registers()) asm volatile("mrs %0, ID_AA64ISAR0_EL1" : "=r"(attributes));
-  return (attributes >> kDotProductField & 15) != 0 ? kCpuNeon | kCpuNeonDot : kCpuNeon;
+  CpuFeatures features = kCpuNeon | ask_linux();
+#ifdef __ARM_FEATURE_DOTPROD
+  features |= kCpuNeonDot;
+#endif
+#ifdef __ARM_FEATURE_MATMUL_INT8
+  features |= kCpuNeonI8mm;
+#endif
+  return features;
 }
 #elif defined(NF_NEON) && !defined(__ARM_NEON)
 namespace {
@@ -112,7 +129,6 @@ CpuFeatures detect_cpu() {
   return 0;
 }
 #elif defined(NF_NEON)
-// With no known operating system, reading the ID registers might trap.
 CpuFeatures detect_cpu() { return kCpuNeon; }
 #else
 CpuFeatures detect_cpu() { return 0; }

@@ -40,6 +40,7 @@ inline constexpr CpuFeatures kCpuNeon = 8;
 inline constexpr CpuFeatures kCpuNeonDot = 16;
 inline constexpr CpuFeatures kCpuZen = 32;    // AMD, whose vector adders are apart from the multipliers
 inline constexpr CpuFeatures kCpuSse41 = 64;  // with SSSE3
+inline constexpr CpuFeatures kCpuNeonI8mm = 128;
 
 // What both the CPU and the operating system support. It needs no library.
 CpuFeatures detect_cpu();

@@ -13,6 +13,7 @@ extern const Kernels kAvxVnniKernels;
 extern const Kernels kAvx512VnniKernels;
 extern const Kernels kNeonKernels;
 extern const Kernels kNeonDotKernels;
+extern const Kernels kNeonI8mmKernels;
 extern const Kernels kWasmSimdKernels;
 
 }  // namespace simd
@@ -22,7 +23,7 @@ constexpr const Kernels* kSets[] = {
 #if defined(NF_X86)
     &simd::kAvx512VnniKernels, &simd::kAvxVnniKernels, &simd::kAvx2Kernels, &simd::kSse41Kernels,
 #elif defined(NF_NEON_64)
-    &simd::kNeonDotKernels, &simd::kNeonKernels,
+    &simd::kNeonI8mmKernels, &simd::kNeonDotKernels, &simd::kNeonKernels,
 #elif defined(NF_NEON)
     &simd::kNeonKernels,
 #elif defined(NF_WASM_SIMD)

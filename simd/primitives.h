@@ -9,6 +9,7 @@
 // primitive takes need be aligned.
 #pragma once
 
+#include "fixedpoint/round.h"
 #include "simd/lanes.h"
 
 namespace nf::simd {
@@ -99,6 +100,8 @@ concept DecodePrimitives = requires(typename Isa::I32 i32, typename Isa::U32 u32
   { Isa::with_sign16(u32, u32) } -> Is<decltype(u32)>;
   // shift_up(x, bits): x << bits in each lane, for fewer than 32 bits.
   { Isa::shift_up(u32, u32) } -> Is<decltype(u32)>;
+  // half(bits): the F16 in the low 16 bits of each lane, in Q24. It must fit.
+  { Isa::half(u32) } -> Is<decltype(i32)>;
   // shift_down(x, bits): x >> bits in each lane, with the sign. More than 31 bits count as 31.
   { Isa::shift_down(i32, u32) } -> Is<decltype(i32)>;
   // add_fifth_bits(codes, bits, picks, masks): for each byte i, adds 16 to codes[i], which is below 16, if byte
@@ -118,6 +121,10 @@ concept ProductPrimitives = requires(typename Isa::I32 i32, typename Isa::Int8Ac
   Isa::dot_int8(sum8, i32, Isa::input_word(words, index));
   // to_panel(codes): reorders 16-bit codes as that dot_int16 likes, and from_panel undoes it.
   { Isa::from_panel(Isa::to_panel(i32)) } -> Is<decltype(i32)>;
+  // less_shifted(sum, x, bits): sum - (x << bits) in each lane.
+  { Isa::less_shifted(i32, int32_t{}, int{}) } -> Is<decltype(i32)>;
+  // round_totals(x, shift): round_shift in each lane.
+  { Isa::round_totals(typename Isa::I64{}, int{}) } -> Is<typename Isa::I64>;
   // keep(x): changes no value. The compiler must compute x, and then forgets what it is. For benchmarks.
   Isa::keep(i32);
 
@@ -150,6 +157,15 @@ concept HalvesPrimitives = requires(typename Isa::I32 i32, typename Isa::U64 u64
   { Isa::add_pairs(i32, i32) } -> Is<decltype(i32)>;
 };
 
+// A set of 128 bits with kSplitsLimbs that multiplies small matrices of signed bytes; see product/two_by_two.h.
+template <class Isa>
+concept MultipliesTwoByTwo = requires(typename Isa::I32 i32) {
+  // multiply_two_by_two(sums, a, b): adds to lane 2 i + j the dot product of half i of a with half j of b.
+  { Isa::multiply_two_by_two(i32, i32, i32) } -> Is<decltype(i32)>;
+  // for_other_products(): a set with the same forms of inputs, which takes floats and single tokens.
+  Isa::for_other_products();
+};
+
 // All that a set with vectors of 16, 32 or 64 bytes supplies. Its target is little-endian.
 template <class Isa>
 concept VectorPrimitives = ElementwisePrimitives<Isa> && ShufflePrimitives<Isa> && DecodePrimitives<Isa> &&
@@ -170,7 +186,9 @@ struct Vectors {
   static constexpr bool kSignedCodes = false;  // whether dot_int8 reads the weights' codes with signs
   static constexpr bool kSplitsLimbs = false;  // whether lossless products use dot_int8; see product/split_limbs.h
   static constexpr uint32_t kFoldedRowVectors = Size == 64 ? 4 : 2;  // in a tile of product/folded.h
-  static constexpr bool kCanPair = Size == 64;                       // Winograd's pairing takes 32 registers
+  static constexpr bool kMayRunInOrder =
+      false;                                    // whether some CPUs issue in order, where each instruction takes a slot
+  static constexpr bool kCanPair = Size == 64;  // Winograd's pairing takes 32 registers
 
   // These become the fields of the same names in Kernels. At 512 bits, one token waits for memory and not multiplies.
   static constexpr bool kApproximateHead = Size < 64;
@@ -193,6 +211,17 @@ struct Vectors {
       asm("");  // compilers vectorise this into something slower
     }
   }
+  NF_INLINE static I32 half(U32 bits) {
+    const U32 size = bits & 0x7FFF;
+    const U32 shift = max(size >> 10, broadcast<U32>(1)) - 1;
+    return Isa::with_sign(as<I32>(Isa::shift_up(size - (shift << 10), shift)), as<I32>(bits << 16));
+  }
+  NF_INLINE static I32 less_shifted(I32 sum, int32_t x, int bits) {
+    I32 lanes = broadcast<I32>(x);
+    Isa::pin(lanes);
+    return sum - (lanes << bits);
+  }
+  NF_INLINE static I64 round_totals(I64 totals, int shift) { return round_shift(totals, shift); }
   NF_INLINE static I32 to_panel(I32 codes) { return codes; }
   NF_INLINE static I32 from_panel(I32 codes) { return codes; }
 };

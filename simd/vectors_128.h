@@ -39,7 +39,7 @@ struct Vectors128 : Vectors<Isa, 16> {
   NF_INLINE static I32 shift_down(I32 x, U32 bits) {
     bits = min(bits, broadcast<U32>(31));
     NF_UNROLL
-    for (int bit = 0; bit < 5; ++bit) x = (as<I32>(bits) << (31 - bit)) < 0 ? x >> (1 << bit) : x;
+    for (int count = 1; count < 32; count *= 2) x = (as<I32>(bits) & count) == 0 ? x : x >> count;
     return x;
   }
 

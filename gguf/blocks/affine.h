@@ -26,9 +26,12 @@ struct SuperNibbles : Block<Id, 256, 16 + 32 * Bits> {
     const auto last_four = [](auto low, auto high) { return (low & 15 * kEachByte) | (high >> 2 & 48 * kEachByte); };
     const Quad<typename Rows::Word> factors{{first_four(head.words[1]), last_four(head.words[3], head.words[1]),
                                              first_four(head.words[2]), last_four(head.words[3] >> 4, head.words[2])}};
-    const auto fifth_bits = Bits == 5 ? code_pair(rows, 16) : QuadPair<typename Rows::Word>{};
+    auto fifth_bits = Bits == 5 ? code_pair(rows, 16) : QuadPair<typename Rows::Word>{};
+#ifdef __aarch64__
+#pragma GCC unroll 4  // picking a factor by a variable costs a third of the instructions
+#endif
     for (uint32_t pair = 0; pair < 4; ++pair) {
-      const auto packed = code_pair(rows, SuperNibbles::kBytes - 128 + 32 * pair);
+      auto packed = code_pair(rows, SuperNibbles::kBytes - 128 + 32 * pair);
 #pragma GCC unroll 2
       for (uint32_t nibble = 0; nibble < 2; ++nibble) {
         const uint32_t j = 2 * pair + nibble;

@@ -88,7 +88,7 @@ NF_INLINE Quad<Word> with_fifth_bits(const Quad<Word>& q, Word bits, uint32_t fi
 template <class Rows, class Use>
 NF_INLINE void for_two_bit_groups(const Rows& rows, uint32_t at, Use use) {
   for (uint32_t half = 0; half < 2; ++half) {
-    const auto packed = code_pair(rows, at + 32 * half);
+    auto packed = code_pair(rows, at + 32 * half);
 #pragma GCC unroll 8
     for (uint32_t j = 0; j < 8; ++j) use(field<2>(packed.quads[j % 2], j / 2 * 2), 8 * half + j);
   }

@@ -35,7 +35,7 @@ struct Q3_K : Block<TensorType::kQ3_K, 256, 110> {
                                                                              << 4;
     };
     const Quad<typename Rows::Word> factors{{four(0), four(1), four(2), four(3)}};
-    const auto third_bits = code_pair(rows, 0);
+    auto third_bits = code_pair(rows, 0);
     for_two_bit_groups(rows, 32, [&](const auto& codes, uint32_t j) NF_INLINE_LAMBDA {
       emit(group<Rows>(codes | field<1, 2>(third_bits.quads[j % 2], j / 2),
                        Rows::times(scale, byte_of(factors, j) - 32)));
@@ -52,8 +52,8 @@ struct Q6_K : Block<TensorType::kQ6_K, 256, 210> {
     const auto scale = Rows::half(rows.word(206) >> 16);
     const auto factors = each(rows.quad(192), [](auto bytes) { return bytes ^ 128 * kEachByte; });  // plus 128
     for (uint32_t half = 0; half < 2; ++half) {
-      const QuadPair<typename Rows::Word> low[] = {code_pair(rows, 64 * half), code_pair(rows, 64 * half + 32)};
-      const auto high = code_pair(rows, 128 + 32 * half);
+      QuadPair<typename Rows::Word> low[] = {code_pair(rows, 64 * half), code_pair(rows, 64 * half + 32)};
+      auto high = code_pair(rows, 128 + 32 * half);
 #pragma GCC unroll 8
       for (uint32_t j = 0; j < 8; ++j) {
         const auto codes = field<4>(low[j / 2 % 2].quads[j % 2], j / 4 * 4) | field<2, 4>(high.quads[j % 2], j / 2 * 2);

@@ -11,7 +11,7 @@ struct Quad {
   Word words[4];
 };
 
-// Thirty-two.
+// Thirty-two. GCC 12 for Arm keeps a const one in memory, so none is declared const.
 template <class Word>
 struct QuadPair {
   Quad<Word> quads[2];
@@ -24,6 +24,12 @@ template <int Count, uint32_t To = 0, class Word>
 NF_INLINE Quad<Word> field(const Quad<Word>& q, uint32_t shift) {
   constexpr uint32_t kMask = ((1U << Count) - 1) * kEachByte;
   const auto word = [&](int i) NF_INLINE_LAMBDA {
+#ifdef __ARM_NEON
+    if constexpr (sizeof(Word) == 16 && To == 0) {  // NEON shifts bytes, so the top field needs no mask
+      using Bytes = uint8_t __attribute__((vector_size(16)));
+      if (shift + Count == 8) return __builtin_bit_cast(Word, __builtin_bit_cast(Bytes, q.words[i]) >> (8 - Count));
+    }
+#endif
     return (shift >= To ? q.words[i] >> (shift - To) : q.words[i] << (To - shift)) & kMask << To;
   };
   return {{word(0), word(1), word(2), word(3)}};

@@ -12,7 +12,7 @@ struct Q8_0 : Block<TensorType::kQ8_0, 32, 34> {
   template <class Rows, class Emit>
   NF_INLINE static void decode(const Rows& rows, Emit&& emit) {
     const auto add_zero = [](auto word) { return word ^ 128 * kEachByte; };
-    const auto codes = code_pair(rows, 2);
+    auto codes = code_pair(rows, 2);
     emit(group<Rows>(each(codes.quads[0], add_zero), each(codes.quads[1], add_zero), Rows::half(rows.word(0))));
   }
 };

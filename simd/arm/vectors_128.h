@@ -19,6 +19,7 @@ struct ArmVectors : Vectors128<Isa>, WideAccumulators {
   using U64 = VectorOf<uint64_t, 16>::Type;
   static constexpr uint32_t kTileColumns = sizeof(void*) == 8 ? 4 : 2;  // 32-bit Arm has half the registers
   static constexpr bool kWidensHalves = true;
+  static constexpr bool kMayRunInOrder = true;
   static constexpr bool kSignedCodes = true;
 
   template <class V>
@@ -70,6 +71,16 @@ struct ArmVectors : Vectors128<Isa>, WideAccumulators {
   NF_INLINE static I64 multiply32(I64 a, I64 b) { return vmull_s32(low_halves(a), low_halves(b)); }
   NF_INLINE static I64 broadcast_low(int32_t x) { return __builtin_convertvector(vdup_n_s32(x), I64); }
   NF_INLINE static U32 shift_up(U32 x, U32 bits) { return x << bits; }
+  NF_INLINE static I32 half(U32 bits) {
+    const U32 size = bits & 0x7FFF;
+    const U32 shift = vqsubq_u32(size >> 10, broadcast<U32>(1));
+    const I32 value = (as<I32>(size) - as<I32>(shift) * power_of_two(10)) << as<I32>(shift);
+    return vbslq_s32(vtstq_u32(bits, broadcast<U32>(0x8000)), -value, value);
+  }
+  NF_INLINE static I32 less_shifted(I32 sum, int32_t x, int bits) { return sum - power_of_two(bits) * x; }
+  NF_INLINE static I64 round_totals(I64 totals, int shift) {
+    return as<I64>(vrshlq_s64(as<int64x2_t>(totals), vdupq_n_s64(-shift)));
+  }
   NF_INLINE static I32 shift_down(I32 x, U32 bits) { return x >> as<I32>(min(bits, broadcast<U32>(31))); }
   NF_INLINE static U32 add_fifth_bits(U32 codes, U32 bits, U32 picks, U32 masks) {
     const auto picked = as<uint8x16_t>(shuffle_bytes(bits, picks));
@@ -88,6 +99,12 @@ struct ArmVectors : Vectors128<Isa>, WideAccumulators {
   }
 
  private:
+  // Hidden from the compiler, since one instruction multiplies and subtracts, and a shift would take two.
+  NF_INLINE static I32 power_of_two(int bits) {
+    I32 power = broadcast<I32>(1 << bits);
+    pin(power);
+    return power;
+  }
   // Not an intrinsic, so that the compiler can cancel it against a widening.
   NF_INLINE static int32x2_t low_halves(I64 x) { return __builtin_convertvector(x, int32x2_t); }
 };

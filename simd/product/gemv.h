@@ -17,8 +17,15 @@ struct GemvSlice : CodeSlice<Isa, Values, Corrects> {
 
   NF_INLINE I32 weight(uint32_t index, int zero_bits) const {
     const I32* quad = this->codes + index / 16 * 4;
-    const blocks::Quad<I32> transposed = transpose<Isa>(blocks::Quad<I32>{{quad[0], quad[1], quad[2], quad[3]}});
-    return this->weight_in(transposed.words[index / 4 % 4], index % 4, zero_bits);
+    if constexpr (sizeof(I32) == 16) {
+      const uint8_t* bytes = reinterpret_cast<const uint8_t*>(quad) + (index & 12);
+      const I32 four{load<int32_t>(bytes), load<int32_t>(bytes + 16), load<int32_t>(bytes + 32),
+                     load<int32_t>(bytes + 48)};
+      return this->weight_in(four, index % 4, zero_bits);
+    } else {
+      const blocks::Quad<I32> transposed = transpose<Isa>(blocks::Quad<I32>{{quad[0], quad[1], quad[2], quad[3]}});
+      return this->weight_in(transposed.words[index / 4 % 4], index % 4, zero_bits);
+    }
   }
 };
 

@@ -8,6 +8,7 @@
 #include "simd/product/panel.h"
 #include "simd/product/split_limbs.h"
 #include "simd/product/stream.h"
+#include "simd/product/two_by_two.h"
 
 namespace nf::simd {
 
@@ -18,7 +19,9 @@ class Products {
   template <class Types>
   static void multiply(const Product& product) {
     Types::visit(product.matrix.type, [&]<class Type>(Type) {
-      if constexpr (Type::kIsFloat) {
+      if constexpr (MultipliesTwoByTwo<Isa>) {
+        multiply_two_by_two<Type>(product);
+      } else if constexpr (Type::kIsFloat) {
         product.inputs->form == Form::kInt32 ? multiply_floats<Type, 1>(product) : multiply_floats<Type, 2>(product);
       } else {
         product.inputs->form == Form::kInt8 ? multiply_eight_bit<Type>(product) : multiply_limbs<Type>(product);
@@ -27,6 +30,20 @@ class Products {
   }
 
  private:
+  template <class Type>
+  static void multiply_two_by_two(const Product& product) {
+    if constexpr (!Type::kIsFloat) {
+      using Codes = PanelCodes<Type>;
+      using EightBit = TwoByTwoSlice<Isa, Codes::kGroup, panel_correction<Codes>(), Int8Block>;
+      using Split = TwoByTwoSlice<Isa, Codes::kGroup, panel_correction<Codes>(), SplitBlock>;
+      if (input_count(product) > 1) {
+        return product.inputs->form == Form::kInt8 ? PanelGemm<Isa, EightBit, 1>::template multiply<Type>(product)
+                                                   : PanelGemm<Isa, Split, 2>::template multiply<Type>(product);
+      }
+    }
+    Isa::for_other_products().multiply(product);
+  }
+
   template <class Type, uint32_t Limbs>
   static void multiply_floats(const Product& product) {
     if (product.tokens > 1) return PanelGemm<Isa, FloatSlice<Isa>, Limbs>::template multiply<Type>(product);

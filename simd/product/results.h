@@ -18,8 +18,9 @@ NF_INLINE void write_results(const Product& product, uint32_t token, uint32_t ro
   using I64 = typename Isa::I64;
   const auto put = [&](uint32_t which, int exponent, I64 first, I64 second) {
     int64_t* out = product.out + product.result(which) * product.stride + row;
-    store(out, round_shift(first, product.shift - exponent));
-    store(out + kLanes<I64>, round_shift(second, product.shift - exponent));
+    const int shift = product.shift - exponent;
+    store(out, Isa::round_totals(first, shift));
+    store(out + kLanes<I64>, Isa::round_totals(second, shift));
   };
   const auto put_column = [&](uint32_t which, const Totals<Isa>& total) {
     put(which, product.inputs->tokens[product.input(which)].exponent, as<I64>(total.first), as<I64>(total.second));

@@ -19,27 +19,47 @@ struct Rows {
   using Scale = typename Isa::I32;
   using Quad = blocks::Quad<Word>;
   static constexpr bool kAlong = Layout == CodeLayout::kAlongRows;
+  static constexpr bool kOnePart = sizeof(Word) == 16;
 
   const uint8_t* block;  // in the first row
   size_t stride;         // bytes from row to row
 
+  // With only four rows, each has a register for its address, which all its loads share.
+  NF_INLINE const uint8_t* row(size_t lane) const {
+    return lane == 0 ? block : opaque_offset(block, row_of_lane<Isa>(lane) * stride);
+  }
+  NF_INLINE Quad along(uint32_t at) const {
+    if constexpr (kOnePart) {
+      return {{load<Word>(row(0) + at), load<Word>(row(1) + at), load<Word>(row(2) + at), load<Word>(row(3) + at)}};
+    } else {
+      return load_rows<Isa>(block + at, stride);
+    }
+  }
+
   NF_INLINE Rows<Isa> row_per_lane() const { return {block, stride}; }
-  NF_INLINE Quad quad(uint32_t at) const { return transpose<Isa>(load_rows<Isa>(block + at, stride)); }
-  NF_INLINE Quad codes(uint32_t at) const { return kAlong ? load_rows<Isa>(block + at, stride) : quad(at); }
+  NF_INLINE Quad quad(uint32_t at) const { return transpose<Isa>(along(at)); }
+  NF_INLINE Quad codes(uint32_t at) const { return kAlong ? along(at) : quad(at); }
   NF_INLINE blocks::QuadPair<Word> code_pair(uint32_t at) const {
-    const blocks::QuadPair<Word> pair = load_row_pairs<Isa>(block + at, stride);
-    return kAlong ? pair : blocks::QuadPair<Word>{{transpose<Isa>(pair.quads[0]), transpose<Isa>(pair.quads[1])}};
+    if constexpr (kOnePart) {
+      return {{codes(at), codes(at + 16)}};
+    } else {
+      const blocks::QuadPair<Word> pair = load_row_pairs<Isa>(block + at, stride);
+      return kAlong ? pair : blocks::QuadPair<Word>{{transpose<Isa>(pair.quads[0]), transpose<Isa>(pair.quads[1])}};
+    }
   }
   NF_INLINE static Quad as_codes(const Quad& words) { return kAlong ? transpose<Isa>(words) : words; }
-  // Reads the 16 bytes that start or end with the word, whichever stay inside the block.
-  NF_INLINE Word word(uint32_t at) const { return at < 12 ? quad(at).words[0] : quad(at - 12).words[3]; }
+  // Wide vectors read the 16 bytes that start or end with the word, whichever stay inside the block.
+  NF_INLINE Word word(uint32_t at) const {
+    if constexpr (kOnePart) {
+      const auto own = [&](size_t lane) NF_INLINE_LAMBDA { return load<uint32_t>(row(lane) + at); };
+      return Word{own(0), own(1), own(2), own(3)};
+    } else {
+      return at < 12 ? quad(at).words[0] : quad(at - 12).words[3];
+    }
+  }
 
   NF_INLINE static bool any(Word bits) { return Isa::any(as<Scale>(bits)); }
-  NF_INLINE static Scale half(Word bits) {
-    const Word size = bits & 0x7FFF;
-    const Word shift = max(size >> 10, broadcast<Word>(1)) - 1;
-    return Isa::with_sign(as<Scale>(Isa::shift_up(size - (shift << 10), shift)), as<Scale>(bits << 16));
-  }
+  NF_INLINE static Scale half(Word bits) { return Isa::half(bits); }
   NF_INLINE static Scale power_of_two(Word exponent) { return as<Scale>(Isa::shift_up(broadcast<Word>(1), exponent)); }
   NF_INLINE static Scale times(Scale scale, Word signed_factor) { return scale * as<Scale>(signed_factor); }
   NF_INLINE static Word look_up(const uint8_t (&table)[16], Word nibbles) { return Isa::look_up(table, nibbles); }

@@ -43,7 +43,8 @@ NF_INLINE V held(V value) {
 // The block of an input column that holds the value at `at`.
 template <class Block>
 NF_INLINE const Block* block_at(const Block* column, uint32_t at) {
-  return opaque_offset(column, at / Block::kValues * kInterleaved<Block> * sizeof(Block));
+  const size_t index = at / Block::kValues * kInterleaved<Block>;
+  return __builtin_constant_p(index) ? column + index : opaque_offset(column, index * sizeof(Block));
 }
 template <class Block, uint32_t C>
 NF_INLINE void find_blocks(const Block* const (&columns)[C], uint32_t at, const Block* (&blocks)[C]) {
@@ -57,10 +58,10 @@ struct Upcoming {
   uintptr_t end;
   uintptr_t step;  // in bytes
 
-  NF_INLINE void prefetch_some() {
+  NF_INLINE void prefetch_some(uint32_t steps = 1) {
     if (next >= end) return;
     prefetch_later_page(next);
-    const uintptr_t stop = next + step;
+    const uintptr_t stop = next + steps * step;
     do prefetch(next, kLineBytes);
     while ((next += kLineBytes) < stop);
   }
@@ -114,9 +115,19 @@ struct TiledSlice {
   template <class Isa, class Slice, uint32_t R, uint32_t C>
   NF_INLINE static void multiply_strip(Tile<Isa, Slice, R, C>& tile, uint32_t at, uint32_t end, SliceLayout layout) {
     auto& totals = *reinterpret_cast<Totals<Isa>(*)[C][R]>(tile.totals);
+    if constexpr (Isa::kMayRunInOrder) tile.upcoming.prefetch_some(kStripColumns / kBlockValues);
+    // Only a slice that is half a block of the inputs needs to know where it is.
+    constexpr bool kWhole = Slice::kValues == Slice::Block::kValues;
+    const typename Slice::Block* inputs[C];
+    find_blocks(tile.columns, kWhole ? at : 0, inputs);
     for (const auto* slices = tile.slices + at / Slice::kValues; at < end; at += Slice::kValues, ++slices) {
-      if (Slice::kValues == kBlockValues || at % kBlockValues == 0) tile.upcoming.prefetch_some();
-      Slice::multiply(*slices, tile.columns, at, layout.zero_bits, totals);
+      if constexpr (!Isa::kMayRunInOrder) {
+        if (Slice::kValues == kBlockValues || at % kBlockValues == 0) tile.upcoming.prefetch_some();
+      }
+      Slice::multiply(*slices, inputs, kWhole ? 0 : at, layout.zero_bits, totals);
+      NF_UNROLL
+      for (auto*& input : inputs)
+        input = opaque_offset(input, kWhole ? kInterleaved<typename Slice::Block> * sizeof *input : 0);
     }
   }
 };
@@ -220,7 +231,7 @@ struct CodeSlice : TiledSlice<Isa::kTileColumns> {
 
   // Applies the correction and the scale to a sum of codes times inputs, and adds it to the totals.
   NF_INLINE void accumulate(I32 sum, int32_t input_sum, int zero_bits, Totals<Isa>& total) const {
-    if constexpr (Corrects == Correction::kZeroPoint) sum -= held<Isa>(broadcast<I32>(input_sum)) << zero_bits;
+    if constexpr (Corrects == Correction::kZeroPoint) sum = Isa::less_shifted(sum, input_sum, zero_bits);
     total.add(sum, scale);
     if constexpr (Corrects == Correction::kOffset) total.add_each(offset, input_sum);
   }
