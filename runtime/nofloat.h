@@ -293,9 +293,9 @@ typedef struct nf_message {
   size_t size;
 } nf_message;
 
-/* Evaluates the messages in a chat format (NULL for the model's own), and opens the assistant's turn for nf_generate.
- * After a reply, give only the new messages: the reply's end token is dropped, and the format closes the turn.
- * If it fails, the context is as it was. */
+/* Evaluates the messages as the model's chat template lays them out, or as `format` does if it is not NULL. It opens
+ * the assistant's turn for nf_generate, but a last message of the assistant's goes on. After a reply, give only the new
+ * messages: the reply's end token is dropped, and the template closes the turn. On failure the context is as it was. */
 nf_code nf_prompt_chat(nf_context* context, const nf_message* messages, size_t count, const char* format,
                        nf_error* error);
 

@@ -44,8 +44,9 @@ TemplateSource built_in(const ChatFormat& format, const Tokenizer& tokenizer) {
 std::optional<TemplateSource> stored_template(const nf_model& model, std::string_view name) {
   for (const auto& [stored_name, text] : stored_templates(model)) {
     if (stored_name != name) continue;
-    return TemplateSource{"the chat template" + (name == "default" ? "" : printable(name).insert(0, " ")),
-                          std::string(text)};
+    std::string label = "the chat template";
+    if (name != "default") label.append(" ").append(printable(name));
+    return TemplateSource{label, std::string(text)};
   }
   return {};
 }
@@ -61,7 +62,7 @@ TemplateSource find_template(const nf_model& model, std::string_view name) {
   names = printable(names.substr(0, names.size() - 2));
   if (name == "default")
     throw Error("the model's chat template is missing: name a format, one of " + names, Code::kUnsupported);
-  throw Error("the chat format " + printable(name) + " is not one of " + names, Code::kBadArgument);
+  throw Error(std::string("the chat format ").append(printable(name)) + " is not one of " + names, Code::kBadArgument);
 }
 
 }  // namespace nf

@@ -25,7 +25,8 @@ void Budget::spend(uint64_t steps) {
   Budget* const budget = current;
   if (budget == nullptr || (budget->steps_ += steps) <= budget->next_check_) return;
   const Limits& limits = budget->limits_;
-  if (budget->steps_ > limits.steps) fail(std::to_string(limits.steps).insert(0, "it takes more than ") + " steps");
+  if (budget->steps_ > limits.steps)
+    fail(std::string("it takes more than ").append(std::to_string(limits.steps)).append(" steps"));
   budget->next_check_ = min(budget->steps_ + kStepsPerPoll, limits.steps);
   current = nullptr;  // the poll may itself render a template
   const Status status = limits.poll.check();
@@ -39,7 +40,7 @@ void Budget::take(size_t bytes) {
   if (current == nullptr) return;
   const int64_t limit = current->limits_.bytes;
   if (bytes > static_cast<uint64_t>(limit - current->bytes_))
-    fail(std::to_string(limit >> 20).insert(0, "it needs more than ") + " MiB");
+    fail(std::string("it needs more than ").append(std::to_string(limit >> 20)).append(" MiB"));
   spend(1 + bytes / kBytesPerStep);
   current->bytes_ += static_cast<int64_t>(bytes);
 }

@@ -17,7 +17,7 @@ void Arguments::bind_to(std::initializer_list<View> names, Value* values) const 
   std::copy(positional.begin(), positional.end(), values);
   for (const auto& [name, value] : named) {
     const auto index = static_cast<size_t>(std::find(names.begin(), names.end(), name.string()) - names.begin());
-    if (index == names.size() || index < positional.size()) lacks(encode(name.string()).insert(0, "the argument "));
+    if (index == names.size() || index < positional.size()) lacks("the argument ", name.string());
     values[index] = value;
   }
 }
@@ -39,12 +39,12 @@ Value apply_filter(View name, const Value& value, const Arguments& arguments) {
   for (const Span<const Builtin> table : {text_filters(), list_filters()}) {
     if (const Builtin* const filter = find(table, name)) return (*filter)(value, arguments);
   }
-  lacks(encode(name).insert(0, "the filter "));
+  lacks("the filter ", name);
 }
 
 bool apply_test(View name, const Value& value, const Arguments& arguments) {
   const Builtin* const test = find(predicates(), name);
-  if (test == nullptr) lacks(encode(name).insert(0, "the test "));
+  if (test == nullptr) lacks("the test ", name);
   return (*test)(value, arguments).is_true();
 }
 

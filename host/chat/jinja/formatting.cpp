@@ -27,7 +27,7 @@ String format_with_percent(View pattern, const Value& values) {
       const Value& number = value_at(items, next++);
       text += to_string(number.is_integral() ? number.integer() : number.real().truncated()).string();
     } else {
-      lacks(encode(field).insert(0, "the format "));
+      lacks("the format ", field);
     }
   }
   if (next != items.size()) fail("a format string has fewer fields than values");
@@ -52,7 +52,7 @@ String format_with_braces(View pattern, const Arguments& arguments) {
     const Value* const value = field.empty() || digit < 10
                                    ? &value_at(arguments.positional, field.empty() ? next++ : digit)
                                    : find(arguments.named, field);
-    if (value == nullptr) lacks(encode(pattern.substr(0, end + 1)).insert(0, "the format "));
+    if (value == nullptr) lacks("the format ", pattern.substr(0, end + 1));
     text += to_string(*value).string();
     pattern.remove_prefix(end + 1);
   }

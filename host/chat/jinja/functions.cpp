@@ -23,7 +23,7 @@ Value strftime_now(const Value& /*self*/, const Arguments& arguments) {
     const View field = rest.substr(at, rest.substr(at).starts_with(U"%-") ? 3 : 2);
     const auto* known = std::begin(kDateFields);
     while (known != std::end(kDateFields) && known->first != field) ++known;
-    if (known == std::end(kDateFields)) lacks(encode(field).insert(0, "the date format "));
+    if (known == std::end(kDateFields)) lacks("the date format ", field);
     text += rest.substr(0, at);
     text += decode(encode(known->second), mark_of(field[0]));
     rest.remove_prefix(at + field.size());

@@ -37,7 +37,7 @@ String other_case(View text, size_t at) {
   for (const auto& [letter, other] : kOneWay) {
     if (code == letter) return String(other);
   }
-  lacks(encode(text.substr(at, 1)).insert(0, "changing the case of "));
+  lacks("changing the case of ", text.substr(at, 1));
 }
 
 String change_case(View text, Case from) {

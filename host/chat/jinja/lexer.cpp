@@ -164,7 +164,7 @@ class Lexer {
       const View digits = rest_.substr(0, 3);
       text += read_code(digits.size() - strip(digits, kLeft, U"01234567").size(), 8);
     } else if (peek() == 'N' || peek() >= 0x80) {
-      lacks(encode(take(1)).insert(0, "the escape \\"));
+      lacks("the escape \\", take(1));
     } else if (!accept(U"\n")) {
       text += '\\';
     }

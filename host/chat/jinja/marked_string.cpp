@@ -59,6 +59,8 @@ std::string encode(View text) {
   return utf8;
 }
 
+void lacks(std::string_view what, View name) { lacks(std::string(what).append(encode(name))); }
+
 bool is_space(char32_t c) {
   const char32_t code = code_of(c);
   return (unicode::class_of(code) & unicode::kWhite) != 0 || (code >= 0x1C && code <= 0x1F);

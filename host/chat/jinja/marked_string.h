@@ -33,6 +33,9 @@ String decode(std::string_view utf8, Mark mark = 0);
 void append_utf8(char32_t c, std::string& utf8);
 std::string encode(View text);
 
+// Fails with "<what><name> is not supported".
+[[noreturn]] void lacks(std::string_view what, View name);
+
 // As Python's str.isspace.
 bool is_space(char32_t c);
 

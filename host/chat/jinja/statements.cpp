@@ -75,7 +75,8 @@ Interpreter::Flow Interpreter::execute(const Node& node, String& out) {
       break;
     default:
       out += to_string(evaluate(node)).string();
-      if (out.size() > max_output_) fail(std::to_string(max_output_).insert(0, "it writes more than ") + " characters");
+      if (out.size() > max_output_)
+        fail(std::string("it writes more than ").append(std::to_string(max_output_)).append(" characters"));
   }
   return step.done(flow);
 }
