@@ -84,6 +84,7 @@ class DistributionJob {
   }
 
   GateResult run(const ConfiguredModel& loaded, const std::vector<Token>& tokens) {
+    if (loaded.model().weights.config.long_rope) job.member("long_rope", true);
     check_tokens(tokens, loaded.model().vocabulary());
     sides.tokens = tokens;
     finish_job();

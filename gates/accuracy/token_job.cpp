@@ -153,6 +153,7 @@ GateResult run(const Settings& settings, const GateOutput& output) {
   JsonWriter job;
   job.begin_object().member("mode", kModeNames[static_cast<size_t>(loaded.mode())]);
   if (output.shard) job.member("model_sha256", to_hex(model_hash(loaded.files()).bytes));
+  if (loaded.model().weights.config.long_rope) job.member("long_rope", true);
   job.member("tokens", options.tokens).member("ignore_eos", options.ignore_eos);
   job.member("context", candidate.sequence().capacity());
   job.member("idle_reason", why_no_products(candidate.sequence()));

@@ -134,6 +134,7 @@ GateResult run(const Settings& settings, const GateOutput& output) {
   if (!settings.has(kMode) && model.quantised_matrices != 0) modes.insert(modes.end(), {Mode::kW8a8, Mode::kHybrid});
   JsonWriter job;
   job.begin_object().member("model_sha256", to_hex(model_hash(loaded.files()).bytes)).member("tokens", tokens.size());
+  if (loaded.model().weights.config.long_rope) job.member("long_rope", true);
   job.member("tokens_sha256", to_hex(hash_row(tokens).bytes)).member("portable_tokens", options.portable_tokens);
   job.member("first_mode", kModeNames[static_cast<size_t>(modes[0])]).end_object();
 
