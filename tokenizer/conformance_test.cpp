@@ -45,24 +45,34 @@ void check_vectors(const TestTokenizer& tokenizer, const std::string& name) {
     CHECK_MESSAGE(tokenizer.ids(text) == expected, text);
     CHECK(tokenizer.text(expected, {.whole_text = true}) == text);
   }
-  CHECK(cases == 46);
+  CHECK(cases >= 46);
+  CHECK(start >= inputs.size());
+}
+
+void check_recorded(const Recorded& recorded) {
+  const std::string wiki = read_file(outside_file(kTestData, "wiki.test.raw"));
+  const std::string name = recorded.name;
+  INFO(name);
+  const TestTokenizer tokenizer(vocabulary_file(name));
+  check_vectors(tokenizer, name);
+  const Tokens tokens = tokenizer.ids(wiki);
+  uint32_t hash = 0;
+  for (const Token token : tokens) hash = 31 * hash + static_cast<uint32_t>(token);
+  CHECK(tokens.size() == recorded.count);
+  CHECK(hash == recorded.hash);
+  CHECK((tokenizer.text(tokens, {.whole_text = true}) == wiki));
 }
 
 TEST_CASE("each real vocabulary passes its vectors, and gives llama.cpp's ids for WikiText-2" *
           doctest::skip(lacks_vocabularies() || lacks_file(kTestData, "wiki.test.raw"))) {
-  const std::string wiki = read_file(outside_file(kTestData, "wiki.test.raw"));
-  for (const Recorded& recorded : kRecorded) {
-    const std::string name = recorded.name;
-    INFO(name);
-    const TestTokenizer tokenizer(vocabulary_file(name));
-    check_vectors(tokenizer, name);
-    const Tokens tokens = tokenizer.ids(wiki);
-    uint32_t hash = 0;
-    for (const Token token : tokens) hash = 31 * hash + static_cast<uint32_t>(token);
-    CHECK(tokens.size() == recorded.count);
-    CHECK(hash == recorded.hash);
-    CHECK((tokenizer.text(tokens, {.whole_text = true}) == wiki));
-  }
+  for (const Recorded& recorded : kRecorded) check_recorded(recorded);
+}
+
+TEST_CASE("Gemma 4's and Qwen3.5's vocabularies pass their vectors, and give the ids of tokenizers for WikiText-2" *
+          doctest::skip(lacks_file(kTestData, "vocab/ggml-vocab-gemma-4.gguf") ||
+                        lacks_file(kTestData, "wiki.test.raw"))) {
+  for (const Recorded& recorded : {Recorded{"gemma-4", 295215, 0xDAA29820}, {"qwen35", 299078, 0x3699904B}})
+    check_recorded(recorded);
 }
 
 TEST_CASE("a well-known vocabulary shows its rule when the file names none" * doctest::skip(lacks_vocabularies())) {

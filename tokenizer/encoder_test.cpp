@@ -20,7 +20,7 @@ std::string random_text(std::mt19937& random, size_t size, std::string_view alph
 
 // Joins the leftmost pair of the lowest rank, until none has a rank.
 template <class Rank>
-Tokens joined_slowly(const Tokenizer& tokenizer, const std::string& text, Rank rank_of) {
+std::vector<std::string> symbols_of(const std::string& text, Rank rank_of) {
   std::vector<std::string> symbols;
   for (const char letter : text) symbols.push_back({letter});
   for (;;) {
@@ -32,8 +32,13 @@ Tokens joined_slowly(const Tokenizer& tokenizer, const std::string& text, Rank r
     left[0] += left[1];
     symbols.erase(left + 1);
   }
+  return symbols;
+}
+
+template <class Rank>
+Tokens joined_slowly(const Tokenizer& tokenizer, const std::string& text, Rank rank_of) {
   Tokens tokens;
-  for (const std::string& symbol : symbols) tokens.push_back(tokenizer.find(symbol));
+  for (const std::string& symbol : symbols_of(text, rank_of)) tokens.push_back(tokenizer.find(symbol));
   return tokens;
 }
 
@@ -57,6 +62,52 @@ TEST_CASE("BPE joins the pair of lowest rank, leftmost first, in whatever order 
       CHECK(tokenizer.ids(text) == joined_slowly(tokenizer, text, rank_of));
     }
   }
+}
+
+TEST_CASE("Gemma 4 joins characters by its list of merges, whatever their scores") {
+  std::mt19937 random(3);
+  const auto marked = [](std::string text) {
+    for (size_t at = 0; (at = text.find(' ')) != std::string::npos;) text.replace(at, 1, "\u2581");
+    return text;
+  };
+  for (int round = 0; round < 40; ++round) {
+    Vocab vocabulary = Vocab::sentencepiece();
+    vocabulary.texts["tokenizer.ggml.model"] = "gemma4";
+    vocabulary.ids["bos_token_id"] = static_cast<uint32_t>(vocabulary.add("<bos>", TokenKind::kControl));
+    for (const char* letter : {"a", "\u2581"}) vocabulary.add(letter);
+    std::map<std::pair<std::string, std::string>, int> ranks;
+    for (int rank = 0; rank < round; ++rank) {
+      const std::string left = random_text(random, 1 + random() % 3, "a ");
+      const std::string right = random_text(random, 1 + random() % 3, "a ");
+      vocabulary.merges.push_back(marked(left) + " " + marked(right));
+      vocabulary.add(marked(left + right), TokenKind::kNormal, static_cast<float>(rank));
+      ranks.insert({{left, right}, rank});
+    }
+    const TestTokenizer tokenizer(vocabulary);
+    const auto rank_of = [&](const std::string& a, const std::string& b) {
+      return ranks.contains({a, b}) ? ranks[{a, b}] : INT32_MAX;
+    };
+    for (const size_t size : {1U, 9U, 300U}) {
+      const std::string text = random_text(random, size, round % 2 == 0 ? "a " : "a       ");
+      Tokens expected;
+      for (const std::string& symbol : symbols_of(text, rank_of)) expected.push_back(tokenizer.find(marked(symbol)));
+      CHECK(tokenizer.ids(text) == expected);
+    }
+  }
+}
+
+TEST_CASE("Gemma 4 always adds BOS and by default no space, falls back on bytes, and merges into no control token") {
+  Vocab vocabulary = Vocab::sentencepiece();
+  vocabulary.texts["tokenizer.ggml.model"] = "gemma4";
+  vocabulary.flags.erase("add_space_prefix");
+  const Token a = vocabulary.add("a");
+  const Token bos = vocabulary.add("aa", TokenKind::kControl);
+  vocabulary.ids["bos_token_id"] = static_cast<uint32_t>(bos);
+  vocabulary.merges = {"a a"};
+  const TestTokenizer tokenizer(vocabulary);
+  CHECK(tokenizer.ids("aa\xC3\xA9\xFF", {}) == Tokens{bos, a, a, 0xC3, 0xA9, 0xFF});
+  CHECK(tokenizer.text({bos, a, 0xC3, 0xA9}) == "a\xC3\xA9");
+  CHECK(tokenizer.eos() == kNoToken);
 }
 
 TEST_CASE("SentencePiece joins the pair of highest score, leftmost on ties, with -0 equal to +0") {
@@ -223,7 +274,7 @@ TEST_CASE("any bytes come back from their tokens, valid UTF-8 or not") {
   vocabularies[0].flags["add_space_prefix"] = true;
   for (const char* text : {"▁", "▁a", "a1", "歪"}) vocabularies[0].add(text);
   for (const char* rule : {"gpt-2", "smollm", "qwen2", "glm4", "deepseek-v3", "deepseek-llm", "deepseek-coder",
-                           "falcon", "tekken", "default"}) {
+                           "falcon", "tekken", "default", "qwen35", "seed-coder", "minicpm5", "gpt-4o", "kimi-k2"}) {
     vocabularies.push_back(Vocab::bpe(rule));
     vocabularies.back().merge(" ", "a");
     vocabularies.back().merge("\xE6", "\xAD");

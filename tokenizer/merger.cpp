@@ -69,6 +69,21 @@ Token Merger::token_of(uint32_t first, uint32_t end) const {
   return is_reachable(vocabulary_, token) ? token : kNoToken;
 }
 
+// Space marks leave no room for a copy, so "left right" is spelled in the text itself, which is then put back.
+NF_INLINE uint32_t Merger::rank_in_place(uint32_t left, uint32_t right) const {
+  char* const gap = text_ + starts_[right];
+  const size_t size = spelled(right, after(right)).size();
+  const char covered = gap[size];
+  __builtin_memmove(gap + 1, gap, size);
+  *gap = ' ';
+  const Text merge{text_ + starts_[left], size_t{starts_[right] - starts_[left]} + 1 + size};
+  pacer_.spend(Pacer::kLookUp + merge.size() / 2);
+  const uint32_t rank = vocabulary_.merge_rank(merge);
+  __builtin_memmove(gap, gap + 1, size);
+  gap[size] = covered;
+  return rank;
+}
+
 // A merged symbol's id comes from its merge rank (BPE) or its token (SentencePiece).
 CachedPair Merger::look_up(uint32_t left, uint32_t right) const {
   CachedPair cached{ids_[left], ids_[right], kNoRank, 0};
@@ -81,7 +96,7 @@ CachedPair Merger::look_up(uint32_t left, uint32_t right) const {
     cached.rank = vocabulary_.merge_rank(merge);
     cached.result = kFirstMergedId + cached.rank;
   } else if (const Token token = token_of(left, after(right)); token != kNoToken) {
-    cached.rank = vocabulary_.score_rank(token);
+    cached.rank = vocabulary_.is_gemma4() ? rank_in_place(left, right) : vocabulary_.score_rank(token);
     cached.result = kFirstMergedId + static_cast<uint32_t>(token);
   }
   return cached;

@@ -47,6 +47,7 @@ class Merger {
     return pair_cache_[bucket_of(extend_hash(extend_hash(0, left), right), pair_cache_.size())];
   }
   CachedPair look_up(uint32_t left, uint32_t right) const;
+  uint32_t rank_in_place(uint32_t left, uint32_t right) const;
   uint32_t rank_with_next(uint32_t symbol);
   void set_rank(uint32_t symbol, uint32_t rank);
 

@@ -33,6 +33,12 @@ constexpr Range kDigits[] = {{'0', '9'}};
 constexpr Range kAsciiLetters[] = {{'A', 'Z'}, {'a', 'z'}};
 constexpr Range kKanaAndHan[] = {{0x3040, 0x30FF}, {0x4E00, 0x9FA5}};
 constexpr Range kAsianScripts[] = {{0x800, 0x9FA5}, {0xAC00, 0xD7FF}};
+constexpr Range kHan[] = {{0x2E80, 0x2E99},   {0x2E9B, 0x2EF3},   {0x2F00, 0x2FD5},   {0x3005, 0x3005},
+                          {0x3007, 0x3007},   {0x3021, 0x3029},   {0x3038, 0x303B},   {0x3400, 0x4DBF},
+                          {0x4E00, 0x9FFF},   {0xF900, 0xFA6D},   {0xFA70, 0xFAD9},   {0x16FE2, 0x16FE3},
+                          {0x16FF0, 0x16FF1}, {0x20000, 0x2A6DF}, {0x2A700, 0x2B739}, {0x2B740, 0x2B81D},
+                          {0x2B820, 0x2CEA1}, {0x2CEB0, 0x2EBE0}, {0x2EBF0, 0x2EE5D}, {0x2F800, 0x2FA1D},
+                          {0x30000, 0x3134A}, {0x31350, 0x323AF}};
 // These two are DeepSeek's own lists. The first takes in the ASCII letters too.
 constexpr Range kListedPunctuation[] = {{0x21, 0x2F},     {0x3A, 0x7E},     {0x2018, 0x201F},
                                         {0x3000, 0x3002}, {0xFF01, 0xFF0F}, {0xFF1A, 0xFF5E}};
@@ -65,6 +71,10 @@ bool is_newline_or_slash(uint32_t code) { return code == '/' || in<kNewline>(cod
 // Marks, and letters that have no case, are in both sets.
 bool may_be_upper(uint32_t code) { return in<kLetter | kMark>(code) && case_of(code) != Case::kLower; }
 bool may_be_lower(uint32_t code) { return in<kLetter | kMark>(code) && case_of(code) != Case::kUpper; }
+template <Set Has>
+bool unless_han(uint32_t code) {
+  return Has(code) && (code < kHan[0].first || !within<kHan>(code));
+}
 
 // Regex building blocks. Each takes a start offset and returns an end offset: `optional` is X?, and `run` is X*.
 struct Scanner {
@@ -119,13 +129,23 @@ struct Scanner {
   }
 
   // Upper* Lower+, with backtracking: if no lower-case letter follows, it ends at the last character in both sets.
+  template <Set Upper, Set Lower>
   NF_INLINE size_t lower_case_run_after(size_t lead) const {
     size_t at = lead;
     size_t end = 0;
-    for (size_t next = 0; (next = optional<may_be_upper>(at)) != at && pacer.spend(16); at = next) {
-      if (optional<may_be_lower>(at) != at) end = next;
+    for (size_t next = 0; (next = optional<Upper>(at)) != at && pacer.spend(16); at = next) {
+      if (optional<Lower>(at) != at) end = next;
     }
-    return max(end, run_after<may_be_lower>(at));
+    return max(end, run_after<Lower>(at));
+  }
+
+  // Lead? Upper* Lower+ | Lead? Upper+ Lower*
+  template <Set Upper = may_be_upper, Set Lower = may_be_lower>
+  NF_INLINE size_t cased_word() const {
+    const size_t lead = optional<in<kOther | kBlank>>(0);
+    size_t size = lower_case_run_after<Upper, Lower>(lead);
+    if (size == 0) size = optional<in<kMark>>(0);  // a mark that could not lead a word is one itself
+    return size != 0 ? size : run_after<Upper>(lead);
   }
 
   // 's, 't, 'm, 'd, 're, 've or 'll.
@@ -135,6 +155,13 @@ struct Scanner {
     const int first = letter(1);
     if (first == 's' || first == 't' || first == 'm' || first == 'd') return 2;
     return ((first == 'r' || first == 'v') && letter(2) == 'e') || (first == 'l' && letter(2) == 'l') ? 3 : 0;
+  }
+
+  // The same in any case, in which Unicode counts the long s. The older rules keep llama.cpp's reading, without it.
+  NF_INLINE size_t folded_contraction() const { return text.starts_with("'\u017F") ? 3 : contraction(true); }
+
+  NF_INLINE size_t with_contraction(size_t word) const {
+    return word == 0 || word == text.size() ? word : word + Scanner{text.from(word), pacer}.folded_contraction();
   }
 
   // \s+(?!\S)|\s+, which leaves a last space to the next word. With `to_newline`, \s*[\r\n]+ is tried first.
@@ -200,13 +227,46 @@ NF_INLINE size_t qwen_word(const Scanner& scan) {
   return size != 0 ? size : scan.white_space(true);
 }
 
+NF_INLINE size_t qwen35_word(const Scanner& scan) {
+  size_t size = scan.folded_contraction();
+  if (size == 0) size = scan.run_after<in<kLetter | kMark>>(scan.optional<in<(kOther & ~kMark) | kBlank>>(0));
+  if (size == 0) size = scan.up_to<in<kNumber>>(1);
+  if (size == 0) size = scan.spaced_run_and_newlines<in<(kOther & ~kMark)>>();
+  return size != 0 ? size : scan.white_space(true);
+}
+
+NF_INLINE size_t seed_coder_word(const Scanner& scan) {
+  size_t size = scan.folded_contraction();
+  if (size == 0) size = scan.run_after<in<kLetter>>(scan.optional<in<kOther | kBlank>>(0));
+  if (size == 0) size = scan.up_to<in<kNumber>>(1);
+  if (size == 0) size = scan.spaced_run<in<kOther>>();
+  return size != 0 ? size : scan.white_space(true);
+}
+
+NF_INLINE size_t minicpm5_word(const Scanner& scan) {
+  const size_t size = scan.folded_contraction();
+  return size != 0 ? size : qwen_word<3>(scan);
+}
+
 NF_INLINE size_t tekken_word(const Scanner& scan) {
-  const size_t lead = scan.optional<in<kOther | kBlank>>(0);
-  size_t size = scan.lower_case_run_after(lead);
-  if (size == 0) size = scan.optional<in<kMark>>(0);  // a mark that could not lead a word is one itself
-  if (size == 0) size = scan.run_after<may_be_upper>(lead);
+  size_t size = scan.cased_word();
   if (size == 0) size = scan.up_to<in<kNumber>>(1);
   if (size == 0) size = scan.spaced_run_and_newlines<in<kOther>, is_newline_or_slash>();
+  return size != 0 ? size : scan.white_space(true);
+}
+
+NF_INLINE size_t gpt4o_word(const Scanner& scan) {
+  size_t size = scan.with_contraction(scan.cased_word());
+  if (size == 0) size = scan.up_to<in<kNumber>>(3);
+  if (size == 0) size = scan.spaced_run_and_newlines<in<kOther>, is_newline_or_slash>();
+  return size != 0 ? size : scan.white_space(true);
+}
+
+NF_INLINE size_t kimi_word(const Scanner& scan) {
+  size_t size = scan.run<within<kHan>>(0);
+  if (size == 0) size = scan.with_contraction(scan.cased_word<unless_han<may_be_upper>, unless_han<may_be_lower>>());
+  if (size == 0) size = scan.up_to<in<kNumber>>(3);
+  if (size == 0) size = scan.spaced_run_and_newlines<in<kOther>>();
   return size != 0 ? size : scan.white_space(true);
 }
 
@@ -229,34 +289,55 @@ size_t cut_final_white_space(Text text, Pacer& pacer) {
   return end == 0 ? text.size() : end;
 }
 
-constexpr Rule built(const Rule& rule) { return is_built(first_name(rule.names)) ? rule : Rule{}; }
-
-constexpr Rule kRules[] = {
-    built({"gpt-2,phi-2,mpt,olmo,jais,trillion,granite-docling,exaone4,gigachat,a.x-4.0,mellum", {cut<gpt2_word>}}),
-    built({"smollm,starcoder,refact,command-r,codeshell,exaone,minerva-7b,mellum2",
-           {cut<up_to<1, in<kNumber>>>, cut<gpt2_word>}}),
-    built({"qwen2,deepseek-r1-qwen,stablelm2,megrez,hunyuan,solar-open,kormo,f2llmv2,grok-2", {cut<qwen_word<1>>}}),
-    built({.names = "llama-bpe,llama3,llama-v3,falcon3,falcon-h1,midm-2.0,lfm2",
-           .passes = {cut<qwen_word<3>>},
-           .ignore_merges = true,
-           .adds_bos = true}),
-    built({.names = "tekken,pixtral", .passes = {cut<tekken_word>}, .ignore_merges = true, .adds_bos = true}),
-    built({"dbrx,smaug-bpe", {cut<qwen_word<3>>}}),
-    built({.names = "glm4,glm5", .passes = {cut<qwen_word<3>>}, .ignore_merges = true, .has_bos = false}),
-    built({.names = "chatglm-bpe", .passes = {cut<qwen_word<3>>}, .has_bos = false}),
-    built({"deepseek-v3,hunyuan-dense,joyai-llm",
-           {cut<up_to<3, in<kNumber>>>, cut<run_of<within<kKanaAndHan>>>, cut<deepseek_word>}}),
-    built({"deepseek-llm",
-           {cut<up_to<1, in<kNewline>>>, cut<white_led_run_of<within<kCasedLetters>>>,
-            cut<white_led_run_of<within<kListedPunctuation>>>, cut_final_white_space,
-            cut<run_of<within<kAsianScripts>>>, cut<run_of<in<kNumber>>>}}),
-    built({"deepseek-coder",
-           {cut<up_to<1, in<kNewline>>>, cut<white_led_run_of<in<kLetter>>>, cut<white_led_run_of<in<kPunctuation>>>,
-            cut<run_of<within<kAsianScripts>>>, cut<up_to<1, in<kNumber>>>}}),
-    built({"falcon", {cut<run_of<is_punctuation_or_ascii_symbol>>, cut<gpt2_word>, cut<three_digits>}}),
-    built({"default",
-           {cut<run_of<is_punctuation_or_operator>>, cut<gpt2_word>, cut<run_of<in<kNumber>>>, cut<three_digits>}}),
+constexpr Rule kAllRules[] = {
+    {"gpt-2,phi-2,mpt,olmo,jais,trillion,granite-docling,exaone4,gigachat,a.x-4.0,mellum", {cut<gpt2_word>}},
+    {"smollm,starcoder,refact,command-r,codeshell,exaone,minerva-7b,mellum2",
+     {cut<up_to<1, in<kNumber>>>, cut<gpt2_word>}},
+    {"qwen2,deepseek-r1-qwen,stablelm2,megrez,hunyuan,solar-open,kormo,f2llmv2,grok-2", {cut<qwen_word<1>>}},
+    {"qwen35", {cut<qwen35_word>}},
+    {"seed-coder", {cut<seed_coder_word>}},
+    {.names = "minicpm5", .passes = {cut<up_to<3, in<kNumber>>>, cut<minicpm5_word>}, .ignore_merges = true},
+    {.names = "llama-bpe,llama3,llama-v3,falcon3,falcon-h1,midm-2.0,lfm2",
+     .passes = {cut<qwen_word<3>>},
+     .ignore_merges = true,
+     .adds_bos = true},
+    {.names = "tekken,pixtral", .passes = {cut<tekken_word>}, .ignore_merges = true, .adds_bos = true},
+    {"gpt-4o,llama4,kanana2,talkie,minimax-m2", {cut<gpt4o_word>}},
+    {"kimi-k2", {cut<kimi_word>}},
+    {"dbrx,smaug-bpe", {cut<qwen_word<3>>}},
+    {.names = "glm4,glm5", .passes = {cut<qwen_word<3>>}, .ignore_merges = true, .has_bos = false},
+    {.names = "chatglm-bpe", .passes = {cut<qwen_word<3>>}, .has_bos = false},
+    {"deepseek-v3,hunyuan-dense,joyai-llm",
+     {cut<up_to<3, in<kNumber>>>, cut<run_of<within<kKanaAndHan>>>, cut<deepseek_word>}},
+    {"deepseek-llm",
+     {cut<up_to<1, in<kNewline>>>, cut<white_led_run_of<within<kCasedLetters>>>,
+      cut<white_led_run_of<within<kListedPunctuation>>>, cut_final_white_space, cut<run_of<within<kAsianScripts>>>,
+      cut<run_of<in<kNumber>>>}},
+    {"deepseek-coder",
+     {cut<up_to<1, in<kNewline>>>, cut<white_led_run_of<in<kLetter>>>, cut<white_led_run_of<in<kPunctuation>>>,
+      cut<run_of<within<kAsianScripts>>>, cut<up_to<1, in<kNumber>>>}},
+    {"falcon", {cut<run_of<is_punctuation_or_ascii_symbol>>, cut<gpt2_word>, cut<three_digits>}},
+    {"default", {cut<run_of<is_punctuation_or_operator>>, cut<gpt2_word>, cut<run_of<in<kNumber>>>, cut<three_digits>}},
 };
+
+constexpr size_t kBuiltCount = [] {
+  size_t count = 0;
+  for (const Rule& rule : kAllRules) count += tokenizer::is_built(first_name(rule.names)) ? 1U : 0U;
+  return count;
+}();
+
+// Only this table reaches the binary, so a rule that is left out costs nothing.
+struct BuiltRules {
+  Rule rules[max<size_t>(kBuiltCount, 1)]{};
+
+  constexpr BuiltRules() {
+    size_t count = 0;
+    for (const Rule& rule : kAllRules) {
+      if (tokenizer::is_built(first_name(rule.names))) rules[count++] = rule;
+    }
+  }
+};
+constexpr BuiltRules kBuilt;
 
 struct KnownMerges {
   uint32_t count;
@@ -279,7 +360,7 @@ Text rule_name_for(uint32_t merge_count, size_t merge_bytes) {
 }
 
 const Rule* find_rule(Text name) {
-  for (const Rule& rule : kRules) {
+  for (const Rule& rule : kBuilt.rules) {
     if (lists(rule.names, name)) return &rule;
   }
   return nullptr;

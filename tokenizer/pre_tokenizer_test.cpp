@@ -51,6 +51,22 @@ TEST_CASE("Tekken's rule, which is also Pixtral's, cuts at changes of case in an
   CHECK(cut("tekken", "1\u0301AB1\u0301Ab") == "1|\u0301|AB|1|\u0301Ab");
 }
 
+TEST_CASE("the rules that descend from Qwen2's differ on marks, newlines and digits") {
+  const Text text = "ne\u0301e!\u0301 x'\u017Fa.\n\n  1234";
+  CHECK(cut("qwen2", text) == "ne|\u0301e|!\u0301| x|'\u017Fa|.\n\n| | |1|2|3|4");
+  CHECK(cut("qwen35", text) == "ne\u0301e|!\u0301| x|'\u017F|a|.\n\n| | |1|2|3|4");
+  CHECK(cut("qwen35", "1\u0301!!\u0301") == "1|\u0301|!!|\u0301");
+  CHECK(cut("seed-coder", text) == "ne|\u0301e|!\u0301| x|'\u017F|a|.|\n\n| | |1|2|3|4");
+  CHECK(cut("minicpm5", text) == "ne|\u0301e|!\u0301| x|'\u017F|a|.\n\n|  |123|4");
+}
+
+TEST_CASE("GPT-4o's and Kimi's words keep their contractions, and Kimi's hold no Han") {
+  const Text text = "I'M éÉ's getHTTP'LLx 'd.\n/1234 a中々b";
+  CHECK(cut("gpt-4o", text) == "I'M| é|É's| get|HTTP'LL|x| '|d|.\n/|123|4| a中々b");
+  CHECK(cut("kimi-k2", text) == "I'M| é|É's| get|HTTP'LL|x| '|d|.\n|/|123|4| a|中々|b");
+  CHECK(cut("kimi-k2", " 中〇1〇かな") == " |中〇|1〇|かな");
+}
+
 TEST_CASE("aliases name the same rule, and part of a name is no rule") {
   CHECK(find_rule("mpt") == find_rule("gpt-2"));
   CHECK(find_rule("starcoder") == find_rule("smollm"));

@@ -78,10 +78,10 @@ Status Vocabulary::plan(const gguf::File& file, Arena& arena, Poll poll, Text ru
   gguf::Keys keys(file, "tokenizer.ggml", poll);
   NF_TRY(choose_model(keys));
   texts_ = read_strings(keys, "tokens");
-  if (is_bpe()) merges_ = read_strings(keys, "merges");
+  if (has_merges()) merges_ = read_strings(keys, "merges");
   if (size() == 0) keys.fail({Code::kMalformed, "the vocabulary is empty"});
   kinds_ = read_numbers(keys, "token_type", false);
-  if (is_sentencepiece()) scores_ = read_numbers(keys, "scores", true);
+  if (is_sentencepiece() && !is_gemma4()) scores_ = read_numbers(keys, "scores", true);
   NF_TRY(keys.status());
   if (is_bpe()) NF_TRY(choose_rule(keys, rule_name));
   read_ids(keys);
@@ -97,7 +97,7 @@ Status Vocabulary::plan(const gguf::File& file, Arena& arena, Poll poll, Text ru
 
   const Span<Record> records = arena.take<Record>(size());
   token_index_.plan(size(), size(), arena);
-  if (is_bpe()) merge_index_.plan(merges_.count, static_cast<uint32_t>(merges_.bytes.size()), arena);
+  if (has_merges()) merge_index_.plan(merges_.count, static_cast<uint32_t>(merges_.bytes.size()), arena);
   filter_.plan(is_bpe() ? size() / 8 + 1 : size(), arena);
   if (arena.fits()) records_ = records;
   return {};
@@ -107,7 +107,8 @@ Status Vocabulary::choose_model(gguf::Keys& keys) {
   model_name_ = keys.text("model");
   NF_TRY(keys.status());
   if (model_name_ == "gpt2") spelling_ = Spelling::kByteMap;
-  if (model_name_ == "llama") spelling_ = Spelling::kSpaceMark;
+  if (kHasGemma4) is_gemma4_ = model_name_ == "gemma4";
+  if (model_name_ == "llama" || is_gemma4()) spelling_ = Spelling::kSpaceMark;
   if (model_name_ == "rwkv") spelling_ = Spelling::kEscapes;
   if (is_sentencepiece() || is_longest_match() || is_bpe()) return {};
   return {Code::kUnsupported, "the tokenizer model {name} is not supported", model_name_};
@@ -155,8 +156,9 @@ void Vocabulary::read_ids(gguf::Keys& keys) {
   const auto read_id = [&](Text key) { return either(static_cast<Token>(keys.count(key, UINT32_MAX)), kNoToken); };
   static_assert(Span<const KnownRole>(kKnownRoles).size() == kRoles);
   for (int role = 0; role < kRoles; ++role) roles_[role] = read_id(kKnownRoles[role].key);
-  bos_ = either(read_id("bos_token_id"), is_sentencepiece() ? 1 : is_bpe() && rule_->has_bos ? 11 : kNoToken);
-  eos_ = either(roles_[kEos], is_sentencepiece() ? 2 : is_bpe() ? 11 : kNoToken);
+  const bool has_llama_ids = is_sentencepiece() && !is_gemma4();
+  bos_ = either(read_id("bos_token_id"), has_llama_ids ? 1 : is_bpe() && rule_->has_bos ? 11 : kNoToken);
+  eos_ = either(roles_[kEos], has_llama_ids ? 2 : is_bpe() ? 11 : kNoToken);
   const gguf::Entry ends = keys.find("eos_token_ids");
   if (ends.found() && (!ends.is_integer() || gguf::size_of(ends.type) != 4)) keys.fail(unsupported(ends.key));
   extra_eos_ids_ = ends.values;
@@ -164,6 +166,7 @@ void Vocabulary::read_ids(gguf::Keys& keys) {
 
 void Vocabulary::read_flags(gguf::Keys& keys) {
   adds_bos_ = keys.flag("add_bos_token", is_bpe() ? rule_->adds_bos : is_sentencepiece());
+  if (is_gemma4()) adds_bos_ = true;  // the model needs it, and early files say otherwise
   adds_eos_ = keys.flag("add_eos_token", false);
   if ((adds_bos_ && bos_ == kNoToken) || (adds_eos_ && eos_ == kNoToken)) {
     keys.fail({Code::kMalformed, "the tokenizer adds a BOS or EOS token, and has no id for it"});
@@ -175,7 +178,7 @@ void Vocabulary::read_flags(gguf::Keys& keys) {
   if (reuses_leading_space_ && !lists(is_sentencepiece() ? "never,first,always" : "never", scheme)) {
     keys.fail(unsupported("tokenizer.ggml.metaspace.prepend_scheme"));
   }
-  adds_space_prefix_ = is_sentencepiece() && keys.flag("add_space_prefix", true) && scheme != "never";
+  adds_space_prefix_ = is_sentencepiece() && keys.flag("add_space_prefix", !is_gemma4()) && scheme != "never";
   repeats_space_prefix_ = adds_space_prefix_ && scheme != "first";
 }
 

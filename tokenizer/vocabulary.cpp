@@ -30,7 +30,7 @@ Status Vocabulary::load(const Executor& executor) {
   if (records_.empty()) return {Code::kBadArgument, "the tokenizer was loaded before it had an arena"};
   Pacer pacer(executor.poll);
   if (token_index_.clear(pacer) && filter_.clear(pacer)) NF_TRY(index_tokens(pacer));
-  if (is_bpe() && merge_index_.clear(pacer)) NF_TRY(index_merges(pacer));
+  if (has_merges() && merge_index_.clear(pacer)) NF_TRY(index_merges(pacer));
   if (!pacer.cancelled()) mark_ends(pacer);
   return pacer.status();
 }

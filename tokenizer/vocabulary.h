@@ -29,7 +29,7 @@ class Vocabulary {
   // These are known after `plan`. An id that the file lacks is kNoToken.
   uint32_t size() const { return texts_.count; }
   bool contains(Token token) const { return static_cast<uint32_t>(token) < size(); }
-  Text model_name() const { return model_name_; }  // "gpt2", "llama" or "rwkv"
+  Text model_name() const { return model_name_; }  // "gpt2", "llama", "gemma4" or "rwkv"
   Text chat_template() const { return chat_template_; }
   Token bos() const { return bos_; }
   Token eos() const { return eos_; }
@@ -59,7 +59,12 @@ class Vocabulary {
 
   // The rest serves the encoder and the decoder. Ids must be inside the vocabulary.
   bool is_bpe() const { return tokenizer::kHasBpe && spelling_ == tokenizer::Spelling::kByteMap; }
-  bool is_sentencepiece() const { return tokenizer::kHasSentencePiece && spelling_ == tokenizer::Spelling::kSpaceMark; }
+  bool is_sentencepiece() const {
+    return (tokenizer::kHasSentencePiece || is_gemma4()) && spelling_ == tokenizer::Spelling::kSpaceMark;
+  }
+  // SentencePiece, with a list of merges in place of scores.
+  bool is_gemma4() const { return tokenizer::kHasGemma4 && is_gemma4_; }
+  bool has_merges() const { return is_bpe() || is_gemma4(); }
   bool is_longest_match() const { return tokenizer::kHasLongestMatch && spelling_ == tokenizer::Spelling::kEscapes; }
   const tokenizer::Rule& rule() const { return *rule_; }
 
@@ -122,6 +127,7 @@ class Vocabulary {
   Text model_name_;
   Text chat_template_;
   tokenizer::Spelling spelling_{};
+  bool is_gemma4_ = false;
   const tokenizer::Rule* rule_ = nullptr;
   Token bos_ = kNoToken;
   Token eos_ = kNoToken;
