@@ -19,10 +19,10 @@ class Candidates {
   }
 
   void offer_cached(bool only_usable) {
-    const std::string cache = Hub::from_environment().cache;
-    for (const CachedModel& model : list_cached(cache)) {
+    for (const CachedModel& model : list_cached(Hub::from_environment().cache)) {
       if (printable(model.name) != model.name) continue;
-      if (!only_usable || !CacheFolder(cache, ModelName(model.name)).find().empty()) offer(model.name);
+      const bool is_file = model.name.ends_with(".gguf") && model.name.find(":converted-") == std::string::npos;
+      if (!only_usable || is_file || model.name.find(':') == std::string::npos) offer(model.name);
     }
   }
 

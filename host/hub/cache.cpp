@@ -63,7 +63,12 @@ void list_repository(const std::string& cache, const std::string& repository, st
   }
 }
 
-const CachedModel& find_listed(const std::string& cache, const std::vector<CachedModel>& models, ModelName name) {
+const CachedModel& find_listed(const std::string& cache, const std::vector<CachedModel>& models,
+                               const std::string& typed) {
+  for (const CachedModel& model : models) {
+    if (model.name == typed) return model;  // even a file that only -hff can name
+  }
+  ModelName name(typed);
   name.repository = lower_case(name.repository);
   const std::string path = CacheFolder(cache, name).find();
   std::vector<std::string_view> names;
@@ -116,7 +121,7 @@ std::vector<CachedModel> remove_cached(const std::string& cache, const std::vect
   const std::vector<CachedModel> models = list_cached(cache);
   std::vector<CachedModel> chosen;
   for (const std::string& name : names) {
-    const CachedModel& model = find_listed(cache, models, ModelName(name));
+    const CachedModel& model = find_listed(cache, models, name);
     const auto is_same = [&model](const CachedModel& other) { return other.name == model.name; };
     if (std::none_of(chosen.begin(), chosen.end(), is_same)) chosen.push_back(model);
   }
