@@ -10,7 +10,7 @@ namespace nf::cli {
 
 inline constexpr Flag kEscape{"-e", "--escape", "", R"(in typed text, read \n, \r, \t, \', \", \\ and \xHH)"};
 inline constexpr Flag kNoEscape{"", "--no-escape", "", "take it as it is (the default)"};
-inline constexpr Flag kJinja{"", "--jinja", "", "changes nothing"};
+inline constexpr Flag kJinja{"", "--jinja", "", "changes nothing: chat templates always run"};
 inline constexpr Flag kGpuLayers{"-ngl", "--n-gpu-layers", "0", "changes nothing: all runs on the CPU"};
 
 // Those of the four that suit a command with these flags.

@@ -168,6 +168,7 @@ class Fetch {
       static_cast<void>(CheckpointConfig(staged("config.json")));
       for (const char* file : kCheckpointExtras) save(file);
       for (const Companion& companion : kCheckpointCompanions) save(companion.name);
+      save_named_templates();
       check_without_weights(staged());
     } catch (const Error&) {
       remove_staged();
@@ -185,6 +186,16 @@ class Fetch {
     remove_staged();
     report("");
     return destination;
+  }
+
+  // Only a list of the files can show them.
+  void save_named_templates() {
+    const std::string folder = "additional_chat_templates/";
+    std::error_code ignored;
+    fs::remove_all(staged(folder), ignored);  // of another commit
+    for (const std::string& file : repository_.files()) {
+      if (file.starts_with(folder)) save(file);
+    }
   }
 
   std::string staged() const { return folder_.staging() + "/files"; }

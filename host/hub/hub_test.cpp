@@ -87,6 +87,7 @@ TEST_CASE("a checkpoint is fetched and converted once, and then needs no network
     TinyCheckpoint checkpoint;
     checkpoint.sharded = kind % 2 != 0;
     checkpoint.other_files = {{"chat_template.jinja", "template"}, {"m-Q4_K_M.gguf", model()}};
+    if (kind < 2) checkpoint.other_files["additional_chat_templates/tool_use.jinja"] = "tools";
     user.server.push(checkpoint.files());
     const std::string path = user.hub.fetch("o/n");
     CHECK((read_file(path) == converted(checkpoint, TensorType::kQ8_0).bytes));
