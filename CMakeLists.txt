@@ -43,7 +43,17 @@ endfunction()
 
 nofloat_sources(core_sources ${core_folders})
 list(APPEND core_sources ${product_units})
+include(cmake/single_file.cmake)
+# Firmware that leaves things out is short of flash, and as one file the core is smaller.
+if(NOFLOAT_FREESTANDING AND NOT product_units AND (NOFLOAT_ARCHITECTURES OR NOFLOAT_TENSOR_TYPES OR NOFLOAT_TOKENIZERS))
+  set(core_is_one_file ON)
+  set(core_sources ${single_file_folder}/nofloat.cpp)
+endif()
 add_library(nofloat_core STATIC ${core_sources})
+if(core_is_one_file)
+  target_compile_options(nofloat_core PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fconserve-stack>)  # inlining merges frames
+  add_dependencies(nofloat_core nofloat_single_file)  # or both would write it at once
+endif()
 target_compile_options(nofloat_core PRIVATE ${core_flags} ${no_fpu_flags})
 foreach(part ARCHITECTURES TENSOR_TYPES TOKENIZERS)
   set(NOFLOAT_${part} "" CACHE STRING "Those that a freestanding build keeps; empty for all")

@@ -16,6 +16,7 @@ const std::vector<Command>& all_commands() {
       cache_list_command(),
       cache_remove_command(),
       seed_command(),
+      header_command(),
       bench_command(),
       selftest_command(),
       gate_tokens_command(),

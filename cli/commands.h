@@ -19,6 +19,7 @@ Command convert_command();
 Command cache_list_command();
 Command cache_remove_command();
 Command seed_command();
+Command header_command();
 Command bench_command();
 Command selftest_command();
 Command gate_tokens_command();

@@ -4,16 +4,20 @@ include(CMakePackageConfigHelpers)
 
 if(TARGET nofloat_cli)
   install(TARGETS nofloat_cli)
+  install(FILES cli/completions/nofloat.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME nofloat)
+  install(FILES cli/completions/nofloat.zsh DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions RENAME _nofloat)
 endif()
 install(TARGETS ${public_libraries} EXPORT nofloat INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES runtime/nofloat.h TYPE INCLUDE)
+install(FILES ${single_file_folder}/nofloat.cpp runtime/nofloat.h DESTINATION ${CMAKE_INSTALL_DATADIR}/nofloat)
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/nofloat)
-install(EXPORT nofloat NAMESPACE nofloat:: FILE nofloatConfig.cmake DESTINATION ${package_folder})
+install(EXPORT nofloat NAMESPACE nofloat:: FILE nofloatTargets.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(nofloatConfigVersion.cmake COMPATIBILITY SameMinorVersion)
-install(FILES ${PROJECT_BINARY_DIR}/nofloatConfigVersion.cmake DESTINATION ${package_folder})
+install(FILES cmake/nofloatConfig.cmake cmake/embed_model.cmake ${PROJECT_BINARY_DIR}/nofloatConfigVersion.cmake
+        DESTINATION ${package_folder})
 
 file(RELATIVE_PATH headers_from_pc ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 list(JOIN runtime_libraries " " private_libraries)

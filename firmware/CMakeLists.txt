@@ -51,12 +51,14 @@ endfunction()
 
 add_firmware(selftest selftest.c 1M 256K)
 
-add_firmware(products products_test.cpp 1M 256K)
-target_compile_options(firmware_products PRIVATE -Os -fno-exceptions ${no_fpu_flags})
-target_compile_definitions(firmware_products PRIVATE $<TARGET_PROPERTY:nofloat_core,COMPILE_DEFINITIONS>)
-add_test(NAME products COMMAND ${emulate} $<TARGET_FILE:firmware_products>)
-set_tests_properties(products PROPERTIES LABELS firmware
-                     PASS_REGULAR_EXPRESSION "kernels: $<IF:$<STREQUAL:${NOFLOAT_BOARD},mps2-m4>,dsp,portable>")
+# This test, and those against float, call the core's C++, which the single file hides.
+if(NOT core_is_one_file)
+  add_firmware(products products_test.cpp 1M 256K)
+  target_compile_options(firmware_products PRIVATE -Os -fno-exceptions ${no_fpu_flags})
+  add_test(NAME products COMMAND ${emulate} $<TARGET_FILE:firmware_products>)
+  set_tests_properties(products PROPERTIES LABELS firmware
+                       PASS_REGULAR_EXPRESSION "kernels: $<IF:$<STREQUAL:${NOFLOAT_BOARD},mps2-m4>,dsp,portable>")
+endif()
 
 find_program(NOFLOAT_PROGRAM nofloat PATHS ${PROJECT_SOURCE_DIR}/build/test ${PROJECT_SOURCE_DIR}/build)
 if(NOT NOFLOAT_PROGRAM)
@@ -82,6 +84,12 @@ if(NOFLOAT_BOARD STREQUAL mps2 AND NOFLOAT_TENSOR_TYPES)
 endif()
 set(flash_bytes $<IF:$<BOOL:${guide}>,512K,1M>)
 
+function(add_story_test name image mode context)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} "-DEMULATE=${emulate}" -DIMAGE=${image} -DPROGRAM=${NOFLOAT_PROGRAM}
+    -DMODEL=${story} -DMODE=${mode} -DCONTEXT=${context} -DGUIDE=${guide} -DOBJDUMP=${CMAKE_OBJDUMP}
+    -P ${CMAKE_CURRENT_LIST_DIR}/story_test.cmake)
+endfunction()
+
 set(modes lossless w8a8)
 set(contexts 128 256)
 foreach(mode context IN ZIP_LISTS modes contexts)
@@ -90,11 +98,17 @@ foreach(mode context IN ZIP_LISTS modes contexts)
   add_firmware(limits_${mode} limits_test.c ${flash_bytes} 256K)
   nofloat_embed_model(firmware_limits_${mode} story ${story} MODE ${mode} CONTEXT ${context} OFFSET 1)
   foreach(name story_${mode} limits_${mode})
-    add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} "-DEMULATE=${emulate}" -DIMAGE=$<TARGET_FILE:firmware_${name}>
-      -DPROGRAM=${NOFLOAT_PROGRAM} -DMODEL=${story} -DMODE=${mode} -DCONTEXT=${context} -DGUIDE=${guide}
-      -DOBJDUMP=${CMAKE_OBJDUMP} -P ${CMAKE_CURRENT_LIST_DIR}/story_test.cmake)
+    add_story_test(${name} $<TARGET_FILE:firmware_${name}> ${mode} ${context})
   endforeach()
 endforeach()
+
+if(NOFLOAT_BOARD STREQUAL mps2-m4)
+  set(out ${CMAKE_CURRENT_BINARY_DIR}/makefile)
+  add_custom_target(firmware_makefile ALL COMMAND make --silent -f ${PROJECT_SOURCE_DIR}/examples/makefile/Makefile
+                    NOFLOAT=${NOFLOAT_PROGRAM} SINGLE_FILE=${single_file_folder} MODEL=${story} OUT=${out})
+  add_dependencies(firmware_makefile nofloat_single_file)
+  add_story_test(makefile ${out}/story.elf w8a8 256)
+endif()
 
 # `shape` is the layers, width, hidden width, head size and KV width. `limits` are for lossless and w8a8.
 function(add_float_test name model tokens shape limits)
@@ -106,16 +120,18 @@ function(add_float_test name model tokens shape limits)
   add_test(NAME ${name} COMMAND ${emulate} $<TARGET_FILE:firmware_${name}>)
 endfunction()
 
-if(NOFLOAT_BOARD STREQUAL mps2)
+if(NOFLOAT_BOARD STREQUAL mps2 AND NOT core_is_one_file)
   add_float_test(float_story ${story} 64 5,64,172,8,32 73,82)
-elseif(NOFLOAT_BOARD STREQUAL mps2-m4)
-  add_float_test(float_story ${story} 64 5,64,172,8,32 1000,1000)
-  foreach(type q8_0 q4_0)  # two layers of stories15M's shape, whose rows all fit blocks
+elseif(NOFLOAT_BOARD STREQUAL mps2-m4 AND NOT core_is_one_file)
+  add_float_test(float_story ${story} 64 5,64,172,8,32 970,930)
+  set(types q8_0 q4_0)
+  set(all_limits 590,455 710,480)
+  foreach(type limits IN ZIP_LISTS types all_limits)  # two layers of stories15M's shape, whose rows all fit blocks
     set(model ${CMAKE_CURRENT_BINARY_DIR}/${type}.gguf)
     execute_process(COMMAND ${NOFLOAT_PROGRAM} seed -o ${model} --type ${type} --arch llama --outliers none --layers 2
       --width 288 --hidden 768 --heads 6 --kv-heads 6 --head-size 48 --vocabulary 512 --context 256
       ERROR_QUIET COMMAND_ERROR_IS_FATAL ANY)
-    add_float_test(float_${type} ${model} 16 2,288,768,48,288 750,500)
+    add_float_test(float_${type} ${model} 16 2,288,768,48,288 ${limits})
   endforeach()
 endif()
 get_directory_property(tests TESTS)

@@ -164,7 +164,7 @@ nf_token forward(nf_token token, int position) {
   const uint64_t with_floats = instructions() - start;
   print_figure("float32", with_floats / kTokens);
 
-  for (uint32_t mode = NF_LOSSLESS; mode <= NF_W8A8; ++mode) {
+  for (int32_t mode = NF_LOSSLESS; mode <= NF_W8A8; ++mode) {
     nf_context_options options = STORY_CONTEXT_OPTIONS(feed_watchdog, nullptr);
     options.mode = mode;
     nf_context* context = nullptr;

@@ -76,9 +76,15 @@ NF_INLINE constexpr void fill(T* to, size_t count, typename Same<T>::Type value)
 template <class T>
 NF_INLINE T load_le(const uint8_t* bytes) {
   T value = 0;
-  if constexpr (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
+#if defined(NF_SMALL_CPU) && !defined(__ARM_FEATURE_UNALIGNED)
+  constexpr bool kOneLoad = false;  // it would be a call to memcpy
+#else
+  constexpr bool kOneLoad = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__;
+#endif
+  if constexpr (kOneLoad) {
     __builtin_memcpy(&value, bytes, sizeof(T));
   } else {
+#pragma GCC unroll 4
     for (size_t i = 0; i < sizeof(T); ++i) value |= static_cast<T>(T{bytes[i]} << (8 * i));
   }
   return value;

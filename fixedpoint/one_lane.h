@@ -22,6 +22,19 @@ NF_INLINE constexpr To as(From x) {
   return __builtin_bit_cast(To, x);
 }
 
+// The Cortex-M0 multiplies only modulo 2^32, and the compiler's helper for 64 bits takes three times as long as this.
+#if defined(__thumb__) && !defined(__thumb2__)
+inline int64_t long_product(int32_t a, int32_t b) {
+  const auto lows = static_cast<uint32_t>(a & 0xFFFF) * static_cast<uint32_t>(b & 0xFFFF);
+  const int32_t middle = (a >> 16) * (b & 0xFFFF) + static_cast<int32_t>(lows >> 16);
+  const int32_t other = (a & 0xFFFF) * (b >> 16) + (middle & 0xFFFF);
+  const int32_t high = (a >> 16) * (b >> 16) + (middle >> 16) + (other >> 16);
+  return int64_t{high} << 32 | as<uint32_t>(a) * as<uint32_t>(b);
+}
+#else
+[[gnu::always_inline]] inline int64_t long_product(int32_t a, int32_t b) { return int64_t{a} * b; }
+#endif
+
 // sum + a * b, modulo 2^64. Arm has an instruction for it, which GCC misses whenever it knows where a or b came from.
 [[gnu::always_inline]] inline int64_t multiply_add(int64_t sum, int32_t a, int32_t b) {
 #if defined(NF_SMALL_CPU) && defined(__thumb2__)
@@ -30,7 +43,7 @@ NF_INLINE constexpr To as(From x) {
   asm("smlal %0, %1, %2, %3" : "+r"(low), "+r"(high) : "r"(a), "r"(b));
   return int64_t{high} << 32 | low;
 #else
-  return static_cast<int64_t>(static_cast<uint64_t>(sum) + static_cast<uint64_t>(int64_t{a} * b));
+  return static_cast<int64_t>(static_cast<uint64_t>(sum) + static_cast<uint64_t>(long_product(a, b)));
 #endif
 }
 
@@ -39,7 +52,7 @@ NF_INLINE constexpr To as(From x) {
 #ifdef NF_SMALL_CPU
   asm("" : "+r"(a), "+r"(b));  // as above
 #endif
-  return static_cast<int32_t>(int64_t{a} * b >> 32);
+  return static_cast<int32_t>(long_product(a, b) >> 32);
 }
 
 // Two neighbouring words, aligned to 4 bytes. Arm loads them with one instruction.
@@ -69,7 +82,7 @@ struct OneLane {
   using U64 = uint64_t;
   using Int16Accumulator = I32;
 
-  static I64 multiply32(I64 a, I64 b) { return int64_t{static_cast<int32_t>(a)} * static_cast<int32_t>(b); }
+  static I64 multiply32(I64 a, I64 b) { return long_product(static_cast<int32_t>(a), static_cast<int32_t>(b)); }
   static I32 dot_int16(I32 sum, I32 a, I32 b) {
     const int32_t low = static_cast<int16_t>(a) * static_cast<int16_t>(b);
     return as<I32>(as<U32>(sum) + as<U32>(low) + as<U32>((a >> 16) * (b >> 16)));

@@ -58,7 +58,11 @@ struct CodedSum {
   uint32_t wrapped = 0;
   int32_t high = 0;
 
-  void add(int32_t code, int32_t x) { wrapped += as<uint32_t>(code) * as<uint32_t>(x), high += code * (x >> 16); }
+  void add(int32_t code, int32_t x) {
+    wrapped += as<uint32_t>(code) * as<uint32_t>(x);
+    high += code * (x >> 16);
+    asm volatile("" : "+r"(wrapped), "+r"(high));  // or GCC puts off every multiply, and spills their operands
+  }
   int64_t total() const { return (int64_t{high} << 16) + as<int32_t>(wrapped - (as<uint32_t>(high) << 16)); }
 };
 #else
@@ -77,7 +81,7 @@ struct CodedSum {
 #endif
 }
 
-// out[row] = matrix row · the words at x / 2^shift, rounded, for a shift from 1 to 31.
+// out[row] = matrix row · the words at x / 2^shift, rounded, for a shift from 2 to 31.
 using RowsKernel = void (*)(const Matrix& matrix, const void* x, int shift, int64_t* out);
 
 struct PortableDots {
@@ -128,7 +132,7 @@ class WordProducts {
     if (inputs.words == nullptr) return false;
     const auto* header = reinterpret_cast<const WordsHeader*>(inputs.words_of(product.input(token)));
     const int shift = product.shift - static_cast<int>(header->exponent);
-    if (bit_width(product.matrix.bound) > header->weight_bits || shift < 1 || shift > 31) return false;
+    if (bit_width(product.matrix.bound) > header->weight_bits || shift < 2 || shift > 31) return false;
     int64_t* out = product.out + product.result(token) * product.stride;
     blocks::Types::visit(product.matrix.type, [&]<class Type>(Type) {
       const RowsKernel kernel = inputs.form == Form::kQ24 ? rows<Type, Form::kQ24>() : rows<Type, Form::kQ24Rounded>();
@@ -215,13 +219,14 @@ class WordProducts {
         const Group group{row + 2, decoded};
         const int32_t coded = Dots::dot_codes(group, block->codes + first / 4);
         const int32_t sum = kWhole ? block->sum() : first == 0 ? block->low_sum() : block->sum() - block->low_sum();
-        total += int64_t{decoded.scale} * ((coded - Group::kZero * sum) * block->multiplier);
-        if constexpr (Type::kOffset.max_factor != 0) total += int64_t{decoded.offset} * (sum * block->multiplier);
+        total = multiply_add(total, decoded.scale, (coded - Group::kZero * sum) * block->multiplier);
+        if constexpr (Type::kOffset.max_factor != 0)
+          total = multiply_add(total, decoded.offset, sum * block->multiplier);
         const auto* outlier = reinterpret_cast<const Outlier*>(block + 1);
         for (uint32_t left = block->outlier_count(); left != 0; --left, ++outlier) {
           const uint32_t i = outlier->index - first;
           if (!kWhole && i >= Type::kGroup) continue;
-          total += int64_t{decoded.scale * (group.code(i) - Group::kZero) + decoded.offset} * outlier->value;
+          total = multiply_add(total, decoded.scale * (group.code(i) - Group::kZero) + decoded.offset, outlier->value);
         }
         first = kWhole ? 0 : first ^ Type::kGroup;
         if (first == 0) block = reinterpret_cast<const CodeBlock*>(outlier);

@@ -12,6 +12,12 @@ else()
   find_package(nofloat 0.1 REQUIRED)
 endif()
 
+if(MODEL)
+  add_executable(embedded embedded.c)
+  target_link_libraries(embedded PRIVATE nofloat::nofloat)
+  nofloat_embed_model(embedded story ${MODEL} CONTEXT 32)
+endif()
+
 add_executable(with_static main.c)
 target_link_libraries(with_static PRIVATE nofloat::nofloat)
 add_executable(with_shared main.c)

@@ -20,14 +20,14 @@ struct Dsp : OneLane<Dsp> {
 // What a loop in assembly is given, in the order of the registers that it loads them into.
 struct Job {
   const void* x;           // r1
-  int shift;               // r4
-  int rest;                // r5: 32 - shift
-  uint32_t half;           // r6: 2^(shift - 1)
+  int32_t unit;            // r4: 2^(32 - shift), since two multiplies shift a total sooner than four shifts do
+  int32_t zero;            // r6
   int64_t* out;            // r7
   const int32_t* x_end;    // r8
   uint32_t columns;        // r9
   const int64_t* out_end;  // r10
-  const uint8_t* weights;  // r11, and then r0
+  uint32_t half[2];        // r2 and r3: 2^(shift - 1)
+  const uint8_t* weights;  // r0
   const HalfLines* lines;  // lr
 };
 
@@ -43,13 +43,12 @@ struct Job {
 // Runs `row` for each row. That adds the products of the weights at r0 and the inputs at r1 to the total in r2 and r3.
 // It must leave r0 one row further on, and keep lr.
 #define NF_FOR_EACH_ROW(row) \
-  "push {r4-r11, lr}; ldm r0, {r1, r4-r11, lr}; push {r1, r4-r10}; mov r0, r11\n" \
-  "0: mov r2, r6; movs r3, #0\n" \
+  "push {r4-r11, lr}; ldm r0!, {r1, r4, r6-r12}; push {r1, r4, r6-r12}; ldm r0, {r0, lr}\n" \
+  "0: ldrd r2, r3, [sp, #28]\n" \
   row \
-  "ldm sp, {r1, r4-r10}\n" \
-  "lsrs r2, r4; lsl r5, r3, r5; orrs r2, r5; asrs r3, r4\n" \
-  "stm r7!, {r2, r3}; str r7, [sp, #16]; cmp r7, r10; bne 0b\n" \
-  "add sp, #32; pop {r4-r11, pc}\n"
+  "ldm sp, {r1, r4, r6-r10}; umull r2, r5, r2, r4; smlal r5, r6, r3, r4\n" \
+  "stm r7!, {r5, r6}; str r7, [sp, #12]; cmp r7, r10; bne 0b\n" \
+  "add sp, #36; pop {r4-r11, pc}\n"
 
 // NarrowRow::half, in place in r4. Overwrites r5 and r6.
 #define NF_HALF "lsrs r5, r4, #10; add r5, lr, r5, lsl #3; ldrd r5, r6, [r5]; mla r4, r4, r5, r6\n"
@@ -148,7 +147,26 @@ struct Job {
       "6: cmp r1, r8; bne 5b\n"));
 }
 
+// The OR of the magnitudes of `fours` times four values. It stops early, and leaves `fours` above 0, before any four
+// that do not all fit 32 bits.
+[[gnu::naked, NF_OPAQUE]] uint32_t narrow_magnitudes(const int64_t* /*x*/, size_t& /*fours*/) {
+  asm("push {r4-r11, lr}; ldr r2, [r1]; movs r3, #0; cbz r2, 2f\n"
+      "1: ldm r0!, {r4-r11}\n"
+      "cmp r5, r4, asr #31; ittt eq; cmpeq r7, r6, asr #31; cmpeq r9, r8, asr #31; cmpeq r11, r10, asr #31; bne 2f\n"
+      "eors r4, r5; subs r4, r5; orrs r3, r4; eors r6, r7; subs r6, r7; orrs r3, r6\n"
+      "eor r8, r9; sub r8, r9; orr r3, r8; eor r10, r11; sub r10, r11; orr r3, r10\n"
+      "subs r2, #1; bne 1b\n"
+      "2: str r2, [r1]; mov r0, r3; pop {r4-r11, pc}");
+}
+
 // clang-format on
+
+uint64_t magnitudes(const int64_t* x, size_t n) {
+  size_t fours = n / 4;
+  const uint32_t found = narrow_magnitudes(x, fours);
+  const size_t left = 4 * fours + n % 4;
+  return left == 0 ? found : found | Elementwise<Scalar>::magnitudes(x + n - left, left);
+}
 
 struct DspDots : PortableDots {
   template <class Type, Form Inputs>
@@ -161,9 +179,16 @@ struct DspDots : PortableDots {
     const int32_t* x_end = static_cast<const int32_t*>(x) + matrix.columns;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie before the file
     const auto* start = reinterpret_cast<const uint8_t*>(reinterpret_cast<uintptr_t>(matrix.data) + 2 - Type::kBytes);
-    const Job job{x,     shift,      32 - shift,     uint32_t{1} << (shift - 1),
-                  out,   x_end,      matrix.columns, out + matrix.rows,
-                  start, &kHalfLines};
+    const Job job{.x = x,
+                  .unit = int32_t{1} << (32 - shift),
+                  .zero = 0,
+                  .out = out,
+                  .x_end = x_end,
+                  .columns = matrix.columns,
+                  .out_end = out + matrix.rows,
+                  .half = {uint32_t{1} << (shift - 1), 0},
+                  .weights = start,
+                  .lines = &kHalfLines};
     if constexpr (Type::kIsFloat) {
       halves_by_words(job);
     } else if constexpr (Type::kId == TensorType::kQ8_0) {
@@ -192,6 +217,7 @@ struct DspDots : PortableDots {
 constexpr Kernels dsp_set() {
   Kernels kernels = scalar_set<DspDots>("dsp");
   kernels.attend[static_cast<size_t>(CacheCodes::k16Bit)] = Attend<Dsp, Codes16<Dsp>>::attend;
+  kernels.magnitudes = magnitudes;
   return kernels;
 }
 

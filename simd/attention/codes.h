@@ -145,7 +145,7 @@ struct SharedAttention {
     if constexpr (!kIsVector<V>) {
       // Shifts are below 128, so a sum's top bits show whether any of four passes the largest so far.
       for (uint32_t raise = 0x7F7F7F7F; i + 4 <= n; i += 4) {
-        if (((load<uint32_t>(shifts + i) + raise) & 0x80808080) == 0) continue;
+        if (((load_le<uint32_t>(shifts + i) + raise) & 0x80808080) == 0) continue;
         for (uint32_t j = i; j < i + 4; ++j) largest = max(largest, shifts[j]);
         raise = (127U - largest) * 0x01010101U;
       }
