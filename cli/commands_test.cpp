@@ -1,6 +1,8 @@
 // cli/commands_test.cpp: each command from end to end, on seeded models and, where they are at hand, real ones.
 #ifndef _WIN32
 #include "host/json/json_writer.h"
+#include "testing/edited_file.h"
+#include "testing/kernels.h"
 #include "testing/program.h"
 #include "testing/tokenizer.h"
 
@@ -128,6 +130,20 @@ TEST_CASE("info states the arenas of the C API, or why a file cannot run") {
   CHECK(odd.json().root()["can_tokenize"].boolean());
   CHECK(holds(odd.member("why_not_run"), "\\x1b[ama"));
   CHECK_FALSE(holds(shell.done("nofloat info -m odd.gguf --metadata").out, "\x1b"));
+}
+
+TEST_CASE("info and bench name a matrix of huge weights, and no other" *
+          doctest::skip(testing::lacks_vector_kernels())) {
+  const Shell shell;
+  constexpr TensorType kFloats[] = {TensorType::kF32};
+  EditedFile file({.width = 64, .hidden = 32, .types = kFloats, .outliers = Outliers::kNone});
+  file.set_float("blk.0.ffn_up.weight", 0, 64).set_float("blk.0.ffn_up.weight", 64, -64);
+  shell.write("huge.gguf", file.bytes());
+  const JsonDocument info = shell.done("nofloat info huge.gguf --json").json();
+  CHECK(info.root()["slow_matrices"]["blk.0.ffn_up.weight"]["slow_rows"].count() == 2);
+  CHECK_FALSE(holds(shell.done("nofloat info m.gguf").out, "Slow"));
+  CHECK(
+      holds(shell.done("nofloat bench -m huge.gguf -p 2 -n 1 -r 1").err, "blk.0.ffn_up.weight is slow: 2 of 32 rows"));
 }
 
 TEST_CASE("info counts the whole KV cache as that, however short the context") {

@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
+#include "gates/bench/slow_matrices.h"
 #include "host/settings/configured_model.h"
 
 namespace nf::cli {
@@ -153,6 +154,20 @@ void add_arenas(Facts& facts, const LoadedModel& model, const nf_context_options
   facts.bytes("arena_bytes", "  total", model.arena_bytes() + context);
 }
 
+void add_slow_matrices(Facts& facts, const nf_model& model, const nf_context_options& given) {
+  ContextOptions options;
+  check(read_options(model, given, options));
+  const std::vector<SlowMatrix> matrices = slow_matrices(model.weights, options);
+  if (matrices.empty()) return;
+  facts.open("slow_matrices", "Slow matrices");
+  for (const SlowMatrix& slow : matrices) {
+    facts.add(
+        slow.name, slow.name, slow.describe(),
+        JsonWriter().begin_object().member("slow_rows", slow.slow_rows).member("rows", slow.rows).end_object().text());
+  }
+  facts.close();
+}
+
 std::string reason_of(const Status& status) {
   nf_error error{};
   report(status, &error);
@@ -194,7 +209,9 @@ int run(const Arguments& arguments) {
   }
   add_tensors(facts, files);
   if (cannot_run.empty()) {
-    add_arenas(facts, *model, runtime.context_options(model->handle(), UINT32_MAX, UINT32_MAX));
+    const nf_context_options options = runtime.context_options(model->handle(), UINT32_MAX, UINT32_MAX);
+    add_slow_matrices(facts, model->handle(), options);
+    add_arenas(facts, *model, options);
   } else {
     facts.add("arena_bytes", "", "", "null");
   }

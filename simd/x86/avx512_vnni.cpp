@@ -18,7 +18,6 @@ namespace {
 
 struct Avx512Vnni : Vectors<Avx512Vnni, 64>, WideAccumulators {
   static constexpr uint32_t kTileColumns = 4;
-  static constexpr uint8_t kExtraTokenPercentEightBit = 22;
 
   template <class V>
   NF_INLINE static __m512i raw(V v) {
