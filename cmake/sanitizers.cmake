@@ -15,9 +15,3 @@ list(FILTER kernels EXCLUDE REGEX "(_test|multiplier)\\.cpp$")
 set_property(SOURCE ${kernels} ${product_units} APPEND PROPERTY COMPILE_OPTIONS -DNF_SMALL_CODE -UNF_CHECK_SPANS
   -fno-sanitize=fuzzer-no-link,null,alignment,pointer-overflow,object-size
   -fsanitize-address-outline-instrumentation -fno-sanitize-address-use-after-scope)
-
-# Programs that link this get a quicker form of the check that those kernels call for each vector.
-add_library(nofloat_quick_checks OBJECT testing/sanitizers/quick_checks.cpp)
-target_compile_options(nofloat_quick_checks PRIVATE -fno-sanitize=all -fno-sanitize=fuzzer-no-link)
-target_link_libraries(nofloat_quick_checks INTERFACE $<TARGET_OBJECTS:nofloat_quick_checks>
-  -Wl,--wrap=__asan_loadN,--wrap=__asan_storeN)
