@@ -51,7 +51,7 @@ class Speaker {
   }
 
   ModelOnDisk disk_;
-  LoadedModel model_{disk_.path(), {NF_SKIP_WEIGHTS, {}, nullptr}};
+  LoadedModel model_{disk_.path()};
 };
 
 // Each turn is the first letter of a role, and then its content as JSON spells it.
