@@ -174,7 +174,7 @@ class PanelGemm {
   [[gnu::flatten, gnu::noinline]] static void multiply_tile(Panel& panel, uint32_t token) {
     constexpr uint32_t kColumns = T * Limbs;
     const bool whole_rows = panel.begin == 0 && panel.ends_rows();  // then all tiles can use the same few cache lines
-    const ColumnTotals kept = panel.totals + (whole_rows ? 0 : token * Limbs);
+    ColumnTotals kept = panel.totals + (whole_rows ? 0 : token * Limbs);
     Totals<Isa> in_registers[kColumns][kRowVectors];
     Tile<Isa, Slice, R, kColumns> tile{panel.slices, Slice::kTotalsInRegisters ? in_registers : kept, panel.upcoming};
     if (panel.begin == 0) {
