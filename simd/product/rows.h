@@ -71,8 +71,8 @@ struct Rows {
     const Word place = lane_indexes<Word>() & 3;
     const Word row = kAlong ? Word{} + k : place;                // among the four that share 128 bits
     const Word bit = (kAlong ? place : Word{} + k) * 4 + first;  // of this word's first code
-    return Isa::add_fifth_bits(codes.words[k], bits, (row * 4 + bit / 8) * blocks::kEachByte,
-                               broadcast<Word>(0x08040201) << bit % 8);
+    const Word masks = bit % 8 == 0 ? broadcast<Word>(0x08040201) : broadcast<Word>(0x80402010);
+    return Isa::add_fifth_bits(codes.words[k], bits, (row * 4 + bit / 8) * blocks::kEachByte, masks);
   }
 
   // Eight float weights of each row, in Q24.
