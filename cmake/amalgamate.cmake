@@ -127,7 +127,7 @@ ${license}*/
 #pragma GCC diagnostic ignored \"-Wunused-function\"
 #ifdef __clang__
 #pragma GCC diagnostic ignored \"-Wunused-member-function\"
-#elif defined(__arm__) && defined(__ARM_FP)
-#pragma GCC target(\"general-regs-only\")  // the FPU may be off
+#elif defined(NF_MICROCONTROLLER) && defined(__ARM_FP) && defined(__FP_FAST_FMAF)  // the only macro that the flag removes
+#error \"Compile nofloat.cpp with -mgeneral-regs-only, or GCC uses the FPU, which may be off\"
 #endif
 ${core}")
