@@ -288,7 +288,8 @@ class Edit {
 
   void move(size_t place) { cursor_ = place; }
   void insert(std::string_view bytes) {
-    text_.insert(cursor_, bytes);
+    text_.insert(cursor_, bytes.size(), ' ');  // GCC 12 warns falsely about inserting the bytes themselves
+    bytes.copy(&text_[cursor_], bytes.size());
     cursor_ += bytes.size();
   }
   void erase(size_t to) {

@@ -22,7 +22,9 @@ Value Messages::as_value(Dialect dialect) const {
   const Value content_key = U"content";
   jinja::Items items;
   for (const Message& message : list) {
-    jinja::Entries entries{{role_key, roles[static_cast<size_t>(message.role)]}};
+    jinja::Entries entries;
+    entries.reserve(message.fields.size() + 3);
+    entries.emplace_back(role_key, roles[static_cast<size_t>(message.role)]);
     if (message.content || dialect.empty_content) entries.emplace_back(content_key, message.content.value_or(U""));
     entries.insert(entries.end(), message.fields.begin(), message.fields.end());
     if (!message.calls.empty())

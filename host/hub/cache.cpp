@@ -57,7 +57,7 @@ void list_repository(const std::string& cache, const std::string& repository, st
   ModelName name(repository);
   list_folder(cache, name, models);
   for (std::string revision : entries_of(joined(cache, repository) + "/revisions")) {
-    for (size_t at = 0; (at = revision.find("%2F")) != std::string::npos;) revision.replace(at, 3, "/");
+    for (size_t at = 0; (at = revision.find("%2F")) != std::string::npos;) revision.replace(at, 3, 1, '/');
     name.revision = revision;
     list_folder(cache, name, models);
   }

@@ -30,7 +30,7 @@ bool is_model(const std::string& path) {
 }
 
 bool has_tag(const std::string& path, const std::string& tag) {
-  std::string words = lower_case(path).insert(0, "/");
+  const std::string words = std::string(1, '/').append(lower_case(path));
   for (size_t at = 0; (at = words.find(tag, at + 1)) != std::string::npos;) {
     const char before = words[at - 1];
     const char after = words[at + tag.size()];
