@@ -137,11 +137,12 @@ TEST_CASE("info and bench name a matrix of huge weights, and no other" *
   const Shell shell;
   constexpr TensorType kFloats[] = {TensorType::kF32};
   EditedFile file({.width = 64, .hidden = 32, .types = kFloats, .outliers = Outliers::kNone});
+  shell.write("plain.gguf", file.bytes());
   file.set_float("blk.0.ffn_up.weight", 0, 64).set_float("blk.0.ffn_up.weight", 64, -64);
   shell.write("huge.gguf", file.bytes());
   const JsonDocument info = shell.done("nofloat info huge.gguf --json").json();
   CHECK(info.root()["slow_matrices"]["blk.0.ffn_up.weight"]["slow_rows"].count() == 2);
-  CHECK_FALSE(holds(shell.done("nofloat info m.gguf").out, "Slow"));
+  CHECK_FALSE(holds(shell.done("nofloat info plain.gguf").out, "Slow"));
   CHECK(
       holds(shell.done("nofloat bench -m huge.gguf -p 2 -n 1 -r 1").err, "blk.0.ffn_up.weight is slow: 2 of 32 rows"));
 }

@@ -53,7 +53,7 @@ std::string example_lines(std::string_view example) { return wrapped("  ", examp
 std::string overview(const std::vector<Command>& commands) {
   std::string text = wrapped(
       "", "nofloat runs GGUF language models with integers alone, and gives the same bits on every machine.", 0);
-  text += "\n" + usage_lines("nofloat COMMAND [flags]") + heading("Commands");
+  text.append("\n").append(usage_lines("nofloat COMMAND [flags]")).append(heading("Commands"));
   for (const Command& command : commands) text += row(std::string(command.name), command.summary, 21);
   text += heading("Example") + example_lines(commands[0].examples[0]) + "\n";
   return text + "nofloat COMMAND --help lists a command's flags, and --version gives the version.\n";

@@ -23,9 +23,11 @@ constexpr Flag kChatContext{"-c", "--ctx-size", "N", "tokens of context; 0 is th
 constexpr Flag kChatJson{"", "--json", "", "print one JSON object at the end, instead of each reply"};
 
 constexpr const char* kHelp[] = {"Enter sends. Alt-Enter, or \\ and Enter, starts a new line.",
-"  Arrows   edit, and recall earlier messages", "  Ctrl-C   stops a reply, or clears the line",
+                                 "  Arrows   edit, and recall earlier messages",
+                                 "  Ctrl-C   stops a reply, or clears the line",
                                  "  /clear   starts over, with the same system message and tools",
-                                 "  /help    shows this", "  /exit    leaves, as does Ctrl-D"};
+                                 "  /help    shows this",
+                                 "  /exit    leaves, as does Ctrl-D"};
 
 Request read_defaults(const Arguments& arguments) {
   const int32_t count = read_count(arguments, Request::kNoLimit);

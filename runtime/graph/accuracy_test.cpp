@@ -46,7 +46,7 @@ TEST_CASE("every architecture meets the lossless bar with a separate head, biase
 
 TEST_CASE("every tensor type meets the lossless bar, alone and in a mixture") {
   const std::vector<TensorType> types = all_tensor_types();
-  REQUIRE(types.size() == 18);
+  REQUIRE(types.size() == 27);
   Recipe recipe{.width = 256, .hidden = 512, .head_size = 64, .vocabulary = 261, .outliers = Outliers::kMassive};
   for (const TensorType& type : types) {
     INFO(std::string(type_info(type).name));

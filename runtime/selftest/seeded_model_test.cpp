@@ -27,7 +27,9 @@ std::vector<double> magnitudes_at(const Recipe& recipe, Step step, int32_t layer
 }
 
 TEST_CASE("a recipe gives the same bytes on every machine, in a buffer or through a sink") {
-  const std::vector<TensorType> types = all_tensor_types();
+  using enum TensorType;
+  const std::vector<TensorType> types{kF32,  kF16,  kQ4_0, kQ4_1,   kQ5_0,   kQ5_1, kQ8_0,  kQ2_K,  kQ3_K,
+                                      kQ4_K, kQ5_K, kQ6_K, kIQ4_NL, kIQ4_XS, kBF16, kTQ1_0, kTQ2_0, kMXFP4};
   Recipe recipe{.layers = 3, .width = 256, .hidden = 256, .types = types, .biases = true, .rope_freqs = true};
   const FileBytes bytes = seeded_file(recipe);
   CHECK(start_of_hash(bytes) == 0xE6BCC019865937C2);

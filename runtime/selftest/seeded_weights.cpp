@@ -24,7 +24,7 @@ struct Layout {
   FloatFormat format{};  // of a float type
   blocks::Half scale{};  // none in MXFP4, whose first byte is a power of two
   blocks::Half offset{};
-  int extra_bits = 0;
+  uint32_t steps = 0;  // of the scale, up to the largest weight of a spread
 };
 
 Layout layout_of(TensorType type) {
@@ -33,7 +33,8 @@ Layout layout_of(TensorType type) {
     if constexpr (Type::kIsFloat) {
       layout.format = Type::kFormat;
     } else if constexpr (Type::kId != TensorType::kMXFP4) {
-      layout = {.scale = Type::kScale, .offset = Type::kOffset, .extra_bits = Type::kExtraBits};
+      layout = {.scale = Type::kScale, .offset = Type::kOffset, .steps = Type::kScale.max_factor >> Type::kExtraBits};
+      if (Type::kId == TensorType::kQ1_0) layout.steps = 2;  // its one size is the usual one, not the largest
     }
   });
   return layout;
@@ -67,7 +68,7 @@ void draw_block(Random& random, const Layout& layout, Dyadic size, bool subnorma
   if (layout.scale.max_factor == 0) {
     block[0] = static_cast<uint8_t>(127 + share(12).integer_bits());
   } else if (layout.offset.max_factor == 0) {
-    store_half(layout.scale, share(layout.scale.max_factor >> layout.extra_bits));
+    store_half(layout.scale, share(layout.steps));
   } else {
     // Codes from 0 span twice the peak, and the offset centres them. A bare offset is added; one with factors is
     // subtracted.

@@ -53,7 +53,7 @@ inline constexpr PinnedCase kPinnedCases[] = {
     {"IQ2_S", 69881182, 0x230d0c2f41e21454},
     {"IQ3_XXS", 2732237599, 0x194141518db73595},
     {"IQ3_S", 69882143, 0x835bde98ded320ac},
-    {"Q1_0", 2463153, 0xb264b899b0bb76d0},
+    {"Q1_0", 2463153, 0x380a01287711e2b4},
     {"Q2_0", 2464114, 0xa8151336aa827796},
 };
 // clang-format on
