@@ -79,12 +79,13 @@ add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/fuzzer.cpp)
 target_link_libraries(fuzzer PRIVATE -fsanitize=fuzzer -Wl,--allow-multiple-definition nofloat_testing)
 
 # A quicker form of the check that sanitized kernels call for each vector. Every build lists it, for clang-tidy.
-add_library(nofloat_quick_checks OBJECT EXCLUDE_FROM_ALL testing/sanitizers/quick_checks.cpp)
+add_library(nofloat_quick_checks STATIC EXCLUDE_FROM_ALL testing/sanitizers/quick_checks.cpp)
 
 if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
   target_compile_options(nofloat_quick_checks PRIVATE -fno-sanitize=all -fno-sanitize=fuzzer-no-link)
-  target_link_libraries(nofloat_quick_checks INTERFACE $<TARGET_OBJECTS:nofloat_quick_checks>
+  target_link_libraries(nofloat_quick_checks INTERFACE
     -Wl,--wrap=__asan_loadN,--wrap=__asan_storeN)
+  target_link_options(nofloat_quick_checks INTERFACE LINKER:-u,__wrap___asan_loadN)  # the kernels may be linked after it
   set_target_properties(fuzzer PROPERTIES EXCLUDE_FROM_ALL OFF)
   target_link_libraries(nofloat_testing PUBLIC nofloat_quick_checks)
   target_link_libraries(nofloat_cli PRIVATE nofloat_quick_checks)
