@@ -26,6 +26,12 @@ class Sampling(ctypes.Structure):
         ("min_p", c_uint32),
         ("temperature", c_uint32),
         ("seed", c_uint64),
+        ("repeat_window", ctypes.c_int32),
+        ("presence_penalty", ctypes.c_int32),
+        ("frequency_penalty", ctypes.c_int32),
+        ("logit_bias", c_void_p),
+        ("logit_bias_count", c_size_t),
+        ("constraint", c_void_p),
     )
 
 
@@ -40,6 +46,7 @@ class Generation(ctypes.Structure):
         ("on_token", c_void_p),
         ("on_text", OnText),
         ("user", c_void_p),
+        ("on_logits", c_void_p),
     )
 
 

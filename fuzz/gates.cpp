@@ -78,7 +78,8 @@ Inputs receipt_seeds() {
     check(session.sequence().evaluate(random_tokens(2), Origin::kPrompt));
     nf_generation generation{};
     generation.max_tokens = 2;
-    if (mode != Mode::kLossless) generation.sampling = {1, 1300001, 50, 950000, 50000, 800000, UINT64_MAX};
+    if (mode != Mode::kLossless)
+      generation.sampling = {1, 1300001, 50, 950000, 50000, 800000, UINT64_MAX, 0, 0, 0, nullptr, 0, nullptr};
     call_api(nf_generate, session.handle(), &generation, static_cast<int32_t*>(nullptr));
     inputs.push_back(Receipt::of(*session.handle(), 2, generation.sampling, {}).json());
   }

@@ -78,7 +78,7 @@ class OpenModel {
         use(session);
         nf_generation generation{};
         generation.max_tokens = 2;
-        generation.sampling = {1, 1100000, 4, 950000, 50000, 800000, 1};
+        generation.sampling = {1, 1100000, 4, 950000, 50000, 800000, 1, 3, 500000, -200000, nullptr, 0, nullptr};
         call_api(nf_generate, session.handle(), &generation, nullptr);
         states[best] = session.save();
       });

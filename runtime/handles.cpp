@@ -66,6 +66,16 @@ Status require(bool given, const char* argument) {
   return given ? Status{} : Status{Code::kBadArgument, "the argument `{name}` is NULL", argument};
 }
 
+Status check_id(const nf_model& model, Token token, const char* role) {
+  if (static_cast<uint32_t>(token) < model.vocabulary()) return {};
+  return {.code = Code::kBadArgument,
+          .what = token < 0 ? "the {name} id -{a} is outside the vocabulary of {b}"
+                            : "the {name} id {a} is outside the vocabulary of {b}",
+          .name = role,
+          .a = magnitude(token),
+          .b = model.vocabulary()};
+}
+
 Status hold(Span<nf_context* const> contexts, size_t& held) {
   NF_TRY(require(contexts.data() != nullptr || contexts.empty(), "contexts"));
   for (; held < contexts.size(); ++held) {
@@ -128,8 +138,16 @@ void nf_model::load_tokenizer() {
 
 Status nf_model::finish(nf::Span<const nf::gguf::File> parts) {
   if (!weights_status.ok() || tokenizer_status.code == Code::kCancelled) NF_TRY(tokenizer_status);
+  nf::gguf::Keys keys(parts[0], "tokenizer.ggml");
+  const nf::gguf::Entry ids = keys.find("suppress_tokens");
+  if (ids.count != 0 && (!ids.is_integer() || nf::gguf::size_of(ids.type) != 4 || ids.count > nf::kMaxSuppressed)) {
+    return {.code = Code::kUnsupported,
+            .what = "the key {name} should list at most {a} 32-bit ids",
+            .name = ids.key,
+            .a = nf::kMaxSuppressed};
+  }
+  suppressed = ids.values;
   if (!tokenizer_status.ok()) {
-    nf::gguf::Keys keys(parts[0], "tokenizer.ggml");
     const auto id = [&keys](nf::Text key) { return static_cast<nf::Token>(keys.count(key, UINT32_MAX)); };
     const nf::Token ends[] = {id("eos_token_id"), id("eot_token_id"), id("eom_token_id")};
     nf::copy(ends, 3, declared_ends);

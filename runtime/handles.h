@@ -29,6 +29,7 @@ struct nf_model {
   nf::Tokenizer tokenizer;
   nf::Status tokenizer_status;
   nf::Token declared_ends[3] = {nf::kNoToken, nf::kNoToken, nf::kNoToken};  // these serve without a tokenizer
+  nf::Bytes suppressed;  // the ids that are never sampled, as little-endian int32
 };
 
 struct nf_context {
@@ -79,6 +80,8 @@ Status check_drafter(const nf_context& target, const nf_context& drafter);
 Status read_options(const nf_model& model, const nf_context_options& options, ContextOptions& chosen);
 // An error that names the argument unless `given`.
 Status require(bool given, const char* argument);
+// An error that names the token's `role` unless it is in the vocabulary.
+Status check_id(const nf_model& model, Token token, const char* role);
 // Fills `error`, if there is one of each, and returns the status's code.
 nf_code report(const Status& status, nf_error* error);
 

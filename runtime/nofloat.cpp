@@ -1,6 +1,7 @@
 // runtime/nofloat.cpp: the freestanding part of the C API, which checks its arguments and calls the core.
 #include "runtime/nofloat.h"
 
+#include "runtime/generate/softmax.h"
 #include "runtime/handles.h"
 #include "runtime/sequence/saved_state.h"
 
@@ -256,7 +257,8 @@ nf_code nf_sample(nf_context* context, const nf_sampling* sampling, nf_token* to
     NF_TRY(require(token != nullptr, "token"));
     Picker picker;
     NF_TRY(picker.prepare(*context->model, or_defaults(sampling)));
-    return picker.pick(*context, *token);
+    Span<const int32_t> row;
+    return picker.pick(*context, row, *token);
   });
 }
 
@@ -289,6 +291,32 @@ nf_code nf_set_drafter(nf_context* context, nf_context* drafter, nf_error* error
     return {};
   });
 }
+
+nf_code nf_logprobs(const nf_context* context, const int32_t* row, nf_logprob* chosen, size_t chosen_count,
+                    nf_logprob* top, size_t top_count, nf_error* error) {
+  return call(error, [&]() -> Status {
+    NF_TRY(check_handle(context));
+    NF_TRY(require(row != nullptr, "row"));
+    NF_TRY(require(chosen != nullptr || chosen_count == 0, "chosen"));
+    NF_TRY(require(top != nullptr || top_count == 0, "top"));
+    const uint32_t vocabulary = context->model->vocabulary();
+    for (const nf_logprob& entry : Span(chosen, chosen_count)) NF_TRY(check_id(*context->model, entry.token, "chosen"));
+    if (top_count > vocabulary) {
+      return {.code = Code::kBadArgument,
+              .what = "cannot give the {a} likeliest tokens of a vocabulary of {b}",
+              .a = top_count,
+              .b = vocabulary};
+    }
+    const ContextOptions& options = context->sequence.options();
+    const Softmax softmax(*options.kernels, {row, vocabulary}, options.executor.poll);
+    if (softmax.cancelled()) return {Code::kCancelled, "cancelled"};
+    for (nf_logprob& entry : Span(chosen, chosen_count)) entry.logprob = softmax.logprob(entry.token);
+    softmax.find_likeliest(*options.kernels, {top, top_count});
+    return {};
+  });
+}
+
+uint32_t nf_probability(int64_t logprob) { return millionths_of(logprob); }
 
 nf_code nf_evaluate_together(nf_context* const* contexts, size_t count, nf_error* error) {
   return change({contexts, count}, error, [&] {

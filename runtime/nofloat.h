@@ -33,6 +33,7 @@ uint32_t nf_arithmetic_version(void);
 typedef int32_t nf_token;
 typedef struct nf_model nf_model;
 typedef struct nf_context nf_context;
+typedef struct nf_constraint nf_constraint;
 
 /* ---- Errors ---- */
 
@@ -175,20 +176,39 @@ nf_code nf_restore(nf_context* context, const void* state, size_t size, uint32_t
 
 #define NF_MILLION 1000000 /* fractions are in millionths, so that 0.95 is exactly 950000 */
 
-/* The steps apply in this order, and 0 turns each off. With no temperature the pick is greedy. */
+#define NF_BAN INT32_MIN
+#define NF_MAX_LOGIT_BIAS 4096
+#define NF_WHOLE_CONTEXT (-1)
+
+typedef struct nf_logit_bias {
+  nf_token token;
+  int32_t bias; /* added to its logit, in millionths; or NF_BAN */
+} nf_logit_bias;
+
+/* The constraint and bans apply first, then the bias, the penalties, and the filters in their order here. 0 turns each
+ * off. With no temperature the pick is greedy. If no token is left, that is NF_BAD_ARGUMENT. */
 typedef struct nf_sampling {
   uint32_t ignore_eos;     /* never pick a token that ends generation */
-  uint32_t repeat_penalty; /* on the last 64 tokens */
+  uint32_t repeat_penalty; /* on the tokens in `repeat_window` */
   uint32_t top_k;
   uint32_t top_p;
   uint32_t min_p;
   uint32_t temperature;
-  uint64_t seed; /* the draw depends on this and on the position, and on nothing else */
+  uint64_t seed;         /* the draw depends on this and on the position, and on nothing else */
+  int32_t repeat_window; /* how many of the last tokens, by default 64; or NF_WHOLE_CONTEXT */
+  /* These are taken from the logit of a token of the reply, once and for each time that it occurs. The reply is the
+   * generated tokens after the last prompt token. */
+  int32_t presence_penalty;
+  int32_t frequency_penalty;
+  const nf_logit_bias* logit_bias; /* in any order; those of one token add up */
+  size_t logit_bias_count;
+  /* It begins at the end of the sequence, or goes on with a reply of its own that was cut off there. */
+  nf_constraint* constraint;
 } nf_sampling;
 
 /* An initialiser with the usual filters: top-k 40, top-p 0.95 and min-p 0.05. */
 #define NF_SAMPLING(temperature, seed) \
-  { 0, 0, 40, 950000, 50000, (temperature), (seed) }
+  { 0, 0, 40, 950000, 50000, (temperature), (seed), 0, 0, 0, NULL, 0, NULL }
 
 /* Picks the next token, and does not add it. */
 nf_code nf_sample(nf_context* context, const nf_sampling* sampling, nf_token* token, nf_error* error);
@@ -207,12 +227,15 @@ typedef struct nf_generation {
   int (*on_token)(void* user, nf_token token);
   int (*on_text)(void* user, const char* text, size_t size);
   void* user;
+  /* Likewise, just before on_token, with the model's own row of logits that the token was picked from. */
+  int (*on_logits)(void* user, nf_token token, const int32_t* row);
 } nf_generation;
 
 enum { NF_GOING = -1, NF_STOP_EOS, NF_STOP_LENGTH, NF_STOP_STRING, NF_STOP_CONTEXT_FULL, NF_STOP_CALLER };
 
 /* Continues the sequence. Every token that it picks is added, the one that stops it included, and those before a
- * failure stay. If it was cut off, the next call goes on with its text. `stop_reason` may be NULL. */
+ * failure stay. If it was cut off, the next call goes on with its text. `stop_reason` may be NULL.
+ * A reply meets its constraint if the reason is NF_STOP_EOS. It gets no end token where nothing else could follow. */
 nf_code nf_generate(nf_context* context, const nf_generation* generation, int32_t* stop_reason, nf_error* error);
 
 /* Generation guesses ahead from the text so far, and checks a draft of several tokens in one pass. That changes no bit.
@@ -224,6 +247,22 @@ nf_code nf_limit_draft(nf_context* context, uint32_t tokens, nf_error* error);
  * before reusing the arena of either, part them with NULL. */
 nf_code nf_set_drafter(nf_context* context, nf_context* drafter, nf_error* error);
 
+/* ---- Log-probabilities: in nats, of the model's own distribution, before any sampler step or constraint ---- */
+
+#define NF_LOGPROB_FRACTION_BITS 32 /* a log-probability is its int64_t divided by 2^32 */
+
+typedef struct nf_logprob {
+  nf_token token;
+  int64_t logprob;
+} nf_logprob;
+
+/* For a `row` from nf_logits, nf_evaluate or on_logits, sets the logprob of each `chosen` token, and fills `top` with
+ * the likeliest tokens, from the first down. Either count may be 0. A callback may call it. */
+nf_code nf_logprobs(const nf_context* context, const int32_t* row, nf_logprob* chosen, size_t chosen_count,
+                    nf_logprob* top, size_t top_count, nf_error* error);
+/* In millionths. */
+uint32_t nf_probability(int64_t logprob);
+
 /* ---- Many sequences in one step ----
  *
  * Contexts that have the same model, mode and kernels read the weights once between them. The pass runs in the memory
@@ -233,7 +272,7 @@ nf_code nf_set_drafter(nf_context* context, nf_context* drafter, nf_error* error
  * A sequence that is out of range does not disturb the others, and its own next call reports it. */
 nf_code nf_evaluate_together(nf_context* const* contexts, size_t count, nf_error* error);
 
-/* Begins what nf_generate would do, for nf_step to carry on. The stop strings and tokens must last until it stops. */
+/* Begins what nf_generate would do, for nf_step to carry on. What the options point to must last until it stops. */
 nf_code nf_start(nf_context* context, const nf_generation* generation, nf_error* error);
 /* Adds at least one token to each context that is going, after any prompt that nf_append left waiting. Between steps,
  * contexts may join and leave. It fails only for a bad argument, or if the shared pass is cancelled. */

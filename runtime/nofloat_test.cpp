@@ -138,7 +138,8 @@ TEST_CASE("misuse is an error that leaves the context as it was") {
   evaluate(context);
   const std::string before = digest_of(context);
 
-  const nf_sampling wild{0, 0, 0, 2 * NF_MILLION, 0, 1, 0};
+  nf_sampling wild{};
+  wild.top_p = 2 * NF_MILLION;
   nf_generation no_strings{};
   no_strings.stop_string_count = 1;
   int32_t short_row[7];
@@ -200,7 +201,7 @@ TEST_CASE("a seeded reply is the same after other prompts, and after being cance
   options.platform.user = &polls_left;
   nf_context* context = opened.open(options);
   nf_generation generation{};
-  generation.sampling = {1, 1100000, 0, 0, 0, 50 * NF_MILLION, 5};
+  generation.sampling = {1, 1100000, 0, 0, 0, 50 * NF_MILLION, 5, 0, 0, 0, nullptr, 0, nullptr};
   const auto reply = [&](const std::vector<Token>& prompt, int cancel_at) {
     call_api(nf_rewind, context, 0U);
     evaluate(context, prompt);

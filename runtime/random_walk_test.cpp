@@ -19,6 +19,7 @@ struct Entry {
 struct Outcome {
   std::vector<Token> tokens;
   std::string text;
+  std::vector<int32_t> logits;
   nf_code code = NF_OK;
   int32_t reason = NF_GOING;
 
@@ -162,6 +163,21 @@ class Walk {
     generation.max_tokens = 1 + below(16);
     generation.sampling.temperature = below(4) == 0 ? 0 : 100 * NF_MILLION;
     generation.sampling.seed = random_();
+    const nf_logit_bias bias[] = {{static_cast<Token>(below(kOrdinaryTokens)), 300 * NF_MILLION},
+                                  {static_cast<Token>(below(kOrdinaryTokens)), NF_BAN}};
+    if (below(2) == 0) {
+      generation.sampling.logit_bias = bias;
+      generation.sampling.logit_bias_count = below(3);
+      generation.sampling.repeat_penalty = below(2) * 5 * NF_MILLION;
+      generation.sampling.repeat_window = static_cast<int32_t>(below(9)) - 1;
+      generation.sampling.presence_penalty = (static_cast<int32_t>(below(3)) - 1) * 200 * NF_MILLION;
+      generation.sampling.frequency_penalty = static_cast<int32_t>(below(2)) * 100 * NF_MILLION;
+    }
+    if (below(3) == 0)
+      generation.on_logits = [](void* self, nf_token token, const int32_t* row) {
+        static_cast<Outcome*>(self)->logits.insert(static_cast<Outcome*>(self)->logits.end(), {row[token], row[5]});
+        return 0;
+      };
     const Outcome unstopped = whole_call(generation);
     const std::string stop = stop_string_from(unstopped.text);
     const char* const stops[] = {stop.c_str()};
@@ -175,6 +191,7 @@ class Walk {
     const Outcome outcome = interrupted_calls(generation);
     REQUIRE(outcome.tokens == expected.tokens);
     REQUIRE(outcome.text == expected.text);
+    REQUIRE(outcome.logits == expected.logits);
     REQUIRE(outcome.code == expected.code);
     REQUIRE(outcome.reason == expected.reason);
     for (const Token token : outcome.tokens) sequence_.push_back({token, NF_GENERATED});

@@ -66,8 +66,8 @@ export class Nofloat {
       yield this.#progress(context, count);
     }
 
-    const sampling = [0, 0, 40, 950000, 50000, Math.round(temperature * 1e6), seed, seed / 2 ** 32];
-    this.#call("nf_start", context, this.#struct(72, maxTokens, 0, ...sampling, 0, 0, 0, 0, 0, this.#onText));
+    const sampling = [0, 0, 40, 950000, 50000, Math.round(temperature * 1e6), seed, seed / 2 ** 32, 0, 0, 0, 0, 0, 0];
+    this.#call("nf_start", context, this.#struct(96, maxTokens, 0, ...sampling, 0, 0, 0, 0, 0, this.#onText));
     const contexts = this.#struct(4, context);
     for (let reason = GOING; reason === GOING; ) {
       this.#call("nf_step", contexts, 1);

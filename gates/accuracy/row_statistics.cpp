@@ -1,76 +1,20 @@
-// gates/accuracy/row_statistics.cpp: exponentials from tables, and a form of KL that loses nothing to cancellation.
+// gates/accuracy/row_statistics.cpp: a form of KL that loses nothing to cancellation.
 #include "gates/accuracy/row_statistics.h"
 
 #include <algorithm>
-#include <array>
 
 #include "fixedpoint/elementary.h"
 #include "host/os/error.h"
+#include "runtime/generate/softmax.h"
 
 namespace nf {
 namespace {
 
 constexpr int kNatBits = Distribution::kLogProbabilityBits;
+static_assert(kNatBits == Softmax::kPreciseBits);
 constexpr int kExtraBits = kNatBits - kLogitFractionBits;
 
 constexpr uint64_t multiply_high(uint64_t a, uint64_t b) { return multiply_unsigned(a, b).high; }
-
-// e^-gap for a gap between Q20 logits, as the product of three table entries. It is mantissa / 2^(61 + shift), within
-// 2^-50 of itself. Past 64, where even 2^24 tokens together weigh under 1e-20, it is 0.
-class Decay {
- public:
-  static constexpr int kBits = 61;
-  struct Value {
-    uint64_t mantissa;
-    int shift;
-
-    uint64_t fixed() const { return shift < 63 ? round_shift(mantissa, shift) : 0; }
-  };
-
-  static const Decay& tables() {
-    static const Decay kTables;
-    return kTables;
-  }
-
-  Value operator()(int64_t gap) const {
-    const Value& whole = whole_[static_cast<size_t>(min<int64_t>(gap >> kLogitFractionBits, kReach))];
-    const auto fraction = static_cast<size_t>(gap);
-    const uint64_t product = multiply_high(coarse_[fraction / kSteps % kSteps], fine_[fraction % kSteps]);
-    return {multiply_high(whole.mantissa, product), whole.shift};
-  }
-
-  // The same in Q61, with one multiply: within 2^-49 of itself, plus 2^-60.
-  uint64_t fixed(uint32_t gap) const {
-    return multiply_high(upper_[min<size_t>(gap / kLowerSteps, upper_.size() - 1)], lower_[gap % kLowerSteps]);
-  }
-
- private:
-  static constexpr size_t kLowerSteps = 1 << 12;
-  static constexpr size_t kSteps = 1 << (kLogitFractionBits / 2);
-  static constexpr size_t kReach = 64;
-
-  Decay() {
-    // A mantissa from 2^62 to 2^63: the fractions' own shifts, 0 or 1, are applied at once.
-    const auto exact = [](size_t gap) -> Value {
-      const Dyadic power = exp(-(static_cast<int64_t>(gap) << (kLogBits - kLogitFractionBits)));
-      return {static_cast<uint64_t>(power.mantissa) << 2, -power.exponent - kUnitBits};
-    };
-    const auto in_q63 = [&](size_t gap) { return exact(gap).mantissa >> exact(gap).shift; };
-    for (size_t i = 0; i < kSteps; ++i) {
-      fine_[i] = in_q63(i);
-      coarse_[i] = in_q63(i * kSteps);
-    }
-    for (size_t i = 0; i < kReach; ++i) whole_[i] = exact(i << kLogitFractionBits);
-    for (size_t i = 0; i < kLowerSteps; ++i) lower_[i] = (*this)(static_cast<int64_t>(i)).fixed() << 2;
-    for (size_t i = 0; i < upper_.size(); ++i) upper_[i] = (*this)(static_cast<int64_t>(i * kLowerSteps)).fixed() << 1;
-  }
-
-  std::array<uint64_t, kSteps> fine_{};
-  std::array<uint64_t, kSteps> coarse_{};
-  std::array<Value, kReach + 1> whole_{};
-  std::array<uint64_t, kLowerSteps> lower_{};
-  std::array<uint64_t, (size_t{44} << kLogitFractionBits) / kLowerSteps> upper_{};  // e^-44 is 0 in Q61
-};
 
 // Of two probabilities whose logarithms differ by u, as fractions of the larger:
 constexpr int kTermBits = 61;
@@ -82,7 +26,7 @@ constexpr int kKlTermBits = kTermBits + 11;
 
 // With d = ln q - ln p, KL is the sum of p (e^d - 1 - d). No term is negative, and an error in the rows' normalisers
 // enters only squared. Over the larger of p and q, a term is u - 1 + e^-u if that is p, and else 1 - (1 + u) e^-u.
-Terms terms_of(const Decay& decay, uint64_t u, bool candidate_larger) {
+Terms terms_of(uint64_t u, bool candidate_larger) {
   constexpr uint64_t kUnity = uint64_t{1} << kTermBits;
   if (u >> (kNatBits - 7) == 0) {  // below 1/128, where the closed forms would cancel: series to u^5
     const uint64_t x = u << (64 - kNatBits);
@@ -94,7 +38,7 @@ Terms terms_of(const Decay& decay, uint64_t u, bool candidate_larger) {
     return {Wide{multiply_high(multiply_high(x << 7, x << 7), factor), 0} >> (14 + kTermBits - kKlTermBits),
             difference};
   }
-  uint64_t power = decay(static_cast<int64_t>(u >> kExtraBits)).fixed();
+  uint64_t power = Decay::of(static_cast<int64_t>(u >> kExtraBits)).fixed();
   power -= multiply_high(power, u << (64 - kExtraBits) >> kLogitFractionBits);  // the rest of u is below 2^-20
   const uint64_t difference = kUnity - power;
   const Wide lost = Wide{difference, 0} << (kKlTermBits - kTermBits);
@@ -162,7 +106,6 @@ Divergence Pair::without_cancellation(Statistic largest_difference) const {
   // the sums, of terms up to 2^13 over 2^24 tokens, fit.
   constexpr int kWeightBits = 32;
   constexpr int kSumBits = 88;
-  const Decay& decay = Decay::tables();
   Wide kl[2];
   Wide variation;
   for (size_t i = 0; i < p.size(); ++i) {
@@ -170,8 +113,8 @@ Divergence Pair::without_cancellation(Statistic largest_difference) const {
     const int64_t q_gap = q_top - q[i];
     const int64_t d = ((p_gap - q_gap) << kExtraBits) + q_log_top - p_log_top;
     const bool candidate_larger = d > 0;
-    const Terms terms = terms_of(decay, magnitude(d), candidate_larger);
-    const Decay::Value weight = decay(candidate_larger ? q_gap : p_gap);
+    const Terms terms = terms_of(magnitude(d), candidate_larger);
+    const Decay weight = Decay::of(candidate_larger ? q_gap : p_gap);
     const uint64_t mantissa = weight.mantissa >> (Decay::kBits - kWeightBits);
     const Wide term = multiply_unsigned(terms.kl.low, mantissa) + Wide{0, terms.kl.high * mantissa};
     kl[candidate_larger ? 1 : 0] += term >> (weight.shift + kKlTermBits + kWeightBits - kSumBits);
@@ -197,17 +140,7 @@ Distribution::Distribution(Span<const int32_t> logits) : logits_(logits), weight
     top = max(top, logits[i]);
   }
   margin_ = int64_t{top} - second;
-
-  const Decay& decay = Decay::tables();
-  Wide total;
-  uint64_t* weight = weights_.data();
-  for (const int32_t logit : logits) {
-    total += Wide{* weight++ = decay.fixed(static_cast<uint32_t>(top) - static_cast<uint32_t>(logit)), 0};
-  }
-  total = max(total, Wide{uint64_t{1} << Decay::kBits, 0});  // the top token's weight is rounded down
-  const int excess = bit_width(total) - 62;
-  log_top_ =
-      -round_shift(ln({static_cast<int64_t>((total >> excess).low), excess - Decay::kBits}), kLogBits - kNatBits);
+  log_top_ = Softmax(logits, top, weights_).precise_logprob(top_);
 }
 
 int64_t Distribution::log_probability(Token token) const {

@@ -9,7 +9,7 @@ namespace nf {
 namespace {
 
 constexpr uint32_t kPrompt = 9;
-constexpr nf_sampling kEveryFilter{1, 1300001, 50, 950000, 1, 999999999, UINT64_MAX};
+constexpr nf_sampling kEveryFilter{1, 1300001, 50, 950000, 1, 999999999, UINT64_MAX, 0, 0, 0, nullptr, 0, nullptr};
 
 class Machine {
  public:

@@ -11,6 +11,7 @@ from .notation import Vector
 from .products import eight_bit
 from .rotation import Yarn, speeds, turn
 from .sampling import draw, mass, widest_gap
+from .softmax import logprobs
 
 PAGE = Path(__file__).parents[2] / "docs" / "arithmetic.md"
 
@@ -54,6 +55,7 @@ def phrases() -> list[str]:
         f"32-bit cache gives {small_attention(CACHE_32)}, and the 16-bit one {small_attention(CACHE_16)}",
         f"`draw(7, 5)` is 0x{draw(7, 5):X}, `mass(2^20, 800000)` is {mass(2**20, 800000)},",
         f"keeps gaps up to {widest_gap(50000)}.",
+        f"token 1 has the log-probability {logprobs([1000000, -2500000, 3141592, 0])[1]}.",
         f"the start begins `{start.hex()[:16]}`",
         f"the digest begins `{prompted.hex()[:16]}`",
         f"(1, -2), `{digest.after_generated_token(prompted, 9, -5, [1, -2]).hex()[:16]}`",

@@ -7,9 +7,10 @@ namespace nf {
 namespace {
 
 // Between them, the draft models catch up by at most one batch in a step, so a long prompt stalls nobody.
-[[maybe_unused]] void run_draft_models(Span<nf_context* const> contexts) {
+[[maybe_unused]] void run_draft_models(Span<nf_context* const> contexts, uint32_t max_prompt) {
   uint32_t prompt_room = 2 * ModelDrafter::kShortLag;  // or with a small batch, one would never catch up
-  for (const nf_context* context : contexts) prompt_room = max(prompt_room, context->sequence.options().batch);
+  for (const nf_context* context : contexts)
+    prompt_room = max(prompt_room, min(context->sequence.options().batch, max_prompt));
   for (nf_context* context : contexts) {
     if (context->generator.going() && context->drafter != nullptr)
       context->generator.begin_model_draft(static_cast<uint32_t>(contexts.size()), prompt_room);
@@ -30,46 +31,11 @@ namespace {
 
 }  // namespace
 
-Status Picker::prepare(const nf_model& model, const nf_sampling& sampling) {
-  sampling_ = sampling;
-  banned_count_ = 0;
-  const uint32_t searched = sampling_.ignore_eos != 0 ? model.vocabulary() : 0;
-  for (Token token = 0; static_cast<uint32_t>(token) < searched; ++token) {
-    if (!model.ends_generation(token)) continue;
-    if (banned_count_ == Sampler::kMaxBanned) {
-      return {.code = Code::kUnsupported, .what = "cannot ignore more than {a} end tokens", .a = banned_count_};
-    }
-    banned_[banned_count_++] = token;
-  }
-  return check_sampling(sampling_);
-}
-
-Status Picker::pick(nf_context& context, Token& token) const {
-  Sequence& sequence = context.sequence;
-  Span<const int32_t> logits;
-  NF_TRY(sequence.top_logits(top_logits_needed(), logits));
-  token = context.sampler[0].pick(*sequence.options().kernels, logits, sequence.tokens(), sampling_,
-                                  {banned_, banned_count_}, sequence.options().executor.poll);
-  return token != kNoToken ? Status{} : Status{Code::kCancelled, "cancelled"};
-}
-
-Status Picker::guess(nf_context& context, uint32_t vocabulary, Token& token, uint32_t& confidence) const {
-  Sequence& sequence = context.sequence;
-  Span<const int32_t> logits;
-  NF_TRY(sequence.top_logits(1, logits));  // approximate logits will do for a guess
-  logits = logits.first(min<size_t>(logits.size(), vocabulary));
-  size_t banned = banned_count_;
-  while (banned != 0 && static_cast<size_t>(banned_[banned - 1]) >= logits.size()) --banned;
-  Sampler& sampler = context.sampler[0];
-  token = sampler.pick(*sequence.options().kernels, logits, sequence.tokens(), sampling_, {banned_, banned});
-  confidence = sampler.confidence(token, sampling_.temperature);
-  return {};
-}
-
 Status Generator::start(nf_context& context, const nf_generation& generation) {
   context_ = &context;
   tokens_left_ = generation.max_tokens != 0 ? generation.max_tokens : UINT32_MAX;
-  status_ = picker_.prepare(*context.model, generation.sampling);
+  status_ = picker_.prepare(*context.model, generation.sampling, {generation.stop_tokens, generation.stop_token_count});
+  if (generation.on_logits != nullptr) picker_.need_whole_rows();
   if (status_.ok()) status_ = stream_.start(*context.model, context.sequence, generation);
   going_ = status_.ok();
   return status_;
@@ -93,7 +59,7 @@ void Generator::begin_model_draft(uint32_t sequences, uint32_t& prompt_room) {
 void Generator::join(SharedPass& pass) {
   const Draft& draft = context_->model_drafter->draft;
   drafted += draft.size;
-  pass.add(context_->sequence, {draft.tokens, draft.size}, picker_.top_logits_needed());
+  pass.add(context_->sequence, {draft.tokens, draft.size}, picker_.top_logits_needed(*context_));
 }
 
 // After an append, the sequence has logits only if the sampled token was the next draft.
@@ -111,10 +77,11 @@ void Generator::advance() {
 
 Status Generator::add_token() {
   Token token = kNoToken;
-  NF_TRY(picker_.pick(*context_, token));
+  Span<const int32_t> row;
+  NF_TRY(picker_.pick(*context_, row, token));
   NF_TRY(context_->sequence.append(token, Origin::kGenerated));
   --tokens_left_;
-  stream_.push();
+  stream_.push(row.data(), false);
   return {};
 }
 
@@ -133,10 +100,10 @@ void Generator::finish(const Status& status) {
   if (status.code != Code::kCancelled) stream_.flush();  // a cancelled call is likely to be made again
 }
 
-Status step(Span<nf_context* const> contexts, SharedPass pass) {
+Status step(Span<nf_context* const> contexts, SharedPass pass, [[maybe_unused]] uint32_t max_draft_prompt) {
   if constexpr (kHasVectorKernels) {  // without them a batch is no faster, so `advance` runs each token
     for (nf_context* context : contexts) context->generator.copy_draft(static_cast<uint32_t>(contexts.size()));
-    run_draft_models(contexts);
+    run_draft_models(contexts, max_draft_prompt);
     for (nf_context* context : contexts) {
       if (context->generator.going()) context->generator.join(pass);
     }

@@ -2,29 +2,12 @@
 #pragma once
 
 #include "runtime/generate/model_drafter.h"
-#include "runtime/generate/sampler.h"
+#include "runtime/generate/picker.h"
 #include "runtime/generate/stream.h"
 #include "runtime/nofloat.h"
 #include "runtime/sequence/shared_pass.h"
 
 namespace nf {
-
-// Checked sampling options, and the end tokens that ignore_eos bans.
-class Picker {
- public:
-  Status prepare(const nf_model& model, const nf_sampling& sampling);
-  uint32_t top_logits_needed() const { return Sampler::top_logits_needed(sampling_, banned_count_); }
-  // Samples the next token of the context's sequence. It does not append it.
-  Status pick(nf_context& context, Token& token) const;
-  // The same for a draft model, among the ids below `vocabulary`, with Sampler::confidence. The draw is the target's.
-  Status guess(nf_context& context, uint32_t vocabulary, Token& token, uint32_t& confidence) const;
-  uint32_t temperature() const { return sampling_.temperature; }
-
- private:
-  nf_sampling sampling_{};
-  Token banned_[Sampler::kMaxBanned]{};
-  size_t banned_count_ = 0;
-};
 
 // One generation, as nf_start describes it. Each step is `copy_draft`, any draft model's passes, `join`, the batch's
 // forward pass, and `advance`.
@@ -67,7 +50,8 @@ class Generator {
   Status status_;
 };
 
-// As nf_step describes it, for distinct contexts. The pass may already hold work for other sequences.
-Status step(Span<nf_context* const> contexts, SharedPass pass = {});
+// As nf_step describes it, for distinct contexts. The pass may already hold work for other sequences. Draft models
+// catch up by a batch of tokens between them, or by `max_draft_prompt` if that is less.
+Status step(Span<nf_context* const> contexts, SharedPass pass = {}, uint32_t max_draft_prompt = UINT32_MAX);
 
 }  // namespace nf

@@ -98,7 +98,7 @@ void ModelDrafter::take(const nf_context& target, const Picker& picker) {
   ++counts.passes;
   Token token = kNoToken;
   uint32_t confidence = 0;
-  if (!succeeded(picker.guess(*context_, target.model->vocabulary(), token, confidence))) return;
+  if (!succeeded(picker.guess(target, *context_, token, confidence))) return;
   const uint8_t bucket = buckets_[proposed_++] = DraftPolicy::bucket_of(confidence);
   draft.tokens[draft.size] = token;
   reach_ = reach_ * policy_.acceptance(bucket) / Drafter::kCertain;

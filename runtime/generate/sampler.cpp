@@ -1,4 +1,4 @@
-// runtime/generate/sampler.cpp: the repeat penalty, top-k, top-p, min-p and the draw, in llama.cpp's order.
+// runtime/generate/sampler.cpp: the bias, penalties, top-k, top-p, min-p and the draw, in llama.cpp's order.
 #include "runtime/generate/sampler.h"
 
 #include "fixedpoint/elementary.h"
@@ -10,6 +10,7 @@ constexpr int32_t kBanned = INT32_MIN;
 constexpr int kTokenBits = 24;
 constexpr size_t kLastToken = (size_t{1} << kTokenBits) - 1;
 constexpr size_t kDrawBlocks = 64;
+constexpr size_t kDefaultWindow = 64;
 
 constexpr uint64_t rank_of(int32_t logit, size_t token) {
   return static_cast<uint64_t>(int64_t{INT32_MAX} - logit) << kTokenBits | token;
@@ -29,6 +30,18 @@ constexpr uint64_t last_rank_at(int64_t logit) { return rank_of(clamp_logit(logi
 int32_t penalised_saturating(int32_t logit, int64_t penalty) {
   if (logit > 0) return clamp_logit((int64_t{logit} * NF_MILLION + penalty / 2) / penalty);
   return clamp_logit(-((-int64_t{logit} * penalty + (NF_MILLION - 1) / 2) / NF_MILLION));
+}
+
+// To Q20, rounded.
+int64_t from_millionths(int32_t millionths) {
+  const uint64_t size = ((magnitude(millionths) << kLogitFractionBits) + NF_MILLION / 2) / NF_MILLION;  // never a tie
+  return millionths < 0 ? -static_cast<int64_t>(size) : static_cast<int64_t>(size);
+}
+
+// How many of the last tokens the repeat penalty covers.
+size_t repeat_window(const nf_sampling& sampling) {
+  if (sampling.repeat_penalty == 0 || sampling.repeat_penalty == NF_MILLION) return 0;
+  return sampling.repeat_window == 0 ? kDefaultWindow : static_cast<uint32_t>(sampling.repeat_window);
 }
 
 // 2^-x on [0, 1] in Q31, for linear interpolation. That is twice as fast as the cubics of curves.h, which matters on a
@@ -116,6 +129,13 @@ Status check_sampling(const nf_sampling& sampling) {
             .a = value,
             .b = limit};
   };
+  if (sampling.repeat_window < NF_WHOLE_CONTEXT) return {Code::kBadArgument, "repeat_window is below -1"};
+  if (sampling.logit_bias_count > NF_MAX_LOGIT_BIAS) {
+    return {.code = Code::kBadArgument,
+            .what = "logit_bias has {a} entries, above its limit of {b}",
+            .a = sampling.logit_bias_count,
+            .b = NF_MAX_LOGIT_BIAS};
+  }
   NF_TRY(at_most("repeat_penalty", sampling.repeat_penalty, 1000 * NF_MILLION));
   NF_TRY(at_most("top_p", sampling.top_p, NF_MILLION));
   NF_TRY(at_most("min_p", sampling.min_p, NF_MILLION));
@@ -124,24 +144,72 @@ Status check_sampling(const nf_sampling& sampling) {
 
 uint64_t draw(uint64_t seed, uint64_t position) { return mix(mix(seed) + (position + 1) * 0x9E3779B97F4A7C15); }
 
-// Keeps the overrides sorted by token. A token's first override wins.
-void Sampler::override_logit(Token token, int32_t logit) {
-  size_t at = 0;
-  while (at < override_count_ && overrides_[at].token < token) ++at;
-  if (at < override_count_ && overrides_[at].token == token) return;
-  copy(overrides_ + at, override_count_++ - at, overrides_ + at + 1);
-  overrides_[at] = {token, logit};
+size_t Sampler::overrides_before(size_t token) const {
+  size_t count = 0;
+  for (size_t step = 64; step != 0; step /= 2) {
+    if (count + step <= override_count_ && overrides_[count + step - 1].token < token) count += step;
+  }
+  static_assert(kMaxOverrides < 128);
+  return count;
 }
 
-int32_t Sampler::largest() const {
-  int32_t top = kBanned;
-  for (size_t i = 0, begin = 0; i <= override_count_; ++i) {
-    const size_t end = i < override_count_ ? static_cast<size_t>(overrides_[i].token) : logits_.size();
-    if (begin < end) top = max(top, kernels_->largest(&logits_[begin], end - begin));
-    if (i < override_count_) top = max(top, overrides_[i].logit);
-    begin = end + 1;
+// Finds or adds the token's override. Null if it is banned, or outside the window, which shrinks when it is full.
+Sampler::Override* Sampler::override_of(Token token) {
+  const auto id = static_cast<uint32_t>(token);
+  if (id - window_begin_ >= window_end_ - window_begin_) return nullptr;
+  const size_t at = overrides_before(id);
+  if (at == override_count_ || overrides_[at].token != id) {
+    if (at == kMaxOverrides) return window_end_ = id, nullptr;
+    if (override_count_ == kMaxOverrides) window_end_ = overrides_[--override_count_].token;
+    copy(overrides_ + at, override_count_++ - at, overrides_ + at + 1);
+    bool allowed = terms_->allowed.has(id);
+    for (const Token stop : terms_->stops) allowed = stop == token ? terms_->may_stop : allowed;
+    overrides_[at] = {id & uint32_t{kLastToken}, 0, 0, allowed ? logits_[id] : kBanned};
   }
-  return top;
+  return overrides_[at].logit != kBanned ? &overrides_[at] : nullptr;
+}
+
+// Applies every step that changes single logits, to as many tokens from `begin` on as there is room for.
+void Sampler::load_overrides(size_t begin) {
+  window_begin_ = static_cast<uint32_t>(begin);
+  window_end_ = static_cast<uint32_t>(logits_.size());
+  override_count_ = 0;
+  const auto add_bias = [this](Token token, int32_t bias) {
+    if (Override* entry = override_of(token))
+      entry->logit = bias == NF_BAN ? kBanned : clamp_logit(entry->logit + from_millionths(bias));
+  };
+  for (const Token token : terms_->stops) override_of(token);
+  for (const Token token : banned_) add_bias(token, NF_BAN);
+  for (size_t at = 0; at < terms_->suppressed.size(); at += 4)
+    add_bias(static_cast<Token>(load_le<uint32_t>(&terms_->suppressed[at])), NF_BAN);
+  for (const nf_logit_bias& entry : Span(sampling_->logit_bias, sampling_->logit_bias_count))
+    add_bias(entry.token, entry.bias);
+
+  for (const Token token : history_.from(history_.size() - min(history_.size(), repeat_window(*sampling_)))) {
+    Override* entry = override_of(token);
+    if (entry == nullptr || entry->repeated != 0) continue;
+    entry->logit = penalised_saturating(entry->logit, sampling_->repeat_penalty);
+    entry->repeated = 1;
+  }
+  const int64_t presence = from_millionths(sampling_->presence_penalty);
+  const int64_t frequency = from_millionths(sampling_->frequency_penalty);
+  for (const Token token : history_.from(history_.size() - terms_->reply_size)) {
+    Override* entry = override_of(token);
+    if (entry == nullptr) continue;
+    entry->logit = clamp_logit(entry->logit - frequency - (entry->present != 0 ? 0 : presence));
+    entry->present = 1;
+  }
+}
+
+// The rank of the greedy pick, whose logit is kBanned if there is none.
+Sampler::Rank Sampler::find_best() {
+  Rank best = rank_of(kBanned, 0);
+  Cursor cursor{kBanned + 1, INT32_MAX, 0, logits_.size()};
+  while (const size_t count = gather_from_row(cursor)) {
+    for (size_t i = 0; i < count; ++i) best = min(best, rank_of(chunk_logits_[i], chunk_tokens_[i]));
+    cursor.min_logit = clamp_logit(int64_t{logit_of(best)} + 1);
+  }
+  return best;
 }
 
 // Fills the chunk with the cursor's next tokens, in order, and returns their count: 0 at the end. It never branches on
@@ -150,19 +218,22 @@ size_t Sampler::gather_from_row(Cursor& cursor) {
   const auto min_logit = static_cast<uint32_t>(cursor.min_logit);
   const uint32_t range = static_cast<uint32_t>(cursor.max_logit) - min_logit;
   const auto wanted = [=](int32_t logit) { return static_cast<uint32_t>(logit) - min_logit <= range ? 1U : 0U; };
-  const auto next_override = [&] {
-    return cursor.passed < override_count_ ? min(static_cast<size_t>(overrides_[cursor.passed].token), cursor.end)
-                                           : cursor.end;
-  };
+  const TokenMask allowed = terms_->allowed;
   while (cursor.begin < cursor.end) {
-    while (next_override() < cursor.begin) ++cursor.passed;
-    const size_t at =
-        cursor.begin + kernels_->find(&logits_[cursor.begin], cursor.min_logit, next_override() - cursor.begin);
-    const size_t size = min(kChunk, cursor.end - at);
+    if (cursor.begin < window_begin_ || cursor.begin >= window_end_) load_overrides(cursor.begin);
+    const size_t end = min<size_t>(cursor.end, window_end_);
+    size_t passed = overrides_before(cursor.begin);
+    const auto next_override = [&] {
+      return passed < override_count_ ? min<size_t>(overrides_[passed].token, end) : end;
+    };
+    size_t at = allowed.next(cursor.begin, next_override());
+    at += kernels_->find(logits_.data() + at, cursor.min_logit, next_override() - at);
+    const size_t size = min(kChunk, end - at);
     cursor.begin = at + size;
     copy(logits_.data() + at, size, chunk_logits_);
-    for (; next_override() < cursor.begin; ++cursor.passed)
-      chunk_logits_[next_override() - at] = overrides_[cursor.passed].logit;
+    for (size_t i = 0; allowed.words != nullptr && i < size; ++i)
+      chunk_logits_[i] = allowed.has(at + i) ? chunk_logits_[i] : kBanned;
+    for (; next_override() < cursor.begin; ++passed) chunk_logits_[next_override() - at] = overrides_[passed].logit;
 
     uint32_t count = 0;
     for (size_t i = 0; i < size; ++i) count += wanted(chunk_logits_[i]);
@@ -183,7 +254,7 @@ size_t Sampler::gather_from_row(Cursor& cursor) {
 }
 
 size_t Sampler::gather(Cursor& cursor) {
-  if (poll_.cancelled()) cancelled_ = true;  // the pick still runs to its end, so it goes on polling
+  if (terms_->poll.cancelled()) cancelled_ = true;  // the pick still runs to its end, so it goes on polling
   if (shortlist_size_ == 0) return gather_from_row(cursor);
   size_t count = 0;
   for (; cursor.passed < shortlist_size_ && count < kChunk; ++cursor.passed) {
@@ -240,7 +311,7 @@ Sampler::Rank Sampler::select_count(Rank best, size_t count) {
 // Keeps the best `count` of the shortlist, and returns their cutoff.
 Sampler::Rank Sampler::trim_shortlist(Rank best, size_t count) {
   const Rank worst = select_count(best, count);
-  size_t kept = 0;
+  uint32_t kept = 0;
   for (size_t i = 0; i < shortlist_size_; ++i) {
     if (shortlist_[i] <= worst) shortlist_[kept++] = shortlist_[i];
   }
@@ -281,35 +352,34 @@ Token Sampler::draw_token(int32_t top, Rank worst, uint32_t temperature, uint64_
   return cancelled_ ? kNoToken : static_cast<Token>(drawn);
 }
 
-// A ban or a penalty above 1 only lowers a token, so each can move one more token into the top k.
-uint32_t Sampler::top_logits_needed(const nf_sampling& sampling, size_t banned) {
+// Each token that is lowered can move one more into the top k. One that is raised could come from anywhere.
+uint32_t Sampler::top_logits_needed(const nf_sampling& sampling, size_t banned, const PickTerms& terms) {
   const uint32_t kept = sampling.temperature == 0 ? 1 : sampling.top_k;
-  const uint32_t penalty = sampling.repeat_penalty == 0 ? NF_MILLION : sampling.repeat_penalty;
-  if (kept == 0 || penalty < NF_MILLION) return UINT32_MAX;
-  return static_cast<uint32_t>(
-      min<uint64_t>(uint64_t{kept} + banned + (penalty > NF_MILLION ? kRepeatWindow : 0), UINT32_MAX));
+  bool raises = sampling.presence_penalty < 0 || sampling.frequency_penalty < 0 ||
+                (sampling.repeat_penalty != 0 && sampling.repeat_penalty < NF_MILLION) ||
+                (terms.may_stop && !terms.stops.empty());
+  for (const nf_logit_bias& entry : Span(sampling.logit_bias, sampling.logit_bias_count))
+    raises = raises || entry.bias > 0;
+  const uint64_t lowered = uint64_t{banned} + terms.suppressed.size() / 4 + terms.stops.size() +
+                           sampling.logit_bias_count + repeat_window(sampling) + terms.reply_size;
+  return kept == 0 || raises ? UINT32_MAX : static_cast<uint32_t>(min<uint64_t>(kept + lowered, UINT32_MAX));
 }
 
 Token Sampler::pick(const Kernels& kernels, Span<const int32_t> logits, Span<const Token> history,
-                    const nf_sampling& sampling, Span<const Token> banned, Poll poll) {
+                    const nf_sampling& sampling, Span<const Token> banned, const PickTerms& terms) {
   kernels_ = &kernels;
-  poll_ = poll;
-  cancelled_ = false;
+  sampling_ = &sampling;
+  terms_ = &terms;
   logits_ = logits;
-  override_count_ = 0;
+  history_ = history;
+  banned_ = banned;
+  cancelled_ = false;
+  window_begin_ = window_end_ = 0;
   shortlist_size_ = 0;
-  for (const Token token : banned) override_logit(token, kBanned);
-  if (sampling.repeat_penalty != 0) {
-    for (const Token token : history.from(history.size() - min(history.size(), kRepeatWindow))) {
-      override_logit(token, penalised_saturating(logits[static_cast<size_t>(token)], sampling.repeat_penalty));
-    }
-  }
-  const int32_t top = largest();
-  if (sampling.temperature == 0 || top == kBanned) {
-    Cursor to_first{top, top, 0, logits.size()};
-    gather_from_row(to_first);
-    return static_cast<Token>(chunk_tokens_[0]);
-  }
+  const Rank greedy = find_best();
+  const int32_t top = top_ = logit_of(greedy);
+  if (top == kBanned) return kNoToken;
+  if (sampling.temperature == 0) return static_cast<Token>(token_of(greedy));
 
   const Rank best = rank_of(top, 0);
   Rank worst = last_rank_at(kBanned);
@@ -327,19 +397,23 @@ Token Sampler::pick(const Kernels& kernels, Span<const int32_t> logits, Span<con
   return draw_token(top, worst, sampling.temperature, draw(sampling.seed, history.size()));
 }
 
-uint32_t Sampler::confidence(Token token, uint32_t temperature) {
+Token Sampler::guess(const Kernels& kernels, Span<const int32_t> logits, Span<const Token> history,
+                     const nf_sampling& sampling, Span<const Token> banned, const PickTerms& terms,
+                     uint32_t& confidence) {
   constexpr int64_t kMaxGap = 10;  // nats below the top, past which tokens add too little to count
-  temperature = max<uint32_t>(temperature, NF_MILLION);
-  const int32_t top = largest();
-  const SoftmaxWeights weights(top, temperature);
-  const int32_t lowest = clamp_logit(top - (kMaxGap << kLogitFractionBits) * temperature / NF_MILLION);
+  const Token token = pick(kernels, logits, history, sampling, banned, terms);
+  if (token == kNoToken) return token;
+  const uint32_t temperature = max<uint32_t>(sampling.temperature, NF_MILLION);
+  const SoftmaxWeights weights(top_, temperature);
+  const int32_t lowest = clamp_logit(top_ - (kMaxGap << kLogitFractionBits) * temperature / NF_MILLION);
   uint64_t own = 0;
   uint64_t total = 1;
-  scan({lowest, top, 0, logits_.size()}, [&](int32_t logit, size_t candidate) {
+  scan({lowest, top_, 0, logits_.size()}, [&](int32_t logit, size_t candidate) {
     total += weights(logit);
     if (candidate == static_cast<size_t>(token)) own = weights(logit);
   });
-  return static_cast<uint32_t>((own << 15) / total);
+  confidence = static_cast<uint32_t>((own << 15) / total);
+  return token;
 }
 
 }  // namespace nf

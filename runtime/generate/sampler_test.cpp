@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 #include <random>
 #include <set>
@@ -19,13 +20,18 @@ using Row = std::vector<int32_t>;
 constexpr int32_t kLogitOne = 1 << kLogitFractionBits;
 
 Token pick(const Row& row, const nf_sampling& sampling, const std::vector<Token>& history = {},
-           const std::vector<Token>& banned = {}, const Kernels& kernels = kPortableKernels) {
+           const std::vector<Token>& banned = {}, const Kernels& kernels = kPortableKernels,
+           const PickTerms& terms = {}) {
   Sampler sampler;
-  return sampler.pick(kernels, row, history, sampling, banned);
+  return sampler.pick(kernels, row, history, sampling, banned, terms);
 }
 
 nf_sampling warm(uint32_t top_k = 0, uint32_t top_p = 0, uint32_t min_p = 0) {
-  return {0, 0, top_k, top_p, min_p, NF_MILLION, 0};
+  nf_sampling sampling = NF_SAMPLING(NF_MILLION, 0);
+  sampling.top_k = top_k;
+  sampling.top_p = top_p;
+  sampling.min_p = min_p;
+  return sampling;
 }
 
 std::set<Token> picks_over_seeds(const Row& row, nf_sampling sampling) {
@@ -35,13 +41,26 @@ std::set<Token> picks_over_seeds(const Row& row, nf_sampling sampling) {
 }
 
 // Each token's probability.
-std::vector<double> plain_chances(const Row& row, const nf_sampling& sampling, const std::vector<Token>& history) {
+std::vector<double> plain_chances(const Row& row, const nf_sampling& sampling, const std::vector<Token>& history,
+                                  const PickTerms& terms) {
+  const auto in_q20 = [](int32_t millionths) { return std::round(millionths / 1e6 * kLogitOne); };
   std::vector<double> logits(row.begin(), row.end());
-  const std::set<Token> recent(history.end() - std::min<ptrdiff_t>(std::ssize(history), 64), history.end());
+  for (size_t token = 0; token < row.size(); ++token) logits[token] -= terms.allowed.has(token) ? 0 : HUGE_VAL;
+  for (const nf_logit_bias& entry : Span(sampling.logit_bias, sampling.logit_bias_count))
+    logits[static_cast<size_t>(entry.token)] += entry.bias == NF_BAN ? -HUGE_VAL : in_q20(entry.bias);
+  const ptrdiff_t window = sampling.repeat_window == 0 ? 64 : sampling.repeat_window;
+  const std::set<Token> recent(window < 0 ? history.begin() : history.end() - std::min(std::ssize(history), window),
+                               history.end());
   for (const Token token : sampling.repeat_penalty != 0 ? recent : std::set<Token>{}) {
     double& logit = logits[static_cast<size_t>(token)];
     logit =
         std::floor((logit > 0 ? logit * 1e6 / sampling.repeat_penalty : logit * sampling.repeat_penalty / 1e6) + 0.5);
+  }
+  std::map<Token, int> counts;
+  for (const Token token : Span<const Token>(history).from(history.size() - terms.reply_size)) ++counts[token];
+  for (const auto& [token, count] : counts) {
+    logits[static_cast<size_t>(token)] -=
+        in_q20(sampling.presence_penalty) + count * in_q20(sampling.frequency_penalty);
   }
   std::vector<size_t> kept(row.size());
   std::iota(kept.begin(), kept.end(), size_t{0});
@@ -76,26 +95,44 @@ TEST_CASE("a sampled token is the one that a plain sampler draws, on every kerne
     for (int32_t& logit : row)
       logit = static_cast<int32_t>(random() % spread / step * step) - static_cast<int32_t>(spread / 2);
     if (trial % 5 == 0) std::sort(row.begin(), row.end());
-    std::vector<Token> history(random() % 100);
+    std::vector<Token> history(random() % one_of({100, 100, 700}));
     for (Token& token : history) token = static_cast<Token>(random() % row.size());
+    // Token 0 is always left.
+    std::vector<nf_logit_bias> bias(one_of({0, 0, 3, 400}));
+    for (nf_logit_bias& entry : bias) {
+      entry = {static_cast<Token>(random() % row.size()), static_cast<int32_t>(random() % 8000000) - 4000000};
+      if (entry.token != 0 && random() % 4 == 0) entry.bias = NF_BAN;
+    }
+    std::vector<uint32_t> mask(row.size() / 32 + 1);
+    const uint32_t one_in = one_of({1, 1, 2, 100});
+    for (size_t token = 0; token < row.size(); ++token)
+      mask[token / 32] |= (token == 0 || random() % one_in == 0 ? 1U : 0U) << token % 32;
+    const PickTerms terms{.allowed = {one_in == 1 ? nullptr : mask.data()},
+                          .reply_size = random() % (history.size() + 1)};
     const nf_sampling sampling{0,
                                one_of({0, 1300000, 500000}),
                                one_of({0, 0, 1, 40, 128, 129, 900}),
                                one_of({0, 300000, 950000}),
                                one_of({0, 50000}),
                                one_of({10000, 800000, 5000000}),
-                               random()};
+                               random(),
+                               static_cast<int32_t>(one_of({1, 0, 6, 300})) - 1,
+                               static_cast<int32_t>(one_of({NF_MILLION, 0, 2500000})) - NF_MILLION,
+                               static_cast<int32_t>(one_of({NF_MILLION, 900000, 1300001})) - NF_MILLION,
+                               bias.data(),
+                               bias.size(),
+                               nullptr};
     INFO("trial ", trial);
 
-    const Token token = pick(row, sampling, history);
-    const std::vector<double> chances = plain_chances(row, sampling, history);
+    const Token token = pick(row, sampling, history, {}, kPortableKernels, terms);
+    const std::vector<double> chances = plain_chances(row, sampling, history, terms);
     const double before = std::accumulate(chances.begin(), chances.begin() + token, 0.0);
     const double drawn = std::ldexp(static_cast<double>(draw(sampling.seed, history.size())), -64);
     CHECK(chances[static_cast<size_t>(token)] > 0);
     CHECK(drawn >= before - 1e-6);
     CHECK(drawn <= before + chances[static_cast<size_t>(token)] + 1e-6);
     for (const Kernels* kernels : testing::runnable_kernel_sets()) {
-      CHECK(pick(row, sampling, history, {}, *kernels) == token);
+      CHECK(pick(row, sampling, history, {}, *kernels, terms) == token);
     }
   }
 }
@@ -136,6 +173,30 @@ TEST_CASE("a banned token is never picked, and takes no place in the top k") {
     CHECK(pick(row, sampling, {}, {0, 2}) % 2 == 1);
 }
 
+TEST_CASE("a bias comes before the repeat penalty, saturates, and never lifts a ban") {
+  const auto greedy = [](const Row& row, const std::vector<nf_logit_bias>& bias, const std::vector<Token>& history) {
+    nf_sampling sampling{};
+    sampling.repeat_penalty = 2 * NF_MILLION;
+    sampling.logit_bias = bias.data();
+    sampling.logit_bias_count = bias.size();
+    return pick(row, sampling, history);
+  };
+  CHECK(greedy({0, 3 * kLogitOne}, {{0, 4 * NF_MILLION}}, {}) == 0);
+  CHECK(greedy({0, 3 * kLogitOne}, {{0, 4 * NF_MILLION}}, {0}) == 1);
+  CHECK(greedy({0, INT32_MAX - 1}, {{0, INT32_MAX}, {0, INT32_MAX}}, {}) == 0);
+  CHECK(greedy({0, -INT32_MAX}, {{0, NF_BAN}, {0, INT32_MAX}, {1, -INT32_MAX}}, {0}) == 1);
+  CHECK(greedy({0, 0}, {{0, NF_BAN}, {1, NF_BAN}}, {}) == kNoToken);
+}
+
+TEST_CASE("stop tokens are allowed by their own rule, whatever the mask says") {
+  const uint32_t mask = 0b011;
+  const Token stops[] = {1, 2};
+  PickTerms terms{.allowed = {&mask}, .stops = stops};
+  CHECK(pick({1, 2, 3, 4}, {}, {}, {}, kPortableKernels, terms) == 0);
+  terms.may_stop = true;
+  CHECK(pick({1, 2, 3, 4}, {}, {}, {}, kPortableKernels, terms) == 2);
+}
+
 TEST_CASE("the edges of the logits' and the options' ranges are handled") {
   const Row row{-INT32_MAX, INT32_MAX, -INT32_MAX, INT32_MAX - 100};
   nf_sampling sampling = warm();
@@ -143,7 +204,8 @@ TEST_CASE("the edges of the logits' and the options' ranges are handled") {
   CHECK(picks_over_seeds(row, sampling) == std::set<Token>{1});
   sampling.temperature = 1000 * NF_MILLION;
   CHECK(picks_over_seeds(row, sampling).size() == 4);
-  sampling = {0, 1000 * NF_MILLION, 0, 0, 0, 0, 0};
+  sampling = {};
+  sampling.repeat_penalty = 1000 * NF_MILLION;
   CHECK(pick(row, sampling, {0, 1}) == 3);
   CHECK(check_sampling(sampling).ok());
   CHECK(check_sampling(warm(0, NF_MILLION + 1)).code == Code::kBadArgument);

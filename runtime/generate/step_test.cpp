@@ -10,8 +10,10 @@ namespace {
 nf_generation generation_of(uint32_t max_tokens, uint32_t temperature) {
   nf_generation generation{};
   generation.max_tokens = max_tokens;
-  generation.sampling = {
-      .ignore_eos = 1, .repeat_penalty = 0, .top_k = 2, .top_p = 0, .min_p = 0, .temperature = temperature, .seed = 3};
+  generation.sampling.ignore_eos = 1;
+  generation.sampling.top_k = 2;
+  generation.sampling.temperature = temperature;
+  generation.sampling.seed = 3;
   return generation;
 }
 

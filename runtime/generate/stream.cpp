@@ -48,13 +48,7 @@ Status Stream::start(const nf_model& model, const Sequence& sequence, const nf_g
   declined_ = false;
   NF_TRY(require(generation_.stop_strings != nullptr || generation_.stop_string_count == 0, "stop_strings"));
   NF_TRY(require(generation_.stop_tokens != nullptr || generation_.stop_token_count == 0, "stop_tokens"));
-  for (const Token token : stop_tokens()) {
-    if (static_cast<uint32_t>(token) < model_->vocabulary()) continue;
-    return {.code = Code::kBadArgument,
-            .what = "the stop id {a} is outside the vocabulary of {b}",
-            .a = static_cast<uint32_t>(token),
-            .b = model_->vocabulary()};
-  }
+  for (const Token token : stop_tokens()) NF_TRY(check_id(model, token, "stop"));
   if (needs_text()) NF_TRY(model_->tokenizer_status);
   NF_TRY(stops_.check());
 
@@ -66,7 +60,7 @@ Status Stream::start(const nf_model& model, const Sequence& sequence, const nf_g
   return {};
 }
 
-void Stream::push() {
+void Stream::push(const int32_t* row, bool is_last) {
   const uint32_t position = sequence_->size() - 1;
   if (position != end_ || !is_intact()) {  // the caller changed the sequence between two steps
     flush();
@@ -76,8 +70,11 @@ void Stream::push() {
   digest_ = sequence_->digest();
 
   const Token token = sequence_->tokens()[position];
+  if (is_last) stop(NF_STOP_EOS);
+  if (generation_.on_logits != nullptr && generation_.on_logits(generation_.user, token, row) != 0)
+    stop(NF_STOP_CALLER);
   if (generation_.on_token != nullptr && generation_.on_token(generation_.user, token) != 0) stop(NF_STOP_CALLER);
-  ended_ = is_end(token);
+  ended_ = is_last || is_end(token);
   if (ended_) stop(NF_STOP_EOS);
   if (!needs_text()) return restart(end_);
   visit_text(position, [this](Text part, bool) { released_ += stops_.scan(part); });

@@ -15,8 +15,9 @@ class Stream {
  public:
   // Resumes the last generation's text, unless that ended or the sequence has changed since.
   Status start(const nf_model& model, const Sequence& sequence, const nf_generation& generation);
-  // Takes the token that was just added to the sequence.
-  void push();
+  // Takes the token that was just added to the sequence, and the row that it was picked from. `is_last` says that it
+  // ends the reply, though it is no end token.
+  void push(const int32_t* row, bool is_last);
   // Delivers the text that was held back as the start of a stop string.
   void flush();
 

@@ -23,21 +23,6 @@ void cap_logits(Dyadic cap, int64_t* logits, uint32_t n) {
   }
 }
 
-// Fills `best` with the indexes of the largest logits, from the largest down.
-void find_largest(const Kernels& kernels, Span<const int32_t> logits, Span<uint32_t> best) {
-  size_t count = 0;
-  for (size_t at = 0; at < logits.size(); ++at) {
-    if (count == best.size()) {
-      at += kernels.find(&logits[at], logits[best.back()] + 1, logits.size() - at);
-      if (at == logits.size()) return;
-      --count;
-    }
-    size_t place = count++;
-    for (; place > 0 && logits[best[place - 1]] < logits[at]; --place) best[place] = best[place - 1];
-    best[place] = static_cast<uint32_t>(at);
-  }
-}
-
 }  // namespace
 
 Status Head::logits(const int64_t* inputs, uint32_t position, uint32_t count, int32_t* rows, bool& approximate) {
@@ -45,9 +30,10 @@ Status Head::logits(const int64_t* inputs, uint32_t position, uint32_t count, in
   return run(inputs, approximate);
 }
 
-Status Head::refine(const int64_t* input, uint32_t position, uint32_t count, int32_t* row, bool& approximate) {
+Status Head::refine(const int64_t* input, uint32_t position, uint32_t count, TokenMask among, int32_t* row,
+                    bool& approximate) {
   start(position, 1, row);
-  approximate = rescore_top(input, count);
+  approximate = rescore_top(input, count, among);
   return approximate ? pass_.status() : run(input, approximate);
 }
 
@@ -136,7 +122,7 @@ bool Head::project_approximate(const int64_t* inputs) {
 }
 
 // False if the error's bound is too wide to prove anything.
-bool Head::rescore_top(const int64_t* input, uint32_t count) {
+bool Head::rescore_top(const int64_t* input, uint32_t count, TokenMask among) {
   const Weights& head = model_.head;
   const Kernels& kernels = pass_.kernels();
   const Span<const int64_t> x(input, model_.config.width);
@@ -164,11 +150,12 @@ bool Head::rescore_top(const int64_t* input, uint32_t count) {
   };
 
   // At least `count` exact logits reach the threshold, so a row that cannot reach it is not among the top.
-  uint32_t best[kMaxTopLogits];
-  find_largest(kernels, {logits, head.weight.rows}, {best, count});
+  Token best[kMaxTopLogits];
+  const size_t found =
+      find_largest(kernels, {logits, head.weight.rows}, among, count, [&best](size_t i) -> Token& { return best[i]; });
   int32_t threshold = INT32_MAX;
-  for (const uint32_t row : Span(best, count)) {
-    rescore(row, head.weight.rows, pass_.workers_[0]);
+  for (const Token row : Span(best, found)) {
+    rescore(static_cast<uint32_t>(row), head.weight.rows, pass_.workers_[0]);
     threshold = min(threshold, logits[row]);
   }
 
@@ -179,7 +166,8 @@ bool Head::rescore_top(const int64_t* input, uint32_t count) {
     const uint32_t end = rows.first + rows.count;
     for (uint32_t row = rows.first;
          (row += static_cast<uint32_t>(kernels.find(logits + row, lowest, end - row))) < end;) {
-      row = logits[row] + error_bound(model_.head_bounds[row]) >= threshold ? rescore(row, end, worker) : row + 1;
+      const bool may_reach = among.has(row) && logits[row] + error_bound(model_.head_bounds[row]) >= threshold;
+      row = may_reach ? rescore(row, end, worker) : static_cast<uint32_t>(among.next(row + 1, end));
     }
   });
   pass_.mark_stage(Stage::kOutside);

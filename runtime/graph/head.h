@@ -6,6 +6,7 @@
 #pragma once
 
 #include "runtime/graph/pass.h"
+#include "simd/largest.h"
 
 namespace nf {
 
@@ -21,9 +22,10 @@ class Head {
   Status output_logits(bool& approximate) { return run(pass_.normed.data, approximate); }
   // For one input from anywhere, or for `count` consecutive ones from Forward::head_input.
   Status logits(const int64_t* inputs, uint32_t position, uint32_t count, int32_t* rows, bool& approximate);
-  // Makes the `count` largest of an approximate row exact, with any that tie with them; the rest are then sure to be
-  // smaller. If that cannot be proved, it computes them all.
-  Status refine(const int64_t* input, uint32_t position, uint32_t count, int32_t* row, bool& approximate);
+  // Makes the `count` largest of an approximate row exact, `among` some tokens, with any that tie with them; the rest
+  // of those are then sure to be smaller. If that cannot be proved, it computes them all.
+  Status refine(const int64_t* input, uint32_t position, uint32_t count, TokenMask among, int32_t* row,
+                bool& approximate);
   // One token's exact logit.
   Status logit(const int64_t* input, uint32_t position, Token token, int32_t& value);
 
@@ -36,7 +38,7 @@ class Head {
   void multiply(const Weights& head, RowRange rows, Worker& worker) const;
   void project_exact(const int64_t* inputs, const Weights& head);
   bool project_approximate(const int64_t* inputs);
-  bool rescore_top(const int64_t* input, uint32_t count);
+  bool rescore_top(const int64_t* input, uint32_t count, TokenMask among);
 
   Pass& pass_;
   const Model& model_;

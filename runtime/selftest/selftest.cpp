@@ -106,7 +106,7 @@ Status hash_run(const Model& model, const ContextOptions& options, uint32_t prom
   for (uint32_t i = 0; i < prompt; ++i) tokens[i] = static_cast<Token>(draw(0, i) % kVocabulary);
   NF_TRY(sequence.evaluate(tokens, Origin::kPrompt, rows));
   hash.add_numbers<int32_t>(rows);
-  const nf_sampling sampling{0, 1100000, 30, 950000, 10000, 1500000, 7};
+  const nf_sampling sampling{0, 1100000, 30, 950000, 10000, 1500000, 7, 0, 0, 0, nullptr, 0, nullptr};
   const Span<int32_t> last = rows.from(rows.size() - kVocabulary);
   for (uint32_t i = 0; i < kGenerated; ++i) {
     const Token token = samplers[0].pick(*options.kernels, last, sequence.tokens(), sampling);

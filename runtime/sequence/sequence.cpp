@@ -74,7 +74,7 @@ Status Sequence::append(Token token, Origin origin) {
   return {};
 }
 
-Status Sequence::top_logits(uint32_t count, Span<const int32_t>& row) {
+Status Sequence::top_logits(uint32_t count, Span<const int32_t>& row, TokenMask among) {
   if (size_ == 0) return {Code::kBadArgument, "there are no logits before the first token"};
   NF_TRY(run_pending());
   const uint32_t last = size_ - 1;
@@ -86,7 +86,8 @@ Status Sequence::top_logits(uint32_t count, Span<const int32_t>& row) {
     outputs_.approximate |= bit;
   }
   if (kHasVectorKernels && approximate)
-    NF_TRY(forward_->head().refine(head_input(last), last, max<uint32_t>(count, 1), logits_at(last), approximate));
+    NF_TRY(
+        forward_->head().refine(head_input(last), last, max<uint32_t>(count, 1), among, logits_at(last), approximate));
   if (!approximate) outputs_.exact |= bit;
   row = {logits_at(last), model().config.vocabulary};
   return {};

@@ -46,8 +46,9 @@ class Sequence {
 
   // The logits after the last token, in Q20. They stay valid until the sequence changes.
   Status logits(Span<const int32_t>& row) { return top_logits(UINT32_MAX, row); }
-  // Perhaps quicker, for a sampler: only the `count` largest and their ties are exact, and the others are smaller.
-  Status top_logits(uint32_t count, Span<const int32_t>& row);
+  // Perhaps quicker, for a sampler: `among` some tokens, only the `count` largest and their ties are exact, and the
+  // others are smaller.
+  Status top_logits(uint32_t count, Span<const int32_t>& row, TokenMask among = {});
   // Whether the last token's logits can be had without another pass.
   bool has_logits() const { return has_logits(size_ - 1); }
   // How many drafted tokens a SharedPass would take now.
