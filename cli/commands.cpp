@@ -8,6 +8,7 @@ const std::vector<Command>& all_commands() {
   static const std::vector<Command> kCommands = {
       run_command(),
       chat_command(),
+      serve_command(),
       tokenize_command(),
       logits_command(),
       perplexity_command(),

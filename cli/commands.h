@@ -11,6 +11,7 @@ inline constexpr int kBadInput = 2;
 
 Command run_command();
 Command chat_command();
+Command serve_command();
 Command tokenize_command();
 Command logits_command();
 Command perplexity_command();

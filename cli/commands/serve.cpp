@@ -1,0 +1,122 @@
+// cli/commands/serve.cpp: nofloat serve.
+#include <csignal>
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "host/openai/api.h"
+#include "host/os/files.h"
+#include "host/settings/input.h"
+#include "host/text/saved_text.h"
+
+namespace nf::cli {
+namespace {
+
+constexpr const char* kKeyVariable = "NOFLOAT_API_KEY";
+constexpr uint32_t kSpareConnections = 128;  // for clients that are idle, or still sending
+
+constexpr Flag kListenHost{"", "--host", "ADDRESS",
+                           "where to listen (default 127.0.0.1); any but loopback needs an API key"};
+constexpr Flag kListenPort{"", "--port", "N", "the port; 0 takes a free one (default 8080)"};
+constexpr Flag kApiKey{"", "--api-key", "KEY,...",
+                       "keys that clients must give; other users can see this flag, but not NOFLOAT_API_KEY",
+                       Flag::kRepeats};
+constexpr Flag kApiKeyFile{"", "--api-key-file", "FILE", "such keys, one on each line"};
+constexpr Flag kAllowHost{"", "--allow-host", "NAME", "answer requests with this Host too; may be repeated",
+                          Flag::kRepeats};
+constexpr Flag kAllowOrigin{"", "--allow-origin", "URL", "let pages of this origin call; may be repeated",
+                            Flag::kRepeats};
+constexpr Flag kServeParallel{"-np", "--parallel", "N", "how many replies are generated at once (default 8)"};
+constexpr Flag kQueue{"", "--queue", "N", "how many more requests may wait (default 128)"};
+constexpr Flag kClientTimeout{"-to", "--timeout", "N", "seconds for which a client may be idle or stall (default 30)"};
+constexpr Flag kLogRequests{"-v", "--verbose", "", "log each request's endpoint and status"};
+constexpr Flag kServeContext{"-c", "--ctx-size", "N", "tokens of context for each reply (default: the model's limit)"};
+
+std::atomic<bool> asked_to_stop;
+
+// A second signal ends the process at once.
+void on_stop_signal(int /*signal*/) {
+  asked_to_stop = true;
+  std::signal(SIGINT, SIG_DFL);
+  std::signal(SIGTERM, SIG_DFL);
+}
+
+// A source with no key is an Error, lest an unset shell variable leave the server open.
+void add_keys(std::string_view text, bool is_file, const std::string& source, std::vector<std::string>& keys) {
+  const size_t before = keys.size();
+  while (!text.empty()) {
+    const size_t end = min(text.find_first_of(is_file ? "\r\n" : ",\r\n"), text.size());
+    const std::string_view key = http::trimmed(text.substr(0, end));
+    if (!key.empty() && !(is_file && key.starts_with('#'))) keys.emplace_back(key);
+    text.remove_prefix(min(end + 1, text.size()));
+  }
+  if (keys.size() == before) throw Error(printable(source) + " holds no API key");
+}
+
+std::vector<std::string> read_api_keys(const Arguments& arguments) {
+  std::vector<std::string> keys;
+  for (const std::string& list : arguments.all(kApiKey)) add_keys(list, false, kApiKey.name(), keys);
+  if (const auto path = arguments.text(kApiKeyFile))
+    add_keys(utf8_text(read_file(*path, 1 << 20), *path), true, *path, keys);
+  if (const char* const list = std::getenv(kKeyVariable); list != nullptr && keys.empty())
+    add_keys(list, false, kKeyVariable, keys);
+  return keys;
+}
+
+http::Access read_access(const Arguments& arguments, const std::string& host, const std::string& address) {
+  http::Access access{http::is_loopback_address(address), arguments.all(kAllowHost), arguments.all(kAllowOrigin),
+                      read_api_keys(arguments)};
+  if (!access.on_loopback && access.keys.empty()) {
+    throw Error("other machines can reach " + printable(host) + ", so it needs an API key: set " + kKeyVariable +
+                ", or give --api-key-file");
+  }
+  for (const std::string& origin : access.origins) {
+    if (origin.find("://") == std::string::npos)
+      throw Error("--allow-origin takes an origin like http://localhost:3000, not \"" + printable(origin) + "\"");
+  }
+  if (access.on_loopback || !access.hosts.empty()) access.hosts.push_back(host);
+  return access;
+}
+
+int serve(const Arguments& arguments) {
+  const std::string host = arguments.has(kListenHost) ? arguments.required(kListenHost) : "127.0.0.1";
+  const std::string address = http::Socket::resolve(host);
+  openai::ApiOptions options{.access = read_access(arguments, host, address),
+                             .places = read_parallel(arguments) + arguments.integer(kQueue, 128U, 0U, 4096U)};
+  if (arguments.has(kLogRequests)) options.log = note;
+  const http::Limits limits{.connections = options.places + kSpareConnections,
+                            .timeout = std::chrono::seconds(arguments.integer(kClientTimeout, 30U, 1U, 86400U))};
+  // A port that is in use shows before the model loads, and connections are refused until it has.
+  http::Socket listener =
+      http::Socket::bind(address, static_cast<uint16_t>(arguments.integer(kListenPort, 8080U, 0U, 65535U)));
+  openai::Models models(arguments);
+  openai::Api api(models, std::move(options));
+  std::signal(SIGINT, on_stop_signal);
+  std::signal(SIGTERM, on_stop_signal);
+  listener.listen();
+
+  const bool is_ipv6 = address.find(':') != std::string::npos;
+  std::string url = is_ipv6 ? "http://[" : "http://";
+  print(url.append(address).append(is_ipv6 ? "]:" : ":").append(std::to_string(listener.port())).append("\n"));
+  http::serve(std::move(listener), limits, api, asked_to_stop);
+  return kDone;
+}
+
+}  // namespace
+
+Command serve_command() {
+  return {"serve",
+          "Serve OpenAI's HTTP API",
+          "(-m FILE | -hf OWNER/NAME) [flags]",
+          {model_flags(),
+           {"Served models", {openai::kAlias}},
+           {"Access", {kListenHost, kListenPort, kApiKey, kApiKeyFile, kAllowHost, kAllowOrigin}},
+           {"Load", {kServeParallel, kQueue, kClientTimeout, kLogRequests}},
+           {"Chat", {std::begin(kChatFlags), std::end(kChatFlags)}},
+           draft_flags(),
+           engine_flags(kMode, kServeContext)},
+          {"nofloat serve -hf HuggingFaceTB/SmolLM2-135M-Instruct", "nofloat serve -m model.gguf --mode w8a8 --port 0",
+           "nofloat serve -m model.gguf --host 0.0.0.0 --api-key-file keys.txt"},
+          serve};
+}
+
+}  // namespace nf::cli
