@@ -21,9 +21,9 @@ struct Target {
 };
 
 extern const Target kJson, kJinja, kTokenizer, kSafetensors, kBaseFile, kNpy, kReceipt, kSuite, kState, kGguf;
-extern const Target kHttp, kOpenAi;
-inline const Target* const kTargets[] = {&kJson,    &kJinja, &kTokenizer, &kSafetensors, &kBaseFile, &kNpy,
-                                         &kReceipt, &kSuite, &kState,     &kGguf,        &kHttp,     &kOpenAi};
+extern const Target kHttp, kOpenAi, kGrammar;
+inline const Target* const kTargets[] = {&kJson,  &kJinja, &kTokenizer, &kSafetensors, &kBaseFile, &kNpy,    &kReceipt,
+                                         &kSuite, &kState, &kGguf,      &kHttp,        &kOpenAi,   &kGrammar};
 
 // A claim that does not hold is a fault.
 void expect(bool holds, const std::string& claim);

@@ -34,6 +34,17 @@ LoadedModel::LoadedModel(const std::string& path, const nf_model_options& option
   check_file(handle_.finish(files_.parts()));
   measured.take<nf_model>(1);
   arena_bytes_ = measured.needed();
+  handle_.loader = this;
+}
+
+const nf_token_index* LoadedModel::token_index() const {
+  const std::lock_guard lock(index_mutex_);
+  if (index_ != nullptr) return index_;
+  size_t size = 0;
+  call_api(nf_token_index_size, &handle_, &size);
+  index_memory_ = allocate(size);
+  call_api(nf_token_index_open, &handle_, index_memory_.get(), size, &index_);
+  return index_;
 }
 
 std::vector<Token> encode_with_retries(const Tokenizer& tokenizer, uint64_t text_bytes, uint64_t max_count,

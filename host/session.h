@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -58,12 +59,17 @@ class LoadedModel {
   const ModelFiles& files() const { return files_; }
   // What nf_model_size would state.
   uint64_t arena_bytes() const { return arena_bytes_; }
+  // Built by the first call, on any thread.
+  const nf_token_index* token_index() const;
 
  private:
   ModelFiles files_;
   uint64_t arena_bytes_ = 0;
   Memory memory_;
   nf_model handle_;
+  mutable std::mutex index_mutex_;
+  mutable Memory index_memory_;
+  mutable nf_token_index* index_ = nullptr;
 };
 
 using EncodeInto = std::function<Status(Span<uint8_t> scratch, Span<Token> out, size_t& count)>;

@@ -19,9 +19,10 @@ struct nf_model {
   bool ends_generation(nf::Token token) const;
   nf::EncodeOptions encode_options(uint32_t flags) const;  // those of nf_tokenize
 
-  uint32_t tag = 0;       // kOpen once it may be used
-  void* owner = nullptr;  // set by the hosted helper that made it
-  nf::gguf::File file;    // for nf_model_open, whose caller has only bytes
+  uint32_t tag = 0;              // kOpen once it may be used
+  void* owner = nullptr;         // set by the hosted helper that made it
+  const void* loader = nullptr;  // the LoadedModel that holds it, if one does
+  nf::gguf::File file;           // for nf_model_open, whose caller has only bytes
   nf::Span<const nf::gguf::File> files;
   nf::Poll poll;
   nf::Model weights;

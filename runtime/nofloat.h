@@ -121,6 +121,48 @@ nf_code nf_tokenize(const nf_model* model, const char* text, size_t text_size, u
 nf_code nf_detokenize(const nf_model* model, const nf_token* tokens, size_t count, uint32_t flags, char* text,
                       size_t capacity, size_t* size, nf_error* error);
 
+/* ---- Constraints: a reply is one of a list of choices, or matches a grammar ----
+ *
+ * A constraint follows one reply at a time, on one thread. The model must outlive it. */
+
+/* Makes masks quick for a large vocabulary. It never changes, so all of a model's constraints may share one. */
+typedef struct nf_token_index nf_token_index;
+nf_code nf_token_index_size(const nf_model* model, size_t* arena_size, nf_error* error);
+nf_code nf_token_index_open(const nf_model* model, void* arena, size_t arena_size, nf_token_index** index,
+                            nf_error* error);
+
+/* Give a grammar or choices. Of all this, only the index must outlive the call that opens the constraint. */
+typedef struct nf_constraint_options {
+  const char* grammar; /* GBNF */
+  size_t grammar_size;
+  const char* const* choices; /* terminated UTF-8 */
+  size_t choice_count;
+  /* A lazy start. The two markers are terminated, and one that spells a control token stands for that token. */
+  const char* start_after; /* the reply is free text up to and with the first of these, such as "</think>" */
+  const char* opening;     /* if given, there is free text only in a reply that begins with this, such as "<think>" */
+  uint32_t start_gap;      /* up to this many spaces, tabs and line ends may follow `start_after` */
+  uint32_t start_optional; /* the reply may end within its free text */
+  const nf_token_index* index; /* without one, each mask tries every token */
+  size_t memory;               /* for the matcher's states: by default 2 MB, or 8 KB on a microcontroller */
+} nf_constraint_options;
+
+/* An error in a grammar has its line in `number`. Measuring finds errors of syntax, and opening finds the rest. */
+nf_code nf_constraint_size(const nf_model* model, const nf_constraint_options* options, size_t* arena_size,
+                           nf_error* error);
+nf_code nf_constraint_open(const nf_model* model, const nf_constraint_options* options, void* arena, size_t arena_size,
+                           nf_constraint** constraint, nf_error* error);
+/* A bare list of choices, which takes far less code and memory. The list and its texts must outlive it. */
+nf_code nf_choices_size(const nf_model* model, size_t* arena_size, nf_error* error);
+nf_code nf_choices_open(const nf_model* model, const char* const* choices, size_t count, void* arena, size_t arena_size,
+                        nf_constraint** constraint, nf_error* error);
+
+/* Begins a new reply. */
+nf_code nf_constraint_reset(nf_constraint* constraint, nf_error* error);
+/* These two serve a sampler of the caller's own. Token t is allowed next if bit t % 32 of mask[t / 32] is set. The
+ * mask covers a row of logits, and is valid until the next one. `may_end` may be NULL. */
+nf_code nf_constraint_mask(nf_constraint* constraint, const uint32_t** mask, int32_t* may_end, nf_error* error);
+nf_code nf_constraint_advance(nf_constraint* constraint, nf_token token, nf_error* error);
+
 /* ---- Contexts ---- */
 
 enum { NF_LOSSLESS, NF_W8A8, NF_HYBRID };
