@@ -73,6 +73,14 @@ Inputs seeds() {
   MadeUpVocabulary normalising = vocabulary_of(styles()[0], true);
   normalising.flags["normalizer.nfc"] = true;
   inputs.push_back(normalising.file() + separator + "\u00EA\u0323 \u1112\u1161\u11AB \u09DF");
+  const std::string accents =
+      separator + "A\u00C1b \u2260\u4E2D\U0001D16D\U0001D165 a\u2581b\r\n[SEP]\uFB01\u0301 a\u0301";
+  inputs.push_back(MadeUpVocabulary::wordpiece({"a", "ab", "##a", "##b", "##abab", "=", "<"}).file() + letters +
+                   accents);
+  MadeUpVocabulary unigram = MadeUpVocabulary::unigram({{"▁", -2}, {"a", -3}, {"b", -3}, {"ab", -4}, {"▁abab", -9}});
+  inputs.push_back(unigram.file() + letters + accents);
+  unigram.character_map = character_map_of({{"A", "ab ab"}, {"\r", ""}});
+  inputs.push_back(unigram.file() + letters + accents);
   return inputs;
 }
 
@@ -105,6 +113,18 @@ void encode(const TestTokenizer& tokenizer, const std::string& text, bool specia
   expect(count == tokens.size() && std::equal(few.begin(), few.end(), tokens.begin()), "room changes no id");
 }
 
+// The first and last texts as a pair, cut to fit.
+void frame(const Tokenizer& tokenizer, const Inputs& texts) {
+  const Text pair[] = {texts.front(), texts.back()};
+  std::vector<uint8_t> memory(static_cast<size_t>(Tokenizer::scratch_bytes(max(pair[0].size(), pair[1].size()))));
+  Tokens tokens(pair[0].size() % 16);
+  Framed framed;
+  if (!tokenizer.frame(pair, {.truncate = true}, memory, tokens, framed).ok()) return;
+  expect(framed.count == min(framed.full_count, tokens.size()) && framed.second_start <= framed.count,
+         "a frame fills its room");
+  check_result(tokenizer, {}, tokens, framed.count);
+}
+
 // The texts stand between a template's markers, and must add none of their own.
 void chat(const Tokenizer& tokenizer, const Inputs& texts, bool is_sound) {
   jinja::String prompt;
@@ -119,6 +139,7 @@ void use(const TestTokenizer& tokenizer, const Inputs& texts, bool is_sound) {
   for (const std::string& text : texts) {
     for (const bool special : {false, true}) encode(tokenizer, text, special, is_sound);
   }
+  if (!texts.empty()) frame(tokenizer, texts);
   chat(tokenizer, texts, is_sound);
 }
 

@@ -167,6 +167,30 @@ nf_code nf_detokenize(const nf_model* model, const nf_token* tokens, size_t coun
   });
 }
 
+nf_code nf_frame(const nf_model* model, const char* text, size_t text_size, const char* second, size_t second_size,
+                 uint32_t flags, void* scratch, size_t scratch_size, nf_token* tokens, size_t limit, nf_framed* framed,
+                 nf_error* error) {
+  return call(error, [&]() -> Status {
+    NF_TRY(check_text_call(model, 0));
+    if ((flags & ~uint32_t{NF_SPECIAL | NF_TRUNCATE}) != 0) {
+      return {Code::kBadArgument, "`flags` may hold only NF_SPECIAL and NF_TRUNCATE"};
+    }
+    NF_TRY(require(text != nullptr || text_size == 0, "text"));
+    NF_TRY(require(second != nullptr || second_size == 0, "second"));
+    NF_TRY(require(scratch != nullptr || scratch_size == 0, "scratch"));
+    NF_TRY(require(tokens != nullptr || limit == 0, "tokens"));
+    NF_TRY(require(framed != nullptr, "framed"));
+    const Text texts[] = {{text, text_size}, {second, second_size}};
+    const FrameOptions options{(flags & NF_TRUNCATE) != 0, (flags & NF_SPECIAL) != 0, model->poll};
+    Framed result;
+    const Status status =
+        model->tokenizer.frame({texts, second != nullptr ? 2U : 1U}, options,
+                               {static_cast<uint8_t*>(scratch), scratch_size}, {tokens, limit}, result);
+    *framed = {result.count, result.second_start, result.full_count};
+    return status;
+  });
+}
+
 nf_code nf_context_size(const nf_model* model, const nf_context_options* options, size_t* arena_size, nf_error* error) {
   return report(measure<nf_context>(arena_size, context_plan(model, options)), error);
 }

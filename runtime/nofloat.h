@@ -108,9 +108,10 @@ nf_code nf_model_describe(const nf_model* model, nf_model_info* info, nf_error* 
 /* ---- Text ---- */
 
 enum {
-  NF_NO_BOS = 1,  /* no BOS is added; in decoding, no leading space is dropped */
-  NF_SPECIAL = 2, /* control tokens are read from their text, and written as it */
-  NF_CONTINUE = 4 /* the text goes on from earlier text: as NF_NO_BOS, and SentencePiece adds no leading space */
+  NF_NO_BOS = 1,   /* no BOS is added; in decoding, no leading space is dropped */
+  NF_SPECIAL = 2,  /* control tokens are read from their text, and written as it */
+  NF_CONTINUE = 4, /* the text goes on from earlier text: as NF_NO_BOS, and SentencePiece adds no leading space */
+  NF_TRUNCATE = 8  /* for an encoder: texts are cut to fit, the longer one first */
 };
 
 /* Enough scratch for any text whose longest word has this many bytes, and so for any text of this size. */
@@ -120,6 +121,18 @@ nf_code nf_tokenize(const nf_model* model, const char* text, size_t text_size, u
                     size_t scratch_size, nf_token* tokens, size_t capacity, size_t* count, nf_error* error);
 nf_code nf_detokenize(const nf_model* model, const nf_token* tokens, size_t count, uint32_t flags, char* text,
                       size_t capacity, size_t* size, nf_error* error);
+
+typedef struct nf_framed {
+  size_t count;        /* of the tokens written */
+  size_t second_start; /* tokens from here on have type 1; it is `count` if none has */
+  size_t full_count;   /* before truncation */
+} nf_framed;
+
+/* An encoder's input, with its special tokens: one text, or a pair if `second` is not NULL. `flags` may hold NF_SPECIAL
+ * and NF_TRUNCATE. Without that, more tokens than `limit` are NF_CONTEXT_FULL, and `full_count` is still set. */
+nf_code nf_frame(const nf_model* model, const char* text, size_t text_size, const char* second, size_t second_size,
+                 uint32_t flags, void* scratch, size_t scratch_size, nf_token* tokens, size_t limit, nf_framed* framed,
+                 nf_error* error);
 
 /* ---- Constraints: a reply is one of a list of choices, or matches a grammar ----
  *

@@ -98,6 +98,26 @@ TEST_CASE("text goes to tokens and back, and a short buffer gets the size that i
   CHECK((size == text.size() && error.number == size));
 }
 
+TEST_CASE("a pair is framed within its limit, or its full length is given") {
+  const Opened opened(seeded_file({}), NF_SKIP_WEIGHTS);
+  std::vector<Token> expected = tokenize(*opened.model, "a café");
+  expected.push_back(tokenize(*opened.model, "b", NF_NO_BOS).front());
+  std::vector<uint8_t> scratch(nf_tokenize_scratch(64));
+  std::vector<Token> tokens(64);
+  nf_framed framed{};
+  const auto frame = [&](const char* second, uint32_t flags, size_t limit) {
+    return nf_frame(opened.model, "a café", 7, second, second != nullptr ? 1 : 0, flags, scratch.data(), scratch.size(),
+                    tokens.data(), limit, &framed, nullptr);
+  };
+  CHECK(frame("b", 0, tokens.size()) == NF_OK);
+  CHECK(std::equal(expected.begin(), expected.end(), tokens.begin()));
+  CHECK(frame(nullptr, 0, 2) == NF_CONTEXT_FULL);
+  CHECK(framed.full_count == expected.size() - 1);
+  CHECK(frame(nullptr, NF_TRUNCATE, 2) == NF_OK);
+  CHECK((framed.count == 2 && framed.second_start == 2));
+  CHECK(frame(nullptr, NF_NO_BOS, 2) == NF_BAD_ARGUMENT);
+}
+
 TEST_CASE("a model whose tokenizer is unknown runs on ids, and says why it has no text") {
   Opened opened(with_unknown_tokenizer(seeded_file({})));
   nf_context* context = opened.open();

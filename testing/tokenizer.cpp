@@ -35,6 +35,10 @@ void put(const MadeUpVocabulary& vocabulary, gguf::Writer& writer) {
   for (const auto& [key, list] : vocabulary.lists) {
     put_list(key, gguf::ValueType::kI32, list, [](Token id) { return uint64_t{static_cast<uint32_t>(id)}; });
   }
+  if (!vocabulary.character_map.empty()) {
+    put_list("precompiled_charsmap", gguf::ValueType::kU8, vocabulary.character_map,
+             [](char byte) { return uint64_t{static_cast<uint8_t>(byte)}; });
+  }
   put_list("tokens", gguf::ValueType::kString, vocabulary.tokens, text);
   put_list("merges", gguf::ValueType::kString, vocabulary.merges, text);
   put_list("token_type", gguf::ValueType::kI32, vocabulary.kinds,
@@ -59,6 +63,49 @@ MadeUpVocabulary MadeUpVocabulary::sentencepiece() {
     for (const char low : digits) vocabulary.add({'<', '0', 'x', high, low, '>'}, TokenKind::kByte);
   }
   return vocabulary;
+}
+
+MadeUpVocabulary MadeUpVocabulary::wordpiece(const std::vector<std::string>& pieces) {
+  MadeUpVocabulary vocabulary{.texts = {{"tokenizer.ggml.model", "bert"}},
+                              .ids = {{"unknown_token_id", 0}, {"bos_token_id", 1}, {"seperator_token_id", 2}}};
+  for (const char* special : {"[UNK]", "[CLS]", "[SEP]"}) vocabulary.add(special, TokenKind::kControl);
+  for (const std::string& piece : pieces) vocabulary.add(piece.starts_with("##") ? piece.substr(2) : "▁" + piece);
+  return vocabulary;
+}
+
+MadeUpVocabulary MadeUpVocabulary::unigram(const std::vector<std::pair<std::string, float>>& pieces) {
+  MadeUpVocabulary vocabulary{
+      .texts = {{"tokenizer.ggml.model", "t5"}},
+      .ids = {{"unknown_token_id", 0}, {"bos_token_id", 1}, {"eos_token_id", 2}},
+      .flags = {{"add_bos_token", true}, {"add_space_prefix", true}, {"remove_extra_whitespaces", true}}};
+  vocabulary.add("<unk>", TokenKind::kUnknown);
+  for (const char* special : {"<s>", "</s>"}) vocabulary.add(special, TokenKind::kControl);
+  for (const auto& [piece, score] : pieces) vocabulary.add(piece, TokenKind::kNormal, score);
+  return vocabulary;
+}
+
+// Each node's children get 256 units of their own.
+std::string character_map_of(const std::map<std::string, std::string>& replacements) {
+  std::vector<uint32_t> units(512);
+  units[0] = 256 << 10;
+  std::string texts;
+  for (const auto& [key, replacement] : replacements) {
+    uint32_t node = 0;
+    for (const char character : key) {
+      const auto byte = static_cast<uint8_t>(character);
+      node ^= units[node] >> 10 ^ byte;
+      if (units[node] != 0) continue;
+      units[node] = (node ^ static_cast<uint32_t>(units.size())) << 10 | byte;
+      units.resize(units.size() + 256);
+    }
+    units[node] |= 256;
+    units[node ^ units[node] >> 10] = 0x80000000 | static_cast<uint32_t>(texts.size());
+    texts.append(replacement).push_back('\0');
+  }
+  units.insert(units.begin(), static_cast<uint32_t>(4 * units.size()));
+  std::vector<uint8_t> bytes(4 * units.size());
+  for (size_t i = 0; i < units.size(); ++i) store_le(&bytes[4 * i], units[i]);
+  return std::string(bytes.begin(), bytes.end()).append(texts);
 }
 
 Token MadeUpVocabulary::add(const std::string& stored, TokenKind kind, float score) {

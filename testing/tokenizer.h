@@ -16,6 +16,10 @@ struct MadeUpVocabulary {
   // All 256 bytes as tokens 0 to 255, in that model's spelling, with no BOS and no space prefix.
   static MadeUpVocabulary bpe(const std::string& rule = "gpt-2");
   static MadeUpVocabulary sentencepiece();
+  // [UNK], [CLS] and [SEP] as tokens 0 to 2, and then these pieces, spelled with ## as in BERT.
+  static MadeUpVocabulary wordpiece(const std::vector<std::string>& pieces);
+  // <unk>, <s> and </s> as tokens 0 to 2, and then these pieces with their scores. The settings are XLM-RoBERTa's.
+  static MadeUpVocabulary unigram(const std::vector<std::pair<std::string, float>>& pieces);
 
   Token add(const std::string& stored, TokenKind kind = TokenKind::kNormal, float score = 0);
   // Of plain bytes. It also adds the joined token, if that is new, and returns it.
@@ -30,7 +34,11 @@ struct MadeUpVocabulary {
   std::vector<TokenKind> kinds{};
   std::vector<float> scores{};
   std::vector<std::string> merges{};
+  std::string character_map{};
 };
+
+// In SentencePiece's precompiled form.
+std::string character_map_of(const std::map<std::string, std::string>& replacements);
 
 // Each failure throws an Error. Buffers have exactly the stated sizes, at odd addresses, and start as junk.
 class TestTokenizer : public Tokenizer {

@@ -43,7 +43,7 @@ void check_vectors(const TestTokenizer& tokenizer, const std::string& name) {
     std::istringstream ids(line);
     const Tokens expected{std::istream_iterator<Token>(ids), {}};
     CHECK_MESSAGE(tokenizer.ids(text) == expected, text);
-    CHECK(tokenizer.text(expected, {.whole_text = true}) == text);
+    if (!tokenizer.is_wordpiece()) CHECK(tokenizer.text(expected, {.whole_text = true}) == text);
   }
   CHECK(cases >= 46);
   CHECK(start >= inputs.size());
@@ -86,6 +86,13 @@ TEST_CASE("a well-known vocabulary shows its rule when the file names none" * do
     CHECK(&tokenizer.rule() == tokenizer::find_rule(name));
     if (name == "llama-bpe") CHECK(tokenizer.ids("4444 + 5555", {}) == Tokens{128000, 14870, 19, 489, 220, 14148, 20});
   }
+}
+
+TEST_CASE("BERT's vocabulary passes its vectors" *
+          doctest::skip(lacks_file(kTestData, "vocab/ggml-vocab-bert-bge.gguf"))) {
+  const TestTokenizer tokenizer(vocabulary_file("bert-bge"));
+  check_vectors(tokenizer, "bert-bge");
+  CHECK(tokenizer.ids("Hello", {}) == Tokens{101, 7592, 102});
 }
 
 TEST_CASE("Qwen2's </s> is text" * doctest::skip(lacks_vocabularies())) {

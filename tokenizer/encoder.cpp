@@ -13,6 +13,8 @@ constexpr size_t kMaxCachedPairs = 1 << 14;
 constexpr size_t kMaxCachedPieceBytes = 255;
 constexpr size_t kBatch = 8;  // pieces split ahead, while their cache entries are prefetched
 
+bool is_ascii_space(char byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }
+
 // Up to `wanted` entries from the front of the scratch, cleared.
 template <class Entry>
 Span<Entry> take_cache(size_t wanted, size_t max_bytes, Span<uint8_t>& scratch, Pacer& pacer) {
@@ -26,7 +28,8 @@ Span<Entry> take_cache(size_t wanted, size_t max_bytes, Span<uint8_t>& scratch, 
 
 uint64_t Encoder::scratch_bytes(uint64_t piece_bytes) {
   piece_bytes = min(piece_bytes, kMaxTextBytes);
-  if (kHasNfc) piece_bytes += piece_bytes / 8 + min<uint64_t>(3 * piece_bytes, 256);  // for a copy, and a longer word
+  // For a normalised copy, and a word that grows.
+  if (kHasNfc || kHasUnigram) piece_bytes += piece_bytes / 8 + min<uint64_t>(3 * piece_bytes, 256);
   const uint64_t merging = 4 * Merger::scratch_words(piece_bytes);
   const uint64_t caches = kMaxCachedPieces * sizeof(CachedPiece) + kMaxCachedPairs * sizeof(CachedPair);
   return merging + min(merging * 2 / (kCacheShare - 2), caches) + 8;
@@ -116,9 +119,11 @@ void Encoder::add_text(Text text, bool parse_special) {
   while (!text.empty() && running()) {
     const Match special = first_special(text, parse_special);
     Text fragment = text.first(special.at);
-    while (strips_ && !fragment.empty() && (fragment[0] == ' ' || (fragment[0] >= '\t' && fragment[0] <= '\r')) &&
-           pacer_.spend(1)) {
-      fragment = fragment.from(1);
+    while (strips_ && !fragment.empty() && is_ascii_space(fragment[0]) && pacer_.spend(1)) fragment = fragment.from(1);
+    if (special.size != 0 && vocabulary_.strips_before(special.token)) {
+      while (!fragment.empty() && is_ascii_space(fragment.back()) && pacer_.spend(1)) {
+        fragment = fragment.first(fragment.size() - 1);
+      }
     }
     if (!fragment.empty()) vocabulary_.normalises() ? add_normalised(fragment) : add_fragment(fragment);
     if (special.size != 0) add_special(special.token);
@@ -163,6 +168,8 @@ void Encoder::add_normalised(Text fragment) {
 void Encoder::add_fragment(Text fragment) {
   if (vocabulary_.is_sentencepiece()) add_sentencepiece(fragment);
   if (vocabulary_.is_longest_match()) add_longest_matches(fragment);
+  if (vocabulary_.is_wordpiece()) add_wordpieces(fragment);
+  if (vocabulary_.is_unigram()) add_unigrams(fragment);
   if (vocabulary_.is_bpe()) {
     Splitter splitter(vocabulary_.rule(), fragment, pacer_);
     for (size_t count = kBatch; count == kBatch && running();) {
@@ -204,6 +211,12 @@ void Encoder::add_longest_matches(Text fragment) {
     match.size != 0 ? add(match.token) : add_byte(fragment[at], &fragment[at]);
     at += max<size_t>(match.size, 1);
   }
+}
+
+Token Encoder::find_piece(Text piece) {
+  pacer_.spend(Pacer::kLookUp + piece.size());
+  const Token token = vocabulary_.find(piece);
+  return is_reachable(vocabulary_, token) && !is_reserved(token) ? token : kNoToken;
 }
 
 NF_INLINE uint32_t Encoder::prefetch_piece(Text piece) {

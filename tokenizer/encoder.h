@@ -6,7 +6,8 @@
 namespace nf::tokenizer {
 
 // Special tokens split the text into fragments. The pre-tokenizer splits a fragment into pieces (roughly words), and
-// the Merger turns a piece into tokens. After the first error, calls do nothing and `finish` returns it.
+// the Merger, WordPiece or Unigram turns a piece into tokens. After the first error, calls do nothing and `finish`
+// returns it.
 class Encoder {
  public:
   static constexpr uint64_t kMaxTextBytes = 1 << 29;
@@ -59,6 +60,12 @@ class Encoder {
   void add_fragment(Text fragment);
   void add_sentencepiece(Text fragment);
   void add_longest_matches(Text fragment);
+  // The token with this text, if plain text may give it; or kNoToken.
+  Token find_piece(Text piece);
+  void add_wordpieces(Text fragment);
+  bool add_longest_pieces(Text word);
+  void add_unigrams(Text fragment);
+  void add_best_pieces(Span<char> room, uint64_t size);
   uint32_t prefetch_piece(Text piece);
   void add_piece(Text piece, uint32_t hash);
   void add_merged(Text piece, bool add_space);
@@ -73,7 +80,7 @@ class Encoder {
   Span<CachedPiece> piece_cache_;
   CachedPair one_pair_{};  // the pair cache when the text or the scratch is too small for more
   Span<CachedPair> pair_cache_;
-  Span<uint32_t> words_;   // the scratch left for the Merger and NFC
+  Span<uint32_t> words_;   // the scratch left for the Merger, Unigram and NFC
   size_t copy_bytes_ = 0;  // of the normalised fragment that is being encoded
   size_t count_ = 0;
   size_t max_count_ = SIZE_MAX;

@@ -330,7 +330,9 @@ TEST_CASE("loading and encoding poll all along, and stop when they are cancelled
   };
   Vocab sentencepiece = Vocab::sentencepiece();
   sentencepiece.add("aa");
-  for (const Vocab& vocabulary : {Vocab::bpe("deepseek-llm"), sentencepiece}) {
+  const Vocab wordpiece = Vocab::wordpiece(std::vector<std::string>(200, "a"));
+  const Vocab unigram = Vocab::unigram(std::vector<std::pair<std::string, float>>(200, {"aa", -1}));
+  for (const Vocab& vocabulary : {Vocab::bpe("deepseek-llm"), sentencepiece, wordpiece, unigram}) {
     Counter loading{.cancel_at = 2};
     CHECK_ERROR("cancelled", TestTokenizer(vocabulary.file(), loading.poll()));
     const TestTokenizer tokenizer(vocabulary);

@@ -1,4 +1,4 @@
-// tokenizer/index.h: a hash table and a Bloom filter over strings that stay in the model file.
+// tokenizer/index.h: a hash table and two filters over strings that stay in the model file.
 #pragma once
 
 #include "fixedpoint/arena.h"
@@ -83,6 +83,30 @@ class HashIndex {
 
   Span<uint32_t> slots_;
   int number_bits_ = 0;
+};
+
+// For each start of a token, an upper bound on the size of those that have it. A loose bound costs only time.
+class SizeBounds {
+ public:
+  void plan(uint32_t count, Arena& arena) { sizes_ = arena.take<uint8_t>(count / 2 + 1); }
+  bool clear(Pacer& pacer) { return fill_paced<uint8_t>(sizes_, kStartBytes - 1, pacer); }
+
+  // The key has at most 255 bytes.
+  NF_INLINE void add(Text key) {
+    if (key.size() >= kStartBytes) entry(key) = max(entry(key), static_cast<uint8_t>(key.size()));
+  }
+  NF_INLINE size_t bound(Text text) const {
+    return text.size() < kStartBytes ? text.size() : min<size_t>(text.size(), entry(text));
+  }
+
+ private:
+  static constexpr uint8_t kStartBytes = 6;  // two ideographs, or a space mark and three letters
+
+  NF_INLINE uint8_t& entry(Text text) const {
+    return sizes_[bucket_of(hash_of(text.first(kStartBytes)), sizes_.size())];
+  }
+
+  Span<uint8_t> sizes_;
 };
 
 // A Bloom filter with one hash. A false positive costs time, and never changes a result.

@@ -18,7 +18,8 @@ struct CachedPair {
 // symbol is a run of merged units, and is addressed by the index of its first.
 class Merger {
  public:
-  static constexpr uint64_t scratch_words(uint64_t piece_bytes) { return 9 * (piece_bytes + 1) + 8; }
+  static constexpr uint64_t kWordsPerByte = 9;
+  static constexpr uint64_t scratch_words(uint64_t piece_bytes) { return kWordsPerByte * (piece_bytes + 1) + 8; }
 
   // Writes the piece in the vocabulary's spelling, after a space if `add_space`. `scratch` has scratch_words.
   // `pair_cache` has at least one entry, starts as zeros, and is reused from piece to piece.
@@ -65,7 +66,7 @@ class Merger {
   uint32_t* ranks_;       // [2 * leaves]: a min-tree, in which leaf s is rank_with_next(s)
 };
 
-// Whether merging plain text may give this token. Control tokens, and those that decode to other bytes, are excluded.
+// Whether plain text may give this token. Control tokens, and those that decode to other bytes, are excluded.
 inline bool is_reachable(const Vocabulary& vocabulary, Token token) {
   return vocabulary.has_kind(token, TokenKind::kNormal) ||
          vocabulary.has_kind(token, vocabulary.is_bpe() ? TokenKind::kByte : TokenKind::kUserDefined);

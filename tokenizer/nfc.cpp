@@ -21,7 +21,6 @@ uint32_t properties_of(uint32_t code) {
   if (code < 0x300) return 0;
   return last_not_above<uint32_t>(kNfcRuns, code << 9 | 511, [](uint32_t run) { return run; }) & 511;
 }
-uint32_t combining_class(uint32_t code) { return properties_of(code) & 255; }
 
 // Syllables stay whole, since they would only be composed again. Returns the end of what it wrote.
 uint32_t* decompose(uint32_t code, uint32_t* out) {
@@ -102,19 +101,27 @@ Span<const uint32_t> normalise(Text cluster, Span<uint32_t> work, Pacer& pacer) 
 
 }  // namespace
 
+uint32_t combining_class(uint32_t code) { return properties_of(code) & 255; }
+
+size_t decompose_fully(uint32_t code, uint32_t (&out)[kMaxDecomposed]) {
+  const uint32_t syllable = code - kFirstSyllable;
+  if (syllable >= kLeads * kVowels * kTrails) return static_cast<size_t>(decompose(code, out) - out);
+  out[0] = kFirstLead + syllable / (kVowels * kTrails);
+  out[1] = kFirstVowel + syllable / kTrails % kVowels;
+  out[2] = kNoTrail + syllable % kTrails;
+  return out[2] == kNoTrail ? 2 : 3;
+}
+
 NfcResult to_nfc(Text text, Span<char> out, Span<uint32_t> work, Pacer& pacer) {
   NfcResult result;
-  const auto put = [&](uint32_t byte) {
-    const auto value = static_cast<char>(byte);
+  const auto put = [&](char value) {
     result.differs = result.differs || result.size == text.size() || text[result.size] != value;
     if (result.size < out.size()) out[result.size] = value;
     ++result.size;
   };
   const auto put_character = [&](uint32_t code) {
-    if (code < 0x80 || code >= kStrayByte) return put(code & 0xFF);
-    int rest = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    put(0xF80U >> rest | code >> 6 * rest);
-    while (rest-- != 0) put(0x80 | (code >> 6 * rest & 0x3F));
+    char spelled[4];
+    for (const char byte : Text(spelled, write_character(code, spelled))) put(byte);
   };
   for (size_t start = 0, end = 0; start < text.size() && pacer.spend(4); start = end) {
     const Character first = first_character(text.from(start));

@@ -1,9 +1,15 @@
-// tokenizer/nfc.h: Unicode Normalization Form C, which some vocabularies apply before pre-tokenizing.
+// tokenizer/nfc.h: Unicode Normalization Form C, which some vocabularies apply first, and its parts.
 #pragma once
 
 #include "tokenizer/pacer.h"
 
 namespace nf::tokenizer {
+
+inline constexpr size_t kMaxDecomposed = 4;
+
+uint32_t combining_class(uint32_t code);
+// Writes the character's canonical decomposition, as in NFD, and returns how many characters that has.
+size_t decompose_fully(uint32_t code, uint32_t (&out)[kMaxDecomposed]);
 
 struct NfcResult {
   size_t size = 0;         // of the normalised text: at most three times the text's

@@ -290,7 +290,8 @@ size_t cut_final_white_space(Text text, Pacer& pacer) {
 }
 
 constexpr Rule kAllRules[] = {
-    {"gpt-2,phi-2,mpt,olmo,jais,trillion,granite-docling,exaone4,gigachat,a.x-4.0,mellum", {cut<gpt2_word>}},
+    {"gpt-2,phi-2,mpt,olmo,jais,trillion,granite-docling,exaone4,gigachat,a.x-4.0,mellum,roberta-bpe",
+     {cut<gpt2_word>}},
     {"smollm,starcoder,refact,command-r,codeshell,exaone,minerva-7b,mellum2",
      {cut<up_to<1, in<kNumber>>>, cut<gpt2_word>}},
     {"qwen2,deepseek-r1-qwen,stablelm2,megrez,hunyuan,solar-open,kormo,f2llmv2,grok-2", {cut<qwen_word<1>>}},

@@ -32,8 +32,8 @@ constexpr Text kEndTexts =
     "[EOT],[EOS],<end_of_utterance>,<｜end▁of▁sentence｜>,<|return|>,<|call|>,<|calls|>,<|flush|>,<turn|>,"
     "<|tool_response>,[e~[";
 
-// The tokenizer.ggml.* keys that are read, or that affect neither encoding nor sampling. SEP only separates the texts
-// of a pair, and clean_spaces only tells other decoders to drop spaces.
+// The tokenizer.ggml.* keys that are read, or that affect neither encoding nor sampling: clean_spaces only tells other
+// decoders to drop spaces.
 constexpr Text kKnownKeys =
     "model,pre,tokens,merges,scores,token_type,token_type_count,add_bos_token,add_eos_token,add_sep_token,"
     "add_space_prefix,clean_spaces,metaspace.prepend_scheme,eos_token_ids";
@@ -46,7 +46,11 @@ constexpr Text kKeysAcceptedIfOff =
     "remove_extra_whitespaces,precompiled_charsmap,suppress_tokens,added_tokens,dna_auto_tags,normalizer.nfc,"
     "normalizer.lowercase,normalizer.strip_accents,add_unknown_token,add_padding_token,add_cls_token,add_mask_token";
 
-bool is_accepted(const gguf::Entry& entry) {
+// And these only with their own tokenizer, unless they are off.
+constexpr Text kWordPieceKeys = "normalizer.lowercase,normalizer.strip_accents";
+constexpr Text kUnigramKeys = "remove_extra_whitespaces,precompiled_charsmap";
+
+bool is_accepted(const gguf::Entry& entry, const Vocabulary& vocabulary) {
   constexpr Text kFamily = "tokenizer.", kGroup = "ggml.", kId = "_token_id";
   if (!entry.key.starts_with(kFamily)) return true;
   Text name = entry.key.from(kFamily.size());
@@ -54,6 +58,7 @@ bool is_accepted(const gguf::Entry& entry) {
   name = name.from(kGroup.size());
   if (name.ends_with(kId)) return lists(kKnownIds, name.first(name.size() - kId.size()));
   const bool is_off = entry.is_array ? entry.count == 0 : entry.type == gguf::ValueType::kBool && entry.bits() == 0;
+  if (vocabulary.has_subwords() && lists(vocabulary.is_wordpiece() ? kWordPieceKeys : kUnigramKeys, name)) return true;
   return lists(kKnownKeys, name) || (kHasNfc && name == "normalizer.nfc") ||
          (is_off && lists(kKeysAcceptedIfOff, name));
 }
@@ -81,16 +86,17 @@ Status Vocabulary::plan(const gguf::File& file, Arena& arena, Poll poll, Text ru
   if (has_merges()) merges_ = read_strings(keys, "merges");
   if (size() == 0) keys.fail({Code::kMalformed, "the vocabulary is empty"});
   kinds_ = read_numbers(keys, "token_type", false);
-  if (is_sentencepiece() && !is_gemma4()) scores_ = read_numbers(keys, "scores", true);
+  if ((is_sentencepiece() && !is_gemma4()) || is_unigram()) scores_ = read_numbers(keys, "scores", true);
   NF_TRY(keys.status());
   if (is_bpe()) NF_TRY(choose_rule(keys, rule_name));
   read_ids(keys);
+  if (has_subwords()) read_subwords(keys);
   read_flags(keys);
   NF_TRY(keys.status());
   Pacer pacer(poll);
   for (const gguf::Entry& entry : file.entries()) {
     if (!pacer.spend(Pacer::kLookUp * (entry.key.starts_with("tokenizer.") ? 16 : 1))) return pacer.status();
-    if (!is_accepted(entry)) return unsupported(entry.key);
+    if (!is_accepted(entry, *this)) return unsupported(entry.key);
   }
   is_phi3_ = names_phi3(gguf::Keys(file, "general").text("name", {}));
   chat_template_ = gguf::Keys(file, "tokenizer").text("chat_template", {});
@@ -98,7 +104,8 @@ Status Vocabulary::plan(const gguf::File& file, Arena& arena, Poll poll, Text ru
   const Span<Record> records = arena.take<Record>(size());
   token_index_.plan(size(), size(), arena);
   if (has_merges()) merge_index_.plan(merges_.count, static_cast<uint32_t>(merges_.bytes.size()), arena);
-  filter_.plan(is_bpe() ? size() / 8 + 1 : size(), arena);
+  if (has_subwords()) (*subwords_).bounds.plan(size(), arena);
+  filter_.plan(is_bpe() || has_subwords() ? size() / 8 + 1 : size(), arena);
   if (arena.fits()) records_ = records;
   return {};
 }
@@ -107,10 +114,12 @@ Status Vocabulary::choose_model(gguf::Keys& keys) {
   model_name_ = keys.text("model");
   NF_TRY(keys.status());
   if (model_name_ == "gpt2") spelling_ = Spelling::kByteMap;
-  if (kHasGemma4) is_gemma4_ = model_name_ == "gemma4";
-  if (model_name_ == "llama" || is_gemma4()) spelling_ = Spelling::kSpaceMark;
+  if (kHasGemma4 && model_name_ == "gemma4") variant_ = Variant::kGemma4;
+  if (kHasWordPiece && model_name_ == "bert") variant_ = Variant::kWordPiece;
+  if (kHasUnigram && model_name_ == "t5") variant_ = Variant::kUnigram;
+  if (model_name_ == "llama" || is_gemma4() || has_subwords()) spelling_ = Spelling::kSpaceMark;
   if (model_name_ == "rwkv") spelling_ = Spelling::kEscapes;
-  if (is_sentencepiece() || is_longest_match() || is_bpe()) return {};
+  if (is_sentencepiece() || is_longest_match() || is_bpe() || has_subwords()) return {};
   return {Code::kUnsupported, "the tokenizer model {name} is not supported", model_name_};
 }
 
@@ -123,6 +132,7 @@ Status Vocabulary::choose_rule(gguf::Keys& keys, Text name) {
             "the file does not say how to split text: name the rule with --override-kv tokenizer.ggml.pre=str:NAME"};
   }
   rule_ = find_rule(name);
+  closes_texts_ = name == "roberta-bpe";
   return rule_ != nullptr ? Status{}
                           : Status{Code::kUnsupported, "the pre-tokenizer rule {name} is not supported", name};
 }
@@ -159,15 +169,44 @@ void Vocabulary::read_ids(gguf::Keys& keys) {
   const bool has_llama_ids = is_sentencepiece() && !is_gemma4();
   bos_ = either(read_id("bos_token_id"), has_llama_ids ? 1 : is_bpe() && rule_->has_bos ? 11 : kNoToken);
   eos_ = either(roles_[kEos], has_llama_ids ? 2 : is_bpe() ? 11 : kNoToken);
+  if (is_wordpiece()) {
+    bos_ = either(read_id("cls_token_id"), either(bos_, 101));
+    eos_ = either(read_id("seperator_token_id"), either(read_id("separator_token_id"), either(eos_, 102)));
+  }
+  if (is_unigram()) eos_ = either(eos_, 1);
+  if (has_subwords()) (*subwords_).settings.unknown = either(read_id("unknown_token_id"), is_wordpiece() ? 100 : 2);
   const gguf::Entry ends = keys.find("eos_token_ids");
   if (ends.found() && (!ends.is_integer() || gguf::size_of(ends.type) != 4)) keys.fail(unsupported(ends.key));
   extra_eos_ids_ = ends.values;
 }
 
+void Vocabulary::read_subwords(gguf::Keys& keys) {
+  Subwords& settings = (*subwords_).settings;
+  if (settings.unknown == kNoToken) keys.fail({Code::kMalformed, "the tokenizer has no id for its unknown token"});
+  if (is_wordpiece()) {
+    settings.states_case = keys.has("normalizer.lowercase") || keys.has("normalizer.strip_accents");
+    settings.lowercases = keys.flag("normalizer.lowercase", true);
+    settings.strips_accents = keys.flag("normalizer.strip_accents", settings.lowercases);
+    settings.has_second_type = keys.count("token_type_count", 2) > 1;
+    return;
+  }
+  if (!has_float_scores_)
+    keys.fail({Code::kMalformed, "the key tokenizer.ggml.scores should have an F32 for each token"});
+  settings.merges_spaces = keys.flag("remove_extra_whitespaces", false);
+  const gguf::Entry map = keys.find("precompiled_charsmap");
+  if (map.count != 0 && gguf::size_of(map.type) != 1) keys.fail(unsupported(map.key));
+  if (const Status status = settings.map.open(map.values); !status.ok()) keys.fail(status);
+}
+
 void Vocabulary::read_flags(gguf::Keys& keys) {
   adds_bos_ = keys.flag("add_bos_token", is_bpe() ? rule_->adds_bos : is_sentencepiece());
   if (is_gemma4()) adds_bos_ = true;  // the model needs it, and early files say otherwise
-  adds_eos_ = keys.flag("add_eos_token", false);
+  adds_eos_ = keys.flag("add_eos_token", is_unigram());
+  if (is_wordpiece()) adds_bos_ = adds_eos_ = true;
+  if (is_bpe() || has_subwords()) {
+    closes_texts_ = (closes_texts_ || has_subwords()) && adds_bos_ && adds_eos_;
+    doubles_separator_ = !is_wordpiece() && adds_bos_ && adds_eos_ && keys.flag("add_sep_token", true);
+  }
   if ((adds_bos_ && bos_ == kNoToken) || (adds_eos_ && eos_ == kNoToken)) {
     keys.fail({Code::kMalformed, "the tokenizer adds a BOS or EOS token, and has no id for it"});
   }
@@ -175,10 +214,14 @@ void Vocabulary::read_flags(gguf::Keys& keys) {
 
   const Text scheme = keys.text("metaspace.prepend_scheme", {});
   reuses_leading_space_ = !scheme.empty();
-  if (reuses_leading_space_ && !lists(is_sentencepiece() ? "never,first,always" : "never", scheme)) {
+  if (reuses_leading_space_ && !lists(is_sentencepiece() ? "never,first,always"
+                                      : is_unigram()     ? "always"
+                                                         : "never",
+                                      scheme)) {
     keys.fail(unsupported("tokenizer.ggml.metaspace.prepend_scheme"));
   }
   adds_space_prefix_ = is_sentencepiece() && keys.flag("add_space_prefix", !is_gemma4()) && scheme != "never";
+  if (has_subwords()) adds_space_prefix_ = is_wordpiece() || keys.flag("add_space_prefix", reuses_leading_space_);
   repeats_space_prefix_ = adds_space_prefix_ && scheme != "first";
 }
 

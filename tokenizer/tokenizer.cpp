@@ -9,9 +9,11 @@ namespace nf {
 uint64_t Tokenizer::scratch_bytes(uint64_t piece_bytes) { return tokenizer::Encoder::scratch_bytes(piece_bytes); }
 
 // A token takes at least a byte, but for BOS, EOS and the space before each fragment. Fragments lie between special
-// tokens, so at most every second byte starts one. NFC can make a text three times as long.
+// tokens, so at most every second byte starts one. NFC can make a text three times as long, and a character
+// map more.
 uint64_t Tokenizer::max_tokens(uint64_t text_bytes) const {
   if (normalises()) text_bytes *= 3;
+  if (is_unigram()) text_bytes *= tokenizer::CharacterMap::kMaxGrowth;
   return text_bytes + 2 + (adds_space_prefix() ? text_bytes / 2 + 1 : 0);
 }
 
@@ -28,7 +30,8 @@ Status Tokenizer::encode(Text text, const EncodeOptions& options, Span<uint8_t> 
     encoder.add(bos());
   }
   encoder.add_text(text, options.parse_special);
-  if (options.add_eos && adds_eos()) encoder.add(eos());
+  const bool closes = closes_texts() && options.add_special && !options.continues;
+  if ((options.add_eos || closes) && adds_eos()) encoder.add(eos());
   return encoder.finish(count);
 }
 

@@ -6,12 +6,24 @@
 namespace nf {
 
 struct EncodeOptions {
-  bool add_special = true;     // put BOS first (never a second one), where the file asks for it
+  bool add_special = true;     // put BOS first (never a second one) where the file asks, and an encoder's EOS last
   bool parse_special = false;  // the text of a control token counts as that token
   Poll poll{};
   bool stop_when_full = false;  // return the first tokens that fit, and skip the rest of the text
   bool continues = false;       // the text continues an earlier one, so it gets no BOS or space prefix
   bool add_eos = false;         // for a document, not a prompt: put EOS last, where the file asks for it
+};
+
+struct FrameOptions {
+  bool truncate = false;       // cut the texts to fit, as Hugging Face's `longest_first` does
+  bool parse_special = false;  // the text of a control token counts as that token
+  Poll poll{};
+};
+
+struct Framed {
+  size_t count = 0;         // of the tokens written
+  size_t second_start = 0;  // tokens from here on have token type 1; it is `count` if none has
+  size_t full_count = 0;    // before truncation
 };
 
 struct DecodeOptions {
@@ -32,6 +44,11 @@ class Tokenizer : public Vocabulary {
   // Sets `count` to the number of tokens. If `out` is too short, `count` is still set and the error is kContextFull.
   // Too little scratch is kArenaTooSmall. A byte that has no token is kBadArgument, with its offset in `a`.
   Status encode(Text text, const EncodeOptions& options, Span<uint8_t> scratch, Span<Token> out, size_t& count) const;
+
+  // An encoder's input: one text or a pair, with the special tokens that the file asks for. The size of `out` is the
+  // length limit. Past it, `full_count` is set and the error is kContextFull, unless the options say to truncate.
+  Status frame(Span<const Text> texts, const FrameOptions& options, Span<uint8_t> scratch, Span<Token> out,
+               Framed& framed) const;
 
   // Sets `size` to the number of bytes. If `out` is too short, `size` is still set and the error is kArenaTooSmall.
   // The piece of one token is the decoding of that token alone, and may hold part of a character.

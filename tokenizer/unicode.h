@@ -34,7 +34,7 @@ Case case_beyond_ascii(uint32_t code);
 
 // Binary search of a sorted table: the last entry whose key is at most `sought`, or else the first.
 template <class Entry, class KeyOf>
-Entry last_not_above(Span<const Entry> table, uint64_t sought, KeyOf key_of) {
+constexpr Entry last_not_above(Span<const Entry> table, uint64_t sought, KeyOf key_of) {
   const Entry* entry = table.data();
   for (size_t count = table.size(); count > 1; count -= count / 2) {
     if (key_of(entry[count / 2]) <= sought) entry += count / 2;
@@ -46,6 +46,14 @@ Entry last_not_above(Span<const Entry> table, uint64_t sought, KeyOf key_of) {
 NF_INLINE Character first_character(Text text) {
   const auto lead = static_cast<uint8_t>(text[0]);
   return lead < 0x80 ? Character{lead, 1} : first_beyond_ascii(text);
+}
+
+// Writes a character, or a stray byte, and returns its size. `out` has room for 4.
+NF_INLINE size_t write_character(uint32_t code, char* out) {
+  const size_t size = code < 0x80 || code >= kStrayByte ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+  for (size_t i = size - 1; i != 0; --i, code >>= 6) out[i] = static_cast<char>(0x80 | (code & 0x3F));
+  out[0] = static_cast<char>(size == 1 ? code : 0xF00U >> size | code);
+  return size;
 }
 
 struct AsciiClasses {

@@ -29,8 +29,10 @@ Status too_many_collisions(const char* list) {
 Status Vocabulary::load(const Executor& executor) {
   if (records_.empty()) return {Code::kBadArgument, "the tokenizer was loaded before it had an arena"};
   Pacer pacer(executor.poll);
+  if (has_subwords()) (*subwords_).bounds.clear(pacer);
   if (token_index_.clear(pacer) && filter_.clear(pacer)) NF_TRY(index_tokens(pacer));
   if (has_merges() && merge_index_.clear(pacer)) NF_TRY(index_merges(pacer));
+  if (has_subwords() && !pacer.cancelled()) NF_TRY(finish_subwords(pacer));
   if (!pacer.cancelled()) mark_ends(pacer);
   return pacer.status();
 }
@@ -44,7 +46,7 @@ Status Vocabulary::index_tokens(Pacer& pacer) {
                     .kind = (type <= static_cast<uint32_t>(TokenKind::kByte) ? type : 0) & 7,
                     .ends_generation = 0};
     Text key = gguf::next_string(at);
-    const size_t limit = is_special(token) ? kMaxMatchedBytes : kMaxTextBytes;
+    const size_t limit = has_subwords() ? kMaxPieceBytes : is_special(token) ? kMaxMatchedBytes : kMaxTextBytes;
     if (key.size() > limit) return too_long("tokens", id, limit);
     if (!pacer.spend(Pacer::kLookUp + 2 * key.size())) break;
     if (key.empty()) continue;
@@ -89,6 +91,7 @@ NF_INLINE bool Vocabulary::has_key(Token token, Text key) const {
 NF_INLINE void Vocabulary::add_to_filter(Token token, Text key) {
   if (is_special(token)) set_kind(token, kind(token));
   if (is_longest_match()) add_prefixes(key);
+  if (has_subwords()) (*subwords_).bounds.add(key);
   if (!is_sentencepiece() || is_control(token)) return;
   unicode::Character left = unicode::first_character(key);
   for (size_t at = left.size; at < key.size(); at += left.size) {
@@ -141,6 +144,40 @@ uint32_t Vocabulary::score_rank(Token token) const {
   const uint32_t bits = scores_.empty() ? 0 : load_le<uint32_t>(&scores_[4 * static_cast<size_t>(token)]);
   const uint32_t twos_complement = has_float_scores_ && bits >= kSign ? kSign - bits : bits;
   return min(kSign - 1 - twos_complement, kNoRank - 1);
+}
+
+int64_t Vocabulary::score(Token token) const {
+  return kFloat32.decode(load_le<uint32_t>(&scores_[4 * static_cast<size_t>(token)])).to_fixed(kScoreFractionBits);
+}
+
+// The settings that depend on the tokens.
+Status Vocabulary::finish_subwords(Pacer& pacer) {
+  Subwords& settings = (*subwords_).settings;
+  if (is_wordpiece()) {
+    // Older files do not say whether they are cased, but only a cased vocabulary has capitals.
+    const bool is_cased = find(
+                              "\xE2\x96\x81"
+                              "A") != kNoToken &&
+                          find(
+                              "\xE2\x96\x81"
+                              "Z") != kNoToken;
+    if (!settings.states_case && is_cased) settings.lowercases = settings.strips_accents = false;
+    return {};
+  }
+  constexpr uint32_t kSign = 0x80000000, kLimit = (127 + 16) << 23;  // F32's bits of 2^16
+  constexpr int64_t kUnknownPenalty = 10;
+  uint32_t lowest = kSign;  // the bits of a negative number grow with its magnitude
+  for (uint32_t id = 0; id < size() && pacer.spend(1); ++id) {
+    if (kind(static_cast<Token>(id)) == TokenKind::kUnused) continue;
+    const auto bits = load_le<uint32_t>(&scores_[size_t{4} * id]);
+    if ((bits & ~kSign) >= kLimit) {
+      return {.code = Code::kUnsupported, .what = "the score of token {a} is not between -65536 and 65536", .a = id};
+    }
+    if (kind(static_cast<Token>(id)) == TokenKind::kNormal) lowest = max(lowest, bits);
+  }
+  settings.unknown_score =
+      kFloat32.decode(lowest).to_fixed(kScoreFractionBits) - (kUnknownPenalty << kScoreFractionBits);
+  return {};
 }
 
 Spelling Vocabulary::spelling(Token token) const {

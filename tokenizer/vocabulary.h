@@ -7,6 +7,7 @@
 #include "tokenizer/selection.h"
 #include "tokenizer/spelling.h"
 #include "tokenizer/token.h"
+#include "tokenizer/unigram/character_map.h"
 
 namespace nf {
 
@@ -18,7 +19,21 @@ class Vocabulary {
  public:
   static constexpr uint32_t kMaxTokens = 1 << 24;
   static constexpr uint32_t kMaxTextBytes = 4096;  // of one token or merge, as stored
+  static constexpr uint32_t kMaxPieceBytes = 255;  // of a token of WordPiece or Unigram
   static constexpr uint32_t kNoRank = UINT32_MAX;
+  static constexpr int kScoreFractionBits = 32;
+
+  // What only WordPiece and Unigram need.
+  struct Subwords {
+    Token unknown = kNoToken;
+    bool lowercases = false;  // these four are WordPiece's
+    bool strips_accents = false;
+    bool states_case = false;
+    bool has_second_type = false;
+    bool merges_spaces = false;  // the rest are Unigram's
+    int64_t unknown_score = 0;
+    tokenizer::CharacterMap map;
+  };
 
   // Reads the tokenizer's keys and reserves arena memory, without reading the tokens. A `rule_name` overrides the
   // file's tokenizer.ggml.pre.
@@ -29,12 +44,15 @@ class Vocabulary {
   // These are known after `plan`. An id that the file lacks is kNoToken.
   uint32_t size() const { return texts_.count; }
   bool contains(Token token) const { return static_cast<uint32_t>(token) < size(); }
-  Text model_name() const { return model_name_; }  // "gpt2", "llama", "gemma4" or "rwkv"
+  Text model_name() const { return model_name_; }  // "gpt2", "llama", "gemma4", "rwkv", "bert" or "t5"
   Text chat_template() const { return chat_template_; }
   Token bos() const { return bos_; }
   Token eos() const { return eos_; }
   bool adds_bos() const { return adds_bos_; }
   bool adds_eos() const { return adds_eos_; }
+  // Whether every text gets EOS, because it is an encoder's input and never a prompt.
+  bool closes_texts() const { return (tokenizer::kHasBpe || has_subwords()) && closes_texts_; }
+  bool doubles_separator() const { return doubles_separator_; }        // between the texts of a pair
   bool adds_space_prefix() const { return adds_space_prefix_; }        // in front of a text
   bool repeats_space_prefix() const { return repeats_space_prefix_; }  // after each special token too
   // Whether a space that is there already serves as the prefix, as in Hugging Face's Metaspace.
@@ -48,7 +66,7 @@ class Vocabulary {
   }
   // Whether text that follows this token gets a space in front, as the start of a text does.
   bool adds_space_after(Token token) const {
-    return repeats_space_prefix_ ? is_special(token) : adds_space_prefix_ && token == bos_;
+    return repeats_space_prefix_ && !has_subwords() ? is_special(token) : adds_space_prefix_ && token == bos_;
   }
   bool is_special(Token token) const { return is_control(token) || has_kind(token, TokenKind::kUserDefined); }
   bool has_kind(Token token, TokenKind wanted) const { return contains(token) && kind(token) == wanted; }
@@ -60,10 +78,15 @@ class Vocabulary {
   // The rest serves the encoder and the decoder. Ids must be inside the vocabulary.
   bool is_bpe() const { return tokenizer::kHasBpe && spelling_ == tokenizer::Spelling::kByteMap; }
   bool is_sentencepiece() const {
-    return (tokenizer::kHasSentencePiece || is_gemma4()) && spelling_ == tokenizer::Spelling::kSpaceMark;
+    return (tokenizer::kHasSentencePiece || is_gemma4()) && spelling_ == tokenizer::Spelling::kSpaceMark &&
+           !has_subwords();
   }
   // SentencePiece, with a list of merges in place of scores.
-  bool is_gemma4() const { return tokenizer::kHasGemma4 && is_gemma4_; }
+  bool is_gemma4() const { return tokenizer::kHasGemma4 && variant_ == Variant::kGemma4; }
+  bool is_wordpiece() const { return tokenizer::kHasWordPiece && variant_ == Variant::kWordPiece; }
+  bool is_unigram() const { return tokenizer::kHasUnigram && variant_ == Variant::kUnigram; }
+  bool has_subwords() const { return is_wordpiece() || is_unigram(); }
+  const Subwords& subwords() const { return (*subwords_).settings; }
   bool has_merges() const { return is_bpe() || is_gemma4(); }
   bool is_longest_match() const { return tokenizer::kHasLongestMatch && spelling_ == tokenizer::Spelling::kEscapes; }
   const tokenizer::Rule& rule() const { return *rule_; }
@@ -73,10 +96,14 @@ class Vocabulary {
   tokenizer::Spelling spelling(Token token) const;
   // Whether the white space after this special token is dropped, as in Phi-3.
   bool strips_after(Token token) const;
+  // Likewise before it, as with RoBERTa's mask.
+  bool strips_before(Token token) const { return is_bpe() && closes_texts() && stored(token) == "<mask>"; }
 
   // Lower ranks merge first. merge_rank takes "left right" and may return kNoRank. score_rank is SentencePiece's.
   uint32_t merge_rank(Text merge) const;
   uint32_t score_rank(Token token) const;
+  // Unigram's score of a token that text may give, with kScoreFractionBits.
+  int64_t score(Token token) const;
 
   // False only if no SentencePiece token holds these two characters side by side.
   bool may_join(uint32_t left, uint32_t right) const { return filter_.may_contain(pair_hash(left, right)); }
@@ -85,8 +112,16 @@ class Vocabulary {
   bool may_start_special(char byte, bool with_control) const;
   // An upper bound on the size of a special token, or any RWKV token, at the start of the text.
   size_t match_bound(Text text) const;
+  // Likewise for any token of WordPiece or Unigram. It is at least the first character's size.
+  size_t piece_bound(Text text) const { return (*subwords_).bounds.bound(text); }
 
  private:
+  // Which tokenizer it is, of those that write a space as SentencePiece does.
+  enum class Variant : uint8_t { kPlain, kGemma4, kWordPiece, kUnigram };
+  struct SubwordIndex {
+    Subwords settings;
+    tokenizer::SizeBounds bounds;
+  };
   struct Record {
     uint32_t offset : 28;  // in texts_
     uint32_t kind : 3;
@@ -114,6 +149,8 @@ class Vocabulary {
   Status choose_rule(gguf::Keys& keys, Text name);
   void read_ids(gguf::Keys& keys);
   void read_flags(gguf::Keys& keys);
+  void read_subwords(gguf::Keys& keys);
+  Status finish_subwords(tokenizer::Pacer& pacer);
   Bytes read_numbers(gguf::Keys& keys, Text key, bool may_be_float);
   Status index_tokens(tokenizer::Pacer& pacer);
   Status index_merges(tokenizer::Pacer& pacer);
@@ -127,7 +164,9 @@ class Vocabulary {
   Text model_name_;
   Text chat_template_;
   tokenizer::Spelling spelling_{};
-  bool is_gemma4_ = false;
+  Variant variant_{};
+  bool closes_texts_ = false;
+  bool doubles_separator_ = false;
   const tokenizer::Rule* rule_ = nullptr;
   Token bos_ = kNoToken;
   Token eos_ = kNoToken;
@@ -154,6 +193,7 @@ class Vocabulary {
   tokenizer::BloomFilter filter_;     // the pairs of may_join, and the prefixes of match_bound
   uint32_t special_starts_[2][8]{};   // bitsets of special tokens' first bytes, without and with control tokens
   size_t longest_prefix_ = 0;
+  [[no_unique_address]] tokenizer::IfBuilt<SubwordIndex, tokenizer::kHasWordPiece || tokenizer::kHasUnigram> subwords_;
 };
 
 inline bool Vocabulary::may_start_special(char byte, bool with_control) const {

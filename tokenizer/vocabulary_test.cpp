@@ -136,7 +136,7 @@ TEST_CASE("a vocabulary that cannot be used is refused with the reason") {
     return TestTokenizer(vocabulary).size();
   };
   CHECK_ERROR("rule viking is not", TestTokenizer(Vocab::bpe("viking")));
-  CHECK_ERROR("model bert is not", load_changed([](Vocab& v) { v.texts["tokenizer.ggml.model"] = "bert"; }));
+  CHECK_ERROR("model plamo2 is not", load_changed([](Vocab& v) { v.texts["tokenizer.ggml.model"] = "plamo2"; }));
   CHECK_ERROR("tokenizer.ggml.model is missing", load_changed([](Vocab& v) { v.texts.clear(); }));
   CHECK_ERROR("is empty", load_changed([](Vocab& v) { v.tokens.clear(); }));
   CHECK_ERROR("token_type should have", load_changed([](Vocab& v) { v.kinds.pop_back(); }));

@@ -28,7 +28,8 @@ int run(const Arguments& arguments) {
   const LoadedModel model(model_path(arguments, runtime.pool()), runtime.model_options(NF_SKIP_WEIGHTS));
   std::vector<Token> ids = input.tokens(model.handle());
   const Tokenizer& tokenizer = model.handle().tokenizer;
-  if (arguments.has(kAddEos) && tokenizer.adds_eos()) ids.push_back(tokenizer.eos());
+  const bool is_closed = tokenizer.closes_texts() && !arguments.has(kNoBos);
+  if (arguments.has(kAddEos) && tokenizer.adds_eos() && !is_closed) ids.push_back(tokenizer.eos());
   const std::string text = decodes ? detokenize(model.handle(), ids, input.flags) : "";
   if (arguments.has(kJson)) {
     JsonWriter json;
