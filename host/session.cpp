@@ -82,9 +82,9 @@ std::vector<Token> tokenize(const Tokenizer& tokenizer, std::string_view text, E
 }
 
 std::vector<Token> tokenize(const nf_model& model, std::string_view text, uint32_t flags, uint64_t max_count) {
-  Token bos = kNoToken;
+  Token ends[2];
   size_t count = 0;
-  call_api(nf_tokenize, &model, "", size_t{0}, flags, nullptr, size_t{0}, &bos, size_t{1}, &count);  // only checks
+  call_api(nf_tokenize, &model, "", size_t{0}, flags, nullptr, size_t{0}, ends, size_t{2}, &count);  // only checks
   return tokenize(model.tokenizer, text, model.encode_options(flags), max_count);
 }
 

@@ -20,7 +20,7 @@ SPLIT = pre_tokenizers.BertPreTokenizer()
 
 def class_of(character: str) -> int:
     cleaned = CLEAN.normalize_str(character)
-    if cleaned != character:
+    if cleaned != character or cleaned == " ":
         return {"": DROPPED, " ": SPACE}.get(cleaned, IDEOGRAPH)
     if len(SPLIT.pre_tokenize_str(f"a{character}a")) == 3:
         return PUNCTUATION

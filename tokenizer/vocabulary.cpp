@@ -168,12 +168,15 @@ Status Vocabulary::finish_subwords(Pacer& pacer) {
   constexpr int64_t kUnknownPenalty = 10;
   uint32_t lowest = kSign;  // the bits of a negative number grow with its magnitude
   for (uint32_t id = 0; id < size() && pacer.spend(1); ++id) {
-    if (kind(static_cast<Token>(id)) == TokenKind::kUnused) continue;
+    const auto token = static_cast<Token>(id);
+    if (kind(token) == TokenKind::kUnused) continue;
+    // A file may give no id for it, and the default is T5's.
+    if (kind(token) == TokenKind::kUnknown && kind(settings.unknown) != TokenKind::kUnknown) settings.unknown = token;
     const auto bits = load_le<uint32_t>(&scores_[size_t{4} * id]);
     if ((bits & ~kSign) >= kLimit) {
       return {.code = Code::kUnsupported, .what = "the score of token {a} is not between -65536 and 65536", .a = id};
     }
-    if (kind(static_cast<Token>(id)) == TokenKind::kNormal) lowest = max(lowest, bits);
+    if (kind(token) == TokenKind::kNormal) lowest = max(lowest, bits);
   }
   settings.unknown_score =
       kFloat32.decode(lowest).to_fixed(kScoreFractionBits) - (kUnknownPenalty << kScoreFractionBits);

@@ -36,6 +36,7 @@ TEST_CASE("Unigram takes the best sum, not the longest piece, and a tie goes to 
 TEST_CASE("a run of unknown characters is one token, and each costs 10 more than the worst piece") {
   Vocab vocabulary = letters();
   CHECK(TestTokenizer(vocabulary).ids("ax\u4E2Dyb x") == Tokens{kSpace, kA, kUnknown, kB, kSpace, kUnknown});
+  vocabulary.ids.erase("unknown_token_id");  // its type shows it too
   vocabulary.add("[PAD]", TokenKind::kUnused, -10000);
   const Token xa = vocabulary.add("xa", TokenKind::kNormal, -20);
   const Token run = vocabulary.add("abbbbbb", TokenKind::kNormal, -1);
