@@ -32,18 +32,18 @@ constexpr Text kEndTexts =
     "[EOT],[EOS],<end_of_utterance>,<｜end▁of▁sentence｜>,<|return|>,<|call|>,<|calls|>,<|flush|>,<turn|>,"
     "<|tool_response>,[e~[";
 
-// The tokenizer.ggml.* keys that are read, or that affect neither encoding nor sampling: clean_spaces only tells other
-// decoders to drop spaces.
+// The tokenizer.ggml.* keys that are read, here or by the sampler, or that affect neither encoding nor sampling:
+// clean_spaces only tells other decoders to drop spaces.
 constexpr Text kKnownKeys =
     "model,pre,tokens,merges,scores,token_type,token_type_count,add_bos_token,add_eos_token,add_sep_token,"
-    "add_space_prefix,clean_spaces,metaspace.prepend_scheme,eos_token_ids";
+    "add_space_prefix,clean_spaces,metaspace.prepend_scheme,eos_token_ids,suppress_tokens";
 // Likewise, before "_token_id".
 constexpr Text kKnownIds =
     "bos,eos,eot,eom,unknown,padding,seperator,separator,cls,mask,prefix,suffix,middle,fim_pre,fim_suf,fim_mid,fim_pad,"
     "fim_rep,fim_sep";
 // These are accepted only when false or empty.
 constexpr Text kKeysAcceptedIfOff =
-    "remove_extra_whitespaces,precompiled_charsmap,suppress_tokens,added_tokens,dna_auto_tags,normalizer.nfc,"
+    "remove_extra_whitespaces,precompiled_charsmap,added_tokens,dna_auto_tags,normalizer.nfc,"
     "normalizer.lowercase,normalizer.strip_accents,add_unknown_token,add_padding_token,add_cls_token,add_mask_token";
 
 // And these only with their own tokenizer, unless they are off.

@@ -89,7 +89,7 @@ TEST_CASE("a key that may change the tokens is refused, and one that asks for no
     CHECK_ERROR(key + " may change", load_changed([&](Vocab& v) { v.flags[key] = true; }));
     CHECK(load_changed([&](Vocab& v) { v.flags[key] = false; }) == 256);
   }
-  for (const std::string key : {"suppress_tokens", "precompiled_charsmap"}) {
+  for (const std::string key : {"added_tokens", "precompiled_charsmap"}) {
     CHECK_ERROR(key + " may change", load_changed([&](Vocab& v) { v.lists[key] = {0}; }));
     CHECK(load_changed([&](Vocab& v) { v.lists[key] = {}; }) == 256);
   }
@@ -101,6 +101,7 @@ TEST_CASE("a key that may change the tokens is refused, and one that asks for no
   CHECK(load_changed([](Vocab& v) {
           v.flags["add_sep_token"] = v.flags["clean_spaces"] = true;
           v.ids["seperator_token_id"] = v.ids["fim_pre_token_id"] = 1;
+          v.lists["suppress_tokens"] = {0};
           v.texts["tokenizer.chat_template.tool_use"] = "";
         }) == 256);
 }
