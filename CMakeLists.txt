@@ -72,7 +72,7 @@ if(NOT NOFLOAT_FREESTANDING)
   nofloat_sources(hosted_sources ${hosted_folders})
   add_library(nofloat_hosted STATIC ${hosted_sources})
   target_compile_options(nofloat_hosted PRIVATE ${product_flags})
-  target_link_libraries(nofloat_hosted PUBLIC nofloat_core Threads::Threads)
+  target_link_libraries(nofloat_hosted PUBLIC nofloat_core Threads::Threads $<$<PLATFORM_ID:Windows>:ws2_32>)
   # Parsing these headers is half the work of compiling a hosted file.
   set(common_headers <algorithm> <charconv> <chrono> <filesystem> <functional> <map> <optional> <string> <vector>
     host/os/files.h host/json/json.h host/json/json_writer.h host/session.h)
