@@ -2,6 +2,7 @@
 #include <cstdio>
 
 #include "host/chat/chat.h"
+#include "runtime/embed/handle.h"
 
 namespace nf {
 namespace {
@@ -18,6 +19,16 @@ struct OwnedSequence {
   std::unique_ptr<ThreadPool> pool;
   Session session;
 };
+struct OwnedEmbedder {
+  std::shared_ptr<OwnedModel> model;
+  std::unique_ptr<ThreadPool> pool;
+  Memory memory;
+  nf_embedder handle;
+};
+
+std::shared_ptr<OwnedModel> share_of(const nf_model& model) {
+  return model.owner != nullptr ? static_cast<OwnedModel*>(model.owner)->shared_from_this() : nullptr;
+}
 
 // No exception may cross into C.
 template <class Body>
@@ -81,10 +92,26 @@ nf_code nf_context_create(const nf_model* model, const nf_context_options* optio
     nf_context_options chosen = or_defaults(options);
     std::unique_ptr<ThreadPool> pool;
     NF_TRY(lend_threads(threads, chosen.platform, pool));
-    const auto share = model->owner != nullptr ? static_cast<OwnedModel*>(model->owner)->shared_from_this() : nullptr;
-    auto* const owned = new OwnedSequence{share, std::move(pool), Session(*model, chosen)};
+    auto* const owned = new OwnedSequence{share_of(*model), std::move(pool), Session(*model, chosen)};
     *context = owned->session.handle();
     (*context)->owner = owned;
+    return {};
+  });
+}
+
+nf_code nf_embedder_create(const nf_model* model, const nf_context_options* options, uint32_t threads,
+                           nf_embedder** embedder, nf_error* error) {
+  return guard(error, [&]() -> Status {
+    NF_TRY(require(embedder != nullptr, "embedder"));
+    *embedder = nullptr;
+    NF_TRY(check_handle(model));
+    nf_context_options chosen = or_defaults(options);
+    auto owned = std::make_unique<OwnedEmbedder>();
+    NF_TRY(lend_threads(threads, chosen.platform, owned->pool));
+    owned->model = share_of(*model);
+    owned->memory = allocate_and_plan([&](Arena& arena) { return owned->handle.plan(model, chosen, arena); });
+    *embedder = &owned->handle;
+    (*embedder)->owner = owned.release();
     return {};
   });
 }
@@ -125,6 +152,10 @@ nf_code nf_prompt_chat(nf_context* context, const nf_message* messages, size_t c
 
 void nf_context_free(nf_context* context) {
   if (context != nullptr) delete static_cast<OwnedSequence*>(context->owner);
+}
+
+void nf_embedder_free(nf_embedder* embedder) {
+  if (embedder != nullptr) delete static_cast<OwnedEmbedder*>(embedder->owner);
 }
 
 void nf_model_free(nf_model* model) {

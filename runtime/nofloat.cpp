@@ -2,7 +2,7 @@
 #include "runtime/nofloat.h"
 
 #include "runtime/generate/softmax.h"
-#include "runtime/handles.h"
+#include "runtime/placement.h"
 #include "runtime/sequence/saved_state.h"
 
 namespace nf {
@@ -10,48 +10,9 @@ namespace {
 
 static_assert(NF_LOGIT_FRACTION_BITS == kLogitFractionBits && NF_DIGEST_BYTES == sizeof(Digest));
 
-// A handle at the start of its arena. The core has no <new>, so the placement form is its own.
-template <class Handle>
-struct Placed : Handle {
-  static void* operator new(size_t /*size*/, void* place) { return place; }
-  static void operator delete(void* /*object*/, void* /*place*/) {}
-};
-
 template <class Body>
 nf_code call(nf_error* error, Body body) {
   return report(body(), error);
-}
-
-// These two run plan(handle, arena), to measure and to carve.
-template <class Handle, class Plan>
-[[gnu::noinline]] Status measure(size_t* size, Plan plan) {
-  NF_TRY(require(size != nullptr, "arena_size"));
-  Handle handle;
-  Arena arena;
-  arena.take<Handle>(1);
-  NF_TRY(plan(handle, arena));
-  *size = static_cast<size_t>(arena.needed());
-  if (*size == arena.needed()) return {};
-  return {.code = Code::kUnsupported,
-          .what = "the arena needs {a} bytes, which is more than this machine can address",
-          .a = arena.needed()};
-}
-
-template <class Handle, class Plan>
-Status carve(void* memory, size_t size, Handle*& handle, Plan plan) {
-  NF_TRY(require(memory != nullptr || size == 0, "arena"));
-  Arena arena(memory, size);
-  const Span<Placed<Handle>> place = arena.take<Placed<Handle>>(1);
-  if (place.empty()) {
-    size_t needed = 0;
-    NF_TRY(measure<Handle>(&needed, plan));
-    Status too_small = arena.check();
-    too_small.a = needed;
-    return too_small;
-  }
-  handle = new (place.data()) Placed<Handle>();
-  NF_TRY(plan(*handle, arena));
-  return arena.check();
 }
 
 auto model_plan(const void* file, size_t size, const nf_model_options& options) {

@@ -335,6 +335,52 @@ nf_code nf_step(nf_context* const* contexts, size_t count, nf_error* error);
 /* Sets `stop_reason`, which is NF_GOING until it stops, or returns the failure that ended this generation. */
 nf_code nf_outcome(const nf_context* context, int32_t* stop_reason, nf_error* error);
 
+/* ---- Embeddings and reranking ----
+ *
+ * An embedder turns whole texts into vectors or scores, and keeps nothing between calls. Like a context, it lives in an
+ * arena and serves one thread at a time. A text gets the same bits alone or in any batch. */
+
+#define NF_UNIT_FRACTION_BITS 30 /* a value of a unit vector is its int32_t divided by 2^30 */
+
+typedef struct nf_embedder nf_embedder;
+enum { NF_POOL_NONE, NF_POOL_MEAN, NF_POOL_FIRST, NF_POOL_LAST, NF_POOL_RANK };
+
+typedef struct nf_embedding_info {
+  int32_t pooling;     /* the file's: NF_POOL_RANK in a reranker, and NF_POOL_NONE if it names none */
+  uint32_t dimensions; /* of a whole vector */
+  uint32_t max_tokens; /* in one text, with its markers */
+  uint8_t is_encoder;  /* if so, it cannot generate */
+} nf_embedding_info;
+
+nf_code nf_model_describe_embedding(const nf_model* model, nf_embedding_info* info, nf_error* error);
+
+/* `capacity` is the longest text, by default the model's limit up to 8192. `batch` is how many tokens may share a pass,
+ * and a longer text has one to itself. The model must outlive the embedder. */
+nf_code nf_embedder_size(const nf_model* model, const nf_context_options* options, size_t* arena_size, nf_error* error);
+nf_code nf_embedder_open(const nf_model* model, const nf_context_options* options, void* arena, size_t arena_size,
+                         nf_embedder** embedder, nf_error* error);
+
+typedef struct nf_text {
+  const nf_token* tokens; /* with the model's markers, such as [CLS] and [SEP] */
+  size_t count;
+  size_t second; /* of a pair: the index from which tokens have type 1; 0 for none */
+} nf_text;
+
+typedef struct nf_embedding_options {
+  int32_t pooling;     /* by default the file's */
+  uint32_t dimensions; /* keeps the first so many, before any scaling; by default all */
+  uint32_t unscaled;   /* not scaled to unit length, and with NF_LOGIT_FRACTION_BITS */
+} nf_embedding_options;
+
+/* `values` has room for `capacity`, and receives a vector for each text. `digests` is NULL, or has NF_DIGEST_BYTES for
+ * each. `done` may be NULL, and counts the texts that are finished: after a failure, it is the index of the one to
+ * blame. A text that is too long is NF_CONTEXT_FULL. One with no tokens gives zeros. */
+nf_code nf_embed(nf_embedder* embedder, const nf_text* texts, size_t count, const nf_embedding_options* options,
+                 int32_t* values, size_t capacity, uint8_t* digests, size_t* done, nf_error* error);
+/* Likewise a score for each pair: the log-odds that it is relevant, with NF_LOGIT_FRACTION_BITS. */
+nf_code nf_rerank(nf_embedder* embedder, const nf_text* pairs, size_t count, int32_t* scores, uint8_t* digests,
+                  size_t* done, nf_error* error);
+
 /* ---- The self-test: seeded models, run in every mode on every kernel set that the CPU has ---- */
 
 enum {
@@ -377,6 +423,8 @@ nf_code nf_model_load(const char* path, const nf_model_options* options, uint32_
                       nf_error* error);
 nf_code nf_context_create(const nf_model* model, const nf_context_options* options, uint32_t threads,
                           nf_context** context, nf_error* error);
+nf_code nf_embedder_create(const nf_model* model, const nf_context_options* options, uint32_t threads,
+                           nf_embedder** embedder, nf_error* error);
 /* Tokenizes the text and evaluates it as a prompt. After earlier tokens, it goes on from their text. */
 nf_code nf_prompt(nf_context* context, const char* text, size_t size, uint32_t flags, nf_error* error);
 
@@ -393,8 +441,9 @@ typedef struct nf_message {
 nf_code nf_prompt_chat(nf_context* context, const nf_message* messages, size_t count, const char* format,
                        nf_error* error);
 
-/* In either order. They ignore NULL, and a handle that lives in an arena of the caller's. */
+/* In any order. They ignore NULL, and a handle that lives in an arena of the caller's. */
 void nf_context_free(nf_context* context);
+void nf_embedder_free(nf_embedder* embedder);
 void nf_model_free(nf_model* model);
 
 /* NOLINTEND(modernize-*,readability-identifier-naming,performance-enum-size) */

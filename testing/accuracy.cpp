@@ -3,6 +3,7 @@
 
 #include <doctest/doctest.h>
 
+#include "testing/distance.h"
 #include "testing/reference.h"
 
 namespace nf {

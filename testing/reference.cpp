@@ -3,14 +3,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <numbers>
 #include <numeric>
 #include <string>
 #include <utility>
 
-#include "gguf/keys.h"
 #include "host/os/error.h"
+#include "testing/reference_file.h"
 #include "testing/reference_recurrences.h"
 
 namespace nf {
@@ -18,45 +17,11 @@ namespace {
 
 using namespace reference;
 
-double real(Dyadic value) { return std::ldexp(static_cast<double>(value.mantissa), value.exponent); }
-
-double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
-double silu(double x) { return x * sigmoid(x); }
-double gelu(double x) { return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))); }
-double exact_gelu(double x) { return x / 2 * (1 + std::erf(x / std::numbers::sqrt2)); }
-
-Activations mapped(Activations x, double (*function)(double)) {
-  for (Vector& row : x) std::transform(row.begin(), row.end(), row.begin(), function);
-  return x;
-}
-
-Activations scaled(Activations x, double factor) {
-  for (Vector& row : x) {
-    for (double& value : row) value *= factor;
-  }
-  return x;
-}
-
-Activations times(Activations x, const Activations& factors) {
-  for (size_t p = 0; p < x.size(); ++p) {
-    for (size_t i = 0; i < x[p].size(); ++i) x[p][i] *= factors[p][i];
-  }
-  return x;
-}
-
-Activations plus(Activations x, const Activations& addends, double weight = 1) {
-  for (size_t p = 0; p < x.size(); ++p) add(x[p], addends[p], weight);
-  return x;
-}
-
-class Graph {
+class Graph : ModelFile {
  public:
-  Graph(const gguf::File& file, bool long_rope)
-      : family_(view(gguf::Keys(file, "general").text("architecture"))), keys_(file, family_), long_rope_(long_rope) {
-    for (const gguf::Tensor& tensor : file.tensors()) tensors_[std::string(view(tensor.name))] = tensor;
-  }
+  Graph(const gguf::File& file, bool long_rope) : ModelFile(file), long_rope_(long_rope) {}
 
-  Vector logits(const std::vector<Token>& tokens) {
+  Activations head_inputs(const std::vector<Token>& tokens) {
     const Activations embedded = embed(tokens);
     const double branch_scale = factor("residual_scale");
     Activations x = embedded;
@@ -74,7 +39,11 @@ class Graph {
       if (has(block + "inp_gate.weight")) x = plus(x, layer_embedding(block, layer, tokens, embedded, x));
       if (has(block + "layer_output_scale.weight")) x = scaled(x, vector(block + "layer_output_scale.weight")[0]);
     }
-    x = scaled(norm(lfm2_ ? "token_embd_norm" : "output_norm", x), 1 / factor("logit_scale"));
+    return scaled(norm(lfm2_ ? "token_embd_norm" : "output_norm", x), 1 / factor("logit_scale"));
+  }
+
+  Vector logits(const std::vector<Token>& tokens) {
+    const Activations x = head_inputs(tokens);
     Activations rows = multiply(tensors_.at(has("output.weight") ? "output.weight" : "token_embd.weight"), x);
     const double cap = number("final_logit_softcapping", 0);
     Vector joined;
@@ -89,10 +58,6 @@ class Graph {
   }
 
  private:
-  bool has(const std::string& name) const { return tensors_.contains(name); }
-  Vector vector(const std::string& name) const { return row_of(tensors_.at(name), 0); }
-  double number(Text key, double fallback) { return keys_.has(key) ? real(keys_.real(key)) : fallback; }
-
   // For a key where 0 stands for the fallback.
   double factor(Text key, double fallback = 1) { return number(key, 0) != 0 ? number(key, 0) : fallback; }
 
@@ -106,34 +71,6 @@ class Graph {
       x.push_back(row);
     }
     return x;
-  }
-
-  Activations biased(const std::string& name, Activations x, size_t index = 0) const {
-    if (!has(name + ".bias")) return x;
-    const Vector bias = row_of(tensors_.at(name + ".bias"), index);
-    for (Vector& row : x) add(row, bias);
-    return x;
-  }
-
-  Activations linear(const std::string& name, const Activations& x, size_t index = 0) const {
-    return biased(name, multiply(tensors_.at(name + ".weight"), x, index), index);
-  }
-
-  // Of each stretch as long as the weights: the whole vector, or each head.
-  Activations normalised(Activations x, const Vector& weights, double epsilon) const {
-    const size_t n = weights.size();
-    for (Vector& row : x) {
-      for (double* at = row.data(); at != row.data() + row.size(); at += n) {
-        const double mean = gpt2_ ? std::accumulate(at, at + n, 0.0) / static_cast<double>(n) : 0;
-        for (size_t i = 0; i < n; ++i) at[i] -= mean;
-        const double rms = std::sqrt(std::inner_product(at, at + n, at, 0.0) / static_cast<double>(n) + epsilon);
-        for (size_t i = 0; i < n; ++i) at[i] *= weights[i] / rms;
-      }
-    }
-    return x;
-  }
-  Activations norm(const std::string& name, Activations x) const {
-    return biased(name, normalised(std::move(x), vector(name + ".weight"), epsilon_));
   }
 
   double stretch() {
@@ -492,11 +429,8 @@ class Graph {
                 mixture(block, norm(block + "pre_ffw_norm_2", x), linear(block + "ffn_gate_inp", for_router)));
   }
 
-  std::string family_;
-  gguf::Keys keys_;
   bool long_rope_;
   Projections last_cached_[2];  // by a full layer, and by a local one
-  std::map<std::string, gguf::Tensor> tensors_;
   bool gemma_ = family_.starts_with("gemma");
   bool gemma4_ = family_ == "gemma4";
   bool qwen35_ = family_.starts_with("qwen35");
@@ -512,14 +446,7 @@ class Graph {
   uint32_t heads_ = keys_.count("attention.head_count");
   uint32_t head_size_ = keys_.count(cosmos_ ? "attention.value_length" : "attention.key_length", width_ / heads_);
   double log_multiplier_ = number("rope.scaling.yarn_log_multiplier", 0);
-  double epsilon_ = real(keys_.real(gpt2_ ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon"));
 };
-
-Vector to_reals(Span<const int32_t> logits) {
-  Vector reals(logits.size());
-  for (size_t i = 0; i < reals.size(); ++i) reals[i] = logits[i] / double{1 << kLogitFractionBits};
-  return reals;
-}
 
 }  // namespace
 
@@ -527,27 +454,8 @@ std::vector<double> reference_logits(const gguf::File& file, const std::vector<T
   return Graph(file, long_rope).logits(tokens);
 }
 
-std::vector<double> real_logits(const std::vector<int32_t>& logits) { return to_reals(logits); }
-
-Distance distance(Span<const double> exact, Span<const int32_t> logits, size_t vocabulary) {
-  if (exact.empty() || exact.size() != logits.size()) throw Error("the logits to compare are missing or mismatched");
-  Distance result;
-  for (size_t at = 0; at < exact.size(); at += vocabulary) {
-    Vector log_p(&exact[at], &exact[at] + vocabulary);
-    Vector log_q = to_reals(logits.slice(at, vocabulary));
-    for (size_t i = 0; i < vocabulary; ++i) {
-      result.worst_logit = std::max(result.worst_logit, std::abs(log_p[i] - log_q[i]));
-    }
-    log_softmax(log_p);
-    log_softmax(log_q);
-    // Adding q - p, which sums to 0, makes every term positive, so a tiny divergence is not lost in cancellation.
-    for (size_t i = 0; i < vocabulary; ++i) {
-      const double gap = log_q[i] - log_p[i];
-      result.mean_kl += std::exp(log_p[i]) * (std::expm1(gap) - gap);
-    }
-  }
-  result.mean_kl *= static_cast<double>(vocabulary) / static_cast<double>(exact.size());
-  return result;
+std::vector<std::vector<double>> reference_head_inputs(const gguf::File& file, const std::vector<Token>& tokens) {
+  return Graph(file, false).head_inputs(tokens);
 }
 
 }  // namespace nf

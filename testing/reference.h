@@ -14,15 +14,7 @@ namespace nf {
 // A row of logits for each token, from an empty cache. `long_rope` is as in Model::plan.
 std::vector<double> reference_logits(const gguf::File& file, const std::vector<Token>& tokens, bool long_rope = false);
 
-// Q20 logits as real numbers.
-std::vector<double> real_logits(const std::vector<int32_t>& logits);
-
-struct Distance {
-  double mean_kl = 0;  // in nats, over the rows
-  double worst_logit = 0;
-};
-
-// How far Q20 logits are from the exact ones.
-Distance distance(Span<const double> exact, Span<const int32_t> logits, size_t vocabulary);
+// The vector that enters the head, at each position.
+std::vector<std::vector<double>> reference_head_inputs(const gguf::File& file, const std::vector<Token>& tokens);
 
 }  // namespace nf

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 namespace nf::reference {
@@ -54,6 +55,35 @@ Activations multiply(const gguf::Tensor& matrix, const Activations& inputs, size
     }
   }
   return outputs;
+}
+
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+double silu(double x) { return x * sigmoid(x); }
+double gelu(double x) { return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))); }
+double exact_gelu(double x) { return x / 2 * (1 + std::erf(x / std::numbers::sqrt2)); }
+
+Activations mapped(Activations x, double (*function)(double)) {
+  for (Vector& row : x) std::transform(row.begin(), row.end(), row.begin(), function);
+  return x;
+}
+
+Activations scaled(Activations x, double factor) {
+  for (Vector& row : x) {
+    for (double& value : row) value *= factor;
+  }
+  return x;
+}
+
+Activations times(Activations x, const Activations& factors) {
+  for (size_t p = 0; p < x.size(); ++p) {
+    for (size_t i = 0; i < x[p].size(); ++i) x[p][i] *= factors[p][i];
+  }
+  return x;
+}
+
+Activations plus(Activations x, const Activations& addends, double weight) {
+  for (size_t p = 0; p < x.size(); ++p) add(x[p], addends[p], weight);
+  return x;
 }
 
 void add(Vector& x, const Vector& addend, double weight) {

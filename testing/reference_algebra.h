@@ -15,6 +15,17 @@ Vector row_of(const gguf::Tensor& tensor, size_t row);
 // `index` picks one matrix from a stack of them.
 Activations multiply(const gguf::Tensor& matrix, const Activations& inputs, size_t index = 0);
 
+double sigmoid(double x);
+double silu(double x);
+double gelu(double x);  // the tanh form
+double exact_gelu(double x);
+
+// Element by element.
+Activations mapped(Activations x, double (*function)(double));
+Activations scaled(Activations x, double factor);
+Activations times(Activations x, const Activations& factors);
+Activations plus(Activations x, const Activations& addends, double weight = 1);
+
 void add(Vector& x, const Vector& addend, double weight = 1);
 // The same slice of every position's vector.
 Activations part(const Activations& x, size_t first, size_t count);

@@ -115,8 +115,9 @@ Recipe chosen_shape(const Arguments& arguments) {
   constexpr const char* kOutlierNames[] = {"none", "usual", "massive"};
   constexpr const char* kScalingNames[] = {"none", "linear", "yarn"};
   std::vector<const char*> architectures;
-  architectures.reserve(std::size(kArchitectures));
+  architectures.reserve(std::size(kArchitectures) + std::size(kEncoders));
   for (const Architecture& architecture : kArchitectures) architectures.push_back(architecture.name);
+  for (const Architecture& encoder : kEncoders) architectures.push_back(encoder.name);
 
   Recipe recipe = kBenchmarkRecipe;
   if (arguments.has(kArchitecture))

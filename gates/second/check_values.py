@@ -6,6 +6,8 @@ from pathlib import Path
 from . import curves, digest
 from .attention import CACHE_16, CACHE_32, Cache, Entry, score_scale
 from .elementary import exp2, log2, rsqrt, sine_cosine
+from .embedding import Text, digest_of, unit
+from .graph import LOSSLESS
 from .norms import norm
 from .notation import Vector
 from .products import eight_bit
@@ -40,6 +42,7 @@ def phrases() -> list[str]:
     start = digest.start(1, 0)
     prompted = digest.after_prompt_token(start, 7)
     tables = (curves.SILU, curves.GELU, curves.ERF, curves.TANH, curves.FINE, curves.COARSE)
+    direction = unit([3 * 2**24, -4 * 2**24])
     return [
         f"`log2(10)` is {log2(10)},",
         f"`exp2(2^51)` is {exp2(2**51) * 2**61} / 2^61",
@@ -56,6 +59,8 @@ def phrases() -> list[str]:
         f"`draw(7, 5)` is 0x{draw(7, 5):X}, `mass(2^20, 800000)` is {mass(2**20, 800000)},",
         f"keeps gaps up to {widest_gap(50000)}.",
         f"token 1 has the log-probability {logprobs([1000000, -2500000, 3141592, 0])[1]}.",
+        f"has the unit vector {tuple(direction)}.",
+        f"its digest begins `{digest_of(1, Text(LOSSLESS, [7, 9]), 2, direction)[:16]}`",
         f"the start begins `{start.hex()[:16]}`",
         f"the digest begins `{prompted.hex()[:16]}`",
         f"(1, -2), `{digest.after_generated_token(prompted, 9, -5, [1, -2]).hex()[:16]}`",

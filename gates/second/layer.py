@@ -11,7 +11,7 @@ from .products import Matrix, linear
 
 def named_norm(model: Model, name: str, x: Vector, extra_bits: int = 0) -> Vector:
     weight, bias = model.tensors[f"{name}.weight"], model.bias(name, len(x))
-    return norm(centred(x) if model.like_gpt2 else x, weight, bias, model.epsilon * 4**extra_bits)
+    return norm(centred(x) if model.layer_norms else x, weight, bias, model.epsilon * 4**extra_bits)
 
 
 @dataclass
@@ -73,4 +73,6 @@ class Layer:
     def seen(self, head: str) -> list[Entry]:
         entries = self.memory.entries[head]
         window = self.model.window(self.index)
+        if self.model.encoder:
+            return [entry for entry in entries if window == 0 or abs(entry.position - self.position) <= window // 2]
         return entries[-window:] if window else entries

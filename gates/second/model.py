@@ -13,9 +13,11 @@ from .routing import Routing
 from .weights import TYPES, split_real
 
 ADJACENT_PAIRS = ("llama", "smollm3", "deepseek2", "granite", "mistral3")
-QK_NORMS = ("qwen3", "qwen3moe", "qwen3vl", "gemma3", "gemma4", "lfm2", "lfm2moe", "qwen35", "qwen35moe")
-FAMILIES = (*ADJACENT_PAIRS, *QK_NORMS, "qwen2", "gpt2", "cosmos", "phi3", "gpt-oss")
-WINDOW_PATTERNS = {"gemma3": 6, "gpt-oss": 2, "phi3": 0}
+GEMMAS = ("gemma3", "gemma4", "gemma-embedding")
+BERTS = ("bert", "nomic-bert")
+QK_NORMS = (*GEMMAS, "qwen3", "qwen3moe", "qwen3vl", "lfm2", "lfm2moe", "qwen35", "qwen35moe")
+FAMILIES = (*ADJACENT_PAIRS, *QK_NORMS, *BERTS, "qwen2", "gpt2", "cosmos", "phi3", "gpt-oss")
+WINDOW_PATTERNS = {"gemma3": 6, "gemma-embedding": 6, "gpt-oss": 2, "phi3": 0}
 
 
 class Model:
@@ -29,13 +31,15 @@ class Model:
             name.removesuffix(".weight"): self.read_matrix(name) for name in self.tensors if name.endswith(".weight")
         }
 
-        self.like_gpt2 = self.family in ("gpt2", "cosmos")
-        self.gemma = self.family in ("gemma3", "gemma4")
+        self.like_gpt2 = self.family in ("gpt2", "cosmos", "bert")
+        self.layer_norms = self.like_gpt2 or self.family in BERTS
+        self.encoder = self.family in (*BERTS, "gemma-embedding")
+        self.gemma = self.family in GEMMAS
         self.qwen35 = self.family in ("qwen35", "qwen35moe")
         self.lfm2 = self.family in ("lfm2", "lfm2moe")
-        self.table = {"gemma3": GELU, "gemma4": GELU, "gpt2": GELU, "cosmos": ERF}.get(self.family, SILU)
+        self.table = GELU if self.gemma else {"gpt2": GELU, "cosmos": ERF, "bert": ERF}.get(self.family, SILU)
         self.epsilon = self.real(
-            "attention.layer_norm_epsilon" if self.like_gpt2 else "attention.layer_norm_rms_epsilon"
+            "attention.layer_norm_epsilon" if self.layer_norms else "attention.layer_norm_rms_epsilon"
         )
         self.vocabulary = len(self.matrices["token_embd"].rows)
         self.width = self.count("embedding_length")

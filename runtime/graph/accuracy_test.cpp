@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "testing/distance.h"
 #include "testing/reference.h"
 
 namespace nf {

@@ -116,6 +116,10 @@ void Attender::run(Pass& pass, const Layer& layer, const Softmax& softmax) const
       const uint32_t end = pass.row(token_of(i)).position + 1 - first;
       queries[i] = {query(softmax.first), softmax.out[token_of(i)] + size_t{head_of(i)} * head.value_size,
                     end - min(end, window), end};
+      if (pass.config().is_encoder()) {
+        queries[i].begin = end - min(end, window / 2 + 1);
+        queries[i].end = min(end + window / 2, static_cast<const TextPast&>(past).size);
+      }
       if (two_parts) queries[i].second = query(softmax.second);
       if (pass.config().has(kSinks)) queries[i].denominator = &denominators[i];
       if (!pass.observed()) continue;

@@ -7,6 +7,7 @@
 #include "host/serve/receipt.h"
 #include "host/settings/input.h"
 #include "testing/accuracy.h"
+#include "testing/distance.h"
 #include "testing/files.h"
 #include "testing/outside.h"
 #include "testing/reference.h"

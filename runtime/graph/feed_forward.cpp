@@ -9,15 +9,16 @@ namespace {
 using enum Slot::Has;
 
 // Firmware holds only the curves of the architectures that it was built with.
-template <size_t Row = 0>
+template <Activation... Kinds>
 NF_INLINE Curve built_curve(Activation activation) {
-  if constexpr (Row == Span(kArchitectures).size()) {
-    return {};
-  } else {
-    constexpr Activation kKind = kArchitectures[Row].activation;
-    constexpr bool kBuilt = is_built(kArchitectures[Row]);
-    return kBuilt && activation == kKind ? tail_of(kKind) : built_curve<Row + 1>(activation);
-  }
+  Curve curve{};
+  const auto take = [&]<Activation Kind>() {
+    if constexpr (is_built(&Architecture::activation, Kind)) {
+      if (activation == Kind) curve = tail_of(Kind);
+    }
+  };
+  (take.template operator()<Kinds>(), ...);
+  return curve;
 }
 
 // Makes SwiGLU compute a * sigmoid(1.702 a) * (b + 1), where a is the gate, at most 7, and b is `up`, within ±7.
@@ -79,7 +80,9 @@ FfnResults FfnResults::dense(const LayerSpec& spec, Buffers& buffers, Vectors do
           Step::kDown};
 }
 
-Curve curve_of(const LayerSpec& spec) { return built_curve(spec.activation); }
+Curve curve_of(const LayerSpec& spec) {
+  return built_curve<Activation::kSilu, Activation::kGeluTanh, Activation::kGeluErf>(spec.activation);
+}
 
 void multiply_with_extra_bits(Pass& pass, Vectors gate, Vectors up, Step step) {
   constexpr int kFastInputBits = 30;

@@ -9,6 +9,8 @@ class Forward {
  public:
   // Checks the options and takes memory. The model need only be planned; it must be loaded before the first token.
   Status plan(const Model& model, const ContextOptions& options, Arena& arena);
+  // The same for passes of whole texts, each with a TextPast. The batch is at least the capacity.
+  Status plan_for_texts(const Model& model, const ContextOptions& options, Arena& arena);
   const Model& model() const { return pass_.model(); }
   const ContextOptions& options() const { return pass_.options(); }
 
@@ -31,10 +33,12 @@ class Forward {
   const int64_t* head_input(uint32_t output) const { return pass_.normed[first_output_ + output]; }
   uint64_t eight_bit_products() const { return pass_.eight_bit_products(); }
   Head head() { return Head(pass_); }
+  Pass& pass() { return pass_; }
   void listen(StageListener listener) { pass_.listen(listener); }
 
  private:
   void embed();
+  void run_normed_sums(const Layer& layer);
 
   Pass pass_;
   uint32_t first_output_ = 0;  // its row: 0, unless an observer keeps the earlier rows from being dropped

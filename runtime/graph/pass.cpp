@@ -89,6 +89,7 @@ void Pass::collect_failures(const Status& executed) {
     const char* what = layer_ < 0 ? "a value is out of range at position {a}, in step {name}"
                                   : "a value is out of range at position {a}, in layer {layer}, step {name}";
     status_ = {Code::kOutOfRange, what, kStepNames[static_cast<size_t>(step)], {}, layer_, rows_[tokens_].position};
+    if (config().is_encoder()) tokens_ = 0;
   }
   if (!executed.ok()) {
     status_ = executed;
@@ -155,6 +156,17 @@ void Pass::add_branch(const Weights& post_norm, Step norm_step, Step step) {
     if (kPostNormsBuilt && norm.weight != nullptr && !normalise_branch(norm, token, worker, norm_step)) return;
     if (config().has(kKeyedScales)) scale(branch[token], config().branch_scale, branch.width);
     kernels().add(residual[token], branch[token], residual.width);
+    check(worker, step, residual, token);
+  });
+}
+
+void Pass::add_and_normalise(const Weights& weights, Step sum_step, Step step) {
+  mark_stage(Stage::kNorms);
+  const Norm norm = decode_norm(weights);
+  for_tokens([&](uint32_t token, Worker& worker) {
+    kernels().add(residual[token], branch[token], residual.width);
+    if (!check(worker, sum_step, residual, token)) return;
+    normalise(norm, residual[token], residual[token]);
     check(worker, step, residual, token);
   });
 }

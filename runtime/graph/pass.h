@@ -1,7 +1,8 @@
 // runtime/graph/pass.h: a batch of tokens on its way through the model, and the operations that layers are written in.
 //
 // Every result is checked against its range. When a token fails, it and the later ones leave the batch and the earlier
-// ones go on, so the error that remains is that of the earliest position, whatever the batch size.
+// ones go on, so the error that remains is that of the earliest position, whatever the batch size. In an encoder
+// the earlier ones would need the later, so the pass ends at its first failure.
 #pragma once
 
 #include "runtime/graph/options.h"
@@ -166,6 +167,8 @@ class Pass {
   bool normalise_branch(const Norm& norm, uint32_t token, Worker& worker, Step step) const;
   // residual += branch, through the post-norm if there is one.
   void add_branch(const Weights& post_norm, Step norm_step, Step step);
+  // residual = norm(residual + branch)
+  void add_and_normalise(const Weights& weights, Step sum_step, Step step);
 
   // Each projection of the same input.
   void project(Stage stage, Vectors x, Span<const Projection> projections);

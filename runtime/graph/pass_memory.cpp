@@ -46,8 +46,9 @@ void Pass::plan(const Model& model, const ContextOptions& options, Arena& arena)
     branch_bytes = max(branch_bytes, add_needs(config, spec, *spec.feed_forward, needs));
     if (config.has(kLayerEmbeddings)) branch_bytes = max(branch_bytes, add_needs(config, spec, *spec.epilogue, needs));
   }
+  if (config.has(kDenseLayers)) needs.input_width = max(needs.input_width, config.dense_size);
   residual = needs.buffers.take(config.width);
-  normed = needs.buffers.take(config.width);
+  normed = config.has(kNormedSums) ? residual : needs.buffers.take(config.width);
   branch = needs.buffers.take(config.width);
   if (config.has(kLayerEmbeddings)) embedded = needs.buffers.take(config.layer_embedding_size != 0 ? config.width : 0);
   for (size_t rope = 0; rope < Config::kRopes; ++rope) angles[rope] = needs.buffers.take(2 * config.ropes[rope].size);

@@ -5,6 +5,7 @@
 
 #include "host/os/files.h"
 #include "host/os/thread_pool.h"
+#include "testing/distance.h"
 #include "testing/model.h"
 #include "testing/reference.h"
 

@@ -7,6 +7,7 @@
 
 #include <cmath>
 
+#include "testing/distance.h"
 #include "testing/model.h"
 #include "testing/reference.h"
 

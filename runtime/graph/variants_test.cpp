@@ -7,6 +7,7 @@
 #include <set>
 
 #include "testing/accuracy.h"
+#include "testing/distance.h"
 #include "testing/files.h"
 #include "testing/reference.h"
 

@@ -44,6 +44,11 @@ enum Feature : uint32_t {
   kBiasedExperts = 1 << 20,      // the router and the experts have biases
   kClampedSwiglu = 1 << 21,
   kDenseBesideExperts = 1 << 22,  // a layer with experts keeps its dense branch, and each has norms of its own
+  kBidirectional = 1 << 23,       // each position sees the whole text, or half a window to each side
+  kNormedSums = 1 << 24,   // the norms follow the embedding and each residual sum, and none comes before a branch
+  kTokenTypes = 1 << 25,   // the embedding adds a row that tells the two texts of a pair apart
+  kRankingHead = 1 << 26,  // the file may have one
+  kDenseLayers = 1 << 27,  // the pooled vector may pass through two matrices
 };
 
 struct Architecture {
@@ -65,10 +70,11 @@ struct Architecture {
   constexpr bool has(Feature feature) const;
 };
 
+// Those that generate text.
 inline constexpr Architecture kArchitectures[] = {
     {.name = "llama", .positions = Positions::kAdjacentPairs, .experts = Experts::kOptional},
     {.name = "qwen2", .positions = Positions::kSplitHalves},
-    {.name = "qwen3", .positions = Positions::kSplitHalves, .qk_norms = true},
+    {.name = "qwen3", .positions = Positions::kSplitHalves, .qk_norms = true, .features = kRankingHead},
     {.name = "gemma3",
      .positions = Positions::kSplitHalves,
      .activation = Activation::kGeluTanh,
@@ -99,7 +105,10 @@ inline constexpr Architecture kArchitectures[] = {
     {.name = "granite", .positions = Positions::kAdjacentPairs, .features = kKeyedScales},
     {.name = "mistral3", .positions = Positions::kAdjacentPairs, .features = kQueryTemperature},
     {.name = "phi3", .positions = Positions::kSplitHalves, .features = kSlidingWindow | kFusedGateUp | kLongRope},
-    {.name = "qwen3vl", .positions = Positions::kSplitHalves, .qk_norms = true, .features = kRopeSections},
+    {.name = "qwen3vl",
+     .positions = Positions::kSplitHalves,
+     .qk_norms = true,
+     .features = kRopeSections | kRankingHead},
     {.name = "lfm2",
      .positions = Positions::kSplitHalves,
      .mixer = MixerKind::kShortConv,
@@ -138,6 +147,37 @@ inline constexpr Architecture kArchitectures[] = {
      .features = kSlidingWindow | kUntruncatedYarn | kRenamedFfnNorm | kSinks | kBiasedExperts | kClampedSwiglu},
 };
 
+// Those that only embed and rank.
+inline constexpr Architecture kEncoders[] = {
+    {.name = "bert",
+     .positions = Positions::kLearned,
+     .activation = Activation::kGeluErf,
+     .gated = false,
+     .layer_norms = true,
+     .features = kBidirectional | kNormedSums | kTokenTypes | kRankingHead},
+    {.name = "nomic-bert",
+     .positions = Positions::kSplitHalves,
+     .layer_norms = true,
+     .features = kBidirectional | kNormedSums | kTokenTypes},
+    {.name = "gemma-embedding",
+     .positions = Positions::kSplitHalves,
+     .activation = Activation::kGeluTanh,
+     .qk_norms = true,
+     .post_norms = true,
+     .scaled_embedding = true,
+     .window_period = 6,
+     .features = kBidirectional | kSlidingWindow | kOwnWindowRope | kDenseLayers},
+};
+
+// Whether a row of either table passes the test.
+template <class Test>
+constexpr bool any_architecture(Test test) {
+  bool found = false;
+  for (const Architecture& row : kArchitectures) found = test(row) || found;
+  for (const Architecture& row : kEncoders) found = test(row) || found;
+  return found;
+}
+
 // Firmware may define NF_ARCHITECTURES as a string, such as "llama,qwen2". The others are then refused, and the code
 // and curves that only they reach are left out. A llama with experts needs an architecture that has them listed too.
 #ifdef NF_ARCHITECTURES
@@ -150,14 +190,13 @@ constexpr bool is_built(const Architecture& architecture) { return is_built(arch
 // Whether any architecture of this build has this value in this field.
 template <class Value>
 constexpr bool is_built(Value Architecture::*field, Value value) {
-  bool found = false;
-  for (const Architecture& row : kArchitectures) found = found || (row.*field == value && is_built(row));
-  return found;
+  return any_architecture([=](const Architecture& row) { return row.*field == value && is_built(row); });
 }
 
 inline constexpr uint32_t kBuiltFeatures = [] {
   uint32_t features = 0;
   for (const Architecture& row : kArchitectures) features |= is_built(row) ? row.features : 0;
+  for (const Architecture& row : kEncoders) features |= is_built(row) ? row.features : 0;
   return features;
 }();
 
@@ -175,5 +214,19 @@ inline constexpr bool kWindowsBuilt = (kBuiltFeatures & kSlidingWindow) != 0;
 inline constexpr bool kPostNormsBuilt = is_built(&Architecture::post_norms, true);
 inline constexpr bool kExpertsBuilt =
     is_built(&Architecture::experts, Experts::kAlways) || (kBuiltFeatures & (kKeyedRouting | kDenseBesideExperts)) != 0;
+inline constexpr bool kEncodersBuilt = (kBuiltFeatures & kBidirectional) != 0;
+inline constexpr bool kPoolingBuilt = (kBuiltFeatures & (kBidirectional | kRankingHead)) != 0;
+
+// Null if there is none of this name. Firmware with no encoder knows none of theirs.
+[[gnu::always_inline]] inline const Architecture* find_architecture(Text name) {
+  for (const Architecture& row : kArchitectures) {
+    if (name == row.name) return &row;
+  }
+  if (!kEncodersBuilt) return nullptr;
+  for (const Architecture& row : kEncoders) {
+    if (name == row.name) return &row;
+  }
+  return nullptr;
+}
 
 }  // namespace nf

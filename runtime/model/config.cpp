@@ -11,12 +11,9 @@ namespace {
 #ifdef NF_ARCHITECTURES
 static_assert(!any_name(NF_ARCHITECTURES,
                         [](Text name) {
-                          for (const Architecture& known : kArchitectures) {
-                            if (name == known.name) return false;
-                          }
-                          return true;
+                          return !any_architecture([name](const Architecture& known) { return name == known.name; });
                         }),
-              "NF_ARCHITECTURES lists a name that is not in kArchitectures");
+              "NF_ARCHITECTURES lists a name that is not in kArchitectures or kEncoders");
 #endif
 
 bool is_mla(const Config& config) { return kMlaBuilt && config.architecture->mixer == MixerKind::kMla; }
@@ -219,6 +216,17 @@ void read_scales(KeyReader& keys, Config& config) {
   config.layer.score_scale = to_factor(scale * Dyadic{kLog2E, -kUnitBits});
 }
 
+// A pooling_type that is not known counts as none, since a decoder generates whatever it says.
+void read_pooling(KeyReader& keys, Config& config) {
+  const gguf::Entry type = keys.find("pooling_type");
+  if (type.found() && !type.is_array && type.is_integer() && type.bits() <= static_cast<uint8_t>(Pooling::kRank))
+    config.pooling = static_cast<Pooling>(type.bits());
+  // The tensors themselves give these sizes.
+  if (config.has(kRankingHead)) keys.ignore("classifier.output_labels");
+  if (config.has(kDenseLayers))
+    keys.ignore("dense_2_feat_in", "dense_2_feat_out", "dense_3_feat_in", "dense_3_feat_out");
+}
+
 }  // namespace
 
 bool Config::has_window(uint32_t index) const {
@@ -254,9 +262,7 @@ Status Config::read(const gguf::File& file, uint32_t embedding_rows, Poll poll, 
   gguf::Keys general(file, "general");
   const Text name = general.text("architecture");
   NF_TRY(general.status());
-  for (const Architecture& known : kArchitectures) {
-    if (name == known.name) architecture = &known;
-  }
+  architecture = find_architecture(name);
   if (architecture == nullptr) return {Code::kUnsupported, "the architecture '{name}' is not supported", name};
   if (!is_built(*architecture)) return {Code::kUnsupported, "this build leaves out the architecture '{name}'", name};
 
@@ -266,8 +272,11 @@ Status Config::read(const gguf::File& file, uint32_t embedding_rows, Poll poll, 
   if (has(kSharedCache)) read_shared_cache(keys, *this);
   read_rope(keys, *this);
   if (has(kLongRope)) read_long_rope(keys, *this, wants_long_rope);
-  if (!keys.flag("attention.causal", true))
-    keys.fail({Code::kUnsupported, "attention.causal is false: this model does not generate text"});
+  if (keys.flag("attention.causal", !is_encoder()) == is_encoder()) {
+    keys.fail({Code::kUnsupported, is_encoder() ? "attention.causal is true, which is not supported in an encoder"
+                                                : "attention.causal is false: this model does not generate text"});
+  }
+  if (kPoolingBuilt) read_pooling(keys, *this);
   if (const Text layout = keys.text("tensor_data_layout", "reference");
       layout != "reference" && layout != "Meta AI original pth") {
     keys.fail({Code::kUnsupported, "tensor_data_layout is '{name}', which is not supported", layout});

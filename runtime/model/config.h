@@ -3,6 +3,7 @@
 
 #include "gguf/reader.h"
 #include "runtime/model/layer.h"
+#include "runtime/model/pooling.h"
 
 namespace nf {
 
@@ -58,8 +59,9 @@ struct Config {
   // down.
   Dyadic query_temperature{};
   uint32_t original_context = 0;
-  bool long_rope = false;         // LongRoPE takes its long divisors
-  uint32_t short_rope_limit = 0;  // the longest context that the short divisors of LongRoPE serve; 0 for any
+  Pooling pooling = Pooling::kNone;  // as the file names it
+  bool long_rope = false;            // LongRoPE takes its long divisors
+  uint32_t short_rope_limit = 0;     // the longest context that the short divisors of LongRoPE serve; 0 for any
 
   // What the layers have in common, and then what makes some of them differ.
   LayerSpec layer{};
@@ -77,8 +79,13 @@ struct Config {
   gguf::Entry rope_pattern{}, window_pattern{}, recurrent_pattern{}, kv_head_counts{}, hidden_sizes{};
   RopeConfig ropes[kRopes]{};
   ExpertConfig experts{};
+  // These three are the rows of tensors, or 0 where the file has no such tensor.
+  uint32_t token_types = 0;
+  uint32_t labels = 0;      // of the ranking head
+  uint32_t dense_size = 0;  // between the dense layers
 
   [[gnu::always_inline]] bool has(Feature feature) const { return architecture->has(feature); }
+  [[gnu::always_inline]] bool is_encoder() const { return has(kBidirectional); }
   bool has_window(uint32_t index) const;
   LayerSpec describe(uint32_t index) const;
   uint32_t max_head_size() const { return min(KvHead::kMaxSize, kMaxColumns / layer.heads); }

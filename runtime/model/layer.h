@@ -76,6 +76,12 @@ struct Past {
   uint32_t settled = 0;       // no later pass starts before this position, so recurrent layers may overwrite up to it
 };
 
+// That of a text which lies whole in one pass, as each of an encoder's does.
+struct TextPast : Past {
+  uint32_t size = 0;
+  uint32_t second = 0;  // the positions from this one on have token type 1
+};
+
 // A kind of mixer or feed-forward branch. Its one file in runtime/graph/ owns its keys, tensors, scratch and cache.
 struct Branch {
   // Sets its sizes in `config.layer`.

@@ -144,7 +144,37 @@ int norm_tensors(const Config& config) {
   return Slot::kWeight | (config.architecture->layer_norms ? Slot::kBias : Slot::kNothing);
 }
 
+// Some sizes have no key. One that is too large counts as 1, so that the tensor is refused for its shape.
+void read_text_sizes(Span<const gguf::File> parts, Config& config) {
+  for (const gguf::File& part : parts) {
+    for (const gguf::Tensor& tensor : part.tensors()) {
+      const auto rows = [&tensor](uint32_t limit) {
+        return tensor.shape[1] <= limit ? static_cast<uint32_t>(tensor.shape[1]) : 1;
+      };
+      if (config.has(kTokenTypes) && tensor.name == "token_types.weight") config.token_types = rows(kMaxColumns);
+      if (config.has(kRankingHead) && tensor.name == "cls.output.weight") config.labels = rows(config.width);
+      if (config.has(kDenseLayers) && tensor.name == "dense_2.weight") config.dense_size = rows(kMaxColumns);
+    }
+  }
+}
+
 }  // namespace
+
+void Model::list_text_tensors(SlotVisitor visit) {
+  using enum Slot::Has;
+  TextTensors& own = *text_tensors;
+  const uint32_t width = config.width;
+  const Slot table[] = {
+      {"token_types", &own.token_types, config.token_types, width, config.token_types != 0 ? kWeight : kNothing},
+      {"token_embd_norm", &own.embedding_norm, width, 1, config.has(kNormedSums) ? norm_tensors(config) : kNothing},
+      {"cls", &own.pooler, width, width,
+       config.labels != 0 && config.is_encoder() ? kMaybeWeight | kMaybeBias : kNothing},
+      {"cls.output", &own.classifier, config.labels, width, config.labels != 0 ? kLinear : kNothing},
+      {"dense_2", &own.dense_up, config.dense_size, width, config.dense_size != 0 ? kLinear : kNothing},
+      {"dense_3", &own.dense_down, width, config.dense_size, config.dense_size != 0 ? kLinear : kNothing},
+  };
+  visit_slots(table, visit);
+}
 
 void Model::list_outer_tensors(SlotVisitor visit) {
   using enum Slot::Has;
@@ -156,11 +186,12 @@ void Model::list_outer_tensors(SlotVisitor visit) {
       {"position_embd", &position_embedding, config.context_length, config.width, learned ? kWeight : kNothing},
       {"rope_freqs", &rope_divisors, pairs, 1, config.has(kWindowHeads) ? kWeight | kUnbounded : divisors},
       {config.has(kRenamedOutputNorm) ? "token_embd_norm" : "output_norm", &output_norm, config.width, 1,
-       norm_tensors(config)},
+       config.has(kNormedSums) ? kNothing : norm_tensors(config)},
       {"output", &head, config.vocabulary, config.width,
        kMaybeWeight | (config.has(kKeyedScales) ? kNothing : kMaybeBias)},
   };
   visit_slots(table, visit);
+  if (kPoolingBuilt && text_tensors != nullptr) list_text_tensors(visit);
   if (config.has(kLongRope)) {
     const int has = config.long_rope || config.short_rope_limit != 0 ? kWeight : kMaybeWeight;
     visit({"rope_factors_short", config.long_rope ? &unused_divisors : &rope_divisors, pairs, 1, has});
@@ -180,10 +211,12 @@ void Model::list_tensors(uint32_t layer, SlotVisitor visit) {
   Layer& own = layers[layer];
   const int norm = norm_tensors(config);
   const int post_norm = own.spec.post_norms ? Slot::kWeight : Slot::kNothing;
+  const bool sums = config.has(kNormedSums);
+  const char* const ffn_norm = config.has(kRenamedFfnNorm) ? "post_attention_norm" : "ffn_norm";
   const Slot table[] = {
-      {"attn_norm", &own.mixer_norm, config.width, 1, norm},
+      {sums ? "attn_output_norm" : "attn_norm", &own.mixer_norm, config.width, 1, norm},
       {"post_attention_norm", &own.mixer_post_norm, config.width, 1, post_norm},
-      {config.has(kRenamedFfnNorm) ? "post_attention_norm" : "ffn_norm", &own.ffn_norm, config.width, 1, norm},
+      {sums ? "layer_output_norm" : ffn_norm, &own.ffn_norm, config.width, 1, norm},
       {"post_ffw_norm", &own.ffn_post_norm, config.width, 1, post_norm},
   };
   visit_slots(table, visit);
@@ -217,8 +250,13 @@ Status Model::plan(Span<const gguf::File> parts, Arena& arena, Poll poll, bool l
             .a = vocabulary,
             .b = Config::kMaxVocabulary};
   }
-  head_bounds =
-      arena.take<uint32_t>(kHasVectorKernels && quantised_head && vocabulary >= kMinApproximateRows ? vocabulary : 0);
+  if (config.has(kTokenTypes) || config.has(kRankingHead) || config.has(kDenseLayers)) {
+    read_text_sizes(parts, config);
+    text_tensors = arena.take<TextTensors>(1).data();
+  }
+  const bool approximate =
+      kHasVectorKernels && quantised_head && vocabulary >= kMinApproximateRows && !config.is_encoder();
+  head_bounds = arena.take<uint32_t>(approximate ? vocabulary : 0);
   plan_layers(arena);
   for (size_t rope = 0; rope < Config::kRopes; ++rope) ropes[rope].plan(config.ropes[rope], arena);
   if (!arena.fits()) layers = {};  // so that `load` refuses
@@ -257,6 +295,7 @@ Status Model::load(Span<const gguf::File> parts, const Executor& executor) {
     if (config.has(kLayerEmbeddings))
       fill(static_cast<uint8_t*>(layer.epilogue_tensors), layer.spec.epilogue->tensor_bytes, 0);
   }
+  if (kPoolingBuilt && text_tensors != nullptr) *text_tensors = {};
   list_outer_tensors([](const Slot& slot) { *slot.weights = {}; });
   quantised_matrices = 0;
   for (const gguf::File& part : parts) {

@@ -150,6 +150,10 @@ void put_rare_keys(Writer& writer, const Recipe& recipe, const SeededShape& shap
     put_by_layer(writer, {prefix, "rope.dimension_sections"}, gguf::ValueType::kI32, 4,
                  [&](uint32_t section) { return section == 0 ? recipe.head_size / 2 : 0; });
   }
+  if (shape.has(kBidirectional)) writer.put_flag({prefix, "attention.causal"}, false);
+  if (shape.has(kTokenTypes)) writer.put_count("tokenizer.ggml.token_type_count", SeededShape::kTokenTypeCount);
+  if (kPoolingBuilt && (shape.has(kBidirectional) || recipe.pooling != Pooling::kNone))
+    writer.put_count({prefix, "pooling_type"}, static_cast<uint8_t>(max(recipe.pooling, Pooling::kMean)));
   if (shape.has(kKeyedScales)) {
     writer.put_real({prefix, "embedding_scale"}, {3, 0});
     writer.put_real({prefix, "attention.scale"}, {3, -4});

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "gguf/writer.h"
+#include "runtime/model/pooling.h"
 
 namespace nf {
 
@@ -26,7 +27,7 @@ struct Recipe {
   uint32_t width = 64;
   uint32_t hidden = 96;
   uint32_t heads = 4;
-  uint32_t kv_heads = 2;  // gpt2, cosmos and deepseek2 have as many as `heads`
+  uint32_t kv_heads = 2;  // gpt2, cosmos, deepseek2 and the BERTs have as many as `heads`
   uint32_t head_size = 16;
   uint32_t context_length = 1024;
   // SentencePiece: <unk>, <s>, </s>, the 256 bytes, and then ever longer runs of spaces and lower-case letters.
@@ -39,6 +40,8 @@ struct Recipe {
   Span<const TensorType> types = kSeededDefaultTypes;
   Outliers outliers = Outliers::kUsual;
 
+  // An encoder takes kNone as kMean. kRank gives bert and qwen3 a ranking head.
+  Pooling pooling = Pooling::kNone;
   bool tied_head = true;
   // Neither applies to experts or to deepseek2.
   bool biases = false;  // on every matrix of the layers; qwen2, gpt2 and cosmos have their own in any case

@@ -7,12 +7,7 @@
 namespace nf {
 
 // Null if there is none of the recipe's name.
-inline const Architecture* architecture_of(const Recipe& recipe) {
-  for (const Architecture& architecture : kArchitectures) {
-    if (recipe.architecture == architecture.name) return &architecture;
-  }
-  return nullptr;
-}
+inline const Architecture* architecture_of(const Recipe& recipe) { return find_architecture(recipe.architecture); }
 
 // A recipe with the sizes that it leaves to its architecture.
 struct SeededShape {
@@ -34,6 +29,7 @@ struct SeededShape {
 
   static constexpr uint32_t kShortConvTaps = 3;
   static constexpr uint32_t kDeltaTaps = 4;
+  static constexpr uint32_t kTokenTypeCount = 2;
 
   const Architecture& architecture;
   uint32_t experts;  // 0 for a dense model, as is expert_hidden

@@ -29,7 +29,9 @@ class Tensors {
     if (has_layer_embeddings()) put_layer_embeddings();
     for (layer_ = 0; layer_ < shape_.stored_layers; ++layer_) put_layer();
     layer_ = -1;
-    put_stream_norm(shape_.has(kRenamedOutputNorm) ? Text{"token_embd_norm"} : "output_norm");
+    put_stream_norm(shape_.has(kRenamedOutputNorm) || shape_.has(kNormedSums) ? Text{"token_embd_norm"}
+                                                                              : "output_norm");
+    if (kPoolingBuilt) put_text_tensors(embedding);
     if (!recipe_.tied_head) put_matrix("output", {recipe_.width, recipe_.vocabulary}, embedding);
   }
 
@@ -54,7 +56,10 @@ class Tensors {
   bool latent() const { return shape_.has_latent(); }
   bool has_layer_embeddings() const { return shape_.has(kLayerEmbeddings) && recipe_.layer_embedding != 0; }
   uint32_t head_size() const { return shape_.has_wide_heads(layer_) ? 2 * recipe_.head_size : recipe_.head_size; }
-  bool all_biased() const { return (recipe_.biases && !latent()) || architecture_.layer_norms; }
+  bool all_biased() const {
+    return (recipe_.biases && !latent()) ||
+           (architecture_.layer_norms && !(shape_.has(kNormedSums) && architecture_.gated));
+  }
 
   // log2 of what a branch adds to the stream's ordinary channels. The later branches together add a fraction of its
   // RMS.
@@ -86,8 +91,22 @@ class Tensors {
     }
   }
 
+  void put_text_tensors(const Draw& embedding) {
+    const uint32_t width = recipe_.width;
+    if (shape_.has(kTokenTypes)) put_floats("token_types", {width, SeededShape::kTokenTypeCount}, embedding);
+    if (shape_.has(kDenseLayers)) {
+      put_matrix("dense_2", {width, recipe_.hidden}, normal(width, 0));
+      put_matrix("dense_3", {recipe_.hidden, width}, normal(recipe_.hidden, 0));
+    }
+    if (recipe_.pooling != Pooling::kRank || !shape_.has(kRankingHead)) return;
+    const bool encoder = shape_.has(kBidirectional);
+    if (encoder) put_matrix("cls", {width, width}, normal(width, 0), true);
+    put_matrix("cls.output", {width, encoder ? 1U : 2U}, normal(width, 0), encoder);
+  }
+
   void put_layer() {
-    put_stream_norm("attn_norm");
+    const bool sums = shape_.has(kNormedSums);
+    put_stream_norm(sums ? Text{"attn_output_norm"} : "attn_norm");
     if (shape_.is_recurrent(layer_)) {
       shape_.has_short_conv() ? put_short_conv() : put_delta_rule();
     } else {
@@ -95,8 +114,9 @@ class Tensors {
       const uint32_t value_size = latent() ? shape_.value_size : head_size();
       put_branch_end("attn_output", "post_attention_norm", {recipe_.heads * value_size, recipe_.width}, 0, false);
     }
-    put_stream_norm(shape_.has(kRenamedFfnNorm) ? Text{"post_attention_norm"} : "ffn_norm");
-    planted_ = has_outliers();
+    const Text ffn_norm = shape_.has(kRenamedFfnNorm) ? Text{"post_attention_norm"} : "ffn_norm";
+    put_stream_norm(sums ? Text{"layer_output_norm"} : ffn_norm);
+    planted_ = has_outliers() && !sums;  // a norm of the stream would leave nothing but the outliers
     const bool sparse =
         kExpertsBuilt && shape_.experts != 0 && !(shape_.has(kKeyedRouting) && layer_ < recipe_.dense_layers);
     if (!sparse || shape_.has(kDenseBesideExperts)) {

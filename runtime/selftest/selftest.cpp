@@ -1,6 +1,7 @@
 // runtime/selftest/selftest.cpp: runs a seeded model for each architecture and tensor type, and checks the hash of
-// every logit.
+// every logit, vector or score.
 #include "gguf/blocks.h"
+#include "runtime/embed/embedder.h"
 #include "runtime/handles.h"
 #include "runtime/selftest/seeded_model.h"
 #include "runtime/selftest/selftest_digests.h"
@@ -11,7 +12,11 @@ namespace {
 constexpr size_t kArchitectureCases = Span(kArchitectures).size();
 constexpr size_t kVariantCases = 2;
 constexpr size_t kGraphCases = kArchitectureCases + kVariantCases;
-constexpr size_t kCases = kGraphCases + Span(blocks::Types::kIds).size();
+constexpr size_t kGeneratingCases = kGraphCases + Span(blocks::Types::kIds).size();
+constexpr const char* kRankingCases[] = {"bert-rank", "qwen3-rank"};
+constexpr Text kRankEnding = "-rank";
+constexpr size_t kTextCases = kPoolingBuilt ? Span(kEncoders).size() + Span(kRankingCases).size() : 0;
+constexpr size_t kCases = kGeneratingCases + kTextCases;
 constexpr uint32_t kVocabulary = 40;
 constexpr uint32_t kBatch = 5;
 constexpr uint32_t kGenerated = 3;
@@ -22,6 +27,31 @@ struct Case {
   uint32_t prompt;  // tokens
   bool built;
 };
+
+constexpr Text without_ending(Text name) {
+  return name.ends_with(kRankEnding) ? name.first(name.size() - kRankEnding.size()) : name;
+}
+
+// Firmware does not hold the pins of the architectures that it leaves out.
+constexpr bool is_held(const PinnedCase& pinned) {
+  return !any_architecture(
+      [&pinned](const Architecture& row) { return without_ending(pinned.name) == row.name && !is_built(row); });
+}
+constexpr size_t kHeldCount = [] {
+  size_t count = 0;
+  for (const PinnedCase& pinned : kPinnedCases) count += is_held(pinned) ? 1U : 0U;
+  return count;
+}();
+constexpr auto kHeld = [] {
+  struct {
+    PinnedCase pins[kHeldCount];
+  } held{};
+  size_t count = 0;
+  for (const PinnedCase& pinned : kPinnedCases) {
+    if (is_held(pinned)) held.pins[count++] = pinned;
+  }
+  return held;
+}();
 
 // The prompt passes a whole chunk of the KV cache.
 Case named_case(const char* name, bool built) {
@@ -84,7 +114,21 @@ Case type_case(const TensorType& id) {
   return result;
 }
 
+// Each encoder, and then each kind of ranking head. The longest text passes a whole chunk of positions.
+Case text_case(size_t index) {
+  const bool ranks = index >= Span(kEncoders).size();
+  const char* name = ranks ? kRankingCases[index - Span(kEncoders).size()] : kEncoders[index].name;
+  Case result = named_case(name, is_built(without_ending(name)));
+  Recipe& recipe = result.recipe;
+  recipe.architecture = without_ending(name);
+  recipe.pooling = ranks ? Pooling::kRank : Pooling::kMean;
+  if (!ranks && kEncoders[index].has(kSlidingWindow)) recipe.window = 12, recipe.window_period = 2;
+  result.prompt = KvHead::kPadding + 1;
+  return result;
+}
+
 Case case_at(size_t index) {
+  if (kPoolingBuilt && index >= kGeneratingCases) return text_case(index - kGeneratingCases);
   if (index < kArchitectureCases) return architecture_case(kArchitectures[index]);
   if (index < kGraphCases) return variant_case(index - kArchitectureCases);
   return type_case(blocks::Types::kIds[index - kGraphCases]);
@@ -117,9 +161,32 @@ Status hash_run(const Model& model, const ContextOptions& options, uint32_t prom
   return {};
 }
 
-// Flips the sign of the last weight of the last norm, which every logit depends on.
+// The same for a model that pools: a long pair alone, and then two short texts that share a pass.
+Status hash_texts(const Model& model, const ContextOptions& shared, uint32_t longest, Arena arena, Sha256& hash) {
+  constexpr size_t kTexts = 3;
+  const Span<Embedder> embedders = arena.take<Embedder>(1);
+  const Span<Token> tokens = arena.take<Token>(longest);
+  const Span<int32_t> values = arena.take<int32_t>(kTexts * model.dimensions());
+  const Span<Digest> digests = arena.take<Digest>(kTexts);
+  NF_TRY(arena.check());
+  ContextOptions options = shared;
+  options.capacity = longest;
+  options.batch *= 2;
+  NF_TRY(embedders[0].plan(model, options, arena));
+  NF_TRY(arena.check());
+
+  for (uint32_t i = 0; i < longest; ++i) tokens[i] = static_cast<Token>(draw(0, i) % kVocabulary);
+  const TokenText texts[kTexts] = {{tokens, longest / 2}, {tokens.slice(1, 3)}, {tokens.slice(4, 6)}};
+  NF_TRY(model.pooling() == Pooling::kRank ? embedders[0].rerank(texts, values, digests)
+                                           : embedders[0].embed(texts, {}, values, digests));
+  for (const Digest& digest : digests) hash.add(digest.bytes);
+  return {};
+}
+
+// Flips the sign of the last weight of the last norm, which every result depends on.
 void spoil(const Model& model) {
-  const Matrix& norm = model.output_norm.weight;
+  const Layer& last = model.layers[model.layers.size() - 1];
+  const Matrix& norm = model.config.has(kNormedSums) ? last.ffn_norm.weight : model.output_norm.weight;
   const_cast<uint8_t*>(norm.row(norm.rows))[-1] ^= 0x80;
 }
 
@@ -143,7 +210,8 @@ Status run_case(const Case& chosen, const nf_selftest_options& options, Arena ar
     Sha256 hash;
     for (uint8_t mode = 0; mode <= NF_HYBRID; ++mode) {
       const ContextOptions run{Mode{mode}, chosen.prompt + kGenerated, batch, kernels, executor};
-      NF_TRY(hash_run(model, run, chosen.prompt, arena, hash));
+      const bool pools = kPoolingBuilt && chosen.recipe.pooling != Pooling::kNone;
+      NF_TRY((pools ? hash_texts : hash_run)(model, run, chosen.prompt, arena, hash));
     }
     const Digest digest = hash.finish();
     const bool passed = __builtin_bswap64(load_le<uint64_t>(digest.bytes)) == chosen.pinned.digest;
@@ -180,7 +248,7 @@ Status selftest(const nf_selftest_options& options, void* memory, size_t size) {
 }  // namespace
 
 PinnedCase pinned_case(const char* name) {
-  for (const PinnedCase& pinned : kPinnedCases) {
+  for (const PinnedCase& pinned : kHeld.pins) {
     if (Text(name) == pinned.name) return pinned;
   }
   uint32_t seed = 0;

@@ -29,8 +29,9 @@ struct Outcome {
   }
 };
 
-constexpr size_t kVariants = 2;
-constexpr size_t kCases = Span(kArchitectures).size() + kVariants + Span(blocks::Types::kIds).size();
+constexpr size_t kVariants = 4;
+constexpr size_t kCases =
+    Span(kArchitectures).size() + Span(kEncoders).size() + kVariants + Span(blocks::Types::kIds).size();
 
 TEST_CASE("the self-test passes for every architecture and tensor type") {
   const Outcome outcome(0, NF_SELFTEST_BYTES);
