@@ -89,7 +89,7 @@ Span<const Attender::QueryBlock> Attender::cut_into_blocks(const Pass& pass, con
   return {blocks_, count};
 }
 
-void Attender::run(Pass& pass, const Layer& layer, const Softmax& softmax) const {
+void Attender::run(Pass& pass, const Layer& layer, const AttentionSum& softmax) const {
   pass.mark_stage(Stage::kAttention);
   const LayerSpec& spec = layer.spec;
   const uint32_t group = spec.heads / spec.kv_heads;  // query heads for each KV head, as in GQA
@@ -105,12 +105,12 @@ void Attender::run(Pass& pass, const Layer& layer, const Softmax& softmax) const
     const uint32_t first = first_position(past, spec);
     const KvHead* cached = past.heads + layer.first_cache_head;
     KvHead head = cached[kv_head];
-    if (two_parts && softmax.first.keys != Softmax::kOwnKeys) head.borrow_keys(cached[softmax.first.keys]);
+    if (two_parts && softmax.first.keys != AttentionSum::kOwnKeys) head.borrow_keys(cached[softmax.first.keys]);
 
     Query queries[Attention::kMaxQueries];
     Denominator denominators[Attention::kMaxQueries];
     for (uint32_t i = 0; i < block.count; ++i) {
-      const auto query = [&](const Softmax::Part& part) {
+      const auto query = [&](const AttentionSum::Part& part) {
         return part.queries[token_of(i)] + size_t{head_of(i)} * part.head_stride;
       };
       const uint32_t end = pass.row(token_of(i)).position + 1 - first;

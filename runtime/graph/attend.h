@@ -23,7 +23,7 @@ struct TokenHeads {
 
 // out = softmax(scale · query · keys) values, for each head of each token. Heads that share a KV head share its
 // reading.
-struct Softmax {
+struct AttentionSum {
   static constexpr uint32_t kOwnKeys = UINT32_MAX;
 
   struct Part {
@@ -48,7 +48,7 @@ class Attender {
   Attender(const LayerSpec& spec, const ContextOptions& options, Buffers& buffers);
   // Of one worker, for keys and values of up to `size` values.
   uint64_t scratch_bytes(const ContextOptions& options, uint32_t size, bool two_part_keys) const;
-  void run(Pass& pass, const Layer& layer, const Softmax& softmax) const;
+  void run(Pass& pass, const Layer& layer, const AttentionSum& softmax) const;
 
  private:
   // The queries of one KV head are numbered token by token, and a task takes a block of one sequence's.

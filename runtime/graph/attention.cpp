@@ -110,7 +110,7 @@ void SelfAttention::cache(Pass& pass, const Layer& layer) const {
   });
 }
 
-Softmax SelfAttention::softmax(const LayerSpec& spec) const {
+AttentionSum SelfAttention::softmax(const LayerSpec& spec) const {
   return {.first = {query, spec.key_size},
           .scale = spec.score_scale,
           .out = attended,

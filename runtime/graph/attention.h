@@ -22,7 +22,7 @@ class SelfAttention {
   // The steps, in order. The layer's `mixer_tensors` start with an AttentionTensors.
   void project_qkv(Pass& pass, const Layer& layer) const;
   void cache(Pass& pass, const Layer& layer) const;
-  Softmax softmax(const LayerSpec& spec) const;
+  AttentionSum softmax(const LayerSpec& spec) const;
   void project_output(Pass& pass, const Layer& layer) const;
 
   // In Q24.

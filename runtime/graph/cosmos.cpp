@@ -70,7 +70,7 @@ void run(Pass& pass, const Layer& layer) {
   const Vectors needed[] = {attention.query, state};
   pass.drop_finished_tokens(needed);
 
-  Softmax by_keys = attention.softmax(spec);
+  AttentionSum by_keys = attention.softmax(spec);
   by_keys.checked = false;  // a mean of values is in range, and the step's result is the blend
   attention.attender.run(pass, layer, by_keys);
   int64_t one = kOne;
