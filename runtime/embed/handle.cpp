@@ -9,6 +9,16 @@ namespace {
 static_assert(NF_UNIT_FRACTION_BITS == kUnitFractionBits && NF_POOL_MEAN == static_cast<int>(Pooling::kMean) &&
               NF_POOL_RANK == static_cast<int>(Pooling::kRank));
 
+// Firmware that lists no architecture which pools holds none of the code.
+template <class Body>
+nf_code if_built(nf_error* error, Body body) {
+  if constexpr (kPoolingBuilt) {
+    return report(body(), error);
+  } else {
+    return report({Code::kUnsupported, "this build leaves out every architecture that embeds"}, error);
+  }
+}
+
 auto embedder_plan(const nf_model* model, const nf_context_options* options) {
   return [model, options](nf_embedder& embedder, Arena& arena) {
     return embedder.plan(model, or_defaults(options), arena);
@@ -103,6 +113,7 @@ Status open_embedder(const nf_model* model, const nf_context_options* options, v
 }  // namespace nf
 
 nf::Status nf_embedder::plan(const nf_model* opened, const nf_context_options& options, nf::Arena& arena) {
+  if (!nf::kPoolingBuilt) return {};
   constexpr uint32_t kDefaultCapacity = 8192;
   NF_TRY(nf::check_handle(opened));
   nf::ContextOptions chosen;
@@ -115,26 +126,27 @@ nf::Status nf_embedder::plan(const nf_model* opened, const nf_context_options& o
 }
 
 nf_code nf_model_describe_embedding(const nf_model* model, nf_embedding_info* info, nf_error* error) {
-  return nf::report(nf::describe_embedding(model, info), error);
+  return nf::if_built(error, [&] { return nf::describe_embedding(model, info); });
 }
 
 nf_code nf_embedder_size(const nf_model* model, const nf_context_options* options, size_t* arena_size,
                          nf_error* error) {
-  return nf::report(nf::measure<nf_embedder>(arena_size, nf::embedder_plan(model, options)), error);
+  return nf::if_built(error, [&] { return nf::measure<nf_embedder>(arena_size, nf::embedder_plan(model, options)); });
 }
 
 nf_code nf_embedder_open(const nf_model* model, const nf_context_options* options, void* arena, size_t arena_size,
                          nf_embedder** embedder, nf_error* error) {
-  return nf::report(nf::open_embedder(model, options, arena, arena_size, embedder), error);
+  return nf::if_built(error, [&] { return nf::open_embedder(model, options, arena, arena_size, embedder); });
 }
 
 nf_code nf_embed(nf_embedder* embedder, const nf_text* texts, size_t count, const nf_embedding_options* options,
                  int32_t* values, size_t capacity, uint8_t* digests, size_t* done, nf_error* error) {
-  return nf::report(
-      nf::embed_texts({embedder, {texts, count}, digests, done}, nf::or_defaults(options), {values, capacity}), error);
+  return nf::if_built(error, [&] {
+    return nf::embed_texts({embedder, {texts, count}, digests, done}, nf::or_defaults(options), {values, capacity});
+  });
 }
 
 nf_code nf_rerank(nf_embedder* embedder, const nf_text* pairs, size_t count, int32_t* scores, uint8_t* digests,
                   size_t* done, nf_error* error) {
-  return nf::report(nf::rerank_texts({embedder, {pairs, count}, digests, done}, scores), error);
+  return nf::if_built(error, [&] { return nf::rerank_texts({embedder, {pairs, count}, digests, done}, scores); });
 }

@@ -6,42 +6,6 @@ namespace {
 
 constexpr uint32_t kMaxBatch = 4096;  // a larger one is no faster
 
-[[gnu::always_inline]] inline Status check_options(const Config& config, const ContextOptions& options) {
-  constexpr uint32_t kMaxWorkers = 1024;
-  if (config.architecture == nullptr) return {Code::kBadArgument, "the model was not planned"};
-  if (options.mode > Mode::kHybrid) return {Code::kBadArgument, "there is no such mode"};
-  if (options.capacity == 0 || options.capacity > Config::kMaxContext) {
-    return {.code = Code::kBadArgument,
-            .what = "a context of {a} tokens is not from 1 to {b}",
-            .a = options.capacity,
-            .b = Config::kMaxContext};
-  }
-  if (config.architecture->positions == Positions::kLearned && options.capacity > config.context_length) {
-    return {.code = Code::kBadArgument,
-            .what = "a context of {a} tokens is too long: this model has embeddings for only {b} positions",
-            .a = options.capacity,
-            .b = config.context_length};
-  }
-  if (config.unapplied_window != 0 && options.capacity > config.unapplied_window) {
-    return {.code = Code::kBadArgument,
-            .what = "a context of {a} tokens is too long: this model's sliding window of {b} is not supported",
-            .a = options.capacity,
-            .b = config.unapplied_window};
-  }
-  if (config.has(kLongRope) && config.short_rope_limit != 0 && options.capacity > config.short_rope_limit) {
-    return {.code = Code::kBadArgument,
-            .what =
-                "a context of {a} tokens is too long: this model's short RoPE factors end at {b}, so ask for the long "
-                "ones (--long-rope)",
-            .a = options.capacity,
-            .b = config.short_rope_limit};
-  }
-  if (options.batch == 0) return {Code::kBadArgument, "a batch must hold at least one token"};
-  if (options.executor.workers > kMaxWorkers)
-    return {.code = Code::kBadArgument, .what = "there may be {a} threads at most", .a = kMaxWorkers};
-  return {};
-}
-
 }  // namespace
 
 Status Forward::run() {
@@ -128,17 +92,50 @@ Status Forward::plan(const Model& model, const ContextOptions& options, Arena& a
             "rerank` (nf_embed, nf_rerank)",
             model.config.architecture->name};
   }
-  NF_TRY(check_options(model.config, options));
-  ContextOptions chosen = options;
-  chosen.batch = min(min(options.batch, options.capacity), kMaxBatch);
-  pass_.plan(model, chosen, arena);
-  return {};
+  return plan_batch(model, options, min(min(options.batch, options.capacity), kMaxBatch), arena);
 }
 
 Status Forward::plan_for_texts(const Model& model, const ContextOptions& options, Arena& arena) {
-  NF_TRY(check_options(model.config, options));
+  return plan_batch(model, options, max(min(options.batch, kMaxBatch), options.capacity), arena);
+}
+
+Status Forward::plan_batch(const Model& model, const ContextOptions& options, uint32_t batch, Arena& arena) {
+  const Config& config = model.config;
+  constexpr uint32_t kMaxWorkers = 1024;
+  if (config.architecture == nullptr) return {Code::kBadArgument, "the model was not planned"};
+  if (options.mode > Mode::kHybrid) return {Code::kBadArgument, "there is no such mode"};
+  if (options.capacity == 0 || options.capacity > Config::kMaxContext) {
+    return {.code = Code::kBadArgument,
+            .what = "a context of {a} tokens is not from 1 to {b}",
+            .a = options.capacity,
+            .b = Config::kMaxContext};
+  }
+  if (config.architecture->positions == Positions::kLearned && options.capacity > config.context_length) {
+    return {.code = Code::kBadArgument,
+            .what = "a context of {a} tokens is too long: this model has embeddings for only {b} positions",
+            .a = options.capacity,
+            .b = config.context_length};
+  }
+  if (config.unapplied_window != 0 && options.capacity > config.unapplied_window) {
+    return {.code = Code::kBadArgument,
+            .what = "a context of {a} tokens is too long: this model's sliding window of {b} is not supported",
+            .a = options.capacity,
+            .b = config.unapplied_window};
+  }
+  if (config.has(kLongRope) && config.short_rope_limit != 0 && options.capacity > config.short_rope_limit) {
+    return {.code = Code::kBadArgument,
+            .what =
+                "a context of {a} tokens is too long: this model's short RoPE factors end at {b}, so ask for the long "
+                "ones (--long-rope)",
+            .a = options.capacity,
+            .b = config.short_rope_limit};
+  }
+  if (options.batch == 0) return {Code::kBadArgument, "a batch must hold at least one token"};
+  if (options.executor.workers > kMaxWorkers)
+    return {.code = Code::kBadArgument, .what = "there may be {a} threads at most", .a = kMaxWorkers};
+
   ContextOptions chosen = options;
-  chosen.batch = max(min(options.batch, kMaxBatch), options.capacity);
+  chosen.batch = batch;
   pass_.plan(model, chosen, arena);
   return {};
 }

@@ -37,6 +37,7 @@ class Forward {
   void listen(StageListener listener) { pass_.listen(listener); }
 
  private:
+  Status plan_batch(const Model& model, const ContextOptions& options, uint32_t batch, Arena& arena);
   void embed();
   void run_normed_sums(const Layer& layer);
 

@@ -59,6 +59,10 @@ struct Config {
   // down.
   Dyadic query_temperature{};
   uint32_t original_context = 0;
+  // These three are the rows of tensors, or 0 where the file has no such tensor.
+  uint32_t dense_size = 0;  // between the dense layers
+  uint8_t token_types = 0;
+  uint8_t labels = 0;                // of the ranking head
   Pooling pooling = Pooling::kNone;  // as the file names it
   bool long_rope = false;            // LongRoPE takes its long divisors
   uint32_t short_rope_limit = 0;     // the longest context that the short divisors of LongRoPE serve; 0 for any
@@ -79,10 +83,6 @@ struct Config {
   gguf::Entry rope_pattern{}, window_pattern{}, recurrent_pattern{}, kv_head_counts{}, hidden_sizes{};
   RopeConfig ropes[kRopes]{};
   ExpertConfig experts{};
-  // These three are the rows of tensors, or 0 where the file has no such tensor.
-  uint32_t token_types = 0;
-  uint32_t labels = 0;      // of the ranking head
-  uint32_t dense_size = 0;  // between the dense layers
 
   [[gnu::always_inline]] bool has(Feature feature) const { return architecture->has(feature); }
   [[gnu::always_inline]] bool is_encoder() const { return has(kBidirectional); }

@@ -151,8 +151,10 @@ void read_text_sizes(Span<const gguf::File> parts, Config& config) {
       const auto rows = [&tensor](uint32_t limit) {
         return tensor.shape[1] <= limit ? static_cast<uint32_t>(tensor.shape[1]) : 1;
       };
-      if (config.has(kTokenTypes) && tensor.name == "token_types.weight") config.token_types = rows(kMaxColumns);
-      if (config.has(kRankingHead) && tensor.name == "cls.output.weight") config.labels = rows(config.width);
+      if (config.has(kTokenTypes) && tensor.name == "token_types.weight")
+        config.token_types = static_cast<uint8_t>(rows(UINT8_MAX));
+      if (config.has(kRankingHead) && tensor.name == "cls.output.weight")
+        config.labels = static_cast<uint8_t>(rows(min<uint32_t>(config.width, UINT8_MAX)));
       if (config.has(kDenseLayers) && tensor.name == "dense_2.weight") config.dense_size = rows(kMaxColumns);
     }
   }
