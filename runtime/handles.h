@@ -62,6 +62,7 @@ struct nf_context {
   nf::Forward forward;  // unused if it shares one
   nf::Sequence sequence;
   nf::Span<nf::Sampler> sampler;  // one
+  nf::Follower follower;
   nf::Generator generator;
   uint64_t fingerprint = 0;  // of the model; 0 until a saved state needs it
   // These three are null in a build with no vector kernels, which never drafts.

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "testing/fragile_model.h"
+#include "testing/grammar.h"
 #include "testing/session.h"
 
 namespace nf {
@@ -9,6 +10,7 @@ namespace {
 
 constexpr uint32_t kCapacity = 48;
 constexpr uint32_t kVocabulary = Recipe{}.vocabulary;
+constexpr const char* kGrammar = R"(root ::= "<" [^<>]{0,3} ">: a" [^<>]?)";
 
 struct Entry {
   Token token;
@@ -48,7 +50,8 @@ class Walk {
         random_(seed),
         tally_(tally),
         subject_(model, subject_options()),
-        neighbour_(model, context_options(mode, kCapacity, 1 + below(20))) {}
+        neighbour_(model, context_options(mode, kCapacity, 1 + below(20))),
+        constraint_(model.tokenizer, kGrammar) {}
 
   void act() {
     constexpr void (Walk::*kActions[])() = {&Walk::evaluate, &Walk::evaluate, &Walk::append,   &Walk::rewind,
@@ -178,6 +181,7 @@ class Walk {
         static_cast<Outcome*>(self)->logits.insert(static_cast<Outcome*>(self)->logits.end(), {row[token], row[5]});
         return 0;
       };
+    if (below(3) == 0) generation.sampling.constraint = &constraint_;
     const Outcome unstopped = whole_call(generation);
     const std::string stop = stop_string_from(unstopped.text);
     const char* const stops[] = {stop.c_str()};
@@ -195,6 +199,7 @@ class Walk {
     REQUIRE(outcome.code == expected.code);
     REQUIRE(outcome.reason == expected.reason);
     for (const Token token : outcome.tokens) sequence_.push_back({token, NF_GENERATED});
+    if (generation.sampling.constraint != nullptr) ++tally_["constrained, reason " + std::to_string(outcome.reason)];
     ++tally_["reason " + std::to_string(outcome.reason)];
   }
 
@@ -208,6 +213,7 @@ class Walk {
   Outcome whole_call(const nf_generation& generation) const {
     Outcome outcome;
     const nf_generation heard = outcome.listen(generation);
+    if (heard.sampling.constraint != nullptr) heard.sampling.constraint->reset();
     outcome.code = nf_generate(fresh().handle(), &heard, &outcome.reason, nullptr);
     return outcome;
   }
@@ -248,6 +254,7 @@ class Walk {
   uint32_t polls_left_ = 0;  // until one cancels; 0 for never
   Session subject_;
   Session neighbour_;
+  TestConstraint constraint_;    // which the subject shares with each fresh context
   std::vector<Entry> sequence_;  // what the subject should hold
   std::pair<std::string, std::vector<Entry>> saved_;
 };
@@ -290,6 +297,8 @@ TEST_CASE("a random walk over the C API gives a fresh context's logits, states, 
   std::vector<std::string> events{"cancelled", "out of range", "restored", "generation cancelled", "step cancelled"};
   for (const int32_t reason : {NF_GOING, NF_STOP_EOS, NF_STOP_LENGTH, NF_STOP_STRING, NF_STOP_CONTEXT_FULL})
     events.push_back("reason " + std::to_string(reason));
+  for (const int32_t reason : {NF_STOP_EOS, NF_STOP_LENGTH})
+    events.push_back("constrained, reason " + std::to_string(reason));
   for (const std::string& event : events) CHECK_MESSAGE(tally[event] != 0, event);
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "gates/invariance/invariance_trial.h"
+#include "gates/invariance/rhythm.h"
 
 namespace nf::invariance {
 namespace {
@@ -89,6 +90,40 @@ void generate_with_model(Trial& trial, const nf_sampling& sampling, bool right) 
   if (right && counts.accepted == 0) trial.idle("no token of the draft model was accepted");
   if (!right && counts.accepted == counts.drafted) trial.idle("no token of the draft model was rejected");
   trial.compare_both(drafting.sequence, generate(open_prompted(trial), sampling, 0));
+}
+
+// Every sampler step and a constraint, with drafts, in passes shared with a second sequence, against a lone sequence
+// that has no draft and whole rows. With `by_model`, the model also drafts for itself.
+void generate_constrained(Trial& trial, uint32_t temperature, bool by_model) {
+  if (!trial.options().kernels->faster_in_batch()) return trial.excuse("these kernels never run a draft");
+  nf_context* const contexts[] = {&open_prompted(trial), &open_prompted(trial), &open_prompted(trial)};
+  nf_context& drafting = *contexts[0];
+  nf_context& alone = *contexts[2];
+  if (by_model) {
+    drafting.set_drafter(&trial.open_handle(drafting.sequence.options()));
+    drafting.model_drafter->forced = 3;
+  }
+  const nf_logit_bias bias[] = {{trial.tokens()[0], -NF_MILLION}, {trial.tokens()[1], -3 * NF_MILLION}};
+  std::deque<Rhythm> constraints;
+  for (nf_context* context : contexts) {
+    nf_generation generation{};
+    generation.sampling = NF_SAMPLING(temperature, context == contexts[1] ? 8U : 7U);
+    generation.sampling.repeat_penalty = 1200000;
+    generation.sampling.repeat_window = 6;
+    generation.sampling.presence_penalty = 500000;
+    generation.sampling.frequency_penalty = 250000;
+    generation.sampling.logit_bias = bias;
+    generation.sampling.logit_bias_count = std::size(bias);
+    generation.sampling.constraint = &constraints.emplace_back(*context->model);
+    if (context == &alone) generation.on_logits = [](void*, nf_token, const int32_t*) { return 0; };
+    call_api(nf_limit_draft, context, context == &alone ? 0 : Sequence::kMaxDraft);
+    call_api(nf_start, context, &generation);
+  }
+  while (drafting.generator.going()) call_api(nf_step, contexts, size_t{2});
+  while (alone.generator.going()) call_api(nf_step, &contexts[2], size_t{1});
+  check(drafting.generator.status());
+  if (drafting.generator.drafted == 0) return trial.excuse("the drafter offered no draft");
+  trial.compare_both(drafting.sequence, alone.sequence);
 }
 
 // One of several sequences that share passes.
@@ -213,6 +248,12 @@ void vary_drafts(Variants& variants) {
   };
   add_with_room_for_drafts(variants, "by a wrong model").play = [](Trial& trial) {
     generate_with_model(trial, {}, false);
+  };
+  add_with_room_for_drafts(variants, "under a constraint").play = [](Trial& trial) {
+    generate_constrained(trial, 0, false);
+  };
+  add_with_room_for_drafts(variants, "by a model, under a constraint").play = [](Trial& trial) {
+    generate_constrained(trial, 800000, true);
   };
 }
 

@@ -181,6 +181,8 @@ TEST_CASE("the invariance gate catches a drafter whose passes differ from those 
     CHECK(failed.contains("drafts sampled"));
     CHECK(failed.contains("drafts by a right model"));
     CHECK(failed.contains("drafts by a wrong model"));
+    CHECK(failed.contains("drafts under a constraint"));
+    CHECK(failed.contains("drafts by a model, under a constraint"));
   }
 }
 
@@ -230,7 +232,8 @@ TEST_CASE("the invariance gate catches an approximate head that passes its bound
 TEST_CASE("a shortcut that the kernels never take is skipped, and the other trials decide") {
   const InvarianceReport report = gate({&kPortableKernels});
   CHECK(trials_that(Verdict::kSkip, report) == Axes{"drafts greedy", "drafts sampled", "drafts by a right model",
-                                                    "drafts by a wrong model", "head top logits"});
+                                                    "drafts by a wrong model", "drafts under a constraint",
+                                                    "drafts by a model, under a constraint", "head top logits"});
   CHECK(report.verdict.outcome == Verdict::kPass);
 }
 

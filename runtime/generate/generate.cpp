@@ -22,11 +22,37 @@ namespace {
       if (context->model_drafter->running()) context->model_drafter->join(pass), running = true;
     }
     if (!pass.run().ok()) break;
-    for (const nf_context* context : contexts) {
+    for (nf_context* context : contexts) {
       if (context->model_drafter->running()) context->model_drafter->take(*context, context->generator.picker());
     }
   }
   for (const nf_context* context : contexts) context->model_drafter->end();
+}
+
+// Rewrites a copied draft for a constraint: forced text wherever there is some, and between such runs the copied
+// tokens, for as long as the draft agrees with them and they are allowed.
+void constrain_draft(Constraint& constraint, bool takes_forced, Draft& draft) {
+  static_assert(Sequence::kMaxDraft <= Constraint::kHistory);
+  const Draft copied = draft;
+  const uint32_t start = constraint.size();
+  bool agrees = true;
+  size_t forced_end = 0;
+  for (draft.size = 0; draft.size < draft.room; ++draft.size) {
+    const uint32_t at = draft.size;
+    if (takes_forced && at >= forced_end)
+      forced_end = at + constraint.forced_tokens({draft.tokens + at, draft.room - at});
+    agrees = agrees && at < copied.size && (at >= forced_end || draft.tokens[at] == copied.tokens[at]);
+    if (at < forced_end) {
+      draft.forced |= 1U << at;
+    } else if (agrees) {
+      draft.tokens[at] = copied.tokens[at];
+    } else {
+      break;
+    }
+    // The reply's last token is never run.
+    if (!constraint.advance(draft.tokens[at]).ok() || constraint.must_end()) break;
+  }
+  constraint.rewind(start);
 }
 
 }  // namespace
@@ -37,8 +63,17 @@ Status Generator::start(nf_context& context, const nf_generation& generation) {
   status_ = picker_.prepare(*context.model, generation.sampling, {generation.stop_tokens, generation.stop_token_count});
   if (generation.on_logits != nullptr) picker_.need_whole_rows();
   if (status_.ok()) status_ = stream_.start(*context.model, context.sequence, generation);
+  if (status_.ok() && picker_.constraint() != nullptr) status_ = begin_constraint();
   going_ = status_.ok();
   return status_;
+}
+
+Status Generator::begin_constraint() {
+  Constraint& constraint = *picker_.constraint();
+  NF_TRY(picker_.follow(*context_));
+  if (constraint.must_end()) context_->follower.restart(constraint, context_->sequence, context_->sequence.size());
+  if (constraint.must_end()) stream_.stop(NF_STOP_EOS);  // it allows only the empty reply
+  return {};
 }
 
 void Generator::copy_draft(uint32_t sequences) {
@@ -50,6 +85,10 @@ void Generator::copy_draft(uint32_t sequences) {
   draft.room = min(min(max_draft, sequence.draft_room()), tokens_left_ - 1);
   const uint32_t break_even = PassCost(sequence.model(), sequence.options(), sequences).extra_token();
   draft.size = drafter_.draft(sequence.tokens(), break_even, {draft.tokens, draft.room});
+  // The model may split forced text otherwise than the tokenizer does.
+  constexpr uint32_t kForcedAcceptance = Drafter::kCertain / 10 * 9;
+  if (picker_.constraint() != nullptr && picker_.follow(*context_).ok())
+    constrain_draft(*picker_.constraint(), break_even < kForcedAcceptance, draft);
 }
 
 void Generator::begin_model_draft(uint32_t sequences, uint32_t& prompt_room) {
@@ -81,8 +120,11 @@ Status Generator::add_token() {
   NF_TRY(picker_.pick(*context_, row, token));
   NF_TRY(context_->sequence.append(token, Origin::kGenerated));
   --tokens_left_;
-  stream_.push(row.data(), false);
-  return {};
+  // After an end token the constraint would begin its next reply.
+  const bool follows = picker_.constraint() != nullptr && !stream_.is_end(token);
+  const Status status = follows ? picker_.follow(*context_) : Status{};
+  stream_.push(row.data(), follows && status.ok() && picker_.constraint()->must_end());
+  return status;
 }
 
 // Finishes if a stop condition holds. Returns whether generation continues.

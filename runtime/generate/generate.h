@@ -14,7 +14,7 @@ namespace nf {
 class Generator {
  public:
   Status start(nf_context& context, const nf_generation& generation);
-  // Drafts from the text so far, for a batch of this many `sequences`.
+  // Drafts from the text so far and from what the constraint forces, for a batch of this many `sequences`.
   void copy_draft(uint32_t sequences);
   // Lets the context's draft model, if it has one, take over that draft.
   void begin_model_draft(uint32_t sequences, uint32_t& prompt_room);
@@ -38,6 +38,7 @@ class Generator {
   uint64_t accepted = 0;
 
  private:
+  Status begin_constraint();
   bool continues();
   Status add_token();
 

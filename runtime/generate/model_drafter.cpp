@@ -54,7 +54,9 @@ uint32_t ModelDrafter::keep_copied(const Drafter& copier) {
   const uint32_t rival = policy_.mean_acceptance();
   uint32_t kept = 0;
   reach_ = Drafter::kCertain;
-  for (; forced == 0 && kept < draft.size && copier.acceptance(kept) >= rival; ++kept) {
+  for (; forced == 0 && kept < draft.size; ++kept) {
+    if ((draft.forced >> kept & 1) != 0) continue;
+    if (copier.acceptance(kept) < rival) break;
     reach_ = reach_ * copier.acceptance(kept) / Drafter::kCertain;
   }
   return kept;
@@ -93,7 +95,7 @@ bool ModelDrafter::succeeded(const Status& status) {
   return status.ok();
 }
 
-void ModelDrafter::take(const nf_context& target, const Picker& picker) {
+void ModelDrafter::take(nf_context& target, const Picker& picker) {
   running_ = false;
   ++counts.passes;
   Token token = kNoToken;

@@ -16,7 +16,8 @@ class Picker;
 struct Draft {
   Token tokens[Sequence::kMaxDraft]{};
   uint32_t size = 0;
-  uint32_t room = 0;  // the most that it may hold
+  uint32_t room = 0;    // the most that it may hold
+  uint32_t forced = 0;  // a bit for each token that a constraint's forced text gave
 };
 
 // A draft is made by `begin`, then by `join`, a pass and `take` for as long as it is running, and then by `end`. So the
@@ -50,7 +51,7 @@ class ModelDrafter {
   void begin(nf_context& target, const Drafter& copier, const Step& step);
   bool running() const { return running_; }
   void join(SharedPass& pass) const { pass.add(sequence(), {}, 1); }
-  void take(const nf_context& target, const Picker& picker);
+  void take(nf_context& target, const Picker& picker);
   void end();
   // From the tokens that the target's sequence has gained since `begin`.
   void learn(Span<const Token> sequence);

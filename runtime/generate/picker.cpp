@@ -14,6 +14,11 @@ Status Picker::prepare(const nf_model& model, const nf_sampling& sampling, Span<
   NF_TRY(require(sampling.logit_bias != nullptr || sampling.logit_bias_count == 0, "logit_bias"));
   for (const nf_logit_bias& entry : Span(sampling.logit_bias, sampling.logit_bias_count))
     NF_TRY(check_id(model, entry.token, "biased"));
+  if (constraint() != nullptr) {
+    NF_TRY(check_handle(constraint()));
+    if (&constraint()->tokenizer() != &model.tokenizer)
+      return {Code::kBadArgument, "the constraint is another model's"};
+  }
   const uint32_t searched = sampling.ignore_eos != 0 ? model.vocabulary() : 0;
   for (Token token = 0; static_cast<uint32_t>(token) < searched; ++token) {
     if (model.ends_generation(token)) NF_TRY(ban(token));
@@ -53,6 +58,29 @@ uint32_t Picker::top_logits_needed(const nf_context& context) const {
   return top_logits_needed(terms_after(context, context.sequence.size()));
 }
 
+Status Picker::follow(nf_context& context) const {
+  return context.follower.follow(*constraint(), context.sequence, context.sequence.size(), stops_);
+}
+
+Status Picker::add_mask(PickTerms& terms) const {
+  Span<const uint32_t> words;
+  NF_TRY(constraint()->mask(words));
+  terms.allowed = {words.data()};
+  terms.may_stop = constraint()->may_end();
+  return {};
+}
+
+// The mask after a draft. The constraint is left where it was.
+Status Picker::mask_ahead(nf_context& target, Span<const Token> draft, PickTerms& terms) const {
+  NF_TRY(follow(target));
+  const uint32_t size = constraint()->size();
+  Status status;
+  for (const Token token : draft) status = status.ok() ? constraint()->advance(token) : status;
+  if (status.ok()) status = add_mask(terms);
+  constraint()->rewind(size);
+  return status;
+}
+
 Status Picker::pick(nf_context& context, Span<const int32_t>& row, Token& token) const {
   return sample(context, context.sequence.size(), false, row, token);
 }
@@ -64,19 +92,32 @@ Status Picker::pick_after(nf_context& context, uint32_t size, Span<const int32_t
 Status Picker::sample(nf_context& context, uint32_t size, bool has_row, Span<const int32_t>& row, Token& token) const {
   Sequence& sequence = context.sequence;
   Sampler& sampler = context.sampler[0];
-  const PickTerms terms = terms_after(context, size);
-  if (!has_row) NF_TRY(sequence.top_logits(top_logits_needed(terms), row, terms.allowed));
-  token = sampler.pick(*sequence.options().kernels, row, sequence.tokens().first(size), sampling_, banned(), terms);
+  const Span<const Token> history = sequence.tokens().first(size);
+  PickTerms terms = terms_after(context, size);
+  if (constraint() != nullptr) {
+    NF_TRY(context.follower.follow(*constraint(), sequence, size, stops_));
+    NF_TRY(add_mask(terms));
+  }
+  // A struck token leaves the mask. Where the reply may stop, the mask has no say over a stop token.
+  const auto is_struck = [&] {
+    return constraint() != nullptr && token != kNoToken && terms.allowed.has(static_cast<size_t>(token)) &&
+           constraint()->strike(history.from(size - constraint()->size()), token);
+  };
+  do {
+    if (!has_row) NF_TRY(sequence.top_logits(top_logits_needed(terms), row, terms.allowed));
+    token = sampler.pick(*sequence.options().kernels, row, history, sampling_, banned(), terms);
+  } while (is_struck());
   if (token != kNoToken) return {};
   if (sampler.cancelled()) return {Code::kCancelled, "cancelled"};
   return {.code = Code::kBadArgument, .what = "the bans leave no token to pick at position {a}", .a = size};
 }
 
-Status Picker::guess(const nf_context& target, nf_context& drafter, Token& token, uint32_t& confidence) const {
+Status Picker::guess(nf_context& target, nf_context& drafter, Token& token, uint32_t& confidence) const {
   Sequence& sequence = drafter.sequence;
   PickTerms terms = terms_after(target, target.sequence.size());
   terms.poll = {};
   if (counts_reply()) terms.reply_size += sequence.size() - target.sequence.size();
+  if (constraint() != nullptr) NF_TRY(mask_ahead(target, sequence.tokens().from(target.sequence.size()), terms));
   Span<const int32_t> row;
   NF_TRY(sequence.top_logits(1, row));  // approximate logits will do for a guess
   row = row.first(min<size_t>(row.size(), target.model->vocabulary()));

@@ -1,8 +1,8 @@
 // runtime/generate/picker.h: samples a context's next token, with what the model and the sequence add to the options.
 #pragma once
 
+#include "runtime/generate/follower.h"
 #include "runtime/generate/sampler.h"
-#include "runtime/sequence/sequence.h"
 
 namespace nf {
 
@@ -18,12 +18,15 @@ class Picker {
 
   uint32_t temperature() const { return sampling_.temperature; }
   uint32_t top_logits_needed(const nf_context& context) const;
+  // Null if there is none. After `follow`, it stands at the end of the context's sequence.
+  Constraint* constraint() const { return sampling_.constraint; }
+  Status follow(nf_context& context) const;
 
   Status pick(nf_context& context, Span<const int32_t>& row, Token& token) const;
   // The token to follow the first `size` of the context's sequence, given the exact row after those.
   Status pick_after(nf_context& context, uint32_t size, Span<const int32_t> row, Token& token) const;
   // The target's likely pick, by the logits of a draft model that is some tokens ahead of it. See Sampler::guess.
-  Status guess(const nf_context& target, nf_context& drafter, Token& token, uint32_t& confidence) const;
+  Status guess(nf_context& target, nf_context& drafter, Token& token, uint32_t& confidence) const;
 
  private:
   Span<const Token> banned() const { return {banned_, banned_count_}; }
@@ -31,6 +34,8 @@ class Picker {
   PickTerms terms_after(const nf_context& context, uint32_t size) const;
   uint32_t top_logits_needed(const PickTerms& terms) const;
   Status ban(Token token);
+  Status add_mask(PickTerms& terms) const;
+  Status mask_ahead(nf_context& target, Span<const Token> draft, PickTerms& terms) const;
   Status sample(nf_context& context, uint32_t size, bool has_row, Span<const int32_t>& row, Token& token) const;
 
   nf_sampling sampling_{};

@@ -70,17 +70,18 @@ void Stream::push(const int32_t* row, bool is_last) {
   digest_ = sequence_->digest();
 
   const Token token = sequence_->tokens()[position];
-  if (is_last) stop(NF_STOP_EOS);
   if (generation_.on_logits != nullptr && generation_.on_logits(generation_.user, token, row) != 0)
     stop(NF_STOP_CALLER);
   if (generation_.on_token != nullptr && generation_.on_token(generation_.user, token) != 0) stop(NF_STOP_CALLER);
   ended_ = is_last || is_end(token);
-  if (ended_) stop(NF_STOP_EOS);
+  if (is_end(token)) stop(NF_STOP_EOS);
+  if (is_last) reason_ = NF_STOP_EOS;  // even if a callback asked to stop, since there is nothing to resume
   if (!needs_text()) return restart(end_);
   visit_text(position, [this](Text part, bool) { released_ += stops_.scan(part); });
   deliver(released_);
   if (!stops_.found()) return;
   ended_ = true;
+  if (is_last) reason_ = NF_GOING;
   stop(NF_STOP_STRING);
 }
 

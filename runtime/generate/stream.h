@@ -16,11 +16,12 @@ class Stream {
   // Resumes the last generation's text, unless that ended or the sequence has changed since.
   Status start(const nf_model& model, const Sequence& sequence, const nf_generation& generation);
   // Takes the token that was just added to the sequence, and the row that it was picked from. `is_last` says that it
-  // ends the reply, though it is no end token.
+  // ends the reply, though it is no end token: then the reason is NF_STOP_EOS, unless a stop string cuts the text.
   void push(const int32_t* row, bool is_last);
   // Delivers the text that was held back as the start of a stop string.
   void flush();
 
+  bool is_end(Token token) const;
   // Only the first reason is kept.
   void stop(int32_t reason) { reason_ = reason_ == NF_GOING ? reason : reason_; }
   int32_t reason() const { return reason_; }
@@ -31,7 +32,6 @@ class Stream {
  private:
   Span<const Token> stop_tokens() const { return {generation_.stop_tokens, generation_.stop_token_count}; }
   bool needs_text() const { return generation_.on_text != nullptr || generation_.stop_string_count != 0; }
-  bool is_end(Token token) const;
   bool is_intact() const;
   void restart(uint32_t position);
   void visit_text(uint32_t position, FunctionRef<Text, bool> visit) const;
