@@ -77,7 +77,7 @@ CodeBlock* write_codes(const int32_t (&codes)[kBlockValues], int32_t multiplier,
 void write_rounded(const int64_t* x, uint32_t width, int32_t* scratch, int64_t* out, WordsHeader* header) {
   const EightBitVector<Scalar> vector(x, width, scratch);
   const int32_t unit = int32_t{1} << vector.exponent;
-  uint64_t l1_bound = uint64_t{width} << kEightBitValueBits;
+  uint64_t l1_bound = eight_bit_l1_bound(width);
   CodeBlock* block = header != nullptr ? reinterpret_cast<CodeBlock*>(header + 1) : nullptr;
   const Outlier* outlier = vector.outliers;
   for (uint32_t index = 0; index < vector.chunks; ++index) {

@@ -11,7 +11,7 @@ uint64_t count_slow_rows(const Weights& weights, const Kernels& kernels, Precisi
   const Form form = kernels.form_for(matrix, precision);
   if (form == Form::kQ24 || form == Form::kQ24Rounded) return 0;  // a tiny matrix, or the portable set
   // An 8-bit input always has this bound. A lossless one of usual size has less than any weight can meet.
-  OperandInfo usual{form == Form::kInt8 ? uint64_t{matrix.columns} << kEightBitValueBits : 1, nullptr, 0};
+  OperandInfo usual{form == Form::kInt8 ? eight_bit_l1_bound(matrix.columns) : 1, nullptr, 0};
   const Operands inputs{.form = form, .tokens = &usual};
   if (inputs.fits(matrix.bound, 0)) return 0;
   uint64_t count = 0;

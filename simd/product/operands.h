@@ -32,6 +32,9 @@ inline constexpr uint32_t kMaxChunkValues = 16 * kBlockValues;  // the 8-bit rul
 inline constexpr uint32_t kMaxOutliers = 8;                     // of a vector, under the 8-bit rule
 inline constexpr int kEightBitValueBits = 18;                   // a code times its multiplier is below 2^18
 
+// Bounds the sum of the magnitudes of a vector that the 8-bit rule has rounded, leaving out its outliers.
+NF_INLINE constexpr uint64_t eight_bit_l1_bound(uint32_t width) { return uint64_t{width} << kEightBitValueBits; }
+
 // The sizes of a panel's scratch. See simd/product/panel.h.
 inline constexpr uint32_t kStripColumns = 8 * kBlockValues;
 inline constexpr uint32_t kPanelTokens = 256;       // that meet a narrow panel before the next is unpacked

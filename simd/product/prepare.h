@@ -84,7 +84,7 @@ class Prepare {
       if constexpr (Isa::centres_accumulators(8)) store_lanes<Isa>(starts, first.starts, sizeof first);
       store_lanes<Isa>(rest, first.sums, sizeof first);
     }
-    operand.l1_bound = uint64_t{width} << kEightBitValueBits;
+    operand.l1_bound = eight_bit_l1_bound(width);
     operand.exponent = vector.exponent;
     if (vector.exponent > kFractionBits) operand.l1_bound = kUnfit;
     copy(vector.outliers, vector.outlier_count, operand.outliers);

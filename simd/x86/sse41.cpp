@@ -5,11 +5,12 @@
 
 #include "simd/vector_set.h"
 #include "simd/vectors_128.h"
+#include "simd/x86/narrow_accumulators.h"
 
 namespace nf::simd {
 namespace {
 
-struct Sse41 : Vectors128<Sse41> {
+struct Sse41 : Vectors128<Sse41>, NarrowAccumulators<Sse41> {
   static constexpr uint32_t kTileColumns = 4;
 
   template <class V>
@@ -26,20 +27,8 @@ struct Sse41 : Vectors128<Sse41> {
     return _mm_testz_si128(raw(bits), raw(bits)) == 0;
   }
 
-  NF_INLINE static I32 dot_int16(I32 sum, I32 a, I32 b) {
-    sum = as<I32>(_mm_add_epi32(raw(sum), _mm_madd_epi16(raw(a), raw(b))));
-    pin(sum);
-    return sum;
-  }
-
-  // Products of bytes add up in 16-bit lanes, as in simd/x86/avx2.cpp.
-  static constexpr int32_t kMultiplierCopies = 0x10001;
-  static constexpr uint32_t int8_steps(int code_bits) { return max(256U >> code_bits, 2U); }
-  static constexpr bool centres_accumulators(int code_bits) { return code_bits == 8; }
-  NF_INLINE static I32 dot_int8(I32 accumulator, I32 codes, I32 inputs) {
-    accumulator = add_accumulators(accumulator, as<I32>(_mm_maddubs_epi16(raw(codes), raw(inputs))));
-    pin(accumulator);
-    return accumulator;
+  NF_INLINE static I32 dot_byte_pairs(I32 codes, I32 inputs) {
+    return as<I32>(_mm_maddubs_epi16(raw(codes), raw(inputs)));
   }
   NF_INLINE static I32 add_accumulators(I32 a, I32 b) { return as<I32>(_mm_add_epi16(raw(a), raw(b))); }
   NF_INLINE static I32 widen_accumulator(I32 accumulator, I32 multiplier) {
