@@ -1,110 +1,73 @@
-// simd/delta_rule.h: the step of simd/delta_step.h, written once for every instruction set.
+// simd/delta_rule.h: the pass of simd/delta_step.h, written once for every instruction set.
 #pragma once
 
 #include "simd/delta_step.h"
-#include "simd/elementwise.h"
+#include "simd/primitives.h"
 
 namespace nf::simd {
 
-// Lanes run along the value dimension, whose columns do not depend on each other.
 template <class Isa>
 class DeltaRule {
  public:
-  // Returns the new shift. One above kMaxShift means that the state would leave its range, and nothing was written.
-  static int step(const DeltaStep& step) {
-    constexpr int kChangeBits = 32;  // of fraction
-    constexpr int kToState = DeltaStep::kStateBits - kChangeBits;
-    constexpr int kCodeBits = DeltaStep::kCodeBits;
-    constexpr int kFactorBits = 31;
-    const uint32_t size = step.size;
-
-    // change = value - decay * S^T key
-    int64_t* const change = step.out;
-    for_columns(size, [&]<class L, uint32_t Count>(Band<L, Count>, uint32_t first) { recall<L, Count>(step, first); });
-    Loops::scale(change, {step.decay, step.shift - kToState - DeltaStep::kKeyBits - DeltaStep::kDecayBits}, size);
-    for (uint32_t j = 0; j < size; ++j) change[j] = (step.value[j] << (kChangeBits - kFractionBits)) - change[j];
-
-    // Both terms of a new code go to one unit, the finest in which their factors fit 31 bits. The change takes beta on
-    // its way there, so that a small beta costs it no bits.
-    const int old_unit = step.shift - DeltaStep::kDecayBits;
-    const int change_unit = kToState - DeltaStep::kKeyBits;
-    const int change_bits = bit_width(Loops::magnitudes(change, size)) + kFactorBits + step.beta.exponent;
-    const int unit = max(old_unit, change_unit + change_bits - kCodeBits);
-    const int64_t decay = round_scale(step.decay, old_unit - unit);
-    Loops::scale(change, {step.beta.mantissa, step.beta.exponent + change_unit - unit}, size);
-
-    const auto codes =
-        reduce_terms<Isa>(step.from, size_t{size} * size, int32_t{0}, Or{}, [](auto, auto v) { return abs(v); });
-    const uint64_t bound = (static_cast<uint64_t>(decay) << bit_width(static_cast<uint32_t>(codes))) +
-                           (uint64_t{2} << (DeltaStep::kKeyBits + bit_width(Loops::magnitudes(change, size))));
-    const int dropped = max(max(bit_width(bound) - kCodeBits, -unit), 0);
-    if (unit + dropped <= DeltaStep::kMaxShift) {
-      for_columns(size, [&]<class L, uint32_t Count>(Band<L, Count>, uint32_t first) {
-        update<L, Count>(step, first, static_cast<int32_t>(decay), dropped);
-      });
-    }
-    return unit + dropped;
+  // Returns the bitwise OR of each new |code|.
+  static uint32_t step(const DeltaStep& step) {
+    uint32_t magnitudes = 0;
+    for_runs<kDepth>(step.size / kWidth, [&]<uint32_t Depth>(Constant<Depth>, uint32_t first) {
+      magnitudes |= step_columns<Depth>(step, first * kWidth);
+    });
+    return magnitudes;
   }
 
  private:
-  using Loops = Elementwise<Isa>;
-  static constexpr uint32_t kWidth = kLanes<typename Isa::I64>;
-  static constexpr uint32_t kDepth = 4;  // vectors of columns at a time
+  using I64 = typename Isa::I64;
+  using I32 = typename Isa::I32;
+  static constexpr uint32_t kWidth = kLanes<I64>;
+  static constexpr uint32_t kDepth = kWidth == 1 ? 1 : 2;  // vectors of columns at a time
 
-  template <class L, uint32_t Count>
-  struct Band {};
-
-  // Calls body(band, first) for bands that cover the columns.
-  template <class Body>
-  NF_INLINE static void for_columns(uint32_t size, Body body) {
-    uint32_t first = 0;
-    for (; first + kDepth * kWidth <= size; first += kDepth * kWidth) body(Band<Isa, kDepth>{}, first);
-    for (; first < size; ++first) body(Band<typename Isa::Scalar, 1>{}, first);
-  }
-
-  // out = codes^T key
-  template <class L, uint32_t Count>
-  static void recall(const DeltaStep& step, uint32_t first) {
-    using I64 = typename L::I64;
-    const size_t size = step.size;
-    I64 sums[Count]{};
-    for (size_t i = 0; i < size; ++i) {
-      const I64 key = L::broadcast_low(static_cast<int32_t>(step.key[i]));
+  // Only the low half of a lane is read after a shift, so none needs a sign.
+  template <uint32_t Depth>
+  static uint32_t step_columns(const DeltaStep step, uint32_t first) {
+    const auto spread = [](int64_t x) NF_INLINE_LAMBDA { return Isa::broadcast_low(static_cast<int32_t>(x)); };
+    const I64 decay = spread(step.decay);
+    const int64_t half = int64_t{1} << step.dropped >> 1;
+    size_t starts[Depth];
+    I64 changes[Depth];
+    I64 sums[2][Depth]{};
+    I32 magnitudes{};
+    for (size_t v = 0; v < Depth; ++v) {
+      starts[v] = DeltaStep::word_of(step.size, 0, first + v * kWidth);
+      changes[v] = load<I64>(step.change + first + v * kWidth);
+    }
+    for (size_t row = 0; row < step.size; row += 2) {
+      const I64 keys[] = {spread(step.key[row]), spread(step.key[row + 1])};
+      const I64 probes[][2] = {{spread(step.probes[0][row]), spread(step.probes[0][row + 1])},
+                               {spread(step.probes[1][row]), spread(step.probes[1][row + 1])}};
       NF_UNROLL
-      for (size_t v = 0; v < Count; ++v) {
-        I64 codes;
-        L::widen(step.from + i * size + first + v * kLanes<I64>, codes);
-        sums[v] += L::multiply32(codes, key);
+      for (size_t v = 0; v < Depth; ++v) {
+        const size_t at = starts[v] + row * (DeltaStep::kPanel / 2);
+        const auto renew = [&](I64 codes, size_t i) NF_INLINE_LAMBDA {
+          const I64 sum = Isa::multiply32(codes, decay) + Isa::multiply32(changes[v], keys[i]) + half;
+          codes = shift_in_zeros<Isa>(sum, step.dropped);
+          sums[0][v] += Isa::multiply32(codes, probes[0][i]);
+          sums[1][v] += Isa::multiply32(codes, probes[1][i]);
+          return codes;
+        };
+        const I64 old = load<I64>(step.from + at);
+        const I64 even = renew(old, 0);
+        const I64 odd = renew(shift_in_zeros<Isa>(old, 32), 1);
+        const I64 words = (even & 0xFFFFFFFF) | odd << 32;
+        store(step.to + at, words);
+        if constexpr (kIsVector<I64>) {
+          magnitudes |= abs(as<I32>(words));
+        } else {
+          magnitudes |= abs(static_cast<int32_t>(even)) | abs(static_cast<int32_t>(odd));
+        }
       }
     }
-    for (size_t v = 0; v < Count; ++v) store(step.out + first + v * kLanes<I64>, sums[v]);
-  }
-
-  // codes = (decay * codes + key * out^T) / 2^dropped, and then out = codes^T query. Only the low half of a lane is
-  // read after the shift, which is at most 32, so it needs no sign.
-  template <class L, uint32_t Count>
-  static void update(const DeltaStep step, uint32_t first, int32_t decay, int dropped) {
-    using I64 = typename L::I64;
-    const size_t size = step.size;
-    const I64 decays = L::broadcast_low(decay);
-    const int64_t half = int64_t{1} << dropped >> 1;
-    I64 changes[Count];
-    I64 sums[Count]{};
-    for (size_t v = 0; v < Count; ++v) changes[v] = load<I64>(step.out + first + v * kLanes<I64>);
-    for (size_t i = 0; i < size; ++i) {
-      const I64 key = L::broadcast_low(static_cast<int32_t>(step.key[i]));
-      const I64 query = L::broadcast_low(static_cast<int32_t>(step.query[i]));
-      NF_UNROLL
-      for (size_t v = 0; v < Count; ++v) {
-        const size_t at = i * size + first + v * kLanes<I64>;
-        I64 codes;
-        L::widen(step.from + at, codes);
-        codes = shift_in_zeros<L>(L::multiply32(codes, decays) + L::multiply32(changes[v], key) + half, dropped);
-        L::narrow(codes, step.to + at);
-        sums[v] += L::multiply32(codes, query);
-      }
+    for (size_t n = 0; n < 2; ++n) {
+      for (size_t v = 0; v < Depth; ++v) store(step.sums[n] + first + v * kWidth, sums[n][v]);
     }
-    for (size_t v = 0; v < Count; ++v) store(step.out + first + v * kLanes<I64>, sums[v]);
+    return static_cast<uint32_t>(reduce(magnitudes, Or{}));
   }
 };
 

@@ -1,32 +1,32 @@
-// simd/delta_step.h: one token's step of the gated delta rule, on one head's state.
+// simd/delta_step.h: one pass over a head's state in the gated delta rule.
 #pragma once
 
-#include "fixedpoint/ieee.h"
+#include "fixedpoint/round.h"
 
 namespace nf {
 
-// S = decay * S;  S += beta * key * (value - S^T key)^T;  out = S^T query
+// codes = (decay * codes + key * change^T) / 2^dropped, rounded once; and then sums[n] = codes^T probes[n], exactly.
 //
-// S is [key dimension][value dimension] codes with one shift: code << shift is in Q48. Each step rounds each code once,
-// and chooses the shift so that the largest keeps about 29 bits.
+// The codes are [key dimension][value dimension]. A word holds two rows of one column, the even one in its low half, so
+// that lanes run along columns and need no shuffle. Words lie in panels of 8 columns: see `word_of`.
 struct DeltaStep {
+  static constexpr uint32_t kPanel = 8;      // the size is a multiple of it
   static constexpr uint32_t kMaxSize = 128;  // so that a unit vector's product with a column of codes fits 62 bits
-  static constexpr int kStateBits = 48;
-  static constexpr int kCodeBits = 30;  // a code is within ±2^30
-  static constexpr int kMaxShift = kActivationBits - kFractionBits + kStateBits - kCodeBits;
-  static constexpr int kKeyBits = 28;  // of fraction, in keys and queries, whose length is at most 1
-  static constexpr int kDecayBits = 30;
+
+  static constexpr size_t word_of(size_t size, size_t row, size_t column) {
+    return (column / kPanel * (size / 2) + row / 2) * kPanel + column % kPanel;
+  }
 
   uint32_t size;
-  const int32_t* from;  // [size][size]
-  int32_t* to;          // may be `from`
-  int shift;            // of `from`
+  const int64_t* from;  // [size * size / 2]
+  int64_t* to;          // may be `from`
+  int32_t decay;
+  int dropped;  // at most 32
+  // Each is [size], of values that fit 32 bits.
   const int64_t* key;
-  const int64_t* value;  // Q24
-  int64_t decay;         // from 0 to 1
-  Dyadic beta;           // above 0 and at most 1, with a mantissa of 31 bits
-  const int64_t* query;
-  int64_t* out;  // [size]: the exact sums of the query's products with the new codes
+  const int64_t* change;
+  const int64_t* probes[2];
+  int64_t* sums[2];  // either may be `change`
 };
 
 }  // namespace nf

@@ -14,7 +14,7 @@ namespace nf {
 // A matrix times some vectors: out[result * stride + row] = matrix row · vector / 2^shift. That is the exact sum,
 // rounded once and saturated at ±kSaturated.
 struct Product {
-  Matrix matrix;  // with packed inputs, at least `row_tile` rows, or half as many for one token
+  Matrix matrix;  // with packed inputs, at least `row_tile / 2` rows
   const Operands* inputs;
   uint32_t tokens;  // how many results
   int shift;
@@ -62,7 +62,7 @@ struct Kernels {
   void (*attend[2])(const Attention& attention);
 
   // The gated delta rule: see DeltaRule::step. Null in a set with no vectors, so that firmware links it only if needed.
-  int (*delta_step)(const DeltaStep& step);
+  uint32_t (*delta_step)(const DeltaStep& step);
 
   // Element-wise loops. `magnitudes` is the bitwise OR of each |x|, which has the bit width of the largest.
   uint64_t (*magnitudes)(const int64_t* x, size_t n);

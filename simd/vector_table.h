@@ -11,11 +11,11 @@ namespace nf::simd {
 template <class Isa>
 inline constexpr uint32_t kRowTile = 2 * kLanes<typename Isa::I32>;
 
-// A matrix that is smaller than a tile takes the portable path.
+// A matrix that is smaller than half a tile takes the portable path.
 template <class Isa>
 Form vector_form_for(const Matrix& matrix, Precision precision) {
   const bool quantised = type_info(matrix.type).quantised();
-  if (matrix.rows < kRowTile<Isa> || matrix.columns < Int32Block::kValues)
+  if (matrix.rows < kRowTile<Isa> / 2 || matrix.columns < Int32Block::kValues)
     return kPortableKernels.form_for(matrix, precision);
   if (!quantised) return Form::kInt32;
   if (precision == Precision::kEightBit) return Form::kInt8;
@@ -39,6 +39,13 @@ void vector_multiply(const Product& product) {
   const Form form = product.inputs->form;
   if (form == Form::kQ24 || form == Form::kQ24Rounded) {
     kPortableKernels.multiply(product);
+  } else if (product.matrix.rows < kRowTile<Isa> && product.tokens > 1) {  // too few for a panel
+    for (uint32_t token = 0; token < product.tokens; ++token) {
+      const uint32_t result = product.result(token);
+      Product one = product;
+      one.tokens = 1, one.results = &result;
+      (Lists.multiply(one), ...);
+    }
   } else {
     (Lists.multiply(product), ...);
   }

@@ -69,28 +69,38 @@ Status Convolution::read_taps(const Matrix& weights, int64_t* taps, Poll poll) {
   return {};
 }
 
-void Convolution::run(Pass& pass, const Layer& layer, const int64_t* taps, Vectors x, Vectors out) {
+void Convolution::run(Pass& pass, const Layer& layer, const int64_t* taps, Vectors x, Vectors out, uint32_t head_size,
+                      FunctionRef<uint32_t, RowRange, Pass::Worker&> then) {
   pass.mark_stage(Stage::kCache);
   const LayerSpec& spec = layer.spec;
   const uint32_t channels = spec.conv_channels;
-  const auto ring_of = [&](uint32_t token) { return Ring(spec, pass.row(token).past->states + layer.state_offset); };
+  const uint32_t slice = kSlice / head_size * head_size;
   const auto same_sequence = [&](uint32_t a, uint32_t b) { return pass.row(a).past == pass.row(b).past; };
-  pass.for_tokens([&](uint32_t token, Pass::Worker& worker) {
-    auto* term = reinterpret_cast<int64_t*>(worker.scratch);
-    fill(out[token], channels, 0);
-    for (uint32_t back = 0; back < spec.conv_taps; ++back) {
-      const bool in_pass = back <= token && same_sequence(token - back, token);
-      copy<int64_t>(in_pass ? x[token - back] : ring_of(token).at(pass.row(token).position, back).data(), channels,
-                    term);
-      pass.kernels().multiply_each(term, taps + size_t{spec.conv_taps - 1 - back} * channels, kFractionBits, channels);
-      pass.kernels().add(out[token], term, channels);
+  const auto in_ring = [&](uint32_t token, uint32_t back) {
+    return Ring(spec, pass.row(token).past->states + layer.state_offset).at(pass.row(token).position, back).data();
+  };
+  pass.for_tasks((channels + slice - 1) / slice, [&](uint32_t task, Pass::Worker& worker) {
+    const uint32_t first = task * slice;
+    const uint32_t count = min(slice, channels - first);
+    for (uint32_t token = 0; token < pass.tokens(); ++token) {
+      if (token + 1 < pass.tokens()) prefetch_part(x[token + 1] + first, count);
+      int64_t* const sum = out[token] + first;
+      for (uint32_t back = 0; back < spec.conv_taps; ++back) {
+        const bool in_pass = back <= token && same_sequence(token - back, token);
+        int64_t* const term = back == 0 ? sum : reinterpret_cast<int64_t*>(worker.scratch);
+        copy<int64_t>((in_pass ? x[token - back] : in_ring(token, back)) + first, count, term);
+        pass.kernels().multiply_each(term, taps + size_t{spec.conv_taps - 1 - back} * channels + first, kFractionBits,
+                                     count);
+        if (back != 0) pass.kernels().add(sum, term, count);
+      }
+      if (token + 1 < pass.tokens()) prefetch_part(out[token + 1] + first, count);
+      if (pass.check(worker, Step::kConv, out, token, {first, count})) then(token, {first, count}, worker);
     }
-    pass.check(worker, Step::kConv, out, token);
-  });
-  pass.for_tokens([&](uint32_t token, Pass::Worker& /*worker*/) {
-    const uint32_t successor = token + Ring::size(spec);  // which takes the same place
-    if (successor < pass.tokens() && same_sequence(token, successor)) return;
-    copy(x[token], channels, ring_of(token).at(pass.row(token).position, 0).data());
+    for (uint32_t token = 0; token < pass.tokens(); ++token) {
+      const uint32_t successor = token + Ring::size(spec);  // which takes the same place
+      if (successor >= pass.tokens() || !same_sequence(token, successor))
+        copy<int64_t>(x[token] + first, count, in_ring(token, 0) + first);
+    }
   });
 }
 

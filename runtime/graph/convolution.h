@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/graph/pass.h"
+#include "simd/lanes.h"
 
 namespace nf {
 
@@ -21,10 +22,18 @@ struct Convolution {
   }
   static Status read_taps(const Matrix& weights, int64_t* taps, Poll poll);
 
-  static uint64_t scratch_bytes(const LayerSpec& spec) { return uint64_t{spec.conv_channels} * sizeof(int64_t); }
-  // Also checks the range of `out`, which is not x.
-  static void run(Pass& pass, const Layer& layer, const int64_t* taps, Vectors x, Vectors out);
+  static constexpr uint32_t kSlice = 256;  // the most channels of one task, whose taps stay in the CPU's cache
+  static constexpr uint64_t kScratchBytes = kSlice * sizeof(int64_t);
+  // Also checks the range of `out`, which is not x. then(token, channels, worker) follows for each slice that is in
+  // range; a slice is whole heads of `head_size`.
+  static void run(Pass& pass, const Layer& layer, const int64_t* taps, Vectors x, Vectors out, uint32_t head_size,
+                  FunctionRef<uint32_t, RowRange, Pass::Worker&> then);
 };
+
+// A loop that takes a short part of each token's vector is too scattered for the CPU to foresee.
+inline void prefetch_part(const int64_t* values, uint32_t count) {
+  if constexpr (kHasVectorKernels) simd::prefetch(reinterpret_cast<uintptr_t>(values), count * sizeof(int64_t));
+}
 
 // For a recurrent state: numbers to little-endian bytes, and back. Null stands for zeros.
 template <class T>

@@ -2,7 +2,7 @@
 //
 //   (q; k; v) = silu(convolution(qkv x)), with each head of q and k at unit length
 //   beta = sigmoid(beta x);  decay = exp(a * softplus(alpha x + bias))
-//   out(norm(the step of simd/delta_step.h) * silu(gate x))
+//   out(norm(the step of delta_head.h) * silu(gate x))
 #include "fixedpoint/elementary.h"
 #include "runtime/graph/convolution.h"
 #include "runtime/graph/delta_head.h"
@@ -45,7 +45,7 @@ struct Scratch {
         mixed(input.part(0, values_width(spec))) {}
 
   Vectors input;  // [token][channel]: of the convolution
-  Vectors qkv;    // [token][queries, keys, values]; the first two end with DeltaStep::kKeyBits of fraction
+  Vectors qkv;    // [token][queries, keys, values]; the first two end with DeltaHead::kKeyBits of fraction
   Vectors gate;   // [token][head][state_size]
   Vectors beta;   // [token][head]
   Vectors alpha;  // [token][head]
@@ -69,21 +69,23 @@ int64_t decay_of(Dyadic rate, int64_t x) {
   const int64_t tail = ln({(int64_t{1} << kTailBits) + exp_negative(abs(x)), -kTailBits});
   const Dyadic power = rate * (Dyadic{max<int64_t>(x, 0), -kFractionBits} + Dyadic{tail, -kLogBits});
   if (power.mantissa != 0 && power.integer_bits() > kVanishedBits) return 0;
-  return exp(-power.to_fixed(kLogBits)).to_fixed(DeltaStep::kDecayBits);
+  return exp(-power.to_fixed(kLogBits)).to_fixed(DeltaHead::kDecayBits);
 }
 
-// SiLU, and then unit length for the queries and keys: that is an RMS norm with weights of 1 / sqrt(size).
-void activate_qkv(Pass& pass, const LayerSpec& spec, Vectors qkv) {
-  const uint32_t size = spec.state_size;
-  const int64_t weight = rsqrt({size, 0}).to_fixed(DeltaStep::kKeyBits);
+// The convolution, SiLU, and then unit length for the queries and keys: that is an RMS norm with weights of
+// 1 / sqrt(size).
+void convolve_qkv(Pass& pass, const Layer& layer, const Scratch& s) {
+  const uint32_t size = layer.spec.state_size;
   const Dyadic epsilon = pass.config().epsilon / size;
-  pass.for_tokens([&](uint32_t token, Pass::Worker& worker) {
-    auto* weights = reinterpret_cast<int64_t*>(worker.scratch);
-    fill(weights, size, weight);
-    pass.kernels().activate(silu_tail_curve(), qkv[token], qkv.width);
-    for (uint32_t at = 0; at < 2 * keys_width(spec); at += size)
-      pass.kernels().normalise(qkv[token] + at, weights, epsilon, false, qkv[token] + at, size);
-  });
+  int64_t weights[DeltaStep::kMaxSize];
+  fill(weights, size, rsqrt({size, 0}).to_fixed(DeltaHead::kKeyBits));
+  Convolution::run(
+      pass, layer, taps_of(layer), s.input, s.qkv, size, [&](uint32_t token, RowRange heads, Pass::Worker& /*worker*/) {
+        int64_t* const qkv = s.qkv[token];
+        pass.kernels().activate(silu_tail_curve(), qkv + heads.first, heads.count);
+        for (uint32_t at = heads.first; at < min(heads.first + heads.count, 2 * keys_width(layer.spec)); at += size)
+          pass.kernels().normalise(qkv + at, weights, epsilon, false, qkv + at, size);
+      });
 }
 
 // Takes one head through the tokens of one sequence, from `token` on. Returns the first token after them, or the end of
@@ -93,8 +95,13 @@ uint32_t scan(const Pass& pass, const Layer& layer, const Scratch& s, const Norm
   const LayerSpec& spec = layer.spec;
   const uint32_t size = spec.state_size;
   const Past& past = *pass.row(token).past;
-  DeltaHead state(pass.kernels(), size, past.states + layer.state_offset + live_offset(spec, head),
-                  pass.row(token).position, past.settled, worker.scratch);
+  const auto in_sequence = [&](uint32_t t) { return t < pass.tokens() && pass.row(t).past == &past; };
+  const auto query_of = [&](uint32_t t) { return s.qkv[t] + size_t{head % spec.delta_key_heads} * size; };
+  const auto key_of = [&](uint32_t t) { return query_of(t) + keys_width(spec); };
+  const auto value_of = [&](uint32_t t) { return s.qkv[t] + size_t{2} * keys_width(spec) + size_t{head} * size; };
+  DeltaHead state(pass.kernels(), size, past.states + layer.state_offset + live_offset(spec, head), past.settled,
+                  worker.scratch);
+  state.start(pass.row(token).position, key_of(token));
   const Dyadic rate = rate_of(layer, head);
   int64_t bias = 0;
   pass.decode(tensors_of(layer).alpha_bias.bias, {head, 1}, &bias);
@@ -102,12 +109,20 @@ uint32_t scan(const Pass& pass, const Layer& layer, const Scratch& s, const Norm
   const Dyadic epsilon = pass.config().epsilon * Dyadic{size, 0};
   const RowRange own{head * size, size};
 
-  for (; token < pass.tokens() && pass.row(token).past == &past; ++token) {
-    const int64_t* query = s.qkv[token] + size_t{head % spec.delta_key_heads} * size;
-    const DeltaHead::Input input{query + keys_width(spec), s.qkv[token] + size_t{2} * keys_width(spec) + own.first,
-                                 decay_of(rate, s.alpha[token][head] + bias), sigmoid_factor(s.beta[token][head])};
+  for (; in_sequence(token); ++token) {
+    if (const uint32_t later = token + 2; later < pass.tokens()) {
+      const int64_t* const parts[] = {query_of(later), key_of(later), value_of(later), s.gate[later] + own.first,
+                                      s.mixed[later] + own.first};
+      for (const int64_t* part : parts) prefetch_part(part, size);
+    }
+    const DeltaHead::Input input{.key = key_of(token),
+                                 .value = value_of(token),
+                                 .decay = decay_of(rate, s.alpha[token][head] + bias),
+                                 .beta = sigmoid_factor(s.beta[token][head]),
+                                 .query = query_of(token),
+                                 .next_key = key_of(in_sequence(token + 1) ? token + 1 : token)};
     int64_t* out = s.mixed[token] + own.first;
-    if (!state.advance(input, query, out)) {
+    if (!state.advance(input, out)) {
       worker.fail(token, Step::kDelta);
       return pass.tokens();
     }
@@ -134,8 +149,7 @@ void run(Pass& pass, const Layer& layer) {
   const Projection gates[] = {{.weights = w.beta, .out = s.beta, .step = Step::kBeta, .lossless = true},
                               {.weights = w.alpha, .out = s.alpha, .step = Step::kAlpha, .lossless = true}};
   pass.project(Stage::kQkv, pass.normed, gates);
-  Convolution::run(pass, layer, taps_of(layer), s.input, s.qkv);
-  activate_qkv(pass, layer.spec, s.qkv);
+  convolve_qkv(pass, layer, s);
 
   pass.mark_stage(Stage::kAttention);
   const Norm norm = pass.decode_norm(w.norm);
@@ -149,7 +163,7 @@ void run(Pass& pass, const Layer& layer) {
 void plan(const Config& /*config*/, const LayerSpec& spec, PassNeeds& needs) {
   needs.input_width = Scratch(spec, needs.buffers).mixed.width;
   needs.norm_values = spec.state_size;
-  needs.scratch_bytes = max(Convolution::scratch_bytes(spec), DeltaHead::scratch_bytes(spec.state_size));
+  needs.scratch_bytes = max(Convolution::kScratchBytes, DeltaHead::scratch_bytes(spec.state_size));
 }
 
 void list_tensors(const Config& config, const Layer& layer, SlotVisitor visit) {
@@ -179,6 +193,8 @@ void read_keys(KeyReader& keys, Config& config) {
   spec.delta_heads = keys.size("ssm.time_step_rank", kMaxColumns / spec.state_size);
   spec.delta_key_heads = keys.size("ssm.group_count", spec.delta_heads);
   spec.conv_channels = 2 * keys_width(spec) + values_width(spec);
+  if (spec.state_size % DeltaStep::kPanel != 0)
+    keys.fail({Code::kUnsupported, "ssm.state_size must be a multiple of 8"});
   if (spec.delta_heads % spec.delta_key_heads != 0)
     keys.fail({Code::kMalformed, "ssm.time_step_rank must be a multiple of ssm.group_count"});
   if (keys.size("ssm.inner_size", kMaxColumns) != values_width(spec))

@@ -1,12 +1,12 @@
 // runtime/graph/delta_rule_test.cpp: the delta rule's state keeps its accuracy over a long text, on every kernel set.
-#include "simd/delta_rule.h"
-
 #include <doctest/doctest.h>
 
 #include <cmath>
 #include <numeric>
 #include <random>
 
+#include "fixedpoint/elementary.h"
+#include "runtime/graph/delta_head.h"
 #include "testing/accuracy.h"
 #include "testing/files.h"
 #include "testing/kernels.h"
@@ -31,38 +31,46 @@ struct Head {
       return x;
     };
     for (size_t step = 0; step < steps; ++step) {
-      q.push_back(vector(1, DeltaStep::kKeyBits));
-      k.push_back(vector(1, DeltaStep::kKeyBits));
+      q.push_back(vector(1, DeltaHead::kKeyBits));
+      k.push_back(vector(1, DeltaHead::kKeyBits));
       v.push_back(vector(value_size * std::sqrt(size), kFractionBits));
       decays.push_back(std::exp(-forgetting * (1 + uniform() / 2)));
       betas.push_back(beta * (3 + uniform()) / 4);
     }
   }
 
-  Activations run(int (*kernel)(const DeltaStep&)) const {
+  Activations run(const Kernels& kernels) const {
     const auto fixed = [](const Vector& x, int bits) {
       std::vector<int64_t> numbers(x.size());
       for (size_t i = 0; i < x.size(); ++i) numbers[i] = std::llround(std::ldexp(x[i], bits));
       return numbers;
     };
-    std::vector<int32_t> codes(size_t{size} * size);
+    struct alignas(Arena::kAlignment) Line {};
+    std::vector<Line> memory(DeltaHead::live_bytes(size) / sizeof(Line));
+    auto* live = reinterpret_cast<uint8_t*>(memory.data());
+    DeltaHead::load(size, nullptr, 0, live);
+    DeltaHead state(kernels, size, live, UINT32_MAX, nullptr);
+    const auto key = [&](size_t p) { return fixed(k[p % k.size()], DeltaHead::kKeyBits); };
+    state.start(0, key(0).data());
     std::vector<int64_t> out(size);
     Activations results(q.size(), Vector(size));
-    int shift = 0;
+    bool in_range = true;
     for (size_t p = 0; p < q.size(); ++p) {
-      shift = kernel({size, codes.data(), codes.data(), shift, fixed(k[p], DeltaStep::kKeyBits).data(),
-                      fixed(v[p], kFractionBits).data(), fixed({decays[p]}, DeltaStep::kDecayBits)[0],
-                      to_factor({fixed({betas[p]}, 48)[0], -48}), fixed(q[p], DeltaStep::kKeyBits).data(), out.data()});
+      in_range &= state.advance(
+          {key(p).data(), fixed(v[p], kFractionBits).data(), fixed({decays[p]}, DeltaHead::kDecayBits)[0],
+           to_factor({fixed({betas[p]}, 48)[0], -48}), fixed(q[p], DeltaHead::kKeyBits).data(), key(p + 1).data()},
+          out.data());
       for (size_t j = 0; j < size; ++j)
-        results[p][j] = std::ldexp(static_cast<double>(out[j]), shift - DeltaStep::kStateBits - DeltaStep::kKeyBits);
+        results[p][j] = std::ldexp(static_cast<double>(out[j]), -kFractionBits - state.extra_bits());
     }
+    CHECK(in_range);
     return results;
   }
 
   // The relative error of the last outputs.
   double drift() const {
     const Activations exact = reference::delta_rule(q, k, v, decays, betas);
-    const Activations found = run(simd::DeltaRule<Scalar>::step);
+    const Activations found = run(kPortableKernels);
     double errors = 0;
     double squares = 0;
     for (size_t p = q.size() - 64; p < q.size(); ++p) {
@@ -85,14 +93,12 @@ TEST_CASE("a slow head drifts by less than a millionth over 32K tokens, and a qu
 }
 
 TEST_CASE("every kernel set takes the same steps, at every size" * doctest::skip(testing::lacks_vector_kernels())) {
-  for (const uint32_t size : {1U, 7U, 40U, DeltaStep::kMaxSize}) {
+  for (const uint32_t size : {8U, 40U, DeltaStep::kMaxSize}) {
     for (const double value_size : {1e-5, 1e5}) {
       const Head head(size, 12, 0.1, 1, value_size);
-      const Activations expected = head.run(simd::DeltaRule<Scalar>::step);
-      for (const Kernels* kernels : testing::runnable_kernel_sets()) {
-        if (kernels->delta_step != nullptr)
-          CHECK_MESSAGE((head.run(kernels->delta_step) == expected), std::string(kernels->name));
-      }
+      const Activations expected = head.run(kPortableKernels);
+      for (const Kernels* kernels : testing::runnable_kernel_sets())
+        CHECK_MESSAGE((head.run(*kernels) == expected), std::string(kernels->name));
     }
   }
 }
@@ -112,6 +118,7 @@ TEST_CASE("a delta rule that could not stay in range is refused") {
   CHECK_ERROR("blk.0.ssm_a holds a value above 0", load(EditedFile(file).set_float("blk.0.ssm_a", 1, 0.5)));
   CHECK_ERROR("weight of 4096", load(EditedFile(file).set_float("blk.0.ssm_conv1d.weight", 1, 4096)));
   CHECK_ERROR("from 1 to 128", load(EditedFile(file).set_count("qwen35.ssm.state_size", 256)));
+  CHECK_ERROR("multiple of 8", load(EditedFile(file).set_count("qwen35.ssm.state_size", 12)));
   CHECK_ERROR("multiple of ssm.group_count", load(EditedFile(file).set_count("qwen35.ssm.group_count", 3)));
   CHECK_ERROR("ssm.inner_size", load(EditedFile(file).set_count("qwen35.ssm.inner_size", 32)));
   CHECK_ERROR("2 or more", load(EditedFile(file).set_count("qwen35.ssm.conv_kernel", 1)));

@@ -22,11 +22,10 @@ struct Scratch {
   Vectors mixed;  // [token][channel]
 };
 
-void multiply(Pass& pass, Vectors x, Vectors factor, Step step) {
-  pass.for_tokens([&](uint32_t token, Pass::Worker& worker) {
-    pass.kernels().multiply_each(x[token], factor[token], kFractionBits, x.width);
-    pass.check(worker, step, x, token);
-  });
+void multiply(const Pass& pass, Pass::Worker& worker, Step step, Vectors x, Vectors factor, uint32_t token,
+              RowRange range) {
+  pass.kernels().multiply_each(x[token] + range.first, factor[token] + range.first, kFractionBits, range.count);
+  pass.check(worker, step, x, token, range);
 }
 
 void run(Pass& pass, const Layer& layer) {
@@ -40,16 +39,20 @@ void run(Pass& pass, const Layer& layer) {
   const Vectors x = s.input.part(2 * channels, channels);
 
   pass.project(Stage::kQkv, pass.normed, {w.input, s.input, Step::kConvInput});
-  multiply(pass, x, b, Step::kConvProduct);
-  Convolution::run(pass, layer, taps_of(layer), x, s.mixed);
-  multiply(pass, s.mixed, c, Step::kGated);
+  pass.for_tokens([&](uint32_t token, Pass::Worker& worker) {
+    multiply(pass, worker, Step::kConvProduct, x, b, token, {0, channels});
+  });
+  Convolution::run(pass, layer, taps_of(layer), x, s.mixed, 1,
+                   [&](uint32_t token, RowRange range, Pass::Worker& worker) {
+                     multiply(pass, worker, Step::kGated, s.mixed, c, token, range);
+                   });
   pass.drop_finished_tokens({&s.mixed, 1});
   pass.project(Stage::kAttentionOutput, s.mixed, {w.output, pass.branch, Step::kAttentionOutput});
 }
 
 void plan(const Config& /*config*/, const LayerSpec& spec, PassNeeds& needs) {
   needs.input_width = Scratch(spec, needs.buffers).mixed.width;
-  needs.scratch_bytes = Convolution::scratch_bytes(spec);
+  needs.scratch_bytes = Convolution::kScratchBytes;
 }
 
 void list_tensors(const Config& config, const Layer& layer, SlotVisitor visit) {

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "fixedpoint/checksum.h"
+#include "runtime/graph/delta_head.h"
 #include "runtime/sequence/checkpoints.h"
 #include "runtime/sequence/saved_state.h"
 #include "runtime/sequence/shared_pass.h"
@@ -257,13 +258,13 @@ TEST_CASE("a recurrent state outside its limits is refused, and one at them stay
   };
   constexpr size_t kHead = size_t{4} * (1 + 8 * 8);
   CHECK_ERROR("out of range", restore_with(4, {(1 << 30) + 1}));
-  CHECK_ERROR("out of range", restore_with(kHead, {DeltaStep::kMaxShift + 1}));
+  CHECK_ERROR("out of range", restore_with(kHead, {DeltaHead::kMaxShift + 1}));
   CHECK_ERROR("out of range", restore_with(kHead, {-1}));
   CHECK_ERROR("out of range", restore_with(2 * kHead + 8, {0, 1 << 14}));
   CHECK((saved(sequence) == good));
 
   std::vector<int32_t> largest(1 + 8 * 8, -(1 << 30));
-  largest[0] = DeltaStep::kMaxShift;
+  largest[0] = DeltaHead::kMaxShift;
   restore_with(kHead, largest);
   CHECK_ERROR("layer 0, step delta", sequence.last_logits());
 }
