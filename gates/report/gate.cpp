@@ -11,8 +11,7 @@
 namespace nf {
 namespace {
 
-GateResult failure_of_kernels() {
-  const Verdict& verdict = check_kernels();
+GateResult failure_of_kernels(const Verdict& verdict) {
   JsonWriter json;
   json.begin_object().member("verdict", verdict.name()).key("reasons").array(verdict.reasons);
   json.member("arithmetic_version", kArithmeticVersion).end_object();
@@ -64,8 +63,9 @@ void save_report(const GateOutput& output, const GateResult& result) {
 
 GateResult evaluate_gate(const Gate& gate, const Settings& settings, const GateOutput& output) {
   prepare_report(output);
-  const bool broken = check_kernels().outcome != Verdict::kPass;
-  GateResult result = broken ? failure_of_kernels() : gate.run(settings, output);
+  const Verdict kernels = check_kernels(settings);
+  const bool broken = kernels.outcome != Verdict::kPass;
+  GateResult result = broken ? failure_of_kernels(kernels) : gate.run(settings, output);
   if (!broken || !output.shard) save_report(output, result);
   return result;
 }

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "gates/report/verdict.h"
+#include "host/settings/settings.h"
 
 namespace nf {
 
-// Runs the self-test on every kernel set of this CPU, the first time that it is called. A gate's limits leave room for
-// rounding, and so for a subtle defect; the committed digests leave none.
-const Verdict& check_kernels();
+// Runs the self-test on the kernel set that these settings choose, the first time that it is asked about that set. A
+// gate's limits leave room for rounding, and so for a subtle defect; the committed digests leave none.
+Verdict check_kernels(const Settings& settings);
 
 }  // namespace nf

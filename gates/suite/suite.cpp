@@ -153,7 +153,7 @@ class CaseRunner {
 
   GateResult run(const SuiteCase& entry) {
     if (entry.gate != nullptr) return evaluate_gate(*entry.gate, settings_of(entry), {folder_of(entry)});
-    if (check_kernels().outcome != Verdict::kPass) return {check_kernels()};
+    if (const Verdict kernels = check_kernels(entry.settings); kernels.outcome != Verdict::kPass) return {kernels};
     GateResult result = golden_runs_.result_of(entry);
     const JsonDocument gave(result.json, entry.name);
     if (!options_.record || gave.root()["ids"].size() == 0) return result;

@@ -190,7 +190,8 @@ void spoil(const Model& model) {
   const_cast<uint8_t*>(norm.row(norm.rows))[-1] ^= 0x80;
 }
 
-Status run_case(const Case& chosen, const nf_selftest_options& options, Arena arena, Status& verdict) {
+Status run_case(const Case& chosen, const nf_selftest_options& options, Span<const Kernels* const> sets, Arena arena,
+                Status& verdict) {
   const Executor executor{.poll = {options.poll, options.user}};
   const Span<uint8_t> bytes = arena.take<uint8_t>(seeded_size(chosen.recipe));
   const Span<Model> models = arena.take<Model>(1);
@@ -205,8 +206,9 @@ Status run_case(const Case& chosen, const nf_selftest_options& options, Arena ar
   if ((options.flags & NF_CANARY) != 0) spoil(model);
 
   const uint32_t batch = (options.flags & NF_POWER_ON) != 0 ? 1 : kBatch;
-  for (const Kernels* kernels : all_kernels()) {
-    if (!runs_on(*kernels, detect_cpu())) continue;
+  const CpuFeatures cpu = detect_cpu();
+  for (const Kernels* kernels : sets) {
+    if (!runs_on(*kernels, cpu)) continue;
     Sha256 hash;
     for (uint8_t mode = 0; mode <= NF_HYBRID; ++mode) {
       const ContextOptions run{Mode{mode}, chosen.prompt + kGenerated, batch, kernels, executor};
@@ -225,7 +227,9 @@ Status run_case(const Case& chosen, const nf_selftest_options& options, Arena ar
   return {};
 }
 
-Status selftest(const nf_selftest_options& options, void* memory, size_t size) {
+}  // namespace
+
+Status selftest(const nf_selftest_options& options, Span<const Kernels* const> sets, void* memory, size_t size) {
   if (options.flags > (NF_POWER_ON | NF_CANARY))
     return {Code::kBadArgument, "`flags` may hold only NF_POWER_ON and NF_CANARY"};
   const bool power_on = (options.flags & NF_POWER_ON) != 0;
@@ -239,13 +243,11 @@ Status selftest(const nf_selftest_options& options, void* memory, size_t size) {
   for (size_t index = 0; index < kCases && !(power_on && ran != 0); ++index) {
     const Case chosen = case_at(index);
     if (!chosen.built) continue;
-    NF_TRY(run_case(chosen, options, {memory, size}, verdict));
+    NF_TRY(run_case(chosen, options, sets, {memory, size}, verdict));
     ++ran;
   }
   return ran != 0 ? verdict : Status{Code::kUnsupported, "this build holds no architecture to test"};
 }
-
-}  // namespace
 
 PinnedCase pinned_case(const char* name) {
   for (const PinnedCase& pinned : kHeld.pins) {
@@ -259,5 +261,5 @@ PinnedCase pinned_case(const char* name) {
 }  // namespace nf
 
 nf_code nf_selftest(const nf_selftest_options* options, void* arena, size_t arena_size, nf_error* error) {
-  return nf::report(nf::selftest(nf::or_defaults(options), arena, arena_size), error);
+  return nf::report(nf::selftest(nf::or_defaults(options), nf::all_kernels(), arena, arena_size), error);
 }

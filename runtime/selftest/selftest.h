@@ -1,11 +1,15 @@
-// runtime/selftest/selftest.h: the seed and expected digest of a self-test case, found by name so that a new case moves
-// no other.
+// runtime/selftest/selftest.h: the self-test, for the project's own tools.
 #pragma once
 
-#include "fixedpoint/span.h"
+#include "runtime/nofloat.h"
+#include "simd/kernels.h"
 
 namespace nf {
 
+// nf_selftest, on those of these kernel sets that the CPU has.
+Status selftest(const nf_selftest_options& options, Span<const Kernels* const> sets, void* memory, size_t size);
+
+// A case's seed and expected digest are found by name, so that a new case moves no other.
 struct PinnedCase {
   const char* name;
   uint32_t seed;    // of its model
