@@ -11,14 +11,15 @@ file to F32, against nofloat on the packed file. Needs torch, transformers and g
 """
 
 import argparse
-import json
 import sys
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import gguf
 import transformers
+from llama_cpp_tools import FLOAT_CACHE, LlamaCpp
 from seeded_checkpoints import (
     CONTEXT,
     HEADS,
@@ -88,26 +89,19 @@ def convert(arguments: argparse.Namespace, case: Case, folder: Path) -> Path:
     return folder / "rewritten.gguf"
 
 
-def mean_kl(arguments: argparse.Namespace, ours: Path, theirs: Path) -> float:
-    """Of llama.cpp on one file, from nofloat's lossless path on the other."""
-    base, text = ours.with_name("base.kld"), ours.with_name("text.txt")
-    text.write_bytes(arguments.text.read_bytes()[: 10 * CHUNKS * CONTEXT])
-    flags = f"-c {CONTEXT} -b {CONTEXT} --chunks {CHUNKS} -t 1 -fa off -ctk f32 -ctv f32 --no-warmup"
-    call(
-        arguments.programs / "llama-perplexity", "-m", theirs, "-f", text, "--kl-divergence-base", base, *flags.split()
-    )
-    return float(json.loads(call(arguments.nofloat, "gate", "peer", "-m", ours, "--logits", base, "--json"))["mean_kl"])
-
-
 def compare(arguments: argparse.Namespace, case: Case, folder: Path) -> bool:
+    peer = LlamaCpp(arguments.nofloat, arguments.source, arguments.programs)
     floats, packed, unpacked = convert(arguments, case, folder), folder / "packed.gguf", folder / "unpacked.gguf"
-    judged = [mean_kl(arguments, floats, floats)]
+    text = folder / "text.txt"
+    text.write_bytes(arguments.text.read_bytes()[: 10 * CHUNKS * CONTEXT])
+    mean_kl = partial(peer.mean_kl, text=text, flags=f"-c {CONTEXT} -b {CONTEXT} --chunks {CHUNKS} {FLOAT_CACHE}")
+    judged = [mean_kl(floats, floats)]
     listed = f"F32 {judged[0]:.1e}"
     for kind in ("Q8_0", "Q2_K"):
-        call(arguments.programs / "llama-quantize", floats, packed, kind, 1)
-        call(arguments.programs / "llama-quantize", "--allow-requantize", packed, unpacked, "F32", 1)
-        judged.append(mean_kl(arguments, packed, unpacked))
-        listed += f", {kind} {judged[-1]:.1e} ({mean_kl(arguments, packed, packed):.1e})"
+        peer.quantise(floats, packed, kind)
+        peer.quantise(packed, unpacked, "F32")
+        judged.append(mean_kl(packed, unpacked))
+        listed += f", {kind} {judged[-1]:.1e} ({mean_kl(packed, packed):.1e})"
     passed = max(judged) <= MAX_KL
     print(f"{'pass' if passed else 'FAIL'}  {case.name}: {listed}", flush=True)
     return passed
@@ -115,9 +109,7 @@ def compare(arguments: argparse.Namespace, case: Case, folder: Path) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("nofloat", help="the program")
-    parser.add_argument("source", type=Path, help="the folder of llama.cpp's convert_hf_to_gguf.py")
-    parser.add_argument("programs", type=Path, help="the folder of llama-quantize and llama-perplexity")
+    LlamaCpp.add_arguments(parser)
     parser.add_argument("gpt2", type=Path, help="openai-community/gpt2, for its tokenizer")
     parser.add_argument("text", type=Path, help="a few pages of text")
     arguments = parser.parse_args()
