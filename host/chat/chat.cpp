@@ -52,7 +52,8 @@ Chat::Chat(const nf_model& model, ChatOptions options)
       options_(std::move(options)),
       source_(choose_source(model, options_)),
       template_(source_.text, source_.name),
-      markers_(model.tokenizer) {
+      markers_(model.tokenizer),
+      reasoning_(ReasoningMarkers::of(source_.text, model.tokenizer)) {
   if (!options_.source && options_.format.empty()) tool_use_ = stored_template(model, "tool_use");
   const Tokenizer& tokenizer = model.tokenizer;
   gguf::Keys keys(model.files[0], "tokenizer.ggml");

@@ -1,13 +1,22 @@
 // host/chat/chat.h: conversations, from messages through a chat template to tokens.
 #pragma once
 
+#include <mutex>
+
 #include "host/chat/jinja/template.h"
 #include "host/chat/markers.h"
 #include "host/chat/messages.h"
+#include "host/chat/reasoning.h"
 #include "host/chat/template_source.h"
 #include "host/session.h"
 
 namespace nf {
+
+struct Turn;
+struct TurnOptions;
+namespace tools {
+class ToolStyle;
+}
 
 struct ChatOptions {
   std::string format{};                    // one of the file's templates or a built-in format; empty for the file's own
@@ -34,7 +43,20 @@ class Chat {
   // reply's end token. A failure leaves it unchanged.
   void prompt(nf_context* context, const Messages& messages) const;
 
+  // These two are in turn.cpp. The first is in place of `tokens`, for a reply that may call tools or has a schema. What
+  // the template would leave out goes in as plain text.
+  Turn turn(Messages messages, const TurnOptions& options) const;
+  // The markers between which a reply to this prompt may reason.
+  Reasoning reasoning(Span<const Token> prompt) const;
+
  private:
+  // It takes a dozen renderings, so it waits until it is needed.
+  struct Learned {
+    std::mutex mutex;
+    std::shared_ptr<const tools::ToolStyle> style;
+  };
+
+  const tools::ToolStyle& tool_style() const;
   jinja::Entries variables_for(const Messages& messages, bool thinking) const;
   jinja::String run(const Messages& messages, bool thinking) const;
   jinja::String run_to_continue(Messages messages) const;
@@ -50,6 +72,8 @@ class Chat {
   std::optional<TemplateSource> tool_use_;  // the file's other template, for conversations with tools
   Markers markers_;
   jinja::Entries special_tokens_;  // `bos_token` and its kin
+  ReasoningMarkers reasoning_;
+  std::shared_ptr<Learned> learned_ = std::make_shared<Learned>();
 };
 
 }  // namespace nf

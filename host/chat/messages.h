@@ -52,6 +52,8 @@ struct Messages {
   std::optional<Ending> chosen_ending{};
 };
 
+// From a request's `add_generation_prompt` and `continue_final_message`.
+std::optional<Messages::Ending> read_ending(const Json& request);
 // The members of `chat_template_kwargs`.
 jinja::Entries read_template_variables(const Json& object);
 

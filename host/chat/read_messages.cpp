@@ -98,14 +98,18 @@ Json objects_named(const Json& object, std::string_view key) {
   return list;
 }
 
-// OpenAI's API gives a call's arguments as JSON text, and templates expect what that text holds.
-Value with_parsed_arguments(const Json& call) {
+// OpenAI's API gives a call's arguments as JSON text, and templates expect what that text holds. Its client sends a
+// call back with notes of its own, which a template that prints the whole call must not see.
+Value call_of(const Json& call, bool parses_arguments) {
   jinja::Entries entries = template_value(call, kFromCall).entries();
+  std::erase_if(entries, [](const auto& entry) {
+    return entry.first == Value(U"index") || entry.first == Value(U"parsed_arguments");
+  });
   if (const Json function = call["function"]; function.is_object()) {
-    put(entries, U"function", with_parsed_arguments(function));
+    put(entries, U"function", call_of(function, parses_arguments));
   } else if (call["name"].string().empty()) {
     call["name"].fail("is empty");
-  } else if (const Json arguments = call["arguments"]; arguments.is_string()) {
+  } else if (const Json arguments = call["arguments"]; parses_arguments && arguments.is_string()) {
     try {
       const std::string_view text = arguments.string();
       put(entries, U"arguments",
@@ -121,7 +125,7 @@ Message message_of(const Json& json) {
   const Role role = role_of(member_named(json, "role"));
   refuse_others(json,
                 {"role", "content", "name", "tool_calls", "tool_call_id", "reasoning_content", "reasoning", "thinking",
-                 "id", "cache_control"},
+                 "id", "cache_control", "parsed"},
                 "is not supported in a message");
   Message message{role};
   const auto add = [&](std::string_view key, const Json& text) {
@@ -134,22 +138,13 @@ Message message_of(const Json& json) {
   const Json calls = objects_named(json, "tool_calls");
   if (calls.size() != 0 && role != Role::kAssistant) calls.fail("belongs in a message of the assistant's");
   for (const Json call : calls) {
-    message.calls.push_back(with_parsed_arguments(call));
-    message.spelled_calls.push_back(template_value(call, kFromCall));
+    message.calls.push_back(call_of(call, true));
+    message.spelled_calls.push_back(call_of(call, false));
   }
   const Json content = member_named(json, "content");
   const bool needs_content = message.calls.empty() && find(message.fields, U"reasoning_content") == nullptr;
   if (content.found() || needs_content) message.content = Message::of(role, text_of(content)).content;
   return message;
-}
-
-std::optional<Messages::Ending> ending_of(const Json& request) {
-  const Json opens = member_named(request, "add_generation_prompt");
-  const Json continues = member_named(request, "continue_final_message");
-  if (opens.boolean(false) && continues.boolean(false)) continues.fail(R"(contradicts "add_generation_prompt")");
-  if (continues.boolean(false)) return Messages::Ending::kContinued;
-  if (!opens.found() && !continues.found()) return {};
-  return opens.boolean(true) ? Messages::Ending::kNewTurn : Messages::Ending::kClosed;
 }
 
 void read_request(const Json& request, Messages& messages) {
@@ -163,7 +158,7 @@ void read_request(const Json& request, Messages& messages) {
   if (const Json tools = objects_named(request, "tools"); tools.size() != 0 && !wants_no_tools)
     messages.tools = template_value(tools, kFromTool);
   messages.variables = read_template_variables(member_named(request, "chat_template_kwargs"));
-  messages.chosen_ending = ending_of(request);
+  messages.chosen_ending = read_ending(request);
 }
 
 }  // namespace
@@ -175,6 +170,15 @@ Messages Messages::read(const Json& json) {
   if (json.is_object()) read_request(json, messages);
   for (const Json message : list) messages.list.push_back(message_of(message));
   return messages;
+}
+
+std::optional<Messages::Ending> read_ending(const Json& request) {
+  const Json opens = member_named(request, "add_generation_prompt");
+  const Json continues = member_named(request, "continue_final_message");
+  if (opens.boolean(false) && continues.boolean(false)) continues.fail(R"(contradicts "add_generation_prompt")");
+  if (continues.boolean(false)) return Messages::Ending::kContinued;
+  if (!opens.found() && !continues.found()) return {};
+  return opens.boolean(true) ? Messages::Ending::kNewTurn : Messages::Ending::kClosed;
 }
 
 jinja::Entries read_template_variables(const Json& object) {

@@ -25,6 +25,7 @@ struct Notation {
   std::string before_key{}, after_key{}, after_value{};
   Word key_stops{};  // if there are any, keys have no quotes, and none of these characters
   std::string item_comma{};
+  bool sorted_keys = false;
   bool python_words = false;         // True, False and None are allowed too
   const Notation* nested = nullptr;  // of the arrays and objects inside an object, if it is another
 };

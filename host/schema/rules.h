@@ -40,6 +40,8 @@ class Rules {
   // Has the matcher keep JSON objects from repeating a key.
   void ask_for_distinct_keys() { distinct_keys_ = true; }
 
+  // For each rule, whether any text matches it.
+  std::vector<bool> find_productive() const;
   // Leaves out each option that no text can finish. Empty if `root` has none left.
   std::string text(Id root) const;
 
@@ -48,8 +50,6 @@ class Rules {
     const char* kind;
     std::vector<Terms> options{};
   };
-
-  std::vector<bool> find_productive() const;
 
   Budget& budget_;
   std::vector<Rule> rules_;

@@ -196,7 +196,9 @@ std::vector<ValueRules::Entry> ValueRules::distinct_items(const Shape& shape, co
 Rules::Id ValueRules::object(const Shape& shape, const Notation& notation) {
   std::vector<Entry> named;
   const Json place = keyword_in(shape, "properties");
-  for (const Word& name : shape.keys) {
+  std::vector<Word> keys = shape.keys;
+  if (notation.sorted_keys) std::sort(keys.begin(), keys.end());
+  for (const Word& name : keys) {
     const Id content =
         shapes_.admits_key(shape, name) ? value(shapes_.property(shape, name), notation) : rules_.add("none");
     named.push_back({{key(name, notation, place), content, notation.after_value}, shape.required.contains(name)});

@@ -1,0 +1,170 @@
+// host/chat/tools/tool_style.cpp: probes a template, and fills its gaps.
+#include "host/chat/tools/tool_style.h"
+
+#include <algorithm>
+#include <map>
+
+namespace nf::tools {
+namespace {
+
+using jinja::String;
+using jinja::Value;
+
+// For templates that list the tools but write no calls, by a token that tells the model's family.
+struct KnownCalls {
+  std::string_view token, source;
+};
+constexpr KnownCalls kKnownCalls[] = {
+    {"<|tool_call_start|>",  // LFM2
+     "<|tool_call_start|>[{% for c in calls %}{{ c.name }}({% for k, v in c.arguments.items() %}{{ k }}={{ v|tojson }}"
+     "{{ ', ' if not loop.last }}{% endfor %}){{ ', ' if not loop.last }}{% endfor %}]<|tool_call_end|>"},
+    {"<|tool_call|>",  // Granite 3
+     R"(<|tool_call|>[{% for c in calls %}{"name": "{{ c.name }}", "arguments": {{ c.arguments|tojson }}})"
+     "{{ ', ' if not loop.last }}{% endfor %}]"},
+    {"<|tool_calls_section_begin|>",  // Kimi K2
+     "<|tool_calls_section_begin|>{% for c in calls %}<|tool_call_begin|>functions.{{ c.name }}:{{ loop.index0 }}"
+     "<|tool_call_argument_begin|>{{ c.arguments|tojson }}<|tool_call_end|>{% endfor %}<|tool_calls_section_end|>"},
+};
+// gpt-oss writes the parts of a call in another order than its template does.
+constexpr std::string_view kHarmonyCalls =
+    "<|channel|>commentary to=functions.{{ calls[0].name }} <|constrain|>json<|message|>{{ calls[0].arguments|tojson "
+    "}}";
+// The form that most models have met.
+constexpr std::string_view kUsualCalls =
+    "{% for c in calls %}<tool_call>\n"
+    R"({"name": "{{ c.name }}", "arguments": {{ c.arguments|tojson }}})"
+    "\n</tool_call>{{ '\\n' if not loop.last }}{% endfor %}";
+
+constexpr const char* kProbeQuestion = R"({"role": "user", "content": "QUESTION"})";
+constexpr const char* kProbeResult = R"({"role": "assistant", "tool_calls": [{"id": "123456780", "type": "function",
+  "function": {"name": "TOOL_NAME", "arguments": {}}}]}, {"role": "tool", "tool_call_id": "123456780", "content": "RESULT"})";
+
+Messages probe_messages(const std::string& first, const std::string& rest, bool has_tools = true) {
+  std::string json = R"({"add_generation_prompt": false, "messages": [)";
+  json.append(first).append(rest.empty() ? "" : ", ").append(rest).append(R"(], "tools": )");
+  return Messages::read(
+      JsonDocument(json.append(has_tools ? CallLayout::probe_tools() : "null").append("}"), "probe").root());
+}
+
+bool shows(const std::optional<String>& text, jinja::View part) { return text && text->find(part) != String::npos; }
+
+String write_calls(const jinja::Template& source, const jinja::Items& calls) {
+  jinja::Items functions;
+  for (const Value& call : calls) {
+    const Value* const inner = find(call.entries(), U"function");
+    jinja::Entries function = (inner != nullptr && inner->is_dict() ? *inner : call).entries();
+    if (const Value* const arguments = find(function, U"arguments"); arguments == nullptr || arguments->is_none())
+      put(function, U"arguments", jinja::Entries{});
+    functions.emplace_back(std::move(function));
+  }
+  return source.render({{U"calls", std::move(functions)}});
+}
+
+std::optional<CallLayout> learn_from(const jinja::Template& source, const Tokenizer& tokenizer) {
+  const auto render = [&](const std::string& message) {
+    const jinja::Items calls = probe_messages(message, "").list[0].calls;
+    return calls.empty() ? "" : jinja::encode(write_calls(source, calls));
+  };
+  return CallLayout::learn(render, tokenizer, {});
+}
+
+// Mistral's templates refuse an id that is not nine letters and digits.
+void renumber_calls(Messages& messages) {
+  std::map<std::string, std::string> ids;
+  const auto renumber = [&](jinja::Entries& entries, const Value& key, jinja::Mark mark) {
+    const Value* const id = find(entries, key);
+    const std::string fresh = std::string("call").append(std::to_string(100'001 + ids.size() % 99'999).substr(1));
+    const std::string old = id != nullptr && id->is_string() ? jinja::encode(id->string()) : "";
+    put(entries, key, jinja::decode(ids.try_emplace(old, fresh).first->second, mark));
+  };
+  for (Message& message : messages.list) {
+    if (message.role == Role::kTool) renumber(message.fields, U"tool_call_id", kFromMessage);
+    for (jinja::Items* calls : {&message.calls, &message.spelled_calls}) {
+      for (Value& call : *calls) {
+        jinja::Entries entries = call.entries();
+        renumber(entries, U"id", kFromCall);
+        call = std::move(entries);
+      }
+    }
+  }
+}
+
+// Results become the user's words. Some templates insist that turns alternate, so those that meet are joined.
+void results_as_text(Messages& messages) {
+  std::vector<Message> list;
+  bool after_result = false;
+  for (Message& message : messages.list) {
+    const bool is_result = message.role == Role::kTool;
+    if (is_result)
+      message = {Role::kUser,
+                 String(U"<tool_response>\n").append(message.content.value_or(U"")).append(U"\n</tool_response>")};
+    if (after_result && message.role == Role::kUser) {
+      list.back().content->append(U"\n").append(message.content.value_or(U""));
+    } else {
+      list.push_back(std::move(message));
+    }
+    after_result = is_result;
+  }
+  messages.list = std::move(list);
+}
+
+}  // namespace
+
+ToolStyle::ToolStyle(const Render& render, const Tokenizer& tokenizer, const ReasoningMarkers& reasoning)
+    : calls_(kUsualCalls, "the tool calls") {
+  const auto render_reply = [&](const std::string& message) -> std::optional<std::string> {
+    const std::optional<String> text = render(probe_messages(kProbeQuestion, message));
+    return text ? std::optional(jinja::encode(*text)) : std::nullopt;
+  };
+  std::optional<CallLayout> layout =
+      !reasoning.content_opening.empty()
+          ? learn_from(jinja::Template(kHarmonyCalls, ""), tokenizer)
+          : CallLayout::learn(render_reply, tokenizer, symbols_of(reasoning.closing, tokenizer));
+  takes_calls_ = layout.has_value();
+  const bool lists_tools = shows(render(probe_messages(kProbeQuestion, "")), U"TOOL_NAME");
+  for (const auto& [token, source] : kKnownCalls) {
+    if (layout || !lists_tools || !tokenizer.is_special(tokenizer.find(token))) continue;
+    jinja::Template known(source, "the tool calls");
+    layout = learn_from(known, tokenizer);
+    if (layout) calls_ = std::move(known);
+  }
+  takes_tools_ = lists_tools && layout;
+  takes_results_ = layout && shows(render(probe_messages(kProbeQuestion, kProbeResult)), U"RESULT");
+  takes_system_ = shows(
+      render(probe_messages(R"({"role": "system", "content": "SYSTEM_TEXT"})", kProbeQuestion, false)), U"SYSTEM_TEXT");
+  if (!layout) layout = learn_from(calls_, tokenizer);
+  if (!layout) throw Error("this vocabulary cannot spell a tool call", Code::kUnsupported);
+  layout_ = std::move(*layout);
+}
+
+void ToolStyle::describe_tools(Messages& messages) const {
+  String text =
+      jinja::Template("You can call these tools:\n{% for tool in tools %}{{ tool.function|tojson }}\n{% endfor %}",
+                      "the tools")
+          .render({{U"tools", std::exchange(messages.tools, Value::none())}});
+  text.append(U"\nTo call one, reply in this form, with its name and its arguments:\n")
+      .append(jinja::decode(layout_.example));
+  Message& first = messages.list.front();
+  if (first.role == Role::kSystem) {
+    first.content = first.content.value_or(U"").append(U"\n\n").append(text);
+  } else if (takes_system_ || first.role != Role::kUser) {
+    messages.list.insert(messages.list.begin(), {Role::kSystem, std::move(text)});
+  } else {
+    first.content = text.append(U"\n\n").append(first.content.value_or(U""));
+  }
+}
+
+void ToolStyle::adapt(Messages& messages, bool knows_calls) const {
+  messages.chosen_ending = messages.ending();
+  if (layout_.has_ids()) renumber_calls(messages);
+  for (Message& message : messages.list) {
+    if (message.calls.empty() || (takes_calls_ && knows_calls)) continue;
+    const String said = message.content.value_or(U"");
+    message.content = String(said).append(said.empty() ? U"" : U"\n").append(write_calls(calls_, message.calls));
+    message.calls = message.spelled_calls = {};
+  }
+  if (!takes_results_ || !knows_calls) results_as_text(messages);
+  if (!takes_tools_ && messages.has(kFromTool) && !messages.list.empty()) describe_tools(messages);
+}
+
+}  // namespace nf::tools
