@@ -61,12 +61,14 @@ set_target_properties(kernel_test PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 if(TARGET cli_test)
   add_subdirectory(examples)
-  add_dependencies(cli_test nofloat_cli static_arena desktop many_prompts)
+  add_dependencies(cli_test nofloat_cli static_arena desktop many_prompts semantic_search)
   set_property(SOURCE cli/chat_test.cpp PROPERTY COMPILE_DEFINITIONS
     NOFLOAT_STATIC_ARENA="$<TARGET_FILE:static_arena>" NOFLOAT_DESKTOP="$<TARGET_FILE:desktop>"
     NOFLOAT_LIBRARY="$<TARGET_FILE:nofloat_shared>" NOFLOAT_PYTHON_EXAMPLE="${PROJECT_SOURCE_DIR}/examples/generate.py")
   set_property(SOURCE cli/batches_test.cpp PROPERTY COMPILE_DEFINITIONS
     NOFLOAT_MANY_PROMPTS="$<TARGET_FILE:many_prompts>")
+  set_property(SOURCE cli/embed_test.cpp PROPERTY COMPILE_DEFINITIONS
+    NOFLOAT_SEMANTIC_SEARCH="$<TARGET_FILE:semantic_search>")
   set_property(SOURCE cli/suite_test.cpp PROPERTY COMPILE_DEFINITIONS
     NOFLOAT_SUITE_EXAMPLE="${PROJECT_SOURCE_DIR}/examples/suite")
   set_property(SOURCE cli/fixtures_test.cpp PROPERTY COMPILE_DEFINITIONS

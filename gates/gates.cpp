@@ -6,8 +6,8 @@
 namespace nf {
 
 std::vector<const Gate*> all_gates() {
-  return {&tokens_gate(), &distribution_gate(), &peer_gate(), &invariance_gate(),
-          &verify_gate(), &diff_gate(),         &probe_gate()};
+  return {&tokens_gate(),     &distribution_gate(), &peer_gate(), &embeddings_gate(),
+          &invariance_gate(), &verify_gate(),       &diff_gate(), &probe_gate()};
 }
 
 GateResult merge_shards(const std::vector<std::string>& paths, const GateOutput& output) {

@@ -1,4 +1,4 @@
-// gates/gates.h: the gates, each of which is defined in a *_job.cpp file of its folder.
+// gates/gates.h: the gates, each of which is defined in its own folder.
 #pragma once
 
 #include "gates/report/gate.h"
@@ -11,6 +11,7 @@ inline constexpr Flag kReceiptToVerify{"", "--receipt", "FILE", ""};
 const Gate& tokens_gate();
 const Gate& distribution_gate();
 const Gate& peer_gate();
+const Gate& embeddings_gate();
 const Gate& invariance_gate();
 const Gate& verify_gate();
 const Gate& diff_gate();

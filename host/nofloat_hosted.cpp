@@ -1,7 +1,11 @@
 // host/nofloat_hosted.cpp: the hosted helpers of the C API.
 #include <cstdio>
+#include <cstring>
 
 #include "host/chat/chat.h"
+#include "host/embed/framer.h"
+#include "host/embed/vector_format.h"
+#include "host/os/deferred_failure.h"
 #include "runtime/embed/handle.h"
 
 namespace nf {
@@ -58,6 +62,30 @@ Status lend_threads(uint32_t threads, nf_platform& platform, std::unique_ptr<Thr
   pool = std::make_unique<ThreadPool>(threads != 0 ? threads : default_thread_count());
   const Executor executor = pool->executor();
   platform = {executor.parallel_for, executor.user, executor.workers, platform.poll, platform.user};
+  return {};
+}
+
+// Frames each text, or with a query each pair, and calls run(texts, count) on those before the first that fails.
+template <class Run>
+Status run_framed(const nf_embedder& embedder, std::optional<std::string_view> query, Span<const nf_string> texts,
+                  uint32_t flags, Run run) {
+  if ((flags & ~uint32_t{NF_SPECIAL | NF_TRUNCATE}) != 0)
+    return {Code::kBadArgument, "`flags` may hold only NF_SPECIAL and NF_TRUNCATE"};
+  NF_TRY(require(texts.data() != nullptr || texts.empty(), "texts"));
+  const Framer framer(*embedder.model, embedder.embedder.options().capacity);
+  std::vector<FramedText> framed;
+  DeferredFailure failure;
+  failure.attempt([&] {
+    for (const auto& [text, size] : texts) {
+      check_api(require(text != nullptr || size == 0, "text"));
+      framed.push_back(query ? framer.pair(*query, {text, size}, flags) : framer.text({text, size}, flags));
+    }
+  });
+  std::vector<nf_text> views;
+  views.reserve(framed.size());
+  for (const FramedText& text : framed) views.push_back({text.ids.data(), text.ids.size(), text.second});
+  run(views.data(), views.size());
+  failure.rethrow();
   return {};
 }
 
@@ -149,6 +177,40 @@ nf_code nf_prompt_chat(nf_context* context, const nf_message* messages, size_t c
     return {};
   });
 }
+
+nf_code nf_embed_texts(nf_embedder* embedder, const nf_string* texts, size_t count, uint32_t flags,
+                       const nf_embedding_options* options, int32_t* values, size_t capacity, uint8_t* digests,
+                       size_t* done, nf_error* error) {
+  return guard(error, [&]() -> Status {
+    const auto run = [&](const nf_text* framed, size_t size) {
+      call_api(nf_embed, embedder, framed, size, options, values, capacity, digests, done);
+    };
+    run(nullptr, 0);  // only checks
+    return run_framed(*embedder, {}, {texts, count}, flags, run);
+  });
+}
+
+nf_code nf_rerank_texts(nf_embedder* embedder, const char* query, size_t query_size, const nf_string* documents,
+                        size_t count, uint32_t flags, int32_t* scores, uint8_t* digests, size_t* done,
+                        nf_error* error) {
+  return guard(error, [&]() -> Status {
+    const auto run = [&](const nf_text* framed, size_t size) {
+      call_api(nf_rerank, embedder, framed, size, scores, digests, done);
+    };
+    run(nullptr, 0);  // only checks
+    NF_TRY(require(query != nullptr || query_size == 0, "query"));
+    return run_framed(*embedder, std::string_view(query, query_size), {documents, count}, flags, run);
+  });
+}
+
+void nf_to_float32(const int32_t* values, size_t count, uint8_t fraction_bits, void* floats) {
+  for (size_t i = 0; i < count; ++i) {
+    const uint32_t bits = float32_bits(values[i], fraction_bits);
+    std::memcpy(static_cast<char*>(floats) + i * sizeof bits, &bits, sizeof bits);
+  }
+}
+
+void nf_to_int8(const int32_t* values, size_t dimensions, int8_t* bytes) { to_int8({values, dimensions}, bytes); }
 
 void nf_context_free(nf_context* context) {
   if (context != nullptr) delete static_cast<OwnedSequence*>(context->owner);

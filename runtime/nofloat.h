@@ -441,6 +441,24 @@ typedef struct nf_message {
 nf_code nf_prompt_chat(nf_context* context, const nf_message* messages, size_t count, const char* format,
                        nf_error* error);
 
+typedef struct nf_string {
+  const char* text;
+  size_t size;
+} nf_string;
+
+/* nf_embed and nf_rerank on text, to which they add the model's markers. `flags` may hold NF_SPECIAL, and NF_TRUNCATE,
+ * which cuts a text to the embedder's capacity. */
+nf_code nf_embed_texts(nf_embedder* embedder, const nf_string* texts, size_t count, uint32_t flags,
+                       const nf_embedding_options* options, int32_t* values, size_t capacity, uint8_t* digests,
+                       size_t* done, nf_error* error);
+nf_code nf_rerank_texts(nf_embedder* embedder, const char* query, size_t query_size, const nf_string* documents,
+                        size_t count, uint32_t flags, int32_t* scores, uint8_t* digests, size_t* done, nf_error* error);
+/* Writes the nearest float32 of each value / 2^fraction_bits. `floats` is an array of float, or `values` itself. */
+void nf_to_float32(const int32_t* values, size_t count, uint8_t fraction_bits, void* floats);
+/* Scales one vector so that its largest magnitude is 127. Compare such vectors by cosine, since their lengths differ.
+ */
+void nf_to_int8(const int32_t* values, size_t dimensions, int8_t* bytes);
+
 /* In any order. They ignore NULL, and a handle that lives in an arena of the caller's. */
 void nf_context_free(nf_context* context);
 void nf_embedder_free(nf_embedder* embedder);

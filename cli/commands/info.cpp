@@ -130,6 +130,13 @@ uint64_t kv_cache_bytes(const Config& config, const nf_context_options& options)
   return measured.needed();
 }
 
+void open_arenas(Facts& facts, const LoadedModel& model, const nf_context_options& options) {
+  facts.open("arenas", std::string("Arenas for ") + kModeNames[options.mode] + ", -c " +
+                           std::to_string(options.capacity) + ", -b " + std::to_string(options.batch) + ", -t " +
+                           std::to_string(options.platform.workers));
+  facts.bytes("model", "model", model.arena_bytes());
+}
+
 // The last part of a context is what the others leave, so they always add up to it.
 void add_arenas(Facts& facts, const LoadedModel& model, const nf_context_options& options) {
   const auto size_for = [&](uint32_t batch) {
@@ -142,16 +149,30 @@ void add_arenas(Facts& facts, const LoadedModel& model, const nf_context_options
   const uint64_t context = size_for(options.batch);
   const uint64_t unbatched = size_for(1);
   const uint64_t cache = kv_cache_bytes(model.handle().weights.config, options);
-  facts.open("arenas", std::string("Arenas for ") + kModeNames[options.mode] + ", -c " +
-                           std::to_string(options.capacity) + ", -b " + std::to_string(options.batch) + ", -t " +
-                           std::to_string(options.platform.workers));
-  facts.bytes("model", "model", model.arena_bytes());
+  open_arenas(facts, model, options);
   facts.bytes("context", "each context", context);
   facts.bytes("cache", "  KV cache", cache);
   facts.bytes("batch", "  batch buffers", context - unbatched);
   facts.bytes("step", "  step, sampler, history", unbatched - cache);
   facts.close();
   facts.bytes("arena_bytes", "  total", model.arena_bytes() + context);
+}
+
+void add_embedding(Facts& facts, const nf_embedding_info& info) {
+  facts.open("embedding", info.pooling == NF_POOL_RANK ? "Reranking" : "Embedding");
+  facts.text("pooling", "pooling", kPoolingNames[info.pooling]);
+  if (info.pooling != NF_POOL_RANK) facts.number("dimensions", "dimensions", info.dimensions);
+  facts.number("max_tokens", "most tokens in a text", info.max_tokens);
+  facts.close();
+}
+
+void add_embedder_arenas(Facts& facts, const LoadedModel& model, const nf_context_options& options) {
+  size_t embedder = 0;
+  call_api(nf_embedder_size, &model.handle(), &options, &embedder);
+  open_arenas(facts, model, options);
+  facts.bytes("embedder", "each embedder", embedder);
+  facts.close();
+  facts.bytes("arena_bytes", "  total", model.arena_bytes() + embedder);
 }
 
 void add_slow_matrices(Facts& facts, const nf_model& model, const nf_context_options& given) {
@@ -201,17 +222,21 @@ int run(const Arguments& arguments) {
   add_file(facts, files);
   facts.ability("run", "runs", cannot_run);
   facts.ability("tokenize", "tokenizes", cannot_tokenize);
+  nf_embedding_info embedding{};
   if (cannot_run.empty()) {
     const nf_model& handle = model->handle();
+    call_api(nf_model_describe_embedding, &handle, &embedding);
+    facts.ability("generate", "generates", embedding.is_encoder == 0 ? "" : "it is an encoder");
     facts.ability("use_eight_bits", "has an 8-bit path",
                   handle.weights.quantised_matrices != 0 ? "" : "no matrix is quantised; see nofloat convert");
     add_shape(facts, handle.weights.config);
+    if (embedding.is_encoder != 0 || embedding.pooling != NF_POOL_NONE) add_embedding(facts, embedding);
   }
   add_tensors(facts, files);
   if (cannot_run.empty()) {
     const nf_context_options options = runtime.context_options(model->handle(), UINT32_MAX, UINT32_MAX);
     add_slow_matrices(facts, model->handle(), options);
-    add_arenas(facts, *model, options);
+    (embedding.is_encoder != 0 ? add_embedder_arenas : add_arenas)(facts, *model, options);
   } else {
     facts.add("arena_bytes", "", "", "null");
   }

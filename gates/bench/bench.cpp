@@ -106,7 +106,7 @@ BenchResult bench(Sessions sessions, const BenchOptions& options) {
     Speeds speeds;
     for (uint32_t run = 0; count != 0 && run <= options.repetitions; ++run) {
       rewind(options.depth);
-      std::optional<StageClock> clock;
+      std::optional<StageClock<Sequence>> clock;
       if (options.by_stage && run != 0) clock.emplace(sessions[0].sequence(), speeds.stages);
       const Timing timing = test(sessions, run == 0 ? warm_up : count);
       if (run == 0) continue;

@@ -1,4 +1,4 @@
-// gates/bench/stage_clock.h: the time that a sequence spends in each stage.
+// gates/bench/stage_clock.h: the time that a sequence or an embedder spends in each stage.
 #pragma once
 
 #include <array>
@@ -11,16 +11,17 @@ namespace nf {
 using StageTimes = std::array<uint64_t, std::size(kStageNames)>;  // in nanoseconds
 
 // Adds to `times` for as long as it lives.
+template <class Runner>
 class StageClock {
  public:
-  StageClock(Sequence& sequence, StageTimes& times) : sequence_(sequence), times_(times) {
-    sequence.listen({[](void* self, Stage stage) { static_cast<StageClock*>(self)->begin(stage); }, this});
+  StageClock(Runner& runner, StageTimes& times) : runner_(runner), times_(times) {
+    runner.listen({[](void* self, Stage stage) { static_cast<StageClock*>(self)->begin(stage); }, this});
   }
   StageClock(const StageClock&) = delete;
   StageClock& operator=(const StageClock&) = delete;
   ~StageClock() {
     begin(Stage::kOutside);
-    sequence_.listen({});
+    runner_.listen({});
   }
 
  private:
@@ -31,7 +32,7 @@ class StageClock {
     since_ = now;
   }
 
-  Sequence& sequence_;
+  Runner& runner_;
   StageTimes& times_;
   Stage stage_ = Stage::kOutside;
   std::chrono::steady_clock::time_point since_ = std::chrono::steady_clock::now();

@@ -11,19 +11,6 @@ namespace {
 constexpr int kUnitVectorBits = 30;
 constexpr int kCosineBits = 24;
 
-// Empty for a zero vector.
-std::vector<int32_t> unit_vector(const std::vector<int64_t>& vector) {
-  const Wide squares = sum_of_squares(vector);
-  if (squares == Wide{}) return {};
-  const Dyadic inverse = root_of_ratio(Wide::of(1), squares);
-  std::vector<int32_t> unit(vector.size());
-  for (size_t i = 0; i < unit.size(); ++i) {
-    unit[i] =
-        static_cast<int32_t>(multiply_saturating(vector[i], inverse.mantissa, -inverse.exponent - kUnitVectorBits));
-  }
-  return unit;
-}
-
 int64_t cosine_of(const std::vector<int32_t>& a, const std::vector<int32_t>& b) {
   constexpr int64_t kAlike = int64_t{1} << kCosineBits;
   if (a.empty() || b.empty()) return a.size() == b.size() ? kAlike : 0;
@@ -35,6 +22,18 @@ int64_t cosine_of(const std::vector<int32_t>& a, const std::vector<int32_t>& b) 
 Statistic from_cosine(int64_t raw) { return {Wide::of(raw) << (Statistic::kBits - kCosineBits)}; }
 
 }  // namespace
+
+std::vector<int32_t> unit_vector(const std::vector<int64_t>& vector) {
+  const Wide squares = sum_of_squares(vector);
+  if (squares == Wide{}) return {};
+  const Dyadic inverse = root_of_ratio(Wide::of(1), squares);
+  std::vector<int32_t> unit(vector.size());
+  for (size_t i = 0; i < unit.size(); ++i) {
+    unit[i] =
+        static_cast<int32_t>(multiply_saturating(vector[i], inverse.mantissa, -inverse.exponent - kUnitVectorBits));
+  }
+  return unit;
+}
 
 Cosines::Cosines(const VectorList& vectors) {
   std::vector<std::vector<int32_t>> units;

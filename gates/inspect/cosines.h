@@ -9,6 +9,9 @@ namespace nf {
 
 using VectorList = std::vector<std::vector<int64_t>>;  // at least two, of one size, in Q24 and below 2^48
 
+// In Q30, or empty for a zero vector.
+std::vector<int32_t> unit_vector(const std::vector<int64_t>& vector);
+
 struct MeanAndRange {
   Statistic mean;  // cosines may be negative
   Statistic minimum;

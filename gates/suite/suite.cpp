@@ -74,7 +74,7 @@ class CaseRunner {
 
   // For every case that will run, before any does, so that golden runs can share a batch.
   void prepare(const SuiteCase& entry) {
-    if (entry.gate == nullptr) golden_runs_.add(entry, settings_of(entry));
+    if (entry.gate == nullptr && !entry.task) golden_runs_.add(entry, settings_of(entry));
     if (!output_.has_folder() || !fs::exists(folder_of(entry))) return;
     throw Error(printable(folder_of(entry)) + " exists, and a report is never overwritten: choose a new --out");
   }
@@ -154,9 +154,10 @@ class CaseRunner {
   GateResult run(const SuiteCase& entry) {
     if (entry.gate != nullptr) return evaluate_gate(*entry.gate, settings_of(entry), {folder_of(entry)});
     if (const Verdict kernels = check_kernels(entry.settings); kernels.outcome != Verdict::kPass) return {kernels};
-    GateResult result = golden_runs_.result_of(entry);
+    GateResult result =
+        entry.task ? entry.expected_vectors.judge(settings_of(entry), *entry.task) : golden_runs_.result_of(entry);
     const JsonDocument gave(result.json, entry.name);
-    if (!options_.record || gave.root()["ids"].size() == 0) return result;
+    if (!options_.record || gave.root()[entry.task ? "digests" : "ids"].size() == 0) return result;
     suite_.record(entry, gave, hashes_[entry.models[0].name]);
     if (result.verdict.outcome != Verdict::kPass) result.summary += ", recorded";
     if (result.verdict.outcome == Verdict::kFail) result.summary += " anew; before, " + result.verdict.reasons[0];

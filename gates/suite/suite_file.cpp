@@ -21,44 +21,58 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint32_t kFormat = 1;
-constexpr const char* kExpected[] = {"ids", "text", "digest"};
 const Names kCaseKeys = {"name", "note", "gate", "optional"};
 // A case that gives one of a group's keys takes none of them from the defaults.
-const Names kAlternatives[] = {{"model", "hf-repo", "hf-file"}, {"prompt", "file", "ids", "messages"}};
+const Names kAlternatives[] = {{"model", "hf-repo", "hf-file"},
+                               {"prompt", "file", "ids", "messages", "prompts", "lines"},
+                               {"document", "document-file", "documents", "document-lines"}};
 
-// The gate of each kind of case; null for a golden run.
-std::map<std::string_view, const Gate*> kinds_of_case() {
-  std::map<std::string_view, const Gate*> kinds{{"golden", nullptr}};
-  for (const Gate* gate : all_gates()) kinds[gate->name.substr(gate->name.find(' ') + 1)] = gate;
+// A gate, or else a golden run, which generates unless it has a task.
+struct CaseKind {
+  std::string_view command;
+  const Gate* gate = nullptr;
+  std::optional<EmbeddingTask> task{};
+};
+
+// What a golden run may expect, besides the arithmetic version.
+Names expected_keys(bool generates) { return generates ? Names{"ids", "text", "digest"} : Names{"digests"}; }
+
+std::map<std::string_view, CaseKind> kinds_of_case() {
+  std::map<std::string_view, CaseKind> kinds{{"golden", {"run"}},
+                                             {"embed", {"embed", nullptr, EmbeddingTask::kEmbed}},
+                                             {"rerank", {"rerank", nullptr, EmbeddingTask::kRerank}}};
+  for (const Gate* gate : all_gates()) kinds[gate->name.substr(gate->name.find(' ') + 1)] = {gate->name, gate};
   return kinds;
 }
 
 // A case may also name its kind by the command that does the same: "gate tokens", or "run".
-std::pair<std::string_view, const Gate*> read_kind(const Json& given) {
+std::pair<std::string_view, CaseKind> read_kind(const Json& given) {
   const std::string word = lower_case(given.string("golden"));
   Names kinds;
   std::string listed;
-  for (const auto& [kind, gate] : kinds_of_case()) {
-    if (word == kind || word == (gate != nullptr ? gate->name : "run")) return {kind, gate};
-    kinds.push_back(kind);
-    listed.append(listed.empty() ? "" : ", ").append(kind);
+  for (const auto& [name, kind] : kinds_of_case()) {
+    if (word == name || word == kind.command) return {name, kind};
+    kinds.push_back(name);
+    listed.append(listed.empty() ? "" : ", ").append(name);
   }
   given.fail("should be one of " + listed + suggestion(word, kinds));
 }
 
 // Sorted by key. Where the output goes is for the suite to say, not the case.
-std::vector<Flag> case_flags(const Gate* gate) {
-  std::vector<Flag> flags = gate != nullptr ? flags_of(gate->groups) : golden_flags();
+std::vector<Flag> case_flags(const CaseKind& kind) {
+  std::vector<Flag> flags = kind.gate != nullptr ? flags_of(kind.gate->groups)
+                            : kind.task ? flags_of(kind.task == EmbeddingTask::kEmbed ? embed_flags() : rerank_flags())
+                                        : golden_flags();
   std::erase_if(flags, [](const Flag& flag) { return flag.key() == kOut.key() || flag.key() == kShard.key(); });
-  if (gate == &verify_gate()) flags.push_back(kReceiptToVerify);
+  if (kind.gate == &verify_gate()) flags.push_back(kReceiptToVerify);
   std::sort(flags.begin(), flags.end(), [](const Flag& a, const Flag& b) { return a.key() < b.key(); });
   return flags;
 }
 
-Names keys_of(const Gate* gate) {
+Names keys_of(const CaseKind& kind) {
   Names keys = kCaseKeys;
-  if (gate == nullptr) keys.emplace_back("expect");
-  for (const Flag& flag : case_flags(gate)) keys.push_back(flag.key());
+  if (kind.gate == nullptr) keys.emplace_back("expect");
+  for (const Flag& flag : case_flags(kind)) keys.push_back(flag.key());
   return keys;
 }
 
@@ -91,8 +105,8 @@ SuiteFile::SuiteFile(const std::string& path)
   if (const Json format = member_of(root, "suite-format"); format.found()) format.check_format(kFormat);
   members_of(root, {"suite-format", "note", "defaults", "sha256", "cases"}, "a suite");
   std::set<std::string_view> any_key;
-  for (const auto& [kind, gate] : kinds_of_case()) {
-    for (const std::string_view key : keys_of(gate)) any_key.insert(key);
+  for (const auto& [name, kind] : kinds_of_case()) {
+    for (const std::string_view key : keys_of(kind)) any_key.insert(key);
   }
   any_key.erase("name");
   any_key.erase("expect");
@@ -124,24 +138,28 @@ SuiteFile::SuiteFile(const std::string& path)
 
 SuiteCase SuiteFile::read_case(const Json& source) const {
   const Json defaults = member_of(document_.root(), "defaults");
-  const auto [kind, gate] = read_kind(member_of(member_of(source, "gate").found() ? source : defaults, "gate"));
-  const Names keys = keys_of(gate);
-  const std::string subject = "a case of the kind " + std::string(kind);
+  const auto [kind_name, kind] = read_kind(member_of(member_of(source, "gate").found() ? source : defaults, "gate"));
+  const Names keys = keys_of(kind);
+  const std::string subject = "a case of the kind " + std::string(kind_name);
   JsonSettings::Members members = with_defaults(members_of(source, keys, subject), defaults, keys);
 
   const std::string name(member_of(source, "name").string());
   if (name.empty() || printable(name) != name) members["name"].fail("should be one short line of text");
   const Json expect = members["expect"];
-  members_of(expect, {"ids", "text", "digest", "arithmetic-version"}, "\"expect\"");
+  Names expectable = expected_keys(!kind.task);
+  expectable.emplace_back("arithmetic-version");
+  members_of(expect, expectable, "\"expect\"");
   const fs::path folder = fs::path(path_).has_parent_path() ? fs::path(path_).parent_path() : ".";
   SuiteCase result{.source = source,
                    .name = name,
-                   .kind = std::string(kind),
-                   .gate = gate,
+                   .kind = std::string(kind_name),
+                   .gate = kind.gate,
+                   .task = kind.task,
                    .optional = members["optional"].boolean(false),
-                   .settings = JsonSettings(subject, case_flags(gate), members, folder.string()),
+                   .settings = JsonSettings(subject, case_flags(kind), members, folder.string()),
                    .expected = Golden::read(member_of(expect, "ids"), member_of(expect, "text"),
-                                            member_of(expect, "digest"), member_of(expect, "arithmetic-version"))};
+                                            member_of(expect, "digest"), member_of(expect, "arithmetic-version")),
+                   .expected_vectors = GoldenVectors::read(expect)};
 
   if (members["model"].found() == members["hf-repo"].found())
     source.fail("should give either \"model\" or \"hf-repo\", unless the defaults do");
@@ -176,7 +194,7 @@ void SuiteFile::save() const {
     const SuiteCase* const same = by_name[golden->name];
     const std::string& model = golden->models[0].name;
     const std::string pinned = now.pin(model);
-    if (same == nullptr || same->gate != nullptr || !same->settings.same_as(golden->settings) ||
+    if (same == nullptr || same->kind != golden->kind || !same->settings.same_as(golden->settings) ||
         (!pinned.empty() && pinned != sha256)) {
       changed = golden;
       continue;
@@ -196,17 +214,19 @@ void SuiteFile::renew(const SuiteCase& golden, const Json& result) {
   Members members;
   JsonWriter whole;
   whole.begin_object();
-  for (const char* key : {"ids", "text", "digest", "arithmetic_version"}) {
+  Names keys = expected_keys(!golden.task);
+  const bool expects =
+      std::any_of(keys.begin(), keys.end(), [&](std::string_view key) { return !member_of(expect, key).absent(); });
+  keys.emplace_back("arithmetic_version");
+  for (const std::string_view key : keys) {
     whole.key(key).raw(to_text(result[key]));
     const Json old = member_of(expect, plain_key(key));
     if (!old.absent() && to_text(old) != to_text(result[key])) members.emplace_back(old.key(), to_text(result[key]));
   }
-  if (golden.expected.digest &&
+  if ((golden.expected.digest || golden.expected_vectors.digests) &&
       member_of(expect, "arithmetic-version").absent()) {  // a digest means nothing without it
     members.emplace_back("arithmetic_version", std::to_string(kArithmeticVersion));
   }
-  const bool expects = std::any_of(std::begin(kExpected), std::end(kExpected),
-                                   [&](const char* key) { return !member_of(expect, key).absent(); });
   if (expects) return set_members(expect, members);
   set_members(golden.source, {{std::string(expect.key()), whole.end_object().text()}});
 }

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "gates/embedding/golden_vectors.h"
 #include "gates/suite/golden.h"
 #include "host/settings/json_settings.h"
 
@@ -19,12 +20,14 @@ struct SuiteCase {
 
   Json source;
   std::string name;
-  std::string kind;  // "golden", "tokens", ...
-  const Gate* gate;  // null for a golden run
+  std::string kind;                   // "golden", "tokens", ...
+  const Gate* gate;                   // null for a golden run
+  std::optional<EmbeddingTask> task;  // of a golden run that does not generate
   bool optional;
   JsonSettings settings;  // its own keys, and the defaults that apply
   std::vector<Model> models{};
   Golden expected{};
+  GoldenVectors expected_vectors{};
 };
 
 class SuiteFile {

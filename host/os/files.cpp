@@ -157,6 +157,12 @@ void OutputFile::write(std::string_view bytes) {
   if (!bytes.empty() && std::fwrite(bytes.data(), bytes.size(), 1, stream_.get()) != 1) fail_on_file("write", path_);
 }
 
+void OutputFile::overwrite_start(std::string_view bytes) {
+  if (std::fseek(stream_.get(), 0, SEEK_SET) != 0) fail_on_file("go back to the header of", path_);
+  write(bytes);
+  if (fseeko(stream_.get(), 0, SEEK_END) != 0) fail_on_file("write", path_);
+}
+
 void OutputFile::commit() {
   check_mapped_files();
   if (partial_) seal(stream_, path_);

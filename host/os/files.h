@@ -38,6 +38,8 @@ class OutputFile {
   void write(Bytes bytes) { write(view(bytes)); }
   void write(const std::string& bytes) { write(std::string_view(bytes)); }
   void write(const char* text) { write(std::string_view(text)); }
+  // Replaces the first bytes, such as a header that counts what follows it. A pipe cannot do that.
+  void overwrite_start(std::string_view bytes);
   void commit();
 
  private:

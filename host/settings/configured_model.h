@@ -65,12 +65,17 @@ class RuntimeOptions {
   ThreadPool pool_;
 };
 
+enum class Encoders : uint8_t { kRefused, kAllowed };
+
 // A model that is loaded, with the options for its contexts.
 class ConfiguredModel : public RuntimeOptions {
  public:
-  // `long_rope` stands in for the flag.
+  // For work that needs logits, so an encoder is an Error. `long_rope` stands in for the flag.
   explicit ConfiguredModel(const Settings& settings, Mode default_mode = Mode::kLossless,
-                           std::optional<bool> long_rope = {});
+                           std::optional<bool> long_rope = {})
+      : ConfiguredModel(settings, Encoders::kRefused, default_mode, long_rope) {}
+  ConfiguredModel(const Settings& settings, Encoders encoders, Mode default_mode = Mode::kLossless,
+                  std::optional<bool> long_rope = {});
 
   const nf_model& model() const { return model_.handle(); }
   const ModelFiles& files() const { return model_.files(); }
