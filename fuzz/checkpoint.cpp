@@ -54,7 +54,15 @@ Inputs seeds() {
       {"tokenizer.model", "\n\3\n\1a\n\t\n\2aa\x15\0\0\0\xC0\n\7\n\3<s>\x18\3\x12\2\x18\2\x1A\4\x18\0\x20\0"s},
       {"added_tokens.json", R"({"<x>": 3})"},
       {"special_tokens_map.json", R"({"bos_token": "<s>"})"}};
+
+  TinyCheckpoint bert("bert"), unigram("xlm-roberta");
+  bert.other_files["sentence_bert_config.json"] = R"({"max_seq_length": 4, "do_lower_case": true})";
+  unigram.tokenizer["normalizer"] = R"({"type": "Precompiled", "precompiled_charsmap": "BAAAAAAAAAA="})";
+  unigram.tokenizer["pre_tokenizer"] = R"({"type": "Metaspace", "replacement": "▁"})";
+  unigram.tokenizer["model"] = R"({"unk_id": 0, "vocab": [["<unk>", 0], ["[CLS]", 0], ["[SEP]", 0], ["▁a", -1.5]]})";
   return {input_of(llama),
+          input_of(bert),
+          input_of(unigram),
           input_of(qwen),
           input_of(gemma),
           input_of(sentencepiece),
@@ -73,11 +81,12 @@ std::string with_weights(const std::string& header) {
 void run(const std::string& input) {
   const std::string folder = scratch() / "checkpoint";
   std::filesystem::remove_all(folder);
-  std::filesystem::create_directory(folder);
+  std::filesystem::create_directories(folder + "/pool");
   const Inputs parts = parts_of(input);
   for (size_t i = 1; i < parts.size(); i += 2) {
     const std::string& name = parts[i - 1];
-    const bool is_plain = name.find_first_not_of("abcdefghijklmnopqrstuvwxyz_.") == std::string::npos;
+    const bool is_plain =
+        name == "pool/config.json" || name.find_first_not_of("abcdefghijklmnopqrstuvwxyz_.") == std::string::npos;
     if (!is_plain || name.empty() || name.size() > 32 || name[0] == '.') throw Error("no checkpoint has such a file");
     const bool lacks_weights = name.ends_with(".safetensors") && parts[i].starts_with('{');
     put("checkpoint/" + name, lacks_weights ? with_weights(parts[i]) : parts[i]);

@@ -68,6 +68,40 @@ void use_experts(const std::string& model_type, Members& config, Shapes& modules
   }
 }
 
+// With mean pooling, 8 positions, and WordPiece.
+void make_encoder(const std::string& model_type, TinyCheckpoint& checkpoint) {
+  checkpoint.config.insert({{"hidden_size", "32"},
+                            {"intermediate_size", "40"},
+                            {"num_hidden_layers", "1"},
+                            {"num_attention_heads", "2"},
+                            {"max_position_embeddings", "8"}});
+  checkpoint.tokenizer = {
+      {"normalizer", R"({"type": "BertNormalizer", "lowercase": true})"},
+      {"pre_tokenizer", R"({"type": "BertPreTokenizer"})"},
+      {"post_processor", R"({"type": "BertProcessing", "cls": ["[CLS]", 1], "sep": ["[SEP]", 2]})"},
+      {"model", R"({"unk_token": "[UNK]", "vocab": {"[UNK]": 0, "[CLS]": 1, "[SEP]": 2, "a": 3, "##b": 4, "##": 5}})"}};
+  checkpoint.other_files = {
+      {"modules.json", R"([{"path": "", "type": "sentence_transformers.models.Transformer"},
+                                                 {"path": "pool", "type": "sentence_transformers.models.Pooling"}])"},
+      {"pool/config.json", R"({"pooling_mode_cls_token": false, "pooling_mode_mean_tokens": true})"}};
+  Shapes modules = {{"embeddings.word_embeddings", {8, 32}},
+                    {"embeddings.position_embeddings", {8, 32}},
+                    {"embeddings.token_type_embeddings", {2, 32}},
+                    {"embeddings.LayerNorm", {32}},
+                    {"pooler.dense", {32, 32}}};
+  const Shapes layer = {{"attention.self.query", {32, 32}},   {"attention.self.key", {32, 32}},
+                        {"attention.self.value", {32, 32}},   {"attention.output.dense", {32, 32}},
+                        {"attention.output.LayerNorm", {32}}, {"intermediate.dense", {40, 32}},
+                        {"output.dense", {32, 40}},           {"output.LayerNorm", {32}}};
+  for (const auto& [name, shape] : layer) modules["encoder.layer.0." + name] = shape;
+  const std::string prefix = model_type == "bert" ? "bert." : "roberta.";
+  float first = 0;
+  for (const auto& [name, shape] : modules) {
+    checkpoint.tensors[prefix + name + ".weight"] = {shape, ++first};
+    if (!name.ends_with("_embeddings")) checkpoint.tensors[prefix + name + ".bias"] = {{shape[0]}, ++first};
+  }
+}
+
 }  // namespace
 
 std::string object_of(const Members& members) {
@@ -84,6 +118,10 @@ TinyCheckpoint::TinyCheckpoint(const std::string& model_type) {
                                  {"id": 6, "content": "<|end|>"}, {"id": 8, "content": "<image>"}])";
   config["model_type"] = json_string(model_type);
   config["eos_token_id"] = "6";
+  if (model_type.find("bert") != std::string::npos) {
+    make_encoder(model_type, *this);
+    return;
+  }
   float first = 0;
   const auto add = [&](const std::string& name, const std::vector<uint64_t>& shape) {
     tensors[name] = {shape, ++first};

@@ -7,6 +7,7 @@
 
 #include "host/convert/checkpoint_config.h"
 #include "host/convert/checkpoint_tokenizer.h"
+#include "host/convert/encoder/encoder_tokenizer.h"
 #include "host/convert/safetensors.h"
 #include "runtime/model/config.h"
 
@@ -51,7 +52,8 @@ std::string shape_text(const Shape& shape) {
 
 class TensorMatcher {
  public:
-  TensorMatcher(const CheckpointConfig& config, const Safetensors& files) : config_(config) {
+  TensorMatcher(const CheckpointConfig& config, const std::optional<EncoderSettings>& encoder, const Safetensors& files)
+      : config_(config), encoder_(encoder) {
     for (const auto& [full_name, tensor] : files.tensors) {
       const std::string name = as_in_tables(full_name);
       if (!is_ignored(name)) add(name, tensor);
@@ -70,6 +72,7 @@ class TensorMatcher {
         }
       }
     }
+    if (encoder_) finish_encoder(*encoder_);
     // transformers stores shared experts of size 0 where there are none.
     std::erase_if(left_, [](const auto& entry) { return entry.second.data.empty(); });
     for (uint32_t extra = 0; extra < config_.extra_layers(); ++extra) {
@@ -95,8 +98,24 @@ class TensorMatcher {
       if (vocabulary_ > Config::kMaxVocabulary) fail(stored->first, "has too many rows");
     }
     take_module({embedding, "token_embd", Side::kVocabulary, Side::kWidth}, 0);
-    if (!tied || left_.contains("lm_head.weight"))
+    if (!encoder_ && (!tied || left_.contains("lm_head.weight")))
       take_module({"lm_head", "output", Side::kVocabulary, Side::kWidth}, 0);
+  }
+
+  // Keeps only the positions and the head that are used.
+  void finish_encoder(const EncoderSettings& encoder) {
+    SourceTensor& positions = *std::ranges::find(matched_, "position_embd.weight", &SourceTensor::name);
+    const auto row_bytes = static_cast<size_t>(type_info(positions.type).bytes(positions.shape[0]));
+    positions.data = positions.data.slice(encoder.first_position * row_bytes, encoder.max_tokens * row_bytes);
+    positions.shape[1] = encoder.max_tokens;
+    if (encoder.ranks()) {
+      for (const ModuleRule& rule : config_.family().ranking_head) take_module(rule, 0);
+    }
+    std::erase_if(left_, [&encoder](const auto& entry) {
+      const auto starts = [&entry](std::string_view start) { return entry.first.starts_with(start); };
+      return std::ranges::any_of(kUnusedHeads, starts) ||
+             (encoder.has_classifier && !encoder.ranks() && starts("classifier."));
+    });
   }
 
   // Replaces a fused tensor with the matrices that it holds. Experts may be stored separately already; heads never are.
@@ -180,6 +199,7 @@ class TensorMatcher {
   }
 
   const CheckpointConfig& config_;
+  const std::optional<EncoderSettings>& encoder_;
   std::map<std::string, StoredTensor> left_;
   std::vector<SourceTensor> matched_;
   uint64_t vocabulary_ = 0;
@@ -198,33 +218,62 @@ void refuse_companions(const std::string& folder) {
   }
 }
 
+std::optional<EncoderSettings> settings_if_encoder(const std::string& folder, const CheckpointConfig& config) {
+  if (!config.is_encoder()) return std::nullopt;
+  return EncoderSettings(folder, config);
+}
+
+CheckpointTokenizer read_tokenizer(const std::string& folder, const CheckpointConfig& config,
+                                   const std::optional<EncoderSettings>& encoder, uint32_t rows) {
+  return encoder ? read_encoder_tokenizer(folder, *encoder, rows) : read_checkpoint_tokenizer(folder, config, rows);
+}
+
 }  // namespace
+
+JsonDocument read_if_present(const std::string& path) {
+  std::error_code error;
+  return std::filesystem::exists(path, error) ? JsonDocument::read(path) : JsonDocument("null", path);
+}
+
+std::vector<std::string> encoder_files(const std::string& folder) {
+  std::vector<std::string> names(std::begin(kSentenceFiles), std::end(kSentenceFiles));
+  names.emplace_back("vocab.txt");
+  if (std::string pooling = pooling_file(folder); !pooling.empty()) names.push_back(std::move(pooling));
+  return names;
+}
 
 void check_without_weights(const std::string& folder) {
   refuse_companions(folder);
   const CheckpointConfig config(folder + "/config.json");
   constexpr uint32_t kAboveDefaults = 1 << 19;  // for a size that is left to the family
   const uint32_t rows = min(config["vocab_size"].count(kAboveDefaults), Config::kMaxVocabulary);
-  static_cast<void>(read_checkpoint_tokenizer(folder, config, rows));
+  static_cast<void>(read_tokenizer(folder, config, settings_if_encoder(folder, config), rows));
 }
 
 ConvertSource open_checkpoint(const std::string& folder) {
   refuse_companions(folder);
   const CheckpointConfig config(folder + "/config.json");
+  const std::optional<EncoderSettings> encoder = settings_if_encoder(folder, config);
   const Safetensors files(folder);
   ConvertSource source;
-  source.tensors = TensorMatcher(config, files).match();
+  source.tensors = TensorMatcher(config, encoder, files).match();
   if (const std::vector<uint32_t> divisors = config.rope_freq_factors(); !divisors.empty()) {
     source.tensors.push_back(made_vector("rope_freqs.weight", divisors));
   }
   const auto rows = static_cast<uint32_t>(source.tensors[0].shape[1]);
-  source.put_metadata = [config, tokenizer = read_checkpoint_tokenizer(folder, config, rows)](gguf::Writer& writer) {
+  source.put_metadata = [config, encoder,
+                         tokenizer = read_tokenizer(folder, config, encoder, rows)](gguf::Writer& writer) {
     config.put_keys(writer);
+    if (encoder) encoder->put_keys(writer);
     tokenizer.put_keys(writer);
   };
   source.paths = files.paths;
   source.paths.push_back(folder + "/config.json");
   for (const char* name : kCheckpointExtras) source.paths.push_back(folder + "/" + name);
+  if (encoder) {
+    for (const std::string& name : encoder_files(folder))
+      source.paths.push_back(std::string(folder).append("/").append(name));
+  }
   return source;
 }
 

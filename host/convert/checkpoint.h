@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/convert/convert_source.h"
+#include "host/json/json.h"
 
 namespace nf {
 
@@ -18,6 +19,11 @@ struct Companion {
 inline constexpr Companion kCheckpointCompanions[] = {
     {"adapter_config.json", "describes an adapter, which would be left out: merge it, or remove the file"},
     {"hadamard_packing.json", "marks weights that are rotated, which is not supported: convert the original"}};
+
+// Null for a file that does not exist.
+JsonDocument read_if_present(const std::string& path);
+// An encoder's further files, where they exist. The list is whole once the folder holds the first of them.
+std::vector<std::string> encoder_files(const std::string& folder);
 
 ConvertSource open_checkpoint(const std::string& folder);
 // Throws what open_checkpoint would for all but the weights, which need not be there.

@@ -32,6 +32,7 @@ const Family& family_of(const Json& root) {
 
 bool is_named(Activation activation, std::string_view name) {
   if (activation == Activation::kSilu) return name == "silu" || name == "swish";
+  if (activation == Activation::kGeluErf) return name == "gelu" || name == "gelu_python";
   return name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast";
 }
 
@@ -56,7 +57,7 @@ CheckpointConfig::CheckpointConfig(const std::string& path)
     : document_(JsonDocument::read(path)),
       family_(&family_of(document_.root())),
       defaults_(std::string(family_->defaults), "the default for config.json") {
-  for (const Architecture& row : kArchitectures) {
+  for (const Architecture& row : is_encoder() ? Span<const Architecture>(kEncoders) : kArchitectures) {
     if (row.name == family_->architecture) architecture_ = &row;
   }
   const CheckpointConfig& config = *this;
@@ -128,6 +129,10 @@ uint64_t CheckpointConfig::length_of(Side side) const {
       return value_size_;
     case Side::kValues:
       return uint64_t{heads_} * value_size_;
+    case Side::kTokenTypes:
+      return size_in((*this)["type_vocab_size"]);
+    case Side::kScore:
+      return 1;
     default:
       return 0;
   }
@@ -170,7 +175,14 @@ void CheckpointConfig::check_graph() const {
   }
   if (config["attn_logit_softcapping"].found()) config["attn_logit_softcapping"].fail("is not supported");
   if (config["per_layer_config"].size() != 0) config["per_layer_config"].fail("is not supported");
-  for (const Switch& setting : kSwitches) require_switch(config[setting.key], setting.usual);
+  if (is_encoder()) {
+    for (const char* name : {"is_decoder", "is_causal", "add_cross_attention"}) require_switch(config[name], false);
+    if (const Json positions = config["position_embedding_type"]; positions.string("absolute") != "absolute") {
+      positions.fail("is " + printable(positions.string()) + ", and only absolute converts");
+    }
+  } else {
+    for (const Switch& setting : kSwitches) require_switch(config[setting.key], setting.usual);
+  }
   if (const Json name = config[spelling.activation];
       name.found() && !is_named(architecture_->activation, name.string())) {
     name.fail("is " + printable(name.string()) + ", which GGUF's " + architecture_->name + " cannot express");
@@ -227,16 +239,19 @@ void CheckpointConfig::put_keys(gguf::Writer& writer) const {
   writer.put_text("general.architecture", family_->architecture);
   // A sliding window changes nothing within its own length, so the key caps the context there.
   const uint32_t window = unapplied_window();
-  writer.put_count(key("context_length"), window != 0 ? min(scaled_context(), window) : scaled_context());
+  if (!is_encoder())
+    writer.put_count(key("context_length"), window != 0 ? min(scaled_context(), window) : scaled_context());
   if (window != 0) writer.put_count(key("attention.sliding_window"), window);
   writer.put_count(key("block_count"), layers_);
   writer.put_count(key("embedding_length"), width_);
   writer.put_count(key("feed_forward_length"), hidden_);
   writer.put_count(key("attention.head_count"), heads_);
   // GGUF describes an MLA cache as one KV head.
-  writer.put_count(key("attention.head_count_kv"), kv_rank_ != 0 ? 1 : kv_heads_);
-  writer.put_count(key("attention.key_length"), kv_rank_ != 0 ? kv_rank_ + rope_size_ : head_size_);
-  writer.put_count(key("attention.value_length"), kv_rank_ != 0 ? kv_rank_ : head_size_);
+  if (!is_encoder()) {
+    writer.put_count(key("attention.head_count_kv"), kv_rank_ != 0 ? 1 : kv_heads_);
+    writer.put_count(key("attention.key_length"), kv_rank_ != 0 ? kv_rank_ + rope_size_ : head_size_);
+    writer.put_count(key("attention.value_length"), kv_rank_ != 0 ? kv_rank_ : head_size_);
+  }
   if (kv_rank_ != 0) put_mla(writer);
   if (experts_ != 0) put_experts(writer);
   writer.put_real(key(family_->spelling.gguf_epsilon), positive_in(config[family_->spelling.epsilon]));

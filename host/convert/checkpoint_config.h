@@ -17,6 +17,7 @@ class CheckpointConfig {
 
   const Family& family() const { return *family_; }
   const Architecture& architecture() const { return *architecture_; }
+  bool is_encoder() const { return !family_->ranking_head.empty(); }
   uint32_t layers() const { return layers_; }
   // The multi-token prediction (NextN) layers after those, which are not converted.
   uint32_t extra_layers() const { return extra_layers_; }

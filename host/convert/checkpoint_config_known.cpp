@@ -20,13 +20,15 @@ constexpr Text kRead =
     "scale_attn_weights,scoring_func,sliding_window,sliding_window_pattern,text_config,tie_word_embeddings,topk_group,"
     "topk_method,use_bidirectional_attention,use_sliding_window,v_head_dim,vocab_size";
 
+constexpr Text kReadOfEncoders = "is_decoder,layer_norm_eps,num_labels,position_embedding_type,type_vocab_size";
+
 // These concern only training, precision, other heads or images.
 constexpr Text kHarmless =
     "architectures,auto_map,aux_loss_alpha,cache_implementation,dtype,ep_size,gradient_checkpointing,id2label,"
     "initializer_range,label2id,mm_tokens_per_image,n_ctx,pretraining_tp,reorder_and_upcast_attn,router_aux_loss_coef,"
     "router_jitter_noise,seq_aux,task_specific_params,torch_dtype,transformers.js_config,use_cache,vision_config";
 constexpr Text kHarmlessStarts = "_,output_attentions,output_hidden_states,output_router_logits,summary_,unsloth_";
-constexpr Text kHarmlessEndings = "_dropout,_pdrop,_token_id,_token_index,_version";
+constexpr Text kHarmlessEndings = "_dropout,_dropout_prob,_pdrop,_token_id,_token_index,_version";
 
 bool is_known(Text key) {
   return lists(kRead, key) || lists(kHarmless, key) ||
@@ -44,7 +46,7 @@ void CheckpointConfig::refuse_unknown_settings() const {
   if (!has_own_code) return;
   for (const Json& settings : {root, root["text_config"]}) {
     for (const Json& value : settings) {
-      if (!value.found() || is_known(value.key())) continue;
+      if (!value.found() || is_known(value.key()) || (is_encoder() && lists(kReadOfEncoders, value.key()))) continue;
       value.fail("is unknown, and the code that \"auto_map\" names could use it: remove it if it changes nothing");
     }
   }

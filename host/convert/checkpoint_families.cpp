@@ -89,6 +89,38 @@ constexpr Alias kGpt2Aliases[] = {{"n_embd", "hidden_size"},
                                   {"n_layer", "num_hidden_layers"},
                                   {"n_positions", "max_position_embeddings"}};
 
+constexpr ModuleRule kBert[] = {
+    {"embeddings.token_type_embeddings", "token_types", kTokenTypes, kWidth},
+    {"embeddings.position_embeddings", "position_embd", kContext, kWidth},
+    {"embeddings.LayerNorm", "token_embd_norm", kWidth, kNone, kBias},
+    {"encoder.layer.#.attention.self.query", "blk.#.attn_q", kWidth, kWidth, kBias},
+    {"encoder.layer.#.attention.self.key", "blk.#.attn_k", kWidth, kWidth, kBias},
+    {"encoder.layer.#.attention.self.value", "blk.#.attn_v", kWidth, kWidth, kBias},
+    {"encoder.layer.#.attention.output.dense", "blk.#.attn_output", kWidth, kWidth, kBias},
+    {"encoder.layer.#.attention.output.LayerNorm", "blk.#.attn_output_norm", kWidth, kNone, kBias},
+    {"encoder.layer.#.intermediate.dense", "blk.#.ffn_up", kHidden, kWidth, kBias},
+    {"encoder.layer.#.output.dense", "blk.#.ffn_down", kWidth, kHidden, kBias},
+    {"encoder.layer.#.output.LayerNorm", "blk.#.layer_output_norm", kWidth, kNone, kBias},
+};
+
+constexpr ModuleRule kBertHead[] = {{"pooler.dense", "cls", kWidth, kWidth, kBias},
+                                    {"classifier", "cls.output", kScore, kWidth, kBias}};
+constexpr ModuleRule kRobertaHead[] = {{"classifier.dense", "cls", kWidth, kWidth, kBias},
+                                       {"classifier.out_proj", "cls.output", kScore, kWidth, kBias}};
+
+constexpr Family bert_family(std::string_view model_type, bool is_roberta) {
+  return {.model_type = model_type,
+          .architecture = "bert",
+          .embedding = "embeddings.word_embeddings",
+          .modules = {kBert},
+          .defaults = R"({"hidden_size": 768, "intermediate_size": 3072, "num_hidden_layers": 12,
+                          "num_attention_heads": 12, "max_position_embeddings": 512, "type_vocab_size": 2,
+                          "layer_norm_eps": 1e-12, "pad_token_id": 1})",
+          .spelling = {.epsilon = "layer_norm_eps", .gguf_epsilon = "attention.layer_norm_epsilon"},
+          .ranking_head = is_roberta ? kRobertaHead : kBertHead,
+          .skips_positions = is_roberta};
+}
+
 constexpr Family kFamilies[] = {
     {.model_type = "llama",
      .architecture = "llama",
@@ -172,6 +204,9 @@ constexpr Family kFamilies[] = {
      .spelling = {"n_embd", "n_inner", "n_layer", "n_head", "n_positions", "layer_norm_epsilon", "activation_function",
                   "attention.layer_norm_epsilon"},
      .aliases = kGpt2Aliases},
+    bert_family("bert", false),
+    bert_family("roberta", true),
+    bert_family("xlm-roberta", true),
 };
 
 }  // namespace

@@ -28,6 +28,8 @@ enum class Side : uint8_t {
   kNopeKey,  // one MLA head's key, without its RoPE part
   kValue,    // one MLA head's value
   kValues,
+  kTokenTypes,
+  kScore,  // a reranker has one
 };
 
 // The layers that have a module.
@@ -117,16 +119,26 @@ struct Family {
   bool switches_window = false;  // by use_sliding_window
   bool norms_minus_one = false;
   Routing routing = Routing::kNormalisedSoftmax;
+  Span<const ModuleRule> ranking_head{};  // an encoder's
+  bool skips_positions = false;           // those up to the padding token's id, as in RoBERTa
 };
 
 // Removed from the front of a stored name, in this order.
-inline constexpr std::string_view kStoredPrefixes[] = {"transformer.", "model.", "language_model.", "model."};
-// Mixtral's words inside a stored name, and the other families' for the same thing.
-inline constexpr std::string_view kStoredSynonyms[][2] = {
-    {".block_sparse_moe.", ".mlp."}, {".w1.", ".gate_proj."}, {".w2.", ".down_proj."}, {".w3.", ".up_proj."}};
+inline constexpr std::string_view kStoredPrefixes[] = {"transformer.", "model.", "language_model.",
+                                                       "model.",       "bert.",  "roberta."};
+// Mixtral's and early BERT's words inside a stored name, and the others' for the same thing.
+inline constexpr std::string_view kStoredSynonyms[][2] = {{".block_sparse_moe.", ".mlp."},
+                                                          {".w1.", ".gate_proj."},
+                                                          {".w2.", ".down_proj."},
+                                                          {".w3.", ".up_proj."},
+                                                          {"LayerNorm.gamma", "LayerNorm.weight"},
+                                                          {"LayerNorm.beta", "LayerNorm.bias"}};
 // Not part of the language model: old buffers by the ends of their names, and image encoders by the starts.
-inline constexpr std::string_view kIgnoredEndings[] = {"rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias"};
+inline constexpr std::string_view kIgnoredEndings[] = {"rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias",
+                                                       "embeddings.position_ids", "embeddings.token_type_ids"};
 inline constexpr std::string_view kIgnoredStarts[] = {"vision_tower.", "multi_modal_projector."};
+// The starts of an encoder's heads that only served its pre-training.
+inline constexpr std::string_view kUnusedHeads[] = {"pooler.", "cls.", "lm_head."};
 
 Span<const Family> families();
 Span<const FusedRule> fused_rules();

@@ -233,7 +233,7 @@ TEST_CASE("an adapter or a rotation manifest beside the weights is refused") {
 }
 
 TEST_CASE("a configuration that cannot be expressed is refused with the reason") {
-  CHECK_ERROR("is bert, and only these convert: llama", with("bert", {}));
+  CHECK_ERROR("is mpnet, and only these convert: llama", with("mpnet", {}));
   CHECK_ERROR("\"hidden_act\" is relu", with("llama", {{"hidden_act", "\"relu\""}}));
   CHECK_ERROR("\"activation_function\" is gelu,", with("gpt2", {{"activation_function", "\"gelu\""}}));
   CHECK_ERROR("\"scale_attn_weights\" must be true", with("gpt2", {{"scale_attn_weights", "false"}}));

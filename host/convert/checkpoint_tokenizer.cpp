@@ -3,9 +3,9 @@
 #include "host/convert/checkpoint_tokenizer.h"
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 
+#include "host/convert/checkpoint.h"
 #include "host/convert/tokenizer_pipeline.h"
 #include "host/os/files.h"
 #include "host/text/saved_text.h"
@@ -27,10 +27,6 @@ bool exists(const std::string& path) {
   return std::filesystem::exists(path, error);
 }
 
-JsonDocument read_if_present(const std::string& path) {
-  return exists(path) ? JsonDocument::read(path) : JsonDocument("null", path);
-}
-
 // An id, a list of ids or null.
 std::vector<int64_t> ids_in(const Json& value) {
   if (value.found() && !value.is_array()) return {value.integer()};
@@ -46,9 +42,10 @@ class TokenizerReader {
         config_(config),
         tokenizer_(read_if_present(folder + "/tokenizer.json")),
         settings_(read_if_present(folder + "/tokenizer_config.json")),
-        result_{.vocabulary = {folder, tokenizer_.root(), rows}} {}
+        result_{.vocabulary = CheckpointVocabulary(rows)} {}
 
   CheckpointTokenizer read() {
+    result_.vocabulary.read_bpe(folder_, tokenizer_.root());
     read_added_tokens();
     result_.vocabulary.check_distinct();
     read_space_prefix();
@@ -65,11 +62,7 @@ class TokenizerReader {
       const JsonDocument added = read_if_present(folder_ + "/added_tokens.json");
       for (const Json& token : added.root()) result_.vocabulary.add_token(token.count(), token.key(), false);
     }
-    for (const Json& entry : settings_.root()["added_tokens_decoder"]) {
-      uint32_t id = CheckpointVocabulary::kAbsent;
-      std::from_chars(entry.key().data(), entry.key().data() + entry.key().size(), id);
-      result_.vocabulary.add_token(id, entry);
-    }
+    result_.vocabulary.add_tokens(settings_.root()["added_tokens_decoder"]);
   }
 
   // tokenizer.json takes precedence where it exists, except for the one step that transformers always rewrites.
@@ -124,7 +117,10 @@ class TokenizerReader {
   // GGUF has room for two more tokens that end generation, as the ends of a turn and of a message.
   void read_endings() {
     const JsonDocument generation = read_if_present(folder_ + "/generation_config.json");
-    for (const char* key : {"suppress_tokens", "begin_suppress_tokens", "bad_words_ids"}) {
+    for (const int64_t id : ids_in(generation.root()["suppress_tokens"])) {
+      if (is_token(id)) result_.suppressed.push_back(static_cast<uint32_t>(id));
+    }
+    for (const char* key : {"begin_suppress_tokens", "bad_words_ids"}) {
       if (const Json bans = generation.root()[key]; bans.size() != 0) bans.fail("bans tokens, which is not supported");
     }
     const Json listed =
@@ -190,7 +186,7 @@ void CheckpointTokenizer::put_keys(gguf::Writer& writer) const {
   const auto key = [](Text name) { return gguf::Name("tokenizer.ggml", name); };
   const auto count = static_cast<uint32_t>(vocabulary.pieces.size());
   const bool byte_level = !vocabulary.pre_tokenizer.empty();
-  writer.put_text(key("model"), byte_level ? "gpt2" : "llama");
+  writer.put_text(key("model"), vocabulary.model);
   writer.put_text(key("pre"), byte_level ? Text(vocabulary.pre_tokenizer) : "default");
   writer.begin_array(key("tokens"), ValueType::kString, count);
   for (const Piece& piece : vocabulary.pieces) writer.put_element(piece.text);
@@ -199,7 +195,7 @@ void CheckpointTokenizer::put_keys(gguf::Writer& writer) const {
   if (byte_level) {
     writer.begin_array(key("merges"), ValueType::kString, static_cast<uint32_t>(vocabulary.merges.size()));
     for (const std::string& merge : vocabulary.merges) writer.put_element(merge);
-  } else {
+  } else if (vocabulary.model != "bert") {
     writer.begin_array(key("scores"), ValueType::kF32, count);
     for (const Piece& piece : vocabulary.pieces) writer.put_element(piece.score);
   }
@@ -211,6 +207,15 @@ void CheckpointTokenizer::put_keys(gguf::Writer& writer) const {
     writer.put_text(key("metaspace.prepend_scheme"), scheme);
   }
   if (vocabulary.normalises) writer.put_flag(key("normalizer.nfc"), true);
+  for (const auto& [name, value] : flags) writer.put_flag(key(name), value);
+  if (!character_map.empty()) {
+    writer.begin_array(key("precompiled_charsmap"), ValueType::kU8, static_cast<uint32_t>(character_map.size()));
+    for (const char byte : character_map) writer.put_element(static_cast<uint8_t>(byte));
+  }
+  if (!suppressed.empty()) {
+    writer.begin_array(key("suppress_tokens"), ValueType::kI32, static_cast<uint32_t>(suppressed.size()));
+    for (const uint32_t id : suppressed) writer.put_element(id);
+  }
   for (const auto& [name, text] : chat_templates) {
     constexpr Text kKey = "tokenizer.chat_template";
     if (!text.empty()) writer.put_text(name == "default" ? gguf::Name(kKey) : gguf::Name(kKey, name), text);

@@ -13,6 +13,9 @@ struct CheckpointTokenizer {
   std::map<std::string, uint32_t> special_ids{};  // by GGUF's names for their roles: "bos", "eos" and so on
   bool adds_bos = false;
   bool adds_eos = false;
+  std::map<std::string, bool> flags{};                  // any others, by what follows "tokenizer.ggml."
+  std::string character_map{};                          // Unigram's
+  std::vector<uint32_t> suppressed{};                   // ids that are never generated
   std::map<std::string, std::string> chat_templates{};  // by name; the usual one is "default"
 
   void put_keys(gguf::Writer& writer) const;

@@ -198,7 +198,9 @@ TEST_CASE("a tokenizer that cannot be expressed is refused with the reason") {
   configured.other_files = {{"tokenizer_config.json", R"({"add_prefix_space": true})"}};
   CHECK_ERROR("\"add_prefix_space\" must be false", converted(configured));
   configured.other_files = {{"generation_config.json", R"({"suppress_tokens": [1]})"}};
-  CHECK_ERROR("\"suppress_tokens\" bans tokens", converted(configured));
+  CHECK(converted(configured).keys.at("tokenizer.ggml.suppress_tokens") == "1");
+  configured.other_files = {{"generation_config.json", R"({"begin_suppress_tokens": [1]})"}};
+  CHECK_ERROR("\"begin_suppress_tokens\" bans tokens", converted(configured));
   CHECK_ERROR("is Unigram", with(bytes, "model", R"({"type": "Unigram"})"));
   CHECK_ERROR("past the 8 rows", with(bytes, "model", R"({"vocab": {"a": 8}})"));
   CHECK_ERROR("two tokens \"a\"", with(bytes, "added_tokens", R"([{"id": 4, "content": "a"}])"));

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <filesystem>
 #include <functional>
 
@@ -71,8 +72,13 @@ bool looks_like_control(std::string_view text) {
 
 }  // namespace
 
-CheckpointVocabulary::CheckpointVocabulary(const std::string& folder, const Json& tokenizer, uint32_t rows) {
+CheckpointVocabulary::CheckpointVocabulary(uint32_t rows) {
   for (uint32_t id = 0; id < rows; ++id) pieces.push_back({"[PAD" + std::to_string(id) + "]", Piece::kUnused});
+}
+
+void CheckpointVocabulary::read_bpe(const std::string& folder, const Json& tokenizer, std::string_view strips_left) {
+  model = "llama";
+  strips_left_ = strips_left;
   std::error_code error;
   const std::string model_path = folder + "/tokenizer.model";
   const bool has_model_file = std::filesystem::exists(model_path, error);
@@ -82,37 +88,38 @@ CheckpointVocabulary::CheckpointVocabulary(const std::string& folder, const Json
     return;
   }
 
-  const Json model = tokenizer["model"];
-  if (model["type"].string("BPE") != "BPE")
-    model["type"].fail("is " + printable(model["type"].string()) + ", and only BPE converts");
+  const Json bpe = tokenizer["model"];
+  if (bpe["type"].string("BPE") != "BPE")
+    bpe["type"].fail("is " + printable(bpe["type"].string()) + ", and only BPE converts");
   if (is_byte_level(tokenizer)) {
+    model = "gpt2";
     normalises = normalises_to_nfc(tokenizer);
     pre_tokenizer = pre_tokenizer_name(tokenizer);
   } else {
     space_prefix = space_prefix_of(tokenizer);
   }
-  read_pieces(model);
+  read_pieces(bpe);
   for (const Json& entry : tokenizer["added_tokens"]) add_token(entry["id"].count(), entry);
   if (pre_tokenizer.empty()) {
-    if (!has_model_file || !take_scores(SentencePieceModel(model_path))) derive_scores(model["merges"]);
+    if (!has_model_file || !take_scores(SentencePieceModel(model_path))) derive_scores(bpe["merges"]);
     return;
   }
-  for (const Json& merge : model["merges"]) {
+  for (const Json& merge : bpe["merges"]) {
     const auto [left, right] = halves_of(merge);
     merges.emplace_back(left).append(" ").append(right);
   }
 }
 
-void CheckpointVocabulary::read_pieces(const Json& model) {
+void CheckpointVocabulary::read_pieces(const Json& bpe) {
   for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
-    if (!model[affix].string("").empty()) model[affix].fail("is not supported");
+    if (!bpe[affix].string("").empty()) bpe[affix].fail("is not supported");
   }
-  if (const Json dropout = model["dropout"]; dropout.found() && dropout.real().mantissa != 0) {
+  if (const Json dropout = bpe["dropout"]; dropout.found() && dropout.real().mantissa != 0) {
     dropout.fail("makes the ids random, which GGUF cannot express");
   }
-  if (!model["vocab"].is_object()) model["vocab"].fail("should be an object");
-  const bool has_bytes = pre_tokenizer.empty() && model["byte_fallback"].boolean(false);
-  for (const Json& token : model["vocab"]) {
+  if (!bpe["vocab"].is_object()) bpe["vocab"].fail("should be an object");
+  const bool has_bytes = pre_tokenizer.empty() && bpe["byte_fallback"].boolean(false);
+  for (const Json& token : bpe["vocab"]) {
     const uint32_t id = token.count();
     if (id >= pieces.size()) token.fail("lies past the " + std::to_string(pieces.size()) + " rows of the embedding");
     if (token.key().size() > Vocabulary::kMaxTextBytes)
@@ -123,21 +130,21 @@ void CheckpointVocabulary::read_pieces(const Json& model) {
 }
 
 void CheckpointVocabulary::read_sentencepiece(const std::string& path) {
-  const SentencePieceModel model(path);
-  if (!model.is_bpe) throw Error(printable(path) + " is not a BPE model, and only those convert");
-  if (model.rewrites_text) throw Error(printable(path) + " normalises its text, which GGUF cannot express");
-  if (model.pieces.size() > pieces.size())
-    throw Error(printable(path) + " has more tokens than the embedding has rows");
-  std::copy(model.pieces.begin(), model.pieces.end(), pieces.begin());
-  space_prefix.added = model.adds_space_prefix;
+  const SentencePieceModel file(path);
+  if (!file.is_bpe) throw Error(printable(path) + " is not a BPE model, and only those convert");
+  if (file.rewrites_text) throw Error(printable(path) + " normalises its text, which GGUF cannot express");
+  if (file.pieces.size() > pieces.size()) throw Error(printable(path) + " has more tokens than the embedding has rows");
+  std::copy(file.pieces.begin(), file.pieces.end(), pieces.begin());
+  space_prefix.added = file.adds_space_prefix;
   for (uint32_t id = 0; id < pieces.size(); ++id) {
     if (pieces[id].type == Piece::kUserDefined) add_token(id, std::string(pieces[id].text), false);
   }
 }
 
 void CheckpointVocabulary::add_token(uint32_t id, const Json& entry) {
-  for (const char* flag : {"lstrip", "rstrip", "single_word"}) {
-    if (entry[flag].boolean(false)) {
+  for (const std::string_view flag : {"lstrip", "rstrip", "single_word"}) {
+    const bool is_honoured = flag == "lstrip" && !strips_left_.empty() && entry["content"].string() == strips_left_;
+    if (entry[flag].boolean(false) && !is_honoured) {
       entry[flag].fail("is set for " + printable(entry["content"].string()) + ", which GGUF cannot express");
     }
   }
@@ -153,16 +160,26 @@ void CheckpointVocabulary::add_token(uint32_t id, std::string_view text, bool sp
   if (pre_tokenizer.empty() && piece.type == Piece::kUserDefined) piece.text = with_plain_spaces(text);
 }
 
+uint32_t id_in_key(const Json& entry) {
+  uint32_t id = CheckpointVocabulary::kAbsent;
+  std::from_chars(entry.key().data(), entry.key().data() + entry.key().size(), id);
+  return id;
+}
+
+void CheckpointVocabulary::add_tokens(const Json& by_id) {
+  for (const Json& entry : by_id) add_token(id_in_key(entry), entry);
+}
+
 // The model file has the scores themselves, with their ties. False if tokenizer.json has since been given other tokens.
-bool CheckpointVocabulary::take_scores(const SentencePieceModel& model) {
+bool CheckpointVocabulary::take_scores(const SentencePieceModel& file) {
   for (size_t id = 0; id < pieces.size(); ++id) {
-    const bool same = id < model.pieces.size() && model.pieces[id].text == pieces[id].text;
+    const bool same = id < file.pieces.size() && file.pieces[id].text == pieces[id].text;
     if (!same && pieces[id].type == Piece::kNormal) return false;
   }
   for (size_t id = 0; id < pieces.size(); ++id) {
-    if (pieces[id].type == Piece::kNormal) pieces[id].score = model.pieces[id].score;
+    if (pieces[id].type == Piece::kNormal) pieces[id].score = file.pieces[id].score;
   }
-  return model.is_bpe;
+  return file.is_bpe;
 }
 
 // A token scores by its first merge. Scores join any two tokens that make a third, so the merges must do that too.

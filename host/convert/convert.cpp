@@ -27,7 +27,8 @@ constexpr Target kTargets[] = {{"f32", TensorType::kF32, 0},
                                {"q4_0", TensorType::kQ4_0, 2}};
 
 // Small matrices that a model is sensitive to. Like vectors, they are always F32.
-constexpr std::string_view kExactMatrices[] = {"position_embd.weight", ".ffn_gate_inp.weight", ".attn_54.weight"};
+constexpr std::string_view kExactMatrices[] = {"position_embd.weight", "token_types.weight",   "cls.weight",
+                                               "cls.output.weight",    ".ffn_gate_inp.weight", ".attn_54.weight"};
 constexpr std::string_view kEmbeddingName = "token_embd.weight";
 constexpr std::string_view kHeadName = "output.weight";
 

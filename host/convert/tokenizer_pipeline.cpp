@@ -64,28 +64,38 @@ std::vector<Json> steps_of(const Json& stage, std::string_view list) {
   }
   return steps;
 }
+
+// The text of a template's special token, whose name there need not be that.
+std::string_view special_text(const Json& step, const Json& item) {
+  const std::string_view name = item["SpecialToken"]["id"].string();
+  const Json tokens = step["special_tokens"][name]["tokens"];
+  if (!tokens.found()) return name;
+  if (tokens.size() != 1) tokens.fail("should hold one token");
+  return tokens.at(0).string();
+}
+
+}  // namespace
+
 std::vector<Json> normalizers(const Json& tokenizer) { return steps_of(tokenizer["normalizer"], "normalizers"); }
 std::vector<Json> pre_tokenizers(const Json& tokenizer) {
   return steps_of(tokenizer["pre_tokenizer"], "pretokenizers");
 }
 
-bool is(const Json& step, std::string_view type) { return step["type"].string() == type; }
+bool is_step(const Json& step, std::string_view type) { return step["type"].string() == type; }
 
-[[noreturn]] void refuse(const Json& step) {
+void refuse_step(const Json& step) {
   step["type"].fail("is " + printable(step["type"].string()) + ", and GGUF cannot express this step of the tokenizer");
 }
 
-}  // namespace
-
 bool is_byte_level(const Json& tokenizer) {
   const std::vector<Json> steps = pre_tokenizers(tokenizer);
-  return !steps.empty() && is(steps.back(), "ByteLevel");
+  return !steps.empty() && is_step(steps.back(), "ByteLevel");
 }
 
 bool normalises_to_nfc(const Json& tokenizer) {
   const std::vector<Json> steps = normalizers(tokenizer);
   for (const Json& step : steps) {
-    if (!is(step, "NFC")) refuse(step);
+    if (!is_step(step, "NFC")) refuse_step(step);
   }
   return !steps.empty();
 }
@@ -93,15 +103,15 @@ bool normalises_to_nfc(const Json& tokenizer) {
 std::string_view pre_tokenizer_name(const Json& tokenizer) {
   std::vector<std::string_view> patterns;
   for (const Json& step : pre_tokenizers(tokenizer)) {
-    if (is(step, "ByteLevel")) {
+    if (is_step(step, "ByteLevel")) {
       if (step["add_prefix_space"].boolean(false)) step["add_prefix_space"].fail("must be false");
       if (step["use_regex"].boolean(true)) patterns.push_back(kByteLevelPattern);
-    } else if (is(step, "Digits") && step["individual_digits"].boolean(false)) {
+    } else if (is_step(step, "Digits") && step["individual_digits"].boolean(false)) {
       patterns.push_back(kDigit);
-    } else if (is(step, "Split") && step["behavior"].string() == "Isolated" && step["pattern"]["Regex"].found()) {
+    } else if (is_step(step, "Split") && step["behavior"].string() == "Isolated" && step["pattern"]["Regex"].found()) {
       patterns.push_back(step["pattern"]["Regex"].string());
     } else {
-      refuse(step);
+      refuse_step(step);
     }
   }
   patterns.resize(std::max(patterns.size(), std::size(kKnownSplits[0].patterns)));
@@ -119,22 +129,22 @@ SpacePrefix space_prefix_of(const Json& tokenizer) {
   bool marks_spaces = false;
   SpacePrefix prefix;
   for (const Json& step : normalizers(tokenizer)) {
-    if (is(step, "Prepend") && step["prepend"].string() == kSpaceMark && !prefix.added) {
+    if (is_step(step, "Prepend") && step["prepend"].string() == kSpaceMark && !prefix.added) {
       prefix.added = true;
       // Such a token is sought with the prefix, in text that has one only at its start.
       for (const Json& token : tokenizer["added_tokens"]) {
         if (!token["normalized"].boolean(false) || token["special"].boolean(false)) continue;
         token["normalized"].fail("is set for " + printable(token["content"].string()) + ", which GGUF cannot express");
       }
-    } else if (is(step, "Replace") && step["pattern"]["String"].string("") == " " &&
+    } else if (is_step(step, "Replace") && step["pattern"]["String"].string("") == " " &&
                step["content"].string() == kSpaceMark) {
       marks_spaces = true;
     } else {
-      refuse(step);
+      refuse_step(step);
     }
   }
   for (const Json& step : pre_tokenizers(tokenizer)) {
-    if (is(step, "Metaspace") && step["replacement"].string() == kSpaceMark && !step["split"].boolean(true)) {
+    if (is_step(step, "Metaspace") && step["replacement"].string() == kSpaceMark && !step["split"].boolean(true)) {
       marks_spaces = true;
       const std::string_view scheme = step["prepend_scheme"].string("always");
       if (scheme != "always" && scheme != "first" && scheme != "never") {
@@ -143,9 +153,9 @@ SpacePrefix space_prefix_of(const Json& tokenizer) {
       // After Prepend, every fragment starts with a space, and Metaspace adds no other.
       if (!prefix.added && scheme != "never" && step["add_prefix_space"].boolean(true))
         prefix = {true, std::string(scheme)};
-    } else if (!is(step, "Split") || step["pattern"]["String"].string("") != " " || !marks_spaces ||
+    } else if (!is_step(step, "Split") || step["pattern"]["String"].string("") != " " || !marks_spaces ||
                step["invert"].boolean(false)) {
-      refuse(step);  // Gemma splits at spaces when none is left
+      refuse_step(step);  // Gemma splits at spaces when none is left
     }
   }
   if (!marks_spaces) tokenizer["pre_tokenizer"].fail("is neither byte-level nor in SentencePiece's style");
@@ -156,8 +166,8 @@ SpacePrefix space_prefix_of(const Json& tokenizer) {
 std::optional<Frame> sequence_frame(const Json& tokenizer) {
   std::optional<Frame> frame;
   for (const Json& step : steps_of(tokenizer["post_processor"], "processors")) {
-    if (is(step, "ByteLevel")) continue;  // it only trims offsets
-    if (!is(step, "TemplateProcessing") || frame) refuse(step);
+    if (is_step(step, "ByteLevel")) continue;  // it only trims offsets
+    if (!is_step(step, "TemplateProcessing") || frame) refuse_step(step);
     frame.emplace();
     std::string_view* side = &frame->before;
     for (const Json& item : step["single"]) {
@@ -165,14 +175,35 @@ std::optional<Frame> sequence_frame(const Json& tokenizer) {
       if (item["Sequence"].found()) {
         side = &frame->after;
       } else {
-        *side = item["SpecialToken"]["id"].string();
-        // The template's name for a token need not be its text.
-        if (const Json tokens = step["special_tokens"][*side]["tokens"]; tokens.found()) {
-          if (tokens.size() != 1) tokens.fail("should hold one token");
-          *side = tokens.at(0).string();
-        }
+        *side = special_text(step, item);
       }
     }
+  }
+  return frame;
+}
+
+PairFrame pair_frame(const Json& tokenizer) {
+  const Json stage = tokenizer["post_processor"];
+  std::vector<Json> steps = steps_of(stage, "processors");
+  std::erase_if(steps, [](const Json& step) { return is_step(step, "ByteLevel"); });
+  if (steps.size() != 1) stage.fail("must have one step that adds special tokens");
+  const Json& step = steps[0];
+  if (const bool is_bert = is_step(step, "BertProcessing"); is_bert || is_step(step, "RobertaProcessing")) {
+    return {{step["cls"].at(0).string(), step["sep"].at(0).string()}, is_bert ? "<A>B1>1" : "<A>>B>"};
+  }
+  PairFrame frame{.ends = sequence_frame(tokenizer).value_or(Frame{})};
+  if (frame.ends.before.empty() || frame.ends.after.empty()) step["single"].fail("must add a token on each side");
+  for (const Json& item : step["single"]) {
+    if (item.at(0)["type_id"].count(0) != 0) step["single"].fail("must give every token the type 0");
+  }
+  for (const Json& item : step["pair"]) {
+    if (item["Sequence"].found()) {
+      frame.layout += item["Sequence"]["id"].string();
+    } else {
+      const std::string_view text = special_text(step, item);
+      frame.layout += text == frame.ends.before ? '<' : text == frame.ends.after ? '>' : '?';
+    }
+    if (const uint32_t type = item.at(0)["type_id"].count(0); type != 0) frame.layout += std::to_string(type);
   }
   return frame;
 }

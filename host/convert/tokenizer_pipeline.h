@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "host/json/json.h"
 
@@ -12,7 +13,13 @@ namespace nf {
 
 inline constexpr std::string_view kSpaceMark = "\u2581";  // SentencePiece's stand-in for a space
 
-// Each takes the whole of tokenizer.json, and refuses a step that GGUF cannot express.
+// The steps of a stage of tokenizer.json.
+std::vector<Json> normalizers(const Json& tokenizer);
+std::vector<Json> pre_tokenizers(const Json& tokenizer);
+bool is_step(const Json& step, std::string_view type);
+[[noreturn]] void refuse_step(const Json& step);
+
+// Each of the rest takes the whole of tokenizer.json, and refuses a step that GGUF cannot express.
 
 // Whether text is mapped to bytes before merging. Otherwise the tokenizer is in SentencePiece's style.
 bool is_byte_level(const Json& tokenizer);
@@ -35,5 +42,12 @@ struct Frame {
 };
 // Nothing if the tokenizer has no template, and leaves that to tokenizer_config.json.
 std::optional<Frame> sequence_frame(const Json& tokenizer);
+
+// An encoder's, which has a token on each side.
+struct PairFrame {
+  Frame ends;
+  std::string layout{};  // of the texts A and B, with < and > for the ends. A token type other than 0 follows its item
+};
+PairFrame pair_frame(const Json& tokenizer);
 
 }  // namespace nf

@@ -165,7 +165,10 @@ class Fetch {
   std::string checkpoint(const std::string& destination) {
     try {
       require("config.json");
-      static_cast<void>(CheckpointConfig(staged("config.json")));
+      if (CheckpointConfig(staged("config.json")).is_encoder()) {
+        save("modules.json");  // which names others
+        for (const std::string& file : encoder_files(staged())) save(file);
+      }
       for (const char* file : kCheckpointExtras) save(file);
       for (const Companion& companion : kCheckpointCompanions) save(companion.name);
       save_named_templates();

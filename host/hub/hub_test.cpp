@@ -276,9 +276,9 @@ TEST_CASE("all of a model's files come from one commit, which can be named" * do
 }
 
 TEST_CASE("a checkpoint that cannot convert is refused before its weights are fetched" * doctest::skip(lacks_curl())) {
-  const std::string faults[][3] = {{"config.json", R"({"model_type": "bert"})", "is bert"},
+  const std::string faults[][3] = {{"config.json", R"({"model_type": "mpnet"})", "is mpnet"},
                                    {"tokenizer.json", R"({"model": {"type": "WordPiece"}})", "tokenizer.json"},
-                                   {"generation_config.json", R"({"suppress_tokens": [1]})", "bans tokens"},
+                                   {"generation_config.json", R"({"begin_suppress_tokens": [1]})", "bans tokens"},
                                    {"hadamard_packing.json", "{}", "rotated"}};
   for (const auto& fault : faults) {
     User user;
@@ -288,6 +288,17 @@ TEST_CASE("a checkpoint that cannot convert is refused before its weights are fe
     CHECK_ERROR(fault[2], user.hub.fetch("o/n"));
     CHECK(user.server.count("safetensors") == 0);
     CHECK(user.cache.files() == Names{"o/n/lock"});
+  }
+}
+
+TEST_CASE("an encoder comes with sentence-transformers' files" * doctest::skip(lacks_curl())) {
+  for (const bool has_listing : {true, false}) {
+    User user(has_listing);
+    TinyCheckpoint checkpoint("bert");
+    checkpoint.other_files["sentence_bert_config.json"] = R"({"max_seq_length": 4})";
+    user.server.push(checkpoint.files());
+    CHECK((user.read("o/n") == converted(checkpoint, TensorType::kQ8_0).bytes));
+    CHECK(user.cache.files().size() == 2);
   }
 }
 
