@@ -2,9 +2,8 @@
 #include "host/schema/schema.h"
 
 #include "fuzz/targets.h"
-#include "host/schema/shapes.h"
 #include "runtime/grammar/repeated_keys.h"
-#include "testing/grammar.h"
+#include "testing/turn.h"
 
 namespace nf::fuzz {
 namespace {
@@ -49,12 +48,7 @@ void run_schema(const std::string& input) {
   std::mt19937 random(static_cast<uint32_t>(input.size()));
   const std::string text = random_reply(*constraint, wants_distinct_keys(gbnf), random);
   if (text.empty()) return;
-  std::optional<JsonDocument> reply;
-  error_of([&] { reply.emplace(text, "reply"); });
-  expect(reply.has_value(), "a reply is JSON: " + text);
-  schema::Budget budget;
-  expect(schema::Shapes(document.root(), budget).admits({document.root()}, reply->root(), schema::Reading::kWide),
-         "a reply is valid: " + text);
+  expect(keeps_to(document.root(), text), "a reply is valid: " + text);
 }
 
 }  // namespace

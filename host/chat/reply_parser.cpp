@@ -94,16 +94,16 @@ bool ReplyParser::take_until(SymbolView& text, SymbolView marker, SymbolView& ta
 
 // One tool's name may start another's, so the longest head wins.
 tools::Prefix ReplyParser::find_head(SymbolView text, bool is_first, size_t& tool) const {
-  if (!form_->layout || (!is_first && !form_->layout->between)) return {};
-  const Prefix lead = prefix(text, is_first ? form_->layout->before : *form_->layout->between);
-  if (lead.answer != Prefix::kYes) return lead;
   Prefix best;
-  for (size_t i = 0; i < form_->tools.size(); ++i) {
-    const Prefix found = prefix(text, form_->head(form_->tools[i], is_first));
-    if (found.answer == Prefix::kTooSoon) return found;
-    if (found.size <= best.size) continue;
-    best = found;
-    tool = i;
+  for (const CallLayout::Head& head : is_first ? form_->first_heads : form_->later_heads) {
+    if (prefix(text, head.before).answer == Prefix::kNo) continue;
+    for (size_t i = 0; i < form_->tools.size(); ++i) {
+      const Prefix found = prefix(text, head.around(form_->tools[i].name));
+      if (found.answer == Prefix::kTooSoon) return found;
+      if (found.size <= best.size) continue;
+      best = found;
+      tool = i;
+    }
   }
   return best;
 }
@@ -127,13 +127,12 @@ bool ReplyParser::read_reasoning(SymbolView& text) {
 }
 
 bool ReplyParser::read_answer(SymbolView& text) {
-  SymbolView rest = tools::trim_start(text);
+  const SymbolView rest = tools::trim_start(text);
   if (!form_->content_opening.empty()) {
     const Prefix opening = prefix(rest, form_->content_opening);
     if (opening.answer == Prefix::kYes) text = rest.substr(opening.size);
     if (opening.answer != Prefix::kNo) return opening.answer == Prefix::kYes && enter(State::kContent);
   }
-  if (rest.starts_with(form_->optional_lead)) rest.remove_prefix(form_->optional_lead.size());
   size_t tool = 0;
   const Prefix head = find_head(rest, true, tool);
   if (head.answer != Prefix::kYes)
@@ -170,7 +169,7 @@ void ReplyParser::begin_call(size_t tool) {
   tool_ = tool;
   arguments_ = {};
   const bool is_json = form_->layout->values == CallLayout::Values::kJson;
-  if (!is_json) arguments_.begin_object();
+  if (!is_json) arguments_.begin_members();
   key_.clear();
   enter(is_json ? State::kValue : State::kBoundary);
 }
@@ -185,7 +184,8 @@ bool ReplyParser::read_boundary(SymbolView& text) {
   if (end.answer == Prefix::kYes || layout.values == CallLayout::Values::kJson) {
     arguments_.end_container();
     text.remove_prefix(end.size);
-    head.answer == Prefix::kYes ? begin_call(tool) : static_cast<void>(enter(State::kDone));
+    if (head.answer != Prefix::kYes) return enter(State::kDone);
+    begin_call(tool);
     return true;
   }
   const Prefix key = prefix(text, (key_.empty() ? tools::Symbols() : layout.comma) + layout.before_key);
@@ -211,11 +211,15 @@ bool ReplyParser::read_key(SymbolView& text) {
 bool ReplyParser::read_raw_value(SymbolView& text) {
   SymbolView part;
   const bool has_ended = take_until(text, form_->layout->after_value, part);
-  raw_value_ == RawValue::kString ? arguments_.string_part(part, false, has_ended) : static_cast<void>(value_ += part);
+  if (raw_value_ == RawValue::kString) {
+    arguments_.string_part(part, false, has_ended);
+    return has_ended && enter(State::kBoundary);
+  }
+  value_ += part;
   if (!has_ended) return false;
   if (raw_value_ == RawValue::kEither && tools::is_raw_string(form_->tools[tool_].kept->root(), key_, value_)) {
     arguments_.string_part(value_, true, true);
-  } else if (raw_value_ != RawValue::kString) {
+  } else {
     SymbolView whole = value_ += ' ';
     arguments_.read_value(whole, *form_->layout);
   }

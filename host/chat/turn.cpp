@@ -70,12 +70,11 @@ void read_tools(const TurnOptions& options, Messages& messages, tools::ReplyForm
 
 void set_layout(const tools::CallLayout& layout, const TurnOptions& options, tools::ReplyForm& form) {
   form.layout = layout;
-  if (!options.parallel || !options.name.empty()) form.layout->between.reset();
+  form.first_heads = layout.other_heads;
+  form.first_heads.push_back({layout.before, layout.open});
+  if (layout.between && options.parallel && options.name.empty()) form.later_heads = {{*layout.between, layout.open}};
   form.calls_follow_content =
       layout.has_marker() && !form.must_call && !options.schema.found() && form.content_opening.empty();
-  // Llama 3.1 may start a call with it, though its template does not.
-  if (!layout.has_marker() && form.tokenizer->is_control(form.tokenizer->find("<|python_tag|>")))
-    form.optional_lead = tools::symbols_of("<|python_tag|>", *form.tokenizer);
   for (tools::ReplyForm::Tool& tool : form.tools) {
     if (layout.values == tools::CallLayout::Values::kRaw) tool.kept.emplace(to_text(tool.parameters), "parameters");
   }

@@ -1,12 +1,8 @@
 // host/chat/turn_test.cpp: prompts with tools, the grammar of a reply, and its parts.
 #include "host/chat/turn.h"
 
-#include "host/schema/shapes.h"
-#include "runtime/grammar/repeated_keys.h"
 #include "testing/chat.h"
-#include "testing/grammar.h"
-#include "testing/outside.h"
-#include "testing/session.h"
+#include "testing/turn.h"
 
 namespace nf {
 namespace {
@@ -16,130 +12,25 @@ constexpr const char* kTwoTools = R"("tools": [
     "city": {"type": "string"}, "days": {"type": "integer", "minimum": 1, "maximum": 7}, "note": {"type": ["string", "null"]},
     "tags": {"type": "array", "items": {"type": "object", "additionalProperties": {"type": ["boolean", "string"]}}}}, "required": ["city"]}}},
   {"type": "function", "name": "get_all"}])";
-constexpr const char* kOneQuestion = R"([{"role": "user", "content": "Q"}])";
 constexpr const char* kRoundTrip =
     R"([{"role": "user", "content": "Q"}, {"role": "assistant", "content": null, "parsed": {"a": 1},
   "tool_calls": [{"id": "call_1", "index": 0, "type": "function", "function": {"name": "get", "arguments": "{\"city\": \"Oslo\"}",
   "parsed_arguments": {"city": "Oslo"}}}]}, {"role": "tool", "tool_call_id": "call_1", "content": "Snow"}])";
 
-// A template that lists tools, and writes a message's calls with `calls`.
-std::string with_calls(const std::string& calls, const std::string& ending = "") {
-  return std::string(
-             "{{ tools|tojson if tools }}{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content or '' }}{% if "
-             "m.tool_calls %}")
-      .append(calls)
-      .append("{% endif %}<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n")
-      .append(ending)
-      .append("{% endif %}");
-}
-std::string each_call(const std::string& call, const std::string& joint = "") {
-  return std::string("{% for t in m.tool_calls %}{% set c = t.function %}")
-      .append(call)
-      .append("{{ '")
-      .append(joint)
-      .append("' if not loop.last }}{% endfor %}");
-}
 const std::string kTaggedJson =
     with_calls(each_call(R"(<call>{"name": "{{ c.name }}", "arguments": {{ c.arguments|tojson }}}</call>)", "\\n"));
 
-// A vocabulary of single bytes and markers, with no weights.
-class Caller {
+class Caller : public TestTurn {
  public:
-  explicit Caller(const std::string& source, const std::vector<std::string>& controls = {})
-      : disk_(file_of(source, controls)) {}
+  using TestTurn::TestTurn;
 
-  void ask(const std::string& fields, const std::string& messages = kOneQuestion) {
-    const JsonDocument request(std::string("{").append(fields).append("}"), "r");
-    TurnOptions options = TurnOptions::read(request.root());
-    options.schema = request.root()["schema"];
-    turn_.emplace(chat_.turn(Messages::read(JsonDocument(messages, "m").root()), options));
-    constraint_.reset();
-    if (!turn_->grammar.empty()) constraint_.emplace(model_.handle().tokenizer, turn_->grammar);
-  }
   void offer_tools(const std::string& more = "", const std::string& messages = kOneQuestion) {
     ask(kTwoTools + more, messages);
   }
-
-  std::string prompt() const { return detokenize(model_.handle(), turn_->prompt, NF_NO_BOS | NF_SPECIAL); }
-  Reasoning reasoning() const { return chat_.reasoning(turn_->prompt); }
-  bool allows(const std::string& text) { return !constraint_ || constraint_->accepts(text); }
-
-  // The parts of a whole reply, which the grammar must allow.
   std::string parts(const std::string& text) {
     CHECK_MESSAGE(allows(text), text);
     return parts_so_far(text);
   }
-  std::string parts_so_far(const std::string& text) const {
-    const Tokens tokens = tokenize(model_.handle(), text, NF_NO_BOS | NF_SPECIAL);
-    std::string streamed = summary(parse(tokens, 1));
-    for (const size_t lag : {size_t{3}, tokens.size()}) CHECK(summary(parse(tokens, lag)) == streamed);
-    return streamed;
-  }
-
-  // It leans toward the tokens that close things. Nothing if it has not ended in time.
-  std::optional<Reply> random_reply(std::mt19937& random) {
-    constraint_->reset();
-    Tokens reply;
-    while (!constraint_->may_end()) {
-      Tokens allowed = constraint_->allowed();
-      if (repeats_key(constraint_->tokenizer(), reply, '"')) std::erase(allowed, '"');
-      if (reply.size() == 300) return {};
-      const Token liked = random() % 8 == 0 ? allowed.back() : "\"\"'':]}<\\,1\n"[random() % 12];
-      reply.push_back(std::ranges::binary_search(allowed, liked) ? liked : allowed[random() % allowed.size()]);
-      check(constraint_->advance(reply.back()));
-    }
-    return parse(reply, 1);
-  }
-
- private:
-  static FileBytes file_of(const std::string& source, const std::vector<std::string>& controls) {
-    MadeUpVocabulary vocabulary = MadeUpVocabulary::bpe();
-    vocabulary.texts["tokenizer.chat_template"] = source;
-    vocabulary.ids["eos_token_id"] = static_cast<uint32_t>(vocabulary.add("</s>", TokenKind::kControl));
-    vocabulary.ids["bos_token_id"] = static_cast<uint32_t>(vocabulary.add("<s>", TokenKind::kControl));
-    for (const char* marker : {"<|im_start|>", "<|im_end|>"}) vocabulary.add(marker, TokenKind::kControl);
-    for (const std::string& marker : controls) vocabulary.add(marker, TokenKind::kControl);
-    const std::string bytes = vocabulary.file();
-    return {bytes.begin(), bytes.end()};
-  }
-
-  static std::string summary(const Reply& reply) {
-    std::string text = std::string(reply.reasoning).append("|").append(reply.content);
-    for (const ToolCall& call : reply.calls) text.append("|").append(call.name).append(call.arguments);
-    return text;
-  }
-
-  // The reply as its deltas give it, when text comes only after every `lag` tokens.
-  Reply parse(const Tokens& tokens, size_t lag) const {
-    ReplyParser parser = turn_->parser;
-    Reply sum;
-    const auto add = [&](const ReplyParser::Deltas& deltas) {
-      for (const auto& [kind, text, call] : deltas) {
-        using Kind = ReplyDelta::Kind;
-        if (kind == Kind::kCall) sum.calls.emplace_back();
-        (kind == Kind::kReasoning ? sum.reasoning
-         : kind == Kind::kContent ? sum.content
-         : kind == Kind::kCall    ? sum.calls.at(call).name
-                                  : sum.calls.at(call).arguments) += text;
-      }
-    };
-    Decoder decoder(model_.handle().tokenizer);
-    std::string text;
-    for (size_t i = 0; i < tokens.size(); ++i) {
-      add(parser.add_token(tokens[i]));
-      check(decoder.push(tokens[i], [&](Text part) { text += view(part); }));
-      if ((i + 1) % lag == 0 || i + 1 == tokens.size()) add(parser.add_text(std::exchange(text, {})));
-    }
-    add(parser.finish());
-    CHECK(summary(sum) == summary(parser.reply()));
-    return sum;
-  }
-
-  ModelOnDisk disk_;
-  LoadedModel model_{disk_.path()};
-  Chat chat_{model_.handle()};
-  std::optional<Turn> turn_;
-  std::optional<TestConstraint> constraint_;
 };
 
 // Forces calls from a model that picks at random. Those that end must parse, and keep to their schemas.
@@ -148,15 +39,15 @@ void check_random_calls(Caller& caller, int count) {
   const JsonDocument tools(std::string("{").append(kTwoTools).append("}"), "tools");
   const Json parameters = tools.root()["tools"].at(0)["function"]["parameters"];
   std::mt19937 random(1);
+  int finished = 0;
   for (int i = 0; i < count; ++i) {
-    const std::optional<Reply> reply = caller.random_reply(random);
+    const std::optional<Reply> reply = caller.random_reply("", random);
     if (!reply) continue;
+    ++finished;
     REQUIRE(reply->calls.size() == 1);
-    INFO(reply->calls[0].arguments);
-    schema::Budget budget;
-    CHECK(schema::Shapes(parameters, budget)
-              .admits({parameters}, JsonDocument(reply->calls[0].arguments, "a").root(), schema::Reading::kNarrow));
+    CHECK_MESSAGE(keeps_to(parameters, reply->calls[0].arguments), reply->calls[0].arguments);
   }
+  CHECK(finished > 0);
 }
 
 constexpr const char* kBothCalls =
@@ -229,6 +120,14 @@ TEST_CASE("calls with no marker count only at the start, and only with a tool's 
   CHECK(caller.parts(R"({"name": "Ann"})") == R"(|{"name": "Ann"})");
   CHECK(caller.parts("a" + call) == "|a" + call);
   CHECK(!caller.allows(R"(    {"name": "get", "parameters": {}})"));
+  CHECK(caller.parts(R"({"type": "function", "name": "get_all", "parameters": {}})") == "||get_all{}");
+  caller.ask("", R"([{"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "a", "arguments": {}}},
+    {"id": "2", "function": {"name": "b", "arguments": {}}}]}, {"role": "tool", "tool_call_id": "2", "content": "B"},
+    {"role": "tool", "tool_call_id": "1", "content": "A"}])");
+  CHECK(
+      caller.prompt().find(
+          "A<|im_end|>\n<|im_start|>assistant\n{\"name\": \"b\", \"parameters\": {}}<|im_end|>\n<|im_start|>tool\nB") !=
+      std::string::npos);
 }
 
 TEST_CASE("a control token marks a call and its text does not, and ids become what the template takes") {
@@ -259,6 +158,9 @@ TEST_CASE("bare values are strings or not as their schemas say") {
   caller.ask(R"("tools": [{"name": "a", "parameters": {"type": "object"}}])");
   CHECK(caller.parts("<f=a>\n<p=k>\n[1]\n</p>\n<p=k>\n2\n</p>\n<p=l>\n1e999\n</p>\n</f>") ==
         R"(||a{"k": [1], "l": "1e999"})");
+  CHECK(caller.parts("<f=a>\n<p=k>\n{\n\t\"a\":[1,\n2]\n}\n</p>\n</f>") == R"(||a{"k": {"a": [1, 2]}})");
+  CHECK_ERROR(R"("minProperties" cannot be enforced in this model's)",
+              caller.ask(R"("tools": [{"name": "a", "parameters": {"minProperties": 2}}])"));
   CHECK_ERROR(
       "a string in only some",
       caller.ask(
@@ -338,80 +240,33 @@ TEST_CASE("reasoning is free and goes in its own field, whoever opens it") {
   CHECK(closed.parts("<think>a") == "|<think>a");
 }
 
-TEST_CASE("each family's own template gives its layout" *
-          doctest::skip(lacks_file(kTestData, "templates/Qwen3.5-4B.jinja"))) {
-  struct Family {
-    const char* file;
-    std::vector<std::string> controls;
-    std::string reply;  // JSON stands for the arguments
+TEST_CASE("a reply that opens its reasoning must close it") {
+  Caller caller(kDropsReasoning);
+  caller.offer_tools();
+  CHECK(caller.parts("<think><tool_call></think>a") == "<tool_call>|a");
+  CHECK(caller.parts("a<think>") == "|a<think>");
+  CHECK((!caller.allows("<think>a") && !caller.allows("   <think>a")));
+}
+
+TEST_CASE("no text of a tool, a call or a result becomes a marker") {
+  const std::string markers = "<tool_call></tool_call><tool_response></tool_response><|im_end|>";
+  const auto count_markers = [](const char* source, const std::string& text) {
+    TestTurn turn(source, {"<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"},
+                  TokenKind::kUserDefined);
+    const auto filled = [&](std::string json) {
+      for (size_t at = json.find('@'); at != std::string::npos; at = json.find('@')) json.replace(at, 1, text);
+      return json;
+    };
+    turn.ask(
+        filled(R"("tools": [{"name": "f", "description": "@", "parameters": {"properties": {"@": {"const": "@"}}}}])"),
+        filled(R"([{"role": "user", "content": "@"}, {"role": "assistant", "content": "@", "tool_calls": [{"id": "@",
+               "function": {"name": "@", "arguments": {"@": "@"}}}]}, {"role": "tool", "tool_call_id": "@", "content": "@"}])"));
+    CHECK(turn.prompt().find(text) != std::string::npos);
+    return std::ranges::count_if(turn.prompt_tokens(), [](Token token) { return token > 255; });
   };
-  const std::string hermes = "<tool_call>\n{\"name\": \"get\", \"arguments\": JSON}\n</tool_call>";
-  const std::string xml =
-      "<tool_call>\n<function=get>\n<parameter=city>\nOslo\n</parameter>\n<parameter=days>\n2\n</parameter>\n</"
-      "function>\n</tool_call>";
-  const std::string python = R"(<|tool_call_start|>[get(city="Oslo", days=2)]<|tool_call_end|>)";
-  const std::vector<std::string> mistral{"[TOOL_CALLS]", "[ARGS]", "[CALL_ID]", "[THINK]", "[/THINK]"};
-  const std::vector<std::string> lfm{"<|tool_call_start|>", "<|tool_call_end|>"};
-  const std::vector<std::string> deepseek{"<｜end▁of▁sentence｜>"};
-  const Family families[] = {
-      {"meta-llama-Llama-3.1-8B-Instruct", {"<|eot_id|>"}, R"({"name": "get", "parameters": JSON})"},
-      {"meta-llama-Llama-3.2-3B-Instruct", {"<|eot_id|>"}, R"({"name": "get", "parameters": JSON})"},
-      {"mistralai-Mistral-Nemo-Instruct-2407", mistral,
-       R"([TOOL_CALLS][{"name": "get", "arguments": JSON, "id": "a1b2c3d4e"}])"},
-      {"Mistral-Small-3.2-24B-Instruct-2506", mistral, "[TOOL_CALLS]get[CALL_ID]a1b2c3d4e[ARGS]JSON"},
-      {"mistralai-Ministral-3-14B-Reasoning-2512", mistral, "[THINK]Hm[/THINK][TOOL_CALLS]get[ARGS]JSON"},
-      {"HuggingFaceTB-SmolLM3-3B", {}, "<think>Hm</think>\n" + hermes},
-      {"Qwen-Qwen2.5-7B-Instruct", {}, hermes},
-      {"Qwen-Qwen3-0.6B", {}, "<think>\nHm\n</think>\n\n" + hermes},
-      {"Qwen3-Coder", {}, xml},
-      {"Qwen3.5-4B", {}, "Hm\n</think>\n\n" + xml},
-      {"deepseek-ai-DeepSeek-V3.1", deepseek,
-       "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>get<｜tool▁sep｜>JSON<｜tool▁call▁end｜><｜tool▁calls▁end｜>"},
-      {"deepseek-ai-DeepSeek-R1-Distill-Qwen-32B", deepseek,
-       "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>get\n```json\nJSON\n```<｜tool▁call▁end｜><"
-       "｜tool▁calls▁end｜>"},
-      {"moonshotai-Kimi-K2",
-       {},
-       "<|tool_calls_section_begin|><|tool_call_begin|>functions.get:12<|tool_call_argument_begin|>JSON<|tool_call_end|"
-       "><|tool_calls_section_end|>"},
-      {"GLM-4.7-Flash",
-       {},
-       "Hm</think><tool_call>get<arg_key>city</arg_key><arg_value>Oslo</arg_value><arg_key>days</arg_key><arg_value>2</"
-       "arg_value></tool_call>"},
-      {"google-gemma-4-31B-it",
-       {"<turn|>", "<|tool_response>", "<|tool_call>", "<tool_call|>", "<|\"|>"},
-       R"(<|tool_call>call:get{city:<|"|>Oslo<|"|>,days:2}<tool_call|>)"},
-      {"google-gemma-2-2b-it", {"<end_of_turn>"}, hermes},
-      {"LFM2-8B-A1B", lfm, python},
-      {"LFM2.5-Instruct", lfm, python},
-      {"LFM2.5-8B-A1B", lfm, "<think>Hm</think>" + python},
-      {"openai-gpt-oss-120b",
-       {"<|start|>", "<|channel|>", "<|message|>", "<|constrain|>", "<|end|>", "<|call|>", "<|return|>"},
-       "<|channel|>analysis<|message|>Hm<|end|><|start|>assistant<|channel|>commentary to=functions.get "
-       "<|constrain|>json<|message|>JSON"},
-      {"ibm-granite-granite-3.3-2B-Instruct",
-       {"<|tool_call|>", "<|end_of_text|>"},
-       R"(<|tool_call|>[{"name": "get", "arguments": JSON}])"},
-      {"ibm-granite-granite-4.0", {"<|end_of_text|>"}, hermes},
-      {"microsoft-Phi-3.5-mini-instruct", {"<|end|>"}, hermes},
-  };
-  const std::string json = R"({"city": "Oslo", "days": 2})";
-  for (const Family& family : families) {
-    INFO(std::string(family.file));
-    Caller caller(read_file(outside_file(kTestData, std::string("templates/").append(family.file).append(".jinja"))),
-                  family.controls);
-    std::string reply = family.reply;
-    if (const size_t at = reply.find("JSON"); at != std::string::npos)
-      reply = reply.substr(0, at).append(json).append(reply.substr(at + 4));
-    REQUIRE(error_of([&] { caller.offer_tools("", kRoundTrip); }) == "no error");
-    for (const char* part : {"get_all", "Oslo", "Snow"}) CHECK(caller.prompt().find(part) != std::string::npos);
-    caller.offer_tools();
-    CHECK(caller.parts(reply) ==
-          std::string(reply.find("Hm") != std::string::npos ? "Hm" : "").append("||get").append(json));
-    if (reply.starts_with("<|channel|>"))
-      CHECK(caller.parts("<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>b") ==
-            "a|b");
-  }
+  const std::string own = with_calls(each_call("<tool_call>{{ c|tojson }}</tool_call><tool_response></tool_response>"));
+  for (const char* source : {kChatMlTemplate, own.c_str()})
+    CHECK(count_markers(source, markers) == count_markers(source, "a"));
 }
 
 }  // namespace

@@ -204,6 +204,9 @@ Rules::Id ValueRules::object(const Shape& shape, const Notation& notation) {
     named.push_back({{key(name, notation, place), content, notation.after_value}, shape.required.contains(name)});
   }
   const Id other = shape.has_free_keys() ? free_members(shape, notation, named) : Id::kNone;
+  if (notation.keys_may_repeat && other != Id::kNone && shape.members.min > shape.required.size() + 1)
+    refuse(keyword_in(shape, "minProperties"),
+           "cannot be enforced in this model's tool calls, as a key could come twice");
   return rules_.add("object", {notation.open, entries(named, other, shape.members, notation.comma, notation.close)});
 }
 

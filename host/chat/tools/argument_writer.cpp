@@ -11,10 +11,19 @@ std::string escaped(SymbolView text) {
   return json.substr(1, json.size() - 2);
 }
 
+std::string json_word(const std::string& word) {
+  return word == "True" ? "true" : word == "False" ? "false" : word == "None" ? "null" : word;
+}
+
 }  // namespace
 
 void ArgumentWriter::put(std::string_view json) {
   if (muted_ == 0) json_ += json;
+}
+
+void ArgumentWriter::begin_members() {
+  begin_object();
+  depth_ = 1;
 }
 
 void ArgumentWriter::begin_object() {
@@ -57,14 +66,22 @@ bool ArgumentWriter::read_in_string(SymbolView& text, bool has_escapes) {
     text.remove_prefix(end.size);
     closing_quote_.clear();
     ended_part_ = !wants_key();
-    ended_part_ ? put("\"") : put_key(std::exchange(key_, {}));
+    if (ended_part_) {
+      put("\"");
+    } else {
+      put_key(std::exchange(key_, {}));
+    }
     return true;
   }
   const bool is_escape = has_escapes && text[0] == '\\';
   if (end.answer == Prefix::kTooSoon || (is_escape && text.size() < 2)) return false;
   const std::string json = !is_escape ? escaped(text.substr(0, 1)) : text[1] == '\'' ? "'" : text_of(text.substr(0, 2));
   text.remove_prefix(is_escape ? 2 : 1);
-  wants_key() ? static_cast<void>(key_ += json) : put(json);
+  if (wants_key()) {
+    key_ += json;
+  } else {
+    put(json);
+  }
   return true;
 }
 
@@ -79,15 +96,18 @@ bool ArgumentWriter::read_outside_string(SymbolView& text, const CallLayout& lay
     if (!wants_key()) put("\"");
     return true;
   }
-  if (SymbolView(wants_key() ? U"} " : U"{}[],: ").find(first) == SymbolView::npos) return read_word(text);
+  const bool is_blank = kBlanks.find(first) != SymbolView::npos;
+  if (!is_blank && SymbolView(wants_key() ? U"}" : U"{}[],:").find(first) == SymbolView::npos) return read_word(text);
   text.remove_prefix(1);
   if (first == '{') begin_object();
   if (first == '[') {
     put("[");
     open_.push_back({false});
   }
-  if (first == ',' && !open_.empty())
-    open_.back().is_object ? static_cast<void>(open_.back().wants_key = true) : put(", ");
+  if (first == ',' && !open_.empty()) {
+    open_.back().wants_key = open_.back().is_object;
+    if (!wants_key()) put(", ");
+  }
   ended_part_ = first == '}' || first == ']';
   if (ended_part_) end_container();
   return true;
@@ -100,21 +120,20 @@ bool ArgumentWriter::read_word(SymbolView& text) {
   const SymbolView word = text.substr(0, size);
   text.remove_prefix(size);
   ended_part_ = !wants_key();
-  ended_part_ ? put(word == U"True"    ? "true"
-                    : word == U"False" ? "false"
-                    : word == U"None"  ? "null"
-                                       : text_of(word))
-              : key(word);
+  if (ended_part_) {
+    put(json_word(text_of(word)));
+  } else {
+    key(word);
+  }
   return true;
 }
 
 bool ArgumentWriter::read_value(SymbolView& text, const CallLayout& layout) {
-  const size_t depth = layout.values == CallLayout::Values::kJson ? 0 : 1;
   const bool has_escapes = layout.values != CallLayout::Values::kQuoted;
   while (!text.empty()) {
     ended_part_ = false;
     if (!(closing_quote_.empty() ? read_outside_string(text, layout) : read_in_string(text, has_escapes))) break;
-    if (ended_part_ && open_.size() <= depth) return true;
+    if (ended_part_ && open_.size() <= depth_) return true;
   }
   return false;
 }

@@ -12,7 +12,8 @@ namespace nf::tools {
 // Of two members with one key, it keeps the first.
 class ArgumentWriter {
  public:
-  void begin_object();
+  // For a layout that marks each member in its own way. `key` and `end_container` then do the rest.
+  void begin_members();
   void key(SymbolView name);
   void end_container();
   void string_part(SymbolView text, bool is_first, bool is_last);
@@ -31,6 +32,7 @@ class ArgumentWriter {
   };
 
   bool wants_key() const { return !open_.empty() && open_.back().wants_key; }
+  void begin_object();
   void put(std::string_view json);
   void put_key(const std::string& json);
   bool read_in_string(SymbolView& text, bool has_escapes);
@@ -39,7 +41,8 @@ class ArgumentWriter {
 
   std::string json_;
   std::vector<Container> open_;
-  size_t muted_ = 0;         // how many of those are
+  size_t depth_ = 0;         // how many of those lie around the value that is read
+  size_t muted_ = 0;         // how many are muted
   Symbols closing_quote_;    // within a string
   std::string key_;          // so far
   bool ended_part_ = false;  // the last symbols that were read ended a value, at some depth

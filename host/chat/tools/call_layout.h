@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "host/chat/tools/symbols.h"
 
@@ -18,6 +19,12 @@ struct CallLayout {
     kPython,  // literals
     kQuoted,  // a string is bare text between two `quote`s, and keys are bare at any depth
   };
+  // What lies around a call's name.
+  struct Head {
+    Symbols before, open;
+
+    Symbols around(const Symbols& name) const { return before + name + open; }
+  };
   // Gives the text of a conversation that ends with this message of the assistant's, which is JSON; or nothing.
   using Render = std::function<std::optional<std::string>(const std::string& message)>;
 
@@ -28,10 +35,11 @@ struct CallLayout {
 
   // Calls that start with a bare bracket cannot be told from content, unless they start the reply.
   bool has_marker() const { return before[0] != '{' && !(before[0] == '[' && before.find('{') <= 2); }
-  bool has_ids() const { return (before + open + after).find(kCallId) != Symbols::npos; }
+  bool has(char32_t symbol) const { return (before + open + after).find(symbol) != Symbols::npos; }
 
   Symbols before{}, open{}, after{};
   std::optional<Symbols> between{};  // none if there is only ever one call
+  std::vector<Head> other_heads{};   // that the model may also give its first call
   Values values = Values::kJson;
   Symbols before_key{}, after_key{}, after_value{}, comma{}, quote{};
   bool sorted_keys = false;

@@ -1,11 +1,24 @@
 // host/chat/tools/raw_values.cpp: tells the string 12 from the number, where a layout has no quotes.
 #include <algorithm>
 
+#include "host/chat/tools/argument_writer.h"
 #include "host/chat/tools/reply_form.h"
 #include "host/json/json_writer.h"
 #include "host/schema/shapes.h"
 
 namespace nf::tools {
+namespace {
+
+bool is_finite(const Json& value) {
+  if (value.kind() == Json::Kind::kNumber) return schema::Decimal::of(value).is_finite();
+  if (!value.is_array() && !value.is_object()) return true;
+  for (const Json part : value) {
+    if (!is_finite(part)) return false;
+  }
+  return true;
+}
+
+}  // namespace
 
 RawValue raw_value_of(const Json& parameters, SymbolView key) {
   schema::Budget budget;
@@ -32,17 +45,16 @@ bool is_raw_string(const Json& parameters, SymbolView key, SymbolView text) {
       return shapes.admits(shapes.property(object, Symbols(key)), value, schema::Reading::kNarrow);
     });
   };
+  ArgumentWriter writer;
+  const Symbols spaced = Symbols(text) + U' ';  // which ends a word
+  SymbolView rest = spaced;
+  const bool is_whole =
+      trim_start(text) == text && writer.read_value(rest, {.values = CallLayout::Values::kRaw}) && rest == U" ";
+  if (!is_whole) return true;
   try {
-    const std::string plain = text_of(text);
-    const JsonDocument other(plain == "True"    ? "true"
-                             : plain == "False" ? "false"
-                             : plain == "None"  ? "null"
-                                                : plain,
-                             "");
-    const bool is_finite = other.root().kind() != Json::Kind::kNumber || schema::Decimal::of(other.root()).is_finite();
-    if (other.root().is_string() || !is_finite || other.root().range() != std::pair<size_t, size_t>(0, plain.size()))
-      return true;
-    return !admits(other.root()) && admits(JsonDocument(json_string(plain), "").root());
+    const JsonDocument other(writer.take_json(), "");
+    if (other.root().is_string() || !is_finite(other.root())) return true;
+    return !admits(other.root()) && admits(JsonDocument(json_string(text_of(text)), "").root());
   } catch (const Error&) {
     return true;  // it is not JSON
   }

@@ -17,16 +17,11 @@ struct ReplyForm {
     std::optional<JsonDocument> kept{};
   };
 
-  // The start of a call to the tool, as the first call or a later one.
-  Symbols head(const Tool& tool, bool is_first) const {
-    return (is_first ? layout->before : *layout->between) + tool.name + layout->open;
-  }
-
   const Tokenizer* tokenizer = nullptr;
   Symbols reasoning_opening{}, reasoning_closing{}, content_opening{};  // as ReasoningMarkers::after gives them
   std::vector<Tool> tools{};                                            // those that may be called
   std::optional<CallLayout> layout{};                                   // if there are any
-  Symbols optional_lead{};                                              // may come before the calls
+  std::vector<CallLayout::Head> first_heads{}, later_heads{};           // no later ones if there is to be one call
   bool must_call = false;
   bool calls_follow_content = false;
 };

@@ -20,17 +20,20 @@ struct Notations {
   explicit Notations(const CallLayout& layout) {
     inner.sorted_keys = top.sorted_keys = layout.sorted_keys;
     if (layout.values == Values::kJson) return;
+    inner.keys_may_repeat = top.keys_may_repeat = true;
     const Symbols stop(
         leading_tag(layout.values == Values::kRaw ? trim_start(layout.after_value) : SymbolView(layout.quote)));
     top.key_stops = U"{}()<>" + layout.after_key.substr(0, is_text(layout.after_key[0]) ? 1 : 0);
-    if (layout.values == Values::kRaw) {
-      top.strings = {{"", "", 0, stop}};
-      inner.strings[0].stop = stop;
-    } else if (layout.values == Values::kPython) {
+    if (layout.values != Values::kQuoted) {
+      // Some templates with bare values print lists and dicts as Python does.
       inner.strings.push_back({literal("'"), literal("'"), '\''});
       inner.python_words = true;
       top.strings = inner.strings;
-    } else {
+    }
+    if (layout.values == Values::kRaw) {
+      top.strings = {{"", "", 0, stop}};
+      for (Notation::Quotes& quotes : inner.strings) quotes.stop = stop;
+    } else if (layout.values == Values::kQuoted) {
       top.strings = inner.strings = {{gbnf_of(layout.quote), gbnf_of(layout.quote), 0, stop}};
       inner.comma = inner.item_comma = literal(",");
       inner.after_key = literal(":");
@@ -52,15 +55,17 @@ struct Notations {
 };
 
 // Texts that do not start with one of the heads, even after white space. A state is the start so far, or kFree.
-Automaton not_starting_with(const std::vector<Symbols>& heads, schema::Budget& budget) {
+Automaton not_starting_with(std::vector<Symbols> heads, schema::Budget& budget) {
+  std::erase_if(heads, [](const Symbols& head) { return !std::ranges::all_of(head, is_text); });
+  std::sort(heads.begin(), heads.end());
   constexpr char32_t kFree[] = {kFirstControl, 0};
   const auto visit = [&](const Symbols& start, const Automaton::Link& link) {
     std::map<char32_t, Symbols> next;
-    budget.spend(heads.size());
     for (const char32_t blank : start.empty() ? kBlanks : U"") next[blank] = {};
-    for (const Symbols& head : heads) {
-      if (head == start) return false;
-      if (head.starts_with(start)) next[head[start.size()]] = head.substr(0, start.size() + 1);
+    for (auto head = std::ranges::lower_bound(heads, start); head != heads.end() && head->starts_with(start); ++head) {
+      budget.spend(1);
+      if (*head == start) return false;
+      next[(*head)[start.size()]] = head->substr(0, start.size() + 1);
     }
     char32_t low = 0;
     for (const auto& [code, longer] : next) {
@@ -92,23 +97,17 @@ class ReplyRules {
   explicit ReplyRules(const ReplyForm& form) : form_(form) {}
 
   std::string text(const Json& schema) {
-    const Id answer = rules_.add("answer");
     const Id calls = form_.tools.empty() ? rules_.add("none") : all_calls();
-    rules_.add_option(answer, {kGap, calls});
-    if (!form_.must_call) {
-      const Id content = schema.found() ? valid_content(schema) : free_content();
-      rules_.add_option(answer, {gbnf_of(form_.content_opening), content});
-      if (form_.calls_follow_content) rules_.add_option(answer, {content, calls});
-    }
+    const Id valid = schema.found() && !form_.must_call ? valid_content(schema) : Id::kNone;
     const Id reply = rules_.add("reply");
-    if (form_.reasoning_closing.empty() || !form_.reasoning_opening.empty()) rules_.add_option(reply, {answer});
+    if (form_.reasoning_closing.empty() || !form_.reasoning_opening.empty())
+      rules_.add_option(reply, {answer(calls, valid, form_.reasoning_opening)});
     if (!form_.reasoning_closing.empty()) {
       const SymbolView closing = form_.reasoning_closing;
-      const Id thoughts = text_without(
-          closing.substr(0, static_cast<size_t>(std::ranges::find_if_not(closing, is_text) - closing.begin())));
+      const Id thoughts = texts_of(without({closing.begin(), std::ranges::find_if_not(closing, is_text)}));
       const char* const gap = form_.content_opening.empty() ? kGap : "";
       rules_.add_option(reply, {form_.reasoning_opening.empty() ? "" : gap, gbnf_of(form_.reasoning_opening), thoughts,
-                                gbnf_of(closing), gap, answer});
+                                gbnf_of(closing), gap, answer(calls, valid, {})});
     }
     const std::vector<bool> productive = rules_.find_productive();
     for (const auto& [rule, place] : needed_) {
@@ -121,17 +120,29 @@ class ReplyRules {
   Id texts_of(const Automaton& automaton) { return rules_.add("text", automaton, schema::character_class, ""); }
 
   // If a marker starts with a control token, no text can be taken for it.
-  Id text_without(SymbolView part) {
-    return texts_of(part.empty() ? Automaton::any_text() : Automaton::without(Symbols(part), budget_));
+  Automaton without(SymbolView part) {
+    return part.empty() ? Automaton::any_text() : Automaton::without(Symbols(part), budget_);
   }
 
-  Id free_content() {
-    if (form_.calls_follow_content) return text_without(leading_tag(form_.layout->before));
-    std::vector<Symbols> heads;
-    for (const ReplyForm::Tool& tool : form_.tools) {
-      if (!form_.layout->has_marker()) heads.push_back(form_.head(tool, true));
+  // All that follows the reasoning. `valid` is the content's rule, if it has a schema. Free content does not start with
+  // `opening`, which the parser would take for reasoning.
+  Id answer(Id calls, Id valid, const Symbols& opening) {
+    const Id rule = rules_.add("answer", {kGap, calls});
+    if (form_.must_call) return rule;
+    const Id content = valid != Id::kNone ? valid : free_content(opening);
+    rules_.add_option(rule,
+                      {gbnf_of(form_.content_opening), content, {calls, {0, form_.calls_follow_content ? 1U : 0U}}});
+    return rule;
+  }
+
+  Id free_content(const Symbols& opening) {
+    std::vector<Symbols> starts(opening.empty() ? 0 : 1, opening);
+    for (const CallLayout::Head& head : form_.first_heads) {
+      if (form_.layout->has_marker()) break;
+      for (const ReplyForm::Tool& tool : form_.tools) starts.push_back(head.around(tool.name));
     }
-    return texts_of(not_starting_with(heads, budget_));
+    const Automaton texts = without(form_.calls_follow_content ? leading_tag(form_.layout->before) : U"");
+    return texts_of(texts.combined(Automaton::Operation::kAnd, not_starting_with(starts, budget_), budget_));
   }
 
   Id valid_content(const Json& schema) {
@@ -143,17 +154,26 @@ class ReplyRules {
   Id all_calls() {
     const CallLayout& layout = *form_.layout;
     const Notations notations(layout);
-    const Id call = rules_.add("call");
+    std::vector<Id> arguments;
     for (const ReplyForm::Tool& tool : form_.tools) {
       schema::Shapes shapes(tool.parameters, budget_);
-      const Id arguments = schema::ValueRules(shapes, rules_, budget_).valid_objects(tool.parameters, notations.top);
+      arguments.push_back(schema::ValueRules(shapes, rules_, budget_).valid_objects(tool.parameters, notations.top));
       if (layout.values == Values::kRaw) refuse_unclear_strings(tool.parameters, shapes);
-      needed_.emplace_back(arguments, tool.parameters);
-      rules_.add_option(call, {gbnf_of(tool.name + layout.open), arguments});
+      needed_.emplace_back(arguments.back(), tool.parameters);
     }
-    const Id more = layout.between ? rules_.add("more", {gbnf_of(*layout.between), call}) : rules_.add("none");
-    const Id lead = rules_.add("lead", {gbnf_of(form_.optional_lead)});
-    return rules_.add("calls", {{lead, {0, 1}}, gbnf_of(layout.before), call, {more, {}}, gbnf_of(layout.after)});
+    const Id first = call(form_.first_heads, arguments);
+    return rules_.add("calls", {first, {call(form_.later_heads, arguments), {}}, gbnf_of(layout.after)});
+  }
+
+  Id call(const std::vector<CallLayout::Head>& heads, const std::vector<Id>& arguments) {
+    const Id rule = rules_.add("call");
+    for (const CallLayout::Head& head : heads) {
+      const Id named = rules_.add("named");
+      for (size_t i = 0; i < arguments.size(); ++i)
+        rules_.add_option(named, {gbnf_of(form_.tools[i].name + head.open), arguments[i]});
+      rules_.add_option(rule, {gbnf_of(head.before), named});
+    }
+    return rule;
   }
 
   const ReplyForm& form_;
