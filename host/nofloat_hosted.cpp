@@ -3,10 +3,12 @@
 #include <cstring>
 
 #include "host/chat/chat.h"
+#include "host/constraint.h"
 #include "host/embed/framer.h"
 #include "host/embed/vector_format.h"
 #include "host/os/deferred_failure.h"
 #include "runtime/embed/handle.h"
+#include "runtime/grammar/constraint.h"
 
 namespace nf {
 namespace {
@@ -28,6 +30,10 @@ struct OwnedEmbedder {
   std::unique_ptr<ThreadPool> pool;
   Memory memory;
   nf_embedder handle;
+};
+struct OwnedGrammar {
+  std::shared_ptr<OwnedModel> model;
+  OwnedConstraint constraint;
 };
 
 std::shared_ptr<OwnedModel> share_of(const nf_model& model) {
@@ -144,6 +150,19 @@ nf_code nf_embedder_create(const nf_model* model, const nf_context_options* opti
   });
 }
 
+nf_code nf_constraint_create(const nf_model* model, const nf_constraint_options* options, nf_constraint** constraint,
+                             nf_error* error) {
+  return guard(error, [&]() -> Status {
+    NF_TRY(require(constraint != nullptr, "constraint"));
+    *constraint = nullptr;
+    NF_TRY(check_handle(model));
+    auto* const owned = new OwnedGrammar{share_of(*model), OwnedConstraint(*model, or_defaults(options))};
+    *constraint = owned->constraint.get();
+    (*constraint)->owner = owned;
+    return {};
+  });
+}
+
 nf_code nf_prompt(nf_context* context, const char* text, size_t size, uint32_t flags, nf_error* error) {
   return guard(error, [&]() -> Status {
     NF_TRY(check_handle(context));
@@ -211,6 +230,10 @@ void nf_to_float32(const int32_t* values, size_t count, uint8_t fraction_bits, v
 }
 
 void nf_to_int8(const int32_t* values, size_t dimensions, int8_t* bytes) { to_int8({values, dimensions}, bytes); }
+
+void nf_constraint_free(nf_constraint* constraint) {
+  if (constraint != nullptr) delete static_cast<OwnedGrammar*>(constraint->owner);
+}
 
 void nf_context_free(nf_context* context) {
   if (context != nullptr) delete static_cast<OwnedSequence*>(context->owner);

@@ -10,11 +10,6 @@ namespace {
 
 static_assert(NF_LOGIT_FRACTION_BITS == kLogitFractionBits && NF_DIGEST_BYTES == sizeof(Digest));
 
-template <class Body>
-nf_code call(nf_error* error, Body body) {
-  return report(body(), error);
-}
-
 auto model_plan(const void* file, size_t size, const nf_model_options& options) {
   return [file, size, &options](nf_model& model, Arena& arena) {
     NF_TRY(require(file != nullptr, "file"));

@@ -425,6 +425,9 @@ nf_code nf_context_create(const nf_model* model, const nf_context_options* optio
                           nf_context** context, nf_error* error);
 nf_code nf_embedder_create(const nf_model* model, const nf_context_options* options, uint32_t threads,
                            nf_embedder** embedder, nf_error* error);
+/* A model from nf_model_load builds its token index when it is first needed, unless the options bring one. */
+nf_code nf_constraint_create(const nf_model* model, const nf_constraint_options* options, nf_constraint** constraint,
+                             nf_error* error);
 /* Tokenizes the text and evaluates it as a prompt. After earlier tokens, it goes on from their text. */
 nf_code nf_prompt(nf_context* context, const char* text, size_t size, uint32_t flags, nf_error* error);
 
@@ -460,6 +463,7 @@ void nf_to_float32(const int32_t* values, size_t count, uint8_t fraction_bits, v
 void nf_to_int8(const int32_t* values, size_t dimensions, int8_t* bytes);
 
 /* In any order. They ignore NULL, and a handle that lives in an arena of the caller's. */
+void nf_constraint_free(nf_constraint* constraint);
 void nf_context_free(nf_context* context);
 void nf_embedder_free(nf_embedder* embedder);
 void nf_model_free(nf_model* model);

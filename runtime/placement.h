@@ -12,6 +12,11 @@ struct Placed : Handle {
   static void operator delete(void* /*object*/, void* /*place*/) {}
 };
 
+template <class Body>
+nf_code call(nf_error* error, Body body) {
+  return report(body(), error);
+}
+
 // These two run plan(handle, arena), to measure and to carve.
 template <class Handle, class Plan>
 [[gnu::noinline]] Status measure(size_t* size, Plan plan) {

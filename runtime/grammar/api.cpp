@@ -1,7 +1,7 @@
 // runtime/grammar/api.cpp: the C API's constraints.
-#include "runtime/carve.h"
 #include "runtime/grammar/choices.h"
 #include "runtime/grammar/matcher.h"
+#include "runtime/placement.h"
 
 namespace nf {
 namespace {

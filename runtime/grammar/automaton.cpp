@@ -144,14 +144,15 @@ void Automaton::close_calls() {
 
 Row* Automaton::store_row() {
   bool has_tokens = false;
-  uint32_t last_node = kEnd;
-  heap_sort(terminals_.values());
+  uint32_t seen[4]{};  // single ASCII characters, which the literals of a long list repeat
   for (const Item terminal : terminals_.values()) {
     const Node& node = rules_->node(terminal.node);
     has_tokens = has_tokens || node.kind != Node::kCharacters;
-    if (node.kind != Node::kCharacters || terminal.node == last_node || faulted()) continue;
-    last_node = terminal.node;
+    if (node.kind != Node::kCharacters || faulted()) continue;
     for (const Range range : rules_->ranges(node)) {
+      const bool is_single = range.first == range.last && range.last < 0x80;
+      if (is_single && has_bit(seen, range.first)) continue;
+      if (is_single) set_bit(seen, range.first);
       spend(edges_.append(range.first << 1 | 1) && (range.last == kLastCode || edges_.append((range.last + 1) << 1)));
     }
   }

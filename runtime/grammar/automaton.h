@@ -58,6 +58,8 @@ class Automaton {
   // Begins a call. One that fails returns false or null, and then `failure` says why.
   void begin() { work_ = 0, fault_ = Fault::kNone; }
   Status failure() const;
+  // Counts work that the caller does.
+  bool charge(uint32_t work) { return work_ += work, spend(true), !faulted(); }
   // Changes when states have moved.
   uint32_t collections() const { return collections_; }
 

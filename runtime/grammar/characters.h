@@ -105,9 +105,9 @@ inline bool fits_token_terminal(const Vocabulary& vocabulary, Token token, bool 
   return prefix.empty();
 }
 
-// A set of tokens has bit t % 32 of word t / 32 for each token t.
-inline bool has_bit(Span<const uint32_t> bits, uint32_t token) { return (bits[token / 32] >> token % 32 & 1) != 0; }
-inline void set_bit(Span<uint32_t> bits, uint32_t token) { bits[token / 32] |= uint32_t{1} << token % 32; }
+// A set of numbers has bit n % 32 of word n / 32 for each.
+inline bool has_bit(Span<const uint32_t> bits, uint32_t n) { return (bits[n / 32] >> n % 32 & 1) != 0; }
+inline void set_bit(Span<uint32_t> bits, uint32_t n) { bits[n / 32] |= uint32_t{1} << n % 32; }
 // The part of a range in a word that it touches.
 inline uint32_t bits_of(Range range, uint32_t word) {
   return (word == range.first / 32 ? UINT32_MAX << range.first % 32 : UINT32_MAX) &

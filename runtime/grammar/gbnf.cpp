@@ -194,6 +194,9 @@ class GbnfParser {
     if (range.first >= vocabulary_.size()) fail(offset, "this token is outside the vocabulary");
     if (!status_.ok()) return false;
     range.last = min(range.last, vocabulary_.size() - 1);
+    named_tokens_ += range.last - range.first + 1;
+    if (named_tokens_ > kMaxNamedTokens)
+      fail(offset, "the grammar names more than 16777216 tokens", Code::kUnsupported);
     rules_.add_range(range);
     for (uint32_t token = range.first; token <= range.last; ++token) {
       if (fits_token_terminal(vocabulary_, static_cast<Token>(token), true)) return true;
@@ -253,6 +256,7 @@ class GbnfParser {
   const Vocabulary& vocabulary_;
   Rules& rules_;
   size_t at_ = 0;
+  uint32_t named_tokens_ = 0;
   Status status_;
 };
 

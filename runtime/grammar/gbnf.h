@@ -6,8 +6,9 @@
 namespace nf::grammar {
 
 inline constexpr uint32_t kMaxGrammarBytes = 1 << 24;
-inline constexpr uint32_t kMaxNesting = 256;         // of parentheses
-inline constexpr uint32_t kMaxLeastCount = 1000000;  // the m of {m,n}
+inline constexpr uint32_t kMaxNesting = 256;          // of parentheses
+inline constexpr uint32_t kMaxLeastCount = 1000000;   // the m of {m,n}
+inline constexpr uint32_t kMaxNamedTokens = 1 << 24;  // by all the token terminals, with repeats
 
 struct Definition {
   Text name;

@@ -113,6 +113,9 @@ TEST_CASE("left recursion, deep nesting and huge repeats are refused") {
   check_language(nested(kMaxNesting), {"a"}, {""});
   check_refusal(nested(100000), 1, 10 + kMaxNesting, "parentheses nest more than 256 deep");
   CHECK(refusal_of("root ::= .{1000000,4294967294}{1000000}") == "no error");
+  std::string tokens = "root ::= <[0-255";
+  for (int i = 0; i < 65536; ++i) tokens += ",0-255";
+  check_refusal(tokens + "]>", 1, 12 + 6 * 65536, "the grammar names more than 16777216 tokens");
   check_refusal("root ::= .{1000001}", 1, 11, "a repeat can demand at most 1000000 times");
   check_refusal("root ::= .{0,99999999999999999999999}", 1, 14, "this number is above the limit of 4294967294");
 }

@@ -104,7 +104,7 @@ bool Matcher::add_token_terminals(Span<uint32_t> bits, size_t& cost) {
     for (uint32_t word = range.first / 32; !range.empty() && word <= range.last / 32; ++word, ++cost) {
       const uint32_t covered = bits_of(range, word);
       bits[word] |= covered & whole[word];
-      for (uint32_t rest = named ? covered & ~bits[word] : 0; rest != 0; rest &= rest - 1) {
+      for (uint32_t rest = named ? covered & ~bits[word] : 0; rest != 0; rest &= rest - 1, ++cost) {
         const uint32_t token = 32 * word + static_cast<uint32_t>(__builtin_ctzl(rest));
         if (fits_token_terminal(*tokenizer_, static_cast<Token>(token), true)) set_bit(bits, token);
       }
@@ -113,6 +113,7 @@ bool Matcher::add_token_terminals(Span<uint32_t> bits, size_t& cost) {
   for (const Item terminal : row->terminals()) {
     const Node& node = rules_.node(terminal.node);
     if (node.kind == Node::kCharacters) continue;
+    const size_t before = cost;
     uint32_t gap = 0;
     for (const Range range : rules_.ranges(node)) {
       if (node.kind == Node::kTokens) add(range, true);
@@ -120,6 +121,7 @@ bool Matcher::add_token_terminals(Span<uint32_t> bits, size_t& cost) {
       gap = range.last + 1;
     }
     if (node.kind == Node::kOtherTokens) add({gap, tokenizer_->size() - 1}, false);
+    if (!automaton_.charge(static_cast<uint32_t>(cost - before))) return false;
   }
   return true;
 }

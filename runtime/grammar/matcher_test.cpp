@@ -1,6 +1,8 @@
 // runtime/grammar/matcher_test.cpp: ends, going back, forced text, lazy starts, choices and the limits at run time.
 #include <doctest/doctest.h>
 
+#include <functional>
+
 #include "runtime/grammar/choices.h"
 #include "testing/files.h"
 #include "testing/grammar.h"
