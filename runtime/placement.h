@@ -12,6 +12,12 @@ struct Placed : Handle {
   static void operator delete(void* /*object*/, void* /*place*/) {}
 };
 
+// With every constructor in one body, the stores of zero merge into one memset. That saves firmware a kilobyte.
+template <class Handle>
+[[gnu::noinline, gnu::flatten]] Handle* construct(void* place) {
+  return new (place) Placed<Handle>();
+}
+
 template <class Body>
 nf_code call(nf_error* error, Body body) {
   return report(body(), error);
@@ -21,10 +27,10 @@ nf_code call(nf_error* error, Body body) {
 template <class Handle, class Plan>
 [[gnu::noinline]] Status measure(size_t* size, Plan plan) {
   NF_TRY(require(size != nullptr, "arena_size"));
-  Handle handle;
+  alignas(Handle) uint8_t place[sizeof(Handle)];
   Arena arena;
   arena.take<Handle>(1);
-  NF_TRY(plan(handle, arena));
+  NF_TRY(plan(*construct<Handle>(place), arena));
   *size = static_cast<size_t>(arena.needed());
   if (*size == arena.needed()) return {};
   return {.code = Code::kUnsupported,
@@ -44,7 +50,7 @@ Status carve(void* memory, size_t size, Handle*& handle, Plan plan) {
     too_small.a = needed;
     return too_small;
   }
-  handle = new (place.data()) Placed<Handle>();
+  handle = construct<Handle>(place.data());
   NF_TRY(plan(*handle, arena));
   return arena.check();
 }
