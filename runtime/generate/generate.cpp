@@ -63,17 +63,11 @@ Status Generator::start(nf_context& context, const nf_generation& generation) {
   status_ = picker_.prepare(*context.model, generation.sampling, {generation.stop_tokens, generation.stop_token_count});
   if (generation.on_logits != nullptr) picker_.need_whole_rows();
   if (status_.ok()) status_ = stream_.start(*context.model, context.sequence, generation);
-  if (status_.ok() && picker_.constraint() != nullptr) status_ = begin_constraint();
+  bool only_empty = false;
+  if (status_.ok() && picker_.constraint() != nullptr) status_ = picker_.follow(context, true, only_empty);
+  if (only_empty) stream_.stop(NF_STOP_EOS);
   going_ = status_.ok();
   return status_;
-}
-
-Status Generator::begin_constraint() {
-  Constraint& constraint = *picker_.constraint();
-  NF_TRY(picker_.follow(*context_));
-  if (constraint.must_end()) context_->follower.restart(constraint, context_->sequence, context_->sequence.size());
-  if (constraint.must_end()) stream_.stop(NF_STOP_EOS);  // it allows only the empty reply
-  return {};
 }
 
 void Generator::copy_draft(uint32_t sequences) {
@@ -122,8 +116,9 @@ Status Generator::add_token() {
   --tokens_left_;
   // After an end token the constraint would begin its next reply.
   const bool follows = picker_.constraint() != nullptr && !stream_.is_end(token);
-  const Status status = follows ? picker_.follow(*context_) : Status{};
-  stream_.push(row.data(), follows && status.ok() && picker_.constraint()->must_end());
+  bool is_last = false;
+  const Status status = follows ? picker_.follow(*context_, false, is_last) : Status{};
+  stream_.push(row.data(), is_last);
   return status;
 }
 

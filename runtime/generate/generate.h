@@ -38,7 +38,6 @@ class Generator {
   uint64_t accepted = 0;
 
  private:
-  Status begin_constraint();
   bool continues();
   Status add_token();
 

@@ -14,11 +14,9 @@ Status Picker::prepare(const nf_model& model, const nf_sampling& sampling, Span<
   NF_TRY(require(sampling.logit_bias != nullptr || sampling.logit_bias_count == 0, "logit_bias"));
   for (const nf_logit_bias& entry : Span(sampling.logit_bias, sampling.logit_bias_count))
     NF_TRY(check_id(model, entry.token, "biased"));
-  if (constraint() != nullptr) {
-    NF_TRY(check_handle(constraint()));
-    if (&constraint()->tokenizer() != &model.tokenizer)
-      return {Code::kBadArgument, "the constraint is another model's"};
-  }
+  if (constraint() != nullptr &&
+      (constraint()->tag != Constraint::kOpen || &constraint()->tokenizer() != &model.tokenizer))
+    return {Code::kBadArgument, "the constraint is not open, or is another model's"};
   const uint32_t searched = sampling.ignore_eos != 0 ? model.vocabulary() : 0;
   for (Token token = 0; static_cast<uint32_t>(token) < searched; ++token) {
     if (model.ends_generation(token)) NF_TRY(ban(token));
@@ -82,31 +80,24 @@ Status Picker::mask_ahead(nf_context& target, Span<const Token> draft, PickTerms
 }
 
 Status Picker::pick(nf_context& context, Span<const int32_t>& row, Token& token) const {
-  return sample(context, context.sequence.size(), false, row, token);
+  return pick(context, context.sequence.size(), false, row, token);
 }
 
 Status Picker::pick_after(nf_context& context, uint32_t size, Span<const int32_t> row, Token& token) const {
-  return sample(context, size, true, row, token);
+  return pick(context, size, true, row, token);
 }
 
-Status Picker::sample(nf_context& context, uint32_t size, bool has_row, Span<const int32_t>& row, Token& token) const {
+Status Picker::pick(nf_context& context, uint32_t size, bool has_row, Span<const int32_t>& row, Token& token) const {
+  if (constraint() != nullptr) return constraint()->steering->pick(*this, context, size, has_row, row, token);
+  return sample(context, size, terms_after(context, size), has_row, row, token);
+}
+
+Status Picker::sample(nf_context& context, uint32_t size, const PickTerms& terms, bool has_row,
+                      Span<const int32_t>& row, Token& token) const {
   Sequence& sequence = context.sequence;
   Sampler& sampler = context.sampler[0];
-  const Span<const Token> history = sequence.tokens().first(size);
-  PickTerms terms = terms_after(context, size);
-  if (constraint() != nullptr) {
-    NF_TRY(context.follower.follow(*constraint(), sequence, size, stops_));
-    NF_TRY(add_mask(terms));
-  }
-  // A struck token leaves the mask. Where the reply may stop, the mask has no say over a stop token.
-  const auto is_struck = [&] {
-    return constraint() != nullptr && token != kNoToken && terms.allowed.has(static_cast<size_t>(token)) &&
-           constraint()->strike(history.from(size - constraint()->size()), token);
-  };
-  do {
-    if (!has_row) NF_TRY(sequence.top_logits(top_logits_needed(terms), row, terms.allowed));
-    token = sampler.pick(*sequence.options().kernels, row, history, sampling_, banned(), terms);
-  } while (is_struck());
+  if (!has_row) NF_TRY(sequence.top_logits(top_logits_needed(terms), row, terms.allowed));
+  token = sampler.pick(*sequence.options().kernels, row, sequence.tokens().first(size), sampling_, banned(), terms);
   if (token != kNoToken) return {};
   if (sampler.cancelled()) return {Code::kCancelled, "cancelled"};
   return {.code = Code::kBadArgument, .what = "the bans leave no token to pick at position {a}", .a = size};
@@ -125,5 +116,29 @@ Status Picker::guess(nf_context& target, nf_context& drafter, Token& token, uint
                                    confidence);
   return token != kNoToken ? Status{} : Status{Code::kBadArgument, "the draft model has no token to offer"};
 }
+
+Status Steering::follow_reply(const Picker& picker, nf_context& context, bool begins, bool& must_end) {
+  Constraint& constraint = *picker.constraint();
+  NF_TRY(picker.follow(context));
+  if (begins && constraint.must_end()) context.follower.restart(constraint, context.sequence, context.sequence.size());
+  must_end = constraint.must_end();
+  return {};
+}
+
+Status Steering::pick_allowed(const Picker& picker, nf_context& context, uint32_t size, bool has_row,
+                              Span<const int32_t>& row, Token& token) {
+  Constraint& constraint = *picker.constraint();
+  PickTerms terms = picker.terms_after(context, size);
+  NF_TRY(context.follower.follow(constraint, context.sequence, size, picker.stops_));
+  NF_TRY(picker.add_mask(terms));
+  const Span<const Token> reply = context.sequence.tokens().first(size).from(size - constraint.size());
+  // A struck token leaves the mask. Where the reply may stop, the mask has no say over a stop token.
+  do {
+    NF_TRY(picker.sample(context, size, terms, has_row, row, token));
+  } while (terms.allowed.has(static_cast<size_t>(token)) && constraint.strike(reply, token));
+  return {};
+}
+
+constinit const Steering kSteering{Steering::follow_reply, Steering::pick_allowed};
 
 }  // namespace nf

@@ -6,6 +6,17 @@
 
 namespace nf {
 
+class Picker;
+
+struct Steering {
+  Status (*follow)(const Picker&, nf_context&, bool begins, bool& must_end);
+  Status (*pick)(const Picker&, nf_context&, uint32_t size, bool has_row, Span<const int32_t>& row, Token&);
+
+  static Status follow_reply(const Picker& picker, nf_context& context, bool begins, bool& must_end);
+  static Status pick_allowed(const Picker& picker, nf_context& context, uint32_t size, bool has_row,
+                             Span<const int32_t>& row, Token& token);
+};
+
 // What the options point to must outlive it. No call appends a token.
 class Picker {
  public:
@@ -18,8 +29,13 @@ class Picker {
 
   uint32_t temperature() const { return sampling_.temperature; }
   uint32_t top_logits_needed(const nf_context& context) const;
-  // Null if there is none. After `follow`, it stands at the end of the context's sequence.
+  // Null if there is none.
   Constraint* constraint() const { return sampling_.constraint; }
+  // Brings the constraint to the end of the context's sequence. If a generation `begins` after a reply that had to end,
+  // that starts a new one.
+  Status follow(nf_context& context, bool begins, bool& must_end) const {
+    return constraint()->steering->follow(*this, context, begins, must_end);
+  }
   Status follow(nf_context& context) const;
 
   Status pick(nf_context& context, Span<const int32_t>& row, Token& token) const;
@@ -29,6 +45,8 @@ class Picker {
   Status guess(nf_context& target, nf_context& drafter, Token& token, uint32_t& confidence) const;
 
  private:
+  friend struct Steering;
+
   Span<const Token> banned() const { return {banned_, banned_count_}; }
   bool counts_reply() const { return sampling_.presence_penalty != 0 || sampling_.frequency_penalty != 0; }
   PickTerms terms_after(const nf_context& context, uint32_t size) const;
@@ -36,7 +54,9 @@ class Picker {
   Status ban(Token token);
   Status add_mask(PickTerms& terms) const;
   Status mask_ahead(nf_context& target, Span<const Token> draft, PickTerms& terms) const;
-  Status sample(nf_context& context, uint32_t size, bool has_row, Span<const int32_t>& row, Token& token) const;
+  Status pick(nf_context& context, uint32_t size, bool has_row, Span<const int32_t>& row, Token& token) const;
+  Status sample(nf_context& context, uint32_t size, const PickTerms& terms, bool has_row, Span<const int32_t>& row,
+                Token& token) const;
 
   nf_sampling sampling_{};
   Span<const Token> stops_;

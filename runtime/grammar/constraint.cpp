@@ -8,6 +8,7 @@ using nf::Status;
 
 void nf_constraint::begin_at(const Kind& kind, nf::grammar::Place start) {
   kind_ = &kind;
+  steering = &nf::kSteering;
   places_[kHistory + 1] = start;
   reset();
   tag = kOpen;

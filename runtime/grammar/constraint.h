@@ -3,6 +3,12 @@
 
 #include "tokenizer/tokenizer.h"
 
+namespace nf {
+// Generation's steps under a constraint. It reaches them through the handle, so firmware that opens none links none.
+struct Steering;
+extern const Steering kSteering;
+}  // namespace nf
+
 namespace nf::grammar {
 
 enum class Ending : uint8_t { kNotYet, kMay, kMust };
@@ -55,6 +61,7 @@ struct nf_constraint {
   uint32_t tag = 0;            // kOpen once it may be used
   void* owner = nullptr;       // set by the hosted helper that made it
   const void* user = nullptr;  // whatever follows the reply; `reset` clears it
+  const nf::Steering* steering = nullptr;
 
  protected:
   // Not virtual functions: the core has no RTTI, which hosted code would expect of those.
