@@ -20,7 +20,9 @@ __attribute__((noreturn)) void board_exit(int status);
 void print(const char* text);
 void print_figure(const char* name, uint64_t value);
 void print_digest(const uint8_t* digest);
-int feed_watchdog(void* user); /* a poll callback */
+int print_text(void* user, const char* text, size_t size); /* an on_text callback */
+size_t read_line(char* line, size_t capacity);             /* echoes it, and returns its size */
+int feed_watchdog(void* user);                             /* a poll callback */
 /* These end the program, with a message, on failure. */
 void require(int holds, const char* claim);
 void require_ok(nf_code code, const nf_error* error);

@@ -8,33 +8,17 @@ static char line[256];
 static nf_token prompt[STORY_CONTEXT];
 static nf_error error;
 
-static size_t read_line(void) {
-  size_t size = 0;
-  for (int byte; (byte = board_get()) != '\n' && byte != '\r'; board_feed_watchdog()) {
-    if (byte < 0) continue;
-    require(size < sizeof line, "the prompt is over 256 bytes");
-    board_put(line[size++] = (char)byte);
-  }
-  return size;
-}
-
-static int show(void* user, const char* text, size_t size) {
-  (void)user;
-  for (size_t i = 0; i < size; ++i) board_put(text[i]);
-  return 0;
-}
-
 int program(void) {
   static const nf_model_options model_options = {.platform.poll = feed_watchdog};
   static const nf_context_options context_options = STORY_CONTEXT_OPTIONS(feed_watchdog, NULL);
-  static const nf_generation generation = {.sampling = NF_SAMPLING(800000, 0), .on_text = show};
+  static const nf_generation generation = {.sampling = NF_SAMPLING(800000, 0), .on_text = print_text};
 
   nf_model* model;
   require_ok(
       nf_model_open(story_file, STORY_FILE_BYTES, &model_options, model_arena, sizeof model_arena, &model, &error),
       &error);
   print("> ");
-  const size_t size = read_line();
+  const size_t size = read_line(line, sizeof line);
   size_t count; /* the context's arena is still free, so it serves as scratch */
   require_ok(
       nf_tokenize(model, line, size, 0, context_arena, sizeof context_arena, prompt, STORY_CONTEXT, &count, &error),
