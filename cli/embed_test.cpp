@@ -4,6 +4,7 @@
 #ifdef _WIN32
 TEST_CASE("embeddings are made through a POSIX shell" * doctest::skip()) {}
 #else
+#include "fixedpoint/decimal.h"
 #include "gates/accuracy/npy.h"
 #include "host/json/json_values.h"
 #include "testing/program.h"
