@@ -61,6 +61,7 @@ class EncoderTokenizerReader {
       throw Error("sentence-transformers' \"do_lower_case\" is set, which GGUF can express only for WordPiece");
     }
     tokenizer_.found() ? read_frame() : assume_frame();
+    if (type == "WordPiece") mark_word_starts();
     return std::move(result_);
   }
 
@@ -99,7 +100,11 @@ class EncoderTokenizerReader {
         vocabulary().add_token(vocabulary().id_of(text), text, true);
       }
     }
-    // GGUF marks the pieces that start a word, where BERT marks the others.
+    read_bert_normalizer();
+  }
+
+  // GGUF marks the pieces that start a word, where BERT marks the others. Special tokens must be known by now.
+  void mark_word_starts() {
     for (Piece& piece : vocabulary().pieces) {
       if (piece.type != Piece::kNormal) continue;
       const bool continues = piece.text.size() > 2 && piece.text.starts_with("##");
@@ -108,7 +113,6 @@ class EncoderTokenizerReader {
         throw Error("the token ##" + printable(piece.text) + " would pass for the start of a word in GGUF");
       }
     }
-    read_bert_normalizer();
   }
 
   // vocab.txt has a token on each line.
