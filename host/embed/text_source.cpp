@@ -8,6 +8,7 @@
 #include "host/json/json_values.h"
 #include "host/os/files.h"
 #include "host/text/saved_text.h"
+#include "host/text/utf8.h"
 #include "tokenizer/encoder.h"
 
 namespace nf {
@@ -20,6 +21,16 @@ bool is_plain_file(const std::string& path) {
 }
 
 std::string name_of_input(const std::string& path) { return path == "-" ? "standard input" : path; }
+
+// An encoder drops the bytes of another encoding, and would give the vector of a different text.
+std::string encoding_error(std::string_view text, std::string_view name, uint64_t first_line) {
+  for (size_t at = 0, length = 0; at < text.size(); at += length) {
+    length = valid_character_length(text.substr(at));
+    if (length == 0)
+      return place_in(text, at, name, first_line) + ": this character is not UTF-8: save the file as UTF-8";
+  }
+  return {};
+}
 
 void read_record(const Json& record, SourceText& text) {
   if (record.is_string()) {
@@ -94,6 +105,7 @@ bool TextSource::next_listed(SourceText& text) {
     const std::string name = name_of_input(files_[file]);
     text.place = printable(name);
     text.text = utf8_text(read_file(files_[file], tokenizer::Encoder::kMaxTextBytes), name);
+    text.error = encoding_error(text.text, name, 1);
   } else {
     text.ids = id_lists_[file - files_.size()];
   }
@@ -133,7 +145,8 @@ bool TextSource::next_line(SourceText& text) {
     std::string line;
     if (!lines_->next(line)) return false;
     done_ += line.size() + 1;
-    if (lines_->number() == 1) line = std::string(utf8_text(line, name_));
+    // Files that were joined keep their byte-order marks. The first line tells the encoding of them all.
+    if (lines_->number() == 1 || !is_wide_text(line)) line = std::string(utf8_text(line, name_));
     if (line.empty()) {
       text = {.place = {}, .skipped = true};
       return true;
@@ -145,6 +158,7 @@ bool TextSource::next_line(SourceText& text) {
     return true;
   }
   text = at_line(given_lines_, *held_line_);
+  if (text.error.empty()) text.error = encoding_error(*held_line_, name_, given_lines_);
   text.text = std::move(*held_line_);
   held_line_.reset();
   return true;

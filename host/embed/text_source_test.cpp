@@ -32,6 +32,7 @@ TEST_CASE("plain lines keep their numbers, whatever ends them") {
                               "a b\r\r\"c\r"})
     CHECK(texts_in(kEmbeddedTexts.lines, content) == "1:a b|2:|3:\"c|");
   CHECK(texts_in(kEmbeddedTexts.lines, "\n\na") == "1:|2:|3:a|");
+  CHECK(texts_in(kEmbeddedTexts.lines, "x\n\xEF\xBB\xBFy") == "1:x|2:y|");
   CHECK(texts_in(kEmbeddedTexts.lines, "").empty());
   CHECK_ERROR("UTF-8", texts_in(kEmbeddedTexts.lines, std::string("\xFF\xFE"
                                                                   "a\0\n\0",
@@ -47,6 +48,12 @@ TEST_CASE("records are strings or objects, on lines or in a list, and a bad one 
       texts_in(flag, "plain words\n{\"txet\": \"a\"}\n{\"text\": \"a\", \"ids\": [1]}\n{}\n\"z\"");
   for (const char* part : {"[t:1:1: ", "use --lines]", "did you mean text?", "second input", "should have", "]5:z|"})
     CHECK_MESSAGE(listed.find(part) != std::string::npos, listed);
+}
+
+TEST_CASE("a character in a legacy encoding is named, and never dropped") {
+  const std::string error = "[t:2:4: this character is not UTF-8: save the file as UTF-8]";
+  CHECK(texts_in(kEmbeddedTexts.lines, "caf\xC3\xA9\ncaf\xE9\nz") == "1:caf\xC3\xA9|" + error + "3:z|");
+  CHECK(texts_in(kEmbeddedTexts.file, "a\ncaf\xE9") == error);
 }
 
 TEST_CASE("a whole file is one text, less its byte-order mark") {
