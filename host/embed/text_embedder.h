@@ -54,11 +54,12 @@ class TextEmbedder : public Framer {
   using Run = std::function<Status(Embedder& embedder, Span<const TokenText> texts, size_t first)>;
 
   void run(Span<const FramedText> texts, const Run& run_some);
+  bool suits_own_passes(size_t passes, ContextOptions options) const;
   Embedder& prepare(std::unique_ptr<Worker>& worker, ContextOptions options) const;
 
   const Model& weights_;
   ContextOptions options_;
-  std::unique_ptr<Worker> shared_;  // runs each pass on all the threads
+  std::vector<std::unique_ptr<Worker>> workers_;  // one for each thread, or one that runs each pass on them all
   uint64_t eight_bit_products_ = 0;
   StageListener listener_{};
 };
