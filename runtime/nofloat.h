@@ -381,6 +381,21 @@ nf_code nf_embed(nf_embedder* embedder, const nf_text* texts, size_t count, cons
 nf_code nf_rerank(nf_embedder* embedder, const nf_text* pairs, size_t count, int32_t* scores, uint8_t* digests,
                   size_t* done, nf_error* error);
 
+/* ---- Scoring ---- */
+
+typedef struct nf_continuation {
+  const nf_token* tokens;
+  size_t count;    /* at least 1 */
+  int64_t logprob; /* receives the sum of its tokens' log-probabilities */
+  uint32_t greedy; /* receives whether each was the likeliest */
+} nf_continuation;
+
+/* Scores each continuation of the first context's sequence, which runs once and is left as it was. The others, of which
+ * there may be none, are scratch: they take copies of it, and the continuations run in them in shared passes. All have
+ * one model, mode and kernel set, and room for the sequence and any continuation. */
+nf_code nf_score(nf_context* const* contexts, size_t context_count, nf_continuation* continuations, size_t count,
+                 nf_error* error);
+
 /* ---- The self-test: seeded models, run in every mode on every kernel set that the CPU has ---- */
 
 enum {

@@ -74,6 +74,21 @@ Status Sequence::append(Token token, Origin origin) {
   return {};
 }
 
+Status Sequence::read_prefix(uint32_t size, RowReader& reader) {
+  const size_t vocabulary = model().config.vocabulary;
+  while (reader.position < size) {
+    Span<int32_t> rows = borrow_rows(size - reader.position);
+    NF_TRY(run(reader.position, reader.position + static_cast<uint32_t>(rows.size() / vocabulary), rows));
+    for (; !rows.empty(); rows = rows.from(vocabulary)) reader.take(rows.first(vocabulary));
+  }
+  return cache_prefix(size);
+}
+
+Span<int32_t> Sequence::borrow_rows(uint32_t count) {
+  outputs_.approximate = outputs_.exact = 0;
+  return logits_.first(size_t{min(count, output_rows_)} * model().config.vocabulary);
+}
+
 Status Sequence::top_logits(uint32_t count, Span<const int32_t>& row, TokenMask among) {
   if (size_ == 0) return {Code::kBadArgument, "there are no logits before the first token"};
   NF_TRY(run_pending());
@@ -108,6 +123,15 @@ void Sequence::copy_prefix(const Sequence& from, uint32_t size) {
   memory_.copy_prefix(from.memory_, size);
   size_ = max(size_, size);
   cached_ = size;
+}
+
+void Sequence::mark_as_prompt(uint32_t begin, uint32_t end) {
+  for (uint32_t position = begin; position < end; ++position) {
+    origins_[position] = Origin::kPrompt;
+    Sha256 hash;
+    hash_token(position, hash);
+    digests_[position + 1] = hash.finish();
+  }
 }
 
 Status Sequence::check_room(uint64_t more_tokens) const {
@@ -210,14 +234,18 @@ void Sequence::keep_outputs(const Forward& forward, uint32_t first, uint32_t beg
   }
 }
 
+void Sequence::hash_token(uint32_t position, Sha256& hash) const {
+  hash.add(digests_[position].bytes);
+  hash.add_number(tokens_[position]);
+  hash.add_number(static_cast<uint8_t>(origins_[position]));
+}
+
 // Hashes a token onto the digest before it. A generated token also adds its logit and the vector that entered the head,
 // and so all the arithmetic that led to it.
 Status Sequence::extend_digest(uint32_t position, const int64_t* head_input) {
   NF_TRY(options().executor.poll.check());
   Sha256 hash;
-  hash.add(digests_[position].bytes);
-  hash.add_number(tokens_[position]);
-  hash.add_number(static_cast<uint8_t>(origins_[position]));
+  hash_token(position, hash);
   if (head_input != nullptr) {
     const bool kept = (outputs_.exact & outputs_.bit(position - 1)) != 0;
     int32_t logit = kept ? logits_at(position - 1)[tokens_[position]] : 0;

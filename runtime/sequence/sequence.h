@@ -10,6 +10,15 @@ namespace nf {
 // How a token came to be in the sequence. It enters the digest, and in hybrid mode it picks the precision.
 enum class Origin : uint8_t { kPrompt, kGenerated };
 
+// Takes the exact logits of a sequence's positions, one row at a time and in order.
+struct RowReader {
+  void (*read)(void* user, uint32_t position, Span<const int32_t> row) = nullptr;
+  void* user = nullptr;
+  uint32_t position = 0;  // of the next row that it wants
+
+  void take(Span<const int32_t> row) { read(user, position++, row); }
+};
+
 // A call that fails leaves the sequence as it was. Going back can lower `cached` by more than was asked, in a model
 // with windows or recurrent layers; whatever next needs those positions runs them again.
 class Sequence {
@@ -33,11 +42,16 @@ class Sequence {
   Status append(Token token, Origin origin);
   // Runs any of the first `size` tokens that are not yet cached.
   Status cache_prefix(uint32_t size) { return cached_ < size ? run(size, size, {}) : Status{}; }
+  // The same, for fewer tokens than it has, and gives the reader the rows that it wants of those.
+  Status read_prefix(uint32_t size, RowReader& reader);
   // How many of the first `size` tokens another sequence can take from this one.
   uint32_t reusable(uint32_t size) const { return memory_.reach(min(size, cached())); }
   // Takes such a number of tokens from another sequence of the same model and mode. They are more than this one has
   // cached, and agree with any that it has.
   void copy_prefix(const Sequence& from, uint32_t size);
+  // Makes these tokens, and their digests, those of a prompt. Any after them must be so already. Not in hybrid mode,
+  // where the memory depends on the origin.
+  void mark_as_prompt(uint32_t begin, uint32_t end);
   // Keeps the first `size` tokens.
   Status rewind(uint32_t size);
   // Says that the tokens after the first `size` are guesses, so that up to kMaxDraft can be taken back for free.
@@ -87,6 +101,7 @@ class Sequence {
     Sequence* next = nullptr;
     uint32_t end = 0;        // of the positions to run, drafted ones included
     uint32_t chunk_end = 0;  // of those in the present pass
+    RowReader* reader = nullptr;
   };
 
   bool has_logits(uint32_t position) const {
@@ -98,6 +113,8 @@ class Sequence {
   int32_t* logits_at(uint32_t position) const {
     return &logits_[size_t{position - outputs_.begin} * model().config.vocabulary];
   }
+  // The stored logits' memory, for up to this many rows of any positions.
+  Span<int32_t> borrow_rows(uint32_t count);
   Precision precision_at(uint32_t position) const;
   uint32_t end_of_precision(uint32_t begin, uint32_t limit, Precision precision) const;
 
@@ -109,6 +126,7 @@ class Sequence {
   Status run(uint32_t first_output, uint32_t end, Span<int32_t> logits);
   Status run_pass(uint32_t first_output, uint32_t end, Span<int32_t> logits);
   void keep_outputs(const Forward& forward, uint32_t first, uint32_t begin, uint32_t end);
+  void hash_token(uint32_t position, Sha256& hash) const;
   Status extend_digest(uint32_t position, const int64_t* head_input);
 
   Forward* forward_ = nullptr;

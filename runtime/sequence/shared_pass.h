@@ -16,12 +16,15 @@ class SharedPass {
   void add(Sequence& sequence, Span<const Token> draft, uint32_t top_count);
   // As Sequence::cache_prefix, for fewer tokens than the sequence has.
   void add_prefix(Sequence& sequence, uint32_t size);
+  // As Sequence::read_prefix, which must follow the run: it does whatever a dropped pass left undone.
+  void add_prefix(Sequence& sequence, uint32_t size, RowReader& reader);
   // Sequences that have the same model, mode and kernels share passes, in whichever of their Forwards has the largest
-  // batch. The only error is a cancellation.
+  // batch. Those with readers have passes of their own. The only error is a cancellation.
   Status run();
 
  private:
-  Sequence* take_group(const Forward& forward);
+  Sequence* take_group(const Forward& forward, bool with_readers);
+  static Status read_outputs(Forward& forward, Sequence* group, uint32_t outputs);
   Status run_pass(Forward& forward, Sequence* group, bool& done) const;
 
   Sequence* first_ = nullptr;  // a list through each one's `share_`
