@@ -11,6 +11,7 @@ const std::vector<Command>& all_commands() {
       serve_command(),
       embed_command(),
       rerank_command(),
+      score_command(),
       tokenize_command(),
       logits_command(),
       perplexity_command(),

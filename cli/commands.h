@@ -14,6 +14,7 @@ Command chat_command();
 Command serve_command();
 Command embed_command();
 Command rerank_command();
+Command score_command();
 Command tokenize_command();
 Command logits_command();
 Command perplexity_command();

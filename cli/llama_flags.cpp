@@ -44,10 +44,9 @@ constexpr FlagFamily kLacking[] = {
     {"--keep --context-shift --no-context-shift -gan -gaw --grp-attn-*",
      "a full context is never shifted, and -c sets its size"},
     {"--rope-* --yarn-*", "RoPE is as the model's file says"},
-    {"--samplers --sampler-seq --sampling-seq --top-nsigma --top-n-sigma --xtc-* --typical* --repeat-last-n "
-     "--presence-penalty --frequency-penalty --dry-* --adaptive-* --dynatemp-* --mirostat* -l --logit-bias",
-     "sampling has --repeat-penalty, --top-k, --top-p, --min-p and --temp, in that order"},
-    {"--grammar --grammar-file -j -jf --json-schema --json-schema-file", "a reply cannot be constrained"},
+    {"--samplers --sampler-seq --sampling-seq --top-nsigma --top-n-sigma --xtc-* --typical* --dry-* "
+     "--adaptive-* --dynatemp-* --mirostat*",
+     "sampling has --logit-bias, three penalties, --top-k, --top-p, --min-p and --temp, in that order"},
     {"-cnv --conversation -no-cnv --no-conversation -i -if --interactive* -st --single-turn --in-prefix* --in-suffix",
      "nofloat chat holds a conversation, and nofloat run continues a text"},
     {"-mli --multiline-input --simple-io", "in chat, a paste is one message, and a \\ continues a line"},
@@ -71,7 +70,8 @@ constexpr FlagFamily kLacking[] = {
     {"--completion-bash", "completions for bash and zsh are installed with the program"},
     {"--spec-* --no-spec-* --draft-min --draft-n-min --draft-p-*", "drafts size themselves, up to --draft"},
     {"--kl-divergence* --save-all-logits", "nofloat gate distribution measures KL, and nofloat logits saves logits"},
-    {"--hellaswag* --winogrande* --multiple-choice* --ppl-*", "nofloat perplexity scores whole chunks of a text"},
+    {"--hellaswag* --winogrande* --multiple-choice*", "nofloat score scores the choices of each question in a file"},
+    {"--ppl-*", "nofloat perplexity scores whole chunks of a text"},
 };
 
 std::string_view meaning_of(std::string_view name, Span<const FlagFamily> families) {

@@ -134,17 +134,21 @@ TEST_CASE("-t -1 and -t 0 ask for every core, as they do of llama.cpp") {
 
 TEST_CASE("in every command, a flag that takes one value refuses a second that differs") {
   const Shell shell;
-  const std::string lists = " --stop --stop-ids --only --windows --layer --step --position --fraction-bits ";
+  const std::string lists =
+      " --stop --stop-ids --only --windows --layer --step --position --fraction-bits --choice --logit-bias "
+      "--continuation --continuation-ids --document --document-file --api-key --allow-host --allow-origin ";
   const std::string prompts = " --prompt --file --ids --messages ";
   std::istringstream overview(
       shell.done(R"(nofloat --help | sed -n '/^Commands/,/^$/s/^  \([a-z].\{18\}\).*/\1/p')").out);
   size_t tried = 0;
   for (std::string command; std::getline(overview, command);) {
+    const bool takes_many_prompts =
+        command.starts_with("gate tokens") || command.starts_with("embed") || command.starts_with("gate embeddings");
     std::istringstream flags(
         shell.done("nofloat " + command + R"( --help | sed -n 's/^  \(-[a-z]*, \)*\(--[a-z0-9-]*\) [^ ].*/\2/p')").out);
     for (std::string flag; flags >> flag; ++tried) {
       const std::string word = " " + flag + " ";
-      const bool repeats = holds(lists, word) || (command.starts_with("gate tokens") && holds(prompts, word));
+      const bool repeats = holds(lists, word) || (takes_many_prompts && holds(prompts, word));
       const Outcome outcome = shell(("nofloat " + command).append(word).append("1").append(word).append("2 --help"));
       CHECK_MESSAGE(holds(outcome.err, "is given twice") != repeats, command, flag);
     }

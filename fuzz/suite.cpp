@@ -24,7 +24,8 @@ void run(const std::string& input) {
   for (const SuiteCase& each : suite.cases()) {
     expect(!each.models.empty(), "each case has a model");
     expect(each.settings.id_lists(kIds).size() == each.settings.all(kIds).size(), "each value of ids is one list");
-    if (each.gate == nullptr) read_request(each.settings);
+    const bool reads_file = each.settings.has(kGrammarFile) || each.settings.has(kJsonSchemaFile);
+    if (each.gate == nullptr && !reads_file) read_request(each.settings);
   }
 }
 

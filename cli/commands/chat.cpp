@@ -30,12 +30,9 @@ constexpr const char* kHelp[] = {"Enter sends. Alt-Enter, or \\ and Enter, start
                                  "  /exit    leaves, as does Ctrl-D"};
 
 Request read_defaults(const Arguments& arguments) {
-  const int32_t count = read_count(arguments, Request::kNoLimit);
-  if (count == 0) throw Error("-n 0 leaves no room for a reply; -1 is for no limit");
-  return {.count = count,
-          .sampling = read_sampling(arguments, kDefaultTemperature),
-          .stop_strings = read_stop_strings(arguments),
-          .draft = read_draft(arguments)};
+  Request defaults = read_request(arguments, Request::kNoLimit, kDefaultTemperature);
+  if (defaults.count == 0) throw Error("-n 0 leaves no room for a reply; -1 is for no limit");
+  return defaults;
 }
 
 Messages read_opening(const Arguments& arguments) {
@@ -73,6 +70,8 @@ class ChatLoop {
         requests_(loaded_.model(), limits_of(loaded_), 1),
         conversation_(chat_, loaded_.mode(), opening_) {
     take_sampling_defaults(arguments, loaded_.model(), defaults_.sampling);
+    check_named_tokens(arguments, defaults_, loaded_.model());
+    check_constraint(loaded_.model(), defaults_.constraint);
     // What the template refuses is refused before anything is typed.
     conversation_.request(awaits_reply(opening_) ? opening_ : conversation_.with("a"), {});
     add_draft_model(arguments, loaded_, requests_);
@@ -112,6 +111,7 @@ class ChatLoop {
     list.erase(std::ranges::find_if(list, [](const Message& message) { return message.role != Role::kSystem; }),
                list.end());
     conversation_ = {chat_, loaded_.mode(), opening_};
+    logprobs_.clear();
     note("(a new conversation)");
   }
 
@@ -145,8 +145,9 @@ class ChatLoop {
     const bool interrupted = turn.stop_reason == NF_STOP_CALLER && Interruption::poll(nullptr) != 0;
     if (interrupted && turn.ids().empty()) return note(kDropped);
     conversation_.accept(messages, turn);
+    if (!streamed_) logprobs_.emplace_back(turn.logprobs.begin(), turn.logprobs.end());
     if (interrupted) note("(stopped)");
-    note_full_context(turn, requests_.limits().capacity, remedy());
+    note_cut_reply(turn, requests_.limits().capacity, remedy());
   }
 
   void print_json(std::string_view error = {}) const {
@@ -155,6 +156,14 @@ class ChatLoop {
     json.key("marks").begin_array();
     for (const Origin origin : conversation_.origins()) json.value(static_cast<int>(origin));
     json.end_array().member("digest", to_hex(conversation_.digest().bytes));
+    if (defaults_.logprobs) {
+      json.key("logprobs").begin_array();
+      for (const std::vector<TokenLogprobs>& of_reply : logprobs_) {
+        write_logprobs(of_reply, json.begin_array());
+        json.end_array();
+      }
+      json.end_array();
+    }
     if (!error.empty()) json.member("error", error);
     describe(drafts_, json);
     describe_context(requests_.limits(), json);
@@ -171,6 +180,7 @@ class ChatLoop {
   Chat chat_;
   RequestEngine requests_;
   Conversation conversation_;
+  std::vector<std::vector<TokenLogprobs>> logprobs_;  // of each reply, for the JSON
   DraftCounts drafts_;
   Keyboard keyboard_;
 };
@@ -187,8 +197,9 @@ Command chat_command() {
           "Hold a conversation; from a pipe, each line is a message",
           "(-m FILE | -hf OWNER/NAME) [flags]",
           {model_flags(),
-           {"Conversation", {kSystem, kFirstMessage, kOpening, kCount, kStop, kIgnoreEos, kChatJson}},
+           {"Conversation", {kSystem, kFirstMessage, kOpening, kCount, kStop, kIgnoreEos, kLogprobs, kChatJson}},
            {"Chat template", {std::begin(kChatFlags), std::end(kChatFlags)}},
+           constraint_flags(),
            draft_flags(),
            sampling_flags(kChatTemperature),
            engine_flags(kMode, kChatContext)},

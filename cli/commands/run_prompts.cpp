@@ -1,5 +1,4 @@
-// cli/commands/run_prompts.cpp: nofloat run --prompts, which feeds lines to the engine and prints their results in
-// order.
+// cli/commands/run_prompts.cpp: --prompts, which feeds lines to the engine and prints their results in order.
 #include <deque>
 
 #include "cli/commands.h"
@@ -20,12 +19,13 @@ constexpr size_t kMaxHeldPerSequence = 256;  // results that wait for an earlier
 
 class PromptBatch {
  public:
-  explicit PromptBatch(const Arguments& arguments)
-      : arguments_(arguments),
+  PromptBatch(const Arguments& arguments, const ReadLine& read_line, const ConstraintSpec& constraint)
+      : read_line_(read_line),
         parallel_(read_parallel(arguments)),
         prompts_(arguments.required(kPrompts)),
         loaded_(arguments),
         requests_(make_request_engine(loaded_, parallel_)) {
+    check_constraint(loaded_.model(), constraint);
     add_draft_model(arguments, loaded_, requests_);
   }
 
@@ -75,7 +75,7 @@ class PromptBatch {
       if (is_wide_text(text)) throw Error(place + "this line is not UTF-8");
       const JsonDocument document(std::move(text), prompts_.name(), result.line);
       result.id = id_of(document.root());
-      requests_.submit(read_json_request(document.root(), arguments_, loaded_), callbacks_for(result, document));
+      requests_.submit(read_line_(document.root(), loaded_), callbacks_for(result, document));
     } catch (const Error& error) {
       result.fail(error);
     }
@@ -89,6 +89,7 @@ class PromptBatch {
       drafts_ += completion.drafts();
       prompt_tokens_ += completion.prompt_size;
       timing_.tokens += completion.ids().size();
+      scored_ += completion.scores.size();
       label_ = " (" + loaded_.label(completion.sequence().options()) + ")";
     };
     const auto failed = [&result, document](const Error& error) {
@@ -115,14 +116,15 @@ class PromptBatch {
   }
 
   std::string summary() const {
+    const std::string work = scored_ != 0 ? std::to_string(scored_) + " scored"
+                                          : std::to_string(timing_.tokens) + " generated at " +
+                                                timing_.tokens_per_second().places(1) + "/s" + draft_summary(drafts_);
     return std::to_string(printed_) + (printed_ == 1 ? " prompt" : " prompts") +
            (failures_ != 0 ? " (" + std::to_string(failures_) + " failed)" : "") + " in " +
-           timing_.seconds().places(2) + " s: " + std::to_string(prompt_tokens_) + " prompt tokens, " +
-           std::to_string(timing_.tokens) + " generated at " + timing_.tokens_per_second().places(1) + "/s" +
-           draft_summary(drafts_) + label_;
+           timing_.seconds().places(2) + " s: " + std::to_string(prompt_tokens_) + " prompt tokens, " + work + label_;
   }
 
-  const Arguments& arguments_;
+  const ReadLine& read_line_;
   uint32_t parallel_;
   PromptReader prompts_;
   ConfiguredModel loaded_;
@@ -131,19 +133,19 @@ class PromptBatch {
   uint64_t printed_ = 0;
   uint64_t failures_ = 0;
   uint64_t prompt_tokens_ = 0;
-  Timing timing_;  // of the prompts too, but not of waits for input
+  uint64_t scored_ = 0;  // continuations
+  Timing timing_;        // of the prompts too, but not of waits for input
   DraftCounts drafts_;
   std::string label_;
 };
 
 }  // namespace
 
-int run_prompts(const Arguments& arguments) {
+int run_prompts(const Arguments& arguments, const ReadLine& read_line, const ConstraintSpec& constraint) {
   for (const Flag& flag : {kPrompt, kFile, kIds, kMessages, kReceipt, kPromptCache}) {
     if (arguments.has(flag)) throw Error(flag.name() + " is for a single prompt, so it cannot go with --prompts");
   }
-  read_request(arguments);  // a bad flag is bad usage, not the failure of each line
-  return PromptBatch(arguments).run();
+  return PromptBatch(arguments, read_line, constraint).run();
 }
 
 }  // namespace nf::cli

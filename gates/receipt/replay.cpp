@@ -65,12 +65,25 @@ Replay replay(const Receipt& receipt, nf_context& context, const Progress& progr
   if (const Token token = receipt.banned ? wrongly_banned(model, banned) : kNoToken; token != kNoToken) {
     return {{Verdict::kFail, {"the receipt bans " + name_token(model, token) + ", which is no end token"}}};
   }
-  if (banned.size() > Sampler::kMaxBanned) throw Error("the model has too many end tokens to ignore");
+  nf_sampling sampling = receipt.sampling;
+  sampling.ignore_eos = 0;  // the bans are the receipt's
+  sampling.logit_bias = receipt.logit_bias.data();
+  sampling.logit_bias_count = receipt.logit_bias.size();
+  std::optional<OwnedConstraint> constraint;
+  sampling.constraint = receipt.constraint.empty() ? nullptr : constraint.emplace(model, receipt.constraint).get();
+  Picker picker;
+  for (const Token stop : receipt.stop_tokens) check(check_id(model, stop, "stop"), "the receipt's constraint");
+  check(picker.prepare(model, sampling, receipt.stop_tokens), "the receipt's sampler");
+  check(picker.ban_instead(banned));
   for_each_rows(sequence, tokens, {prompt_size, prompt_size - 1}, [&](size_t position, Span<const int32_t> rows) {
     for (size_t next = position + 1; !rows.empty() && next < tokens.size(); ++next, rows = rows.from(width)) {
       const Span<const int32_t> row = rows.first(width);
-      const Token pick =
-          context.sampler[0].pick(*sequence.options().kernels, row, tokens.first(next), receipt.sampling, banned);
+      if (next >= result.first_difference.value_or(SIZE_MAX)) return;
+      Token pick = kNoToken;
+      if (const Status status = picker.pick_after(context, static_cast<uint32_t>(next), row, pick); !status.ok()) {
+        char reason[sizeof nf_error::message];
+        return differs_at(next, describe(status, reason).data());
+      }
       if (pick == tokens[next]) continue;
       differs_at(next, "the receipt has " + name_token(model, tokens[next]) + ", and the sampler picks " +
                            name_token(model, pick) + ", with a margin of " + margin_between(row, pick, tokens[next]));

@@ -7,6 +7,7 @@
 #include "host/os/progress.h"
 #include "host/settings/configured_model.h"
 #include "host/settings/input.h"
+#include "host/settings/logit_bias.h"
 #include "host/timing.h"
 
 namespace nf {
@@ -39,6 +40,21 @@ Replay check_receipt(const Receipt& receipt, ConfiguredModel& loaded) {
             ", and that of this one is " + to_hex(hash.get().bytes)}}};
 }
 
+// These can make a model say anything, so whoever reads the reply must see them.
+void describe_steering(const Receipt& receipt, JsonWriter& json, Table& table) {
+  if (!receipt.logit_bias.empty()) {
+    const std::string biases = JsonWriter().array(format_logit_bias(receipt.logit_bias)).text();
+    json.key("logit_bias").raw(biases);
+    table.push_back({"logit bias", biases});
+  }
+  if (!receipt.constraint.empty()) {
+    JsonWriter constraint;
+    receipt.write_constraint(constraint);
+    json.key("constraint").raw(constraint.text());
+    table.push_back({"constraint", constraint.text()});
+  }
+}
+
 GateResult run(const Settings& settings, const GateOutput& /*output*/) {
   const Receipt receipt = Receipt::read(JsonDocument::read(settings.required(kReceiptToVerify)).root());
   const std::string mode = kModeNames[static_cast<size_t>(receipt.mode)];
@@ -62,6 +78,7 @@ GateResult run(const Settings& settings, const GateOutput& /*output*/) {
     const std::string digest = to_hex(receipt.digests.back().bytes);
     json.member("prompt", prompt).member("text", text).member("digest", digest);
     table.insert(table.end(), {{"prompt", json_string(prompt)}, {"reply", json_string(text)}, {"digest", digest}});
+    describe_steering(receipt, json, table);
   }
   return {.verdict = result.verdict,
           .json = json.end_object().text(),

@@ -41,8 +41,7 @@ void GoldenRuns::run_batch(const Case& first) {
     try {
       settings.check_outputs();
       request = read_request(settings);
-      request.prompt = read_input(settings).prompt(loaded.model());
-      loaded.check_fits(request.prompt.size());
+      set_prompt(request, read_input(settings), loaded);
     } catch (const Error& error) {
       callbacks.failed(error);
       continue;

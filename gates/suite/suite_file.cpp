@@ -25,7 +25,8 @@ const Names kCaseKeys = {"name", "note", "gate", "optional"};
 // A case that gives one of a group's keys takes none of them from the defaults.
 const Names kAlternatives[] = {{"model", "hf-repo", "hf-file"},
                                {"prompt", "file", "ids", "messages", "prompts", "lines"},
-                               {"document", "document-file", "documents", "document-lines"}};
+                               {"document", "document-file", "documents", "document-lines"},
+                               {"choice", "json-schema", "json-schema-file", "grammar", "grammar-file"}};
 
 // A gate, or else a golden run, which generates unless it has a task.
 struct CaseKind {

@@ -16,6 +16,7 @@ class DeferredFailure {
     failure_ = std::current_exception();
   }
 
+  bool failed() const { return failure_ != nullptr; }
   // After the core has returned.
   void rethrow() const {
     if (failure_) std::rethrow_exception(failure_);

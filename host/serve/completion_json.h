@@ -8,7 +8,9 @@ namespace nf {
 
 // The members `drafted` and `accepted`.
 void describe(DraftCounts drafts, JsonWriter& json);
-// The members of `run --json`.
+// Elements of an open list, each an {id, logprob, top}.
+void write_logprobs(Span<const TokenLogprobs> logprobs, JsonWriter& json);
+// The members of `run --json`, or for one with scores, of `score --json`.
 void describe(const Completion& completion, JsonWriter& json);
 
 }  // namespace nf

@@ -3,6 +3,8 @@
 
 #include "host/serve/request_engine.h"
 #include "host/settings/configured_model.h"
+#include "host/settings/constraint_settings.h"
+#include "host/settings/continuations.h"
 
 namespace nf {
 
@@ -20,23 +22,30 @@ inline constexpr Flag kStopIds{"", "--stop-ids", "1,2,3", "end at any of these t
 inline constexpr Flag kParallel{"-np", "--parallel", "N", "how many prompts run at once (default 8)"};
 inline constexpr Flag kPromptCache{"", "--prompt-cache", "FILE",
                                    "keep the prompt's state here, and reuse what later ones share"};
+inline constexpr Flag kLogprobs{"", "--logprobs", "N",
+                                "give each generated token's log-probability, and the N likeliest"};
+inline constexpr Flag kPromptLogprobs{"", "--prompt-logprobs", "N", "the same for the prompt's tokens"};
 
 inline FlagGroup draft_flags() { return {"Drafts", {kDraft, kDraftModel, kDraftRepository}}; }
 // A command may give the temperature its own help text.
 FlagGroup sampling_flags(const Flag& temperature = kTemperature);
-// The default is in millionths.
-nf_sampling read_sampling(const Settings& settings, uint32_t default_temperature = 0);
 // Where no flag is given, takes the value of the file's general.sampling key, as llama.cpp does.
 void take_sampling_defaults(const Settings& settings, const nf_model& model, nf_sampling& sampling);
-std::vector<std::string> read_stop_strings(const Settings& settings);
 uint32_t read_draft(const Settings& settings);
 
 // The flags that read_request reads, and that each request of a batch may set for itself.
 std::vector<Flag> request_flags();
-// Reads -n. Both -1 and -2 give Request::kNoLimit, since a full context is never shifted.
-int32_t read_count(const Settings& settings, int32_t fallback);
-// All but the prompt.
-Request read_request(const Settings& settings);
+// All but the prompt. The default temperature is in millionths.
+Request read_request(const Settings& settings, int32_t default_count = 256, uint32_t default_temperature = 0);
+// A token that the flags name and the model lacks is an Error.
+void check_named_tokens(const Settings& settings, const Request& request, const nf_model& model);
+// Throws now what a request with this constraint would fail with.
+inline void check_constraint(const nf_model& model, const ConstraintSpec& constraint) {
+  if (!constraint.empty()) const OwnedConstraint opened(model, constraint);
+}
+// One that does not fit the context is an Error, here and in scoring_request.
+void set_prompt(Request& request, const Input& input, ConfiguredModel& loaded);
+Request scoring_request(const Input& prefix, const Continuations& continuations, ConfiguredModel& loaded);
 
 uint32_t read_parallel(const Settings& settings, uint32_t fallback = RequestEngine::kDefaultParallel);
 // Its requests may be as long as -c, or else the model's context, allows.

@@ -25,48 +25,66 @@ Json source_of(const Json& line) {
 
 Input input_of(const Json& source, const Settings& settings) {
   const std::string key = plain_key(source.key());
-  if (key == kIds.key()) return {{}, read_ids(source), 0};
-  if (key == kMessages.key()) return {{}, {}, 0, Messages::read(source), read_chat_options(settings)};
-  return {std::string(source.string()), {}, settings.has(kSpecial) ? uint32_t{NF_SPECIAL} : 0};
+  const uint32_t flags = settings.has(kSpecial) ? NF_SPECIAL : 0;
+  if (key == kIds.key()) return {{}, read_ids(source), flags};
+  if (key == kMessages.key()) return {{}, {}, flags, Messages::read(source), read_chat_options(settings)};
+  return {std::string(source.string()), {}, flags};
 }
 
-// Only the stops may be lists.
-void check_scalars(const JsonSettings::Members& members, const std::vector<Flag>& flags) {
-  for (const Flag& flag : flags) {
-    const auto found = members.find(std::string(flag.key()));
-    if (flag.use != Flag::kOnce || flag.is_switch() || found == members.end()) continue;
-    if (found->second.is_array()) found->second.fail("should be a number");
-  }
-}
+bool has_key(const Json& line, const Flag& flag) { return line.is_object() && member_of(line, flag.key()).found(); }
 
-}  // namespace
-
-Request read_json_request(const Json& line, const Settings& defaults, ConfiguredModel& loaded) {
-  std::vector<Flag> flags = request_flags();
+// The line's own settings, once its keys are known to be these flags and one input.
+JsonSettings settings_of(const Json& line, std::vector<Flag> flags) {
   flags.insert(flags.begin(), kSpecial);
   Names keys{"id", kPrompt.key(), kIds.key(), kMessages.key()};
   for (const Flag& flag : flags) keys.push_back(flag.key());
   const JsonSettings::Members members = members_of(line.is_object() ? line : Json(), keys, "a prompt");
-  const Json source = source_of(line);
-  check_scalars(members, flags);
-  JsonSettings settings("a prompt", flags, members);
-  settings.fall_back_on(defaults);
+  source_of(line);
+  for (const Flag& flag : flags) {
+    const auto found = members.find(std::string(flag.key()));
+    const bool is_number = flag.value == "N" || flag.value == "X";
+    if (is_number && found != members.end() && found->second.is_array()) found->second.fail("should be a number");
+    if (flag.is_local_path() && found != members.end() && found->second.is_string() && found->second.string() == "-")
+      found->second.fail("should name a file, and not standard input");
+  }
+  return {"a prompt", std::move(flags), members};
+}
+
+}  // namespace
+
+Request read_json_request(const Json& line, const Settings& defaults, const ConstraintSpec& default_constraint,
+                          ConfiguredModel& loaded) {
+  std::vector<Flag> flags = request_flags();
+  flags.insert(flags.end(), {kLogprobs, kPromptLogprobs});
+  JsonSettings settings = settings_of(line, flags);
+  settings.fall_back_on(defaults, kConstraintFlags);
+  if (has_key(line, kChoice) && !settings.has(kChoice)) settings.refuse(kChoice, "there is no choice in the list");
 
   Request request = read_request(settings);
-  const uint32_t vocabulary = loaded.model().vocabulary();
-  for (const Token stop : request.stop_tokens) {
-    if (static_cast<uint32_t>(stop) < vocabulary) continue;
-    settings.refuse(kStopIds, "the stop id " + std::to_string(stop) + " is outside the vocabulary of " +
-                                  std::to_string(vocabulary));
-  }
-  const Input input = input_of(source, settings);
+  if (request.constraint.empty()) request.constraint = default_constraint;
+  check_named_tokens(settings, request, loaded.model());
+  const Input input = input_of(source_of(line), settings);
   try {
-    request.prompt = input.prompt(loaded.model());
-    loaded.check_fits(request.prompt.size());
+    set_prompt(request, input, loaded);
   } catch (const Error& error) {
     blame_prompt(line, error);
   }
   return request;
+}
+
+Request read_json_scoring(const Json& line, const Settings& defaults, ConfiguredModel& loaded) {
+  JsonSettings settings = settings_of(line, {kContinuation, kContinuationIds});
+  const auto gives = [](const Settings& source) { return source.has(kContinuation) || source.has(kContinuationIds); };
+  const bool has_own = has_key(line, kContinuation) || has_key(line, kContinuationIds);
+  if (has_own ? !gives(settings) : !gives(defaults)) line.fail(R"(should have a "continuation", or a list of them)");
+  const Continuations continuations = Continuations::read(has_own ? settings : defaults);
+  settings.fall_back_on(defaults);
+  const Input input = input_of(source_of(line), settings);
+  try {
+    return scoring_request(input, continuations, loaded);
+  } catch (const Error& error) {
+    blame_prompt(line, error);
+  }
 }
 
 std::string id_of(const Json& line) {

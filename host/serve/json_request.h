@@ -7,7 +7,11 @@
 namespace nf {
 
 // The line is a string, or an object whose keys override the defaults. A fault is an Error that gives its place.
-Request read_json_request(const Json& line, const Settings& defaults, ConfiguredModel& loaded);
+// `default_constraint` is that of the defaults, which is read only once.
+Request read_json_request(const Json& line, const Settings& defaults, const ConstraintSpec& default_constraint,
+                          ConfiguredModel& loaded);
+// The same for a line of `score --prompts`.
+Request read_json_scoring(const Json& line, const Settings& defaults, ConfiguredModel& loaded);
 
 // What the user calls the line, as JSON. Empty if it has no "id".
 std::string id_of(const Json& line);

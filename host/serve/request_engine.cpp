@@ -1,4 +1,4 @@
-// host/serve/request_engine.cpp: gives each request a sequence, and decides whose tokens enter each pass.
+// host/serve/request_engine.cpp: starts each request in a sequence, with what it can take from others, and ends it.
 #include "host/serve/request_engine.h"
 
 #include <algorithm>
@@ -9,22 +9,55 @@
 namespace nf {
 namespace {
 
-uint32_t common_prefix(const Sequence& sequence, const Request& request) {
-  uint32_t size = 0;
-  while (size < min<size_t>(sequence.size(), request.prompt.size()) &&
-         sequence.tokens()[size] == request.prompt[size] && sequence.origins()[size] == request.origin(size)) {
-    ++size;
-  }
-  return size;
-}
-
 ContextOptions checked(const nf_model& model, const nf_context_options& limits) {
   ContextOptions options;
   check_api(read_options(model, limits, options));
   return options;
 }
 
+// Also cuts each count of the likeliest tokens to the vocabulary.
+void check_request(Request& request, uint32_t vocabulary) {
+  if (request.count != 0 && !request.continuations.empty())
+    throw Error("a request cannot both score continuations and generate", Code::kBadArgument);
+  for (std::optional<uint32_t>* top : {&request.logprobs, &request.prompt_logprobs}) {
+    if (*top > Request::kMaxTopLogprobs) {
+      throw Error("log-probabilities may come with " + std::to_string(Request::kMaxTopLogprobs) +
+                      " of the likeliest tokens at most",
+                  Code::kBadArgument);
+    }
+    if (*top > vocabulary) *top = vocabulary;
+  }
+}
+
+// The constraint stands at the end of the reply. A stop string takes away text, so then the reply must be able to end
+// before its last token too.
+bool is_met(Constraint& constraint, int32_t stop_reason) {
+  if (stop_reason == NF_STOP_EOS) return true;
+  if (!constraint.may_end()) return false;
+  return stop_reason != NF_STOP_STRING || (constraint.rewind(constraint.size() - 1) && constraint.may_end());
+}
+
 }  // namespace
+
+uint32_t RequestEngine::Slot::shared_with(const Request& request) const {
+  const uint32_t common = request.shared_with(sequence());
+  if (!request.prompt_logprobs) return common;
+  if (prompt_logprobs.empty() || prompt_logprobs[0].top.size() < *request.prompt_logprobs) return 0;
+  return min(max(common, 1U) - 1, static_cast<uint32_t>(prompt_logprobs.size()));  // a row scores the next token
+}
+
+bool RequestEngine::Slot::leads_to(const Request& request) const {
+  const uint32_t size = shared_with(request);
+  return size != 0 && (size > prompt_size || size == sequence().size());
+}
+
+template <class Body>
+int RequestEngine::Job::called_back(void* user, Body body) {
+  Job& job = *static_cast<Job*>(user);
+  bool goes_on = false;
+  job.thrown.attempt([&] { goes_on = body(job); });
+  return goes_on ? 0 : 1;
+}
 
 RequestEngine::RequestEngine(const nf_model& model, const nf_context_options& limits, uint32_t parallel)
     : forward_(model, checked(model, limits)), parallel_(parallel) {}
@@ -67,24 +100,6 @@ void RequestEngine::finish() {
   while (!idle()) step();
 }
 
-void RequestEngine::step() {
-  start_waiting();
-  const bool cancelled = !run_pass().ok();
-  for (auto next = running_.begin(); next != running_.end();) {
-    const auto job = next++;
-    const Generator& generator = job->slot->handle()->generator;
-    if (job->first_token == Clock::time_point{} && job->prompted) job->first_token = Clock::now();
-    if (job->status.ok()) job->status = generator.status();
-    if (!job->status.ok()) {
-      end(job, NF_STOP_CALLER);
-    } else if (job->prompted && !generator.going()) {
-      end(job, job->request.count == 0 ? int32_t{NF_STOP_LENGTH} : generator.reason());
-    } else if (cancelled) {
-      end(job, NF_STOP_CALLER);
-    }
-  }
-}
-
 // ---- Starting a request ----
 
 void RequestEngine::start_waiting() {
@@ -92,19 +107,33 @@ void RequestEngine::start_waiting() {
     Job& job = waiting_.front();
     try {
       job.started = Clock::now();
+      check_request(job.request, model().vocabulary());
+      if (!job.constraint && !job.request.constraint.empty()) job.constraint.emplace(model(), job.request.constraint);
       if (!open_sequence(job)) return;
       fill_prompt(job);
       open_drafter(job);
       if (job.request.count != 0) start_generation(job);
       running_.splice(running_.end(), waiting_, waiting_.begin());
-      while (running_.size() + finished_.size() > parallel_) finished_.pop_back();
+      // What it had to copy from its own earlier turn, having outgrown that sequence, is the first to go.
+      const auto earlier =
+          std::ranges::find_if(finished_, [&](const Slot& slot) { return slot.leads_to(job.request); });
+      if (earlier != finished_.end()) finished_.splice(finished_.end(), finished_, earlier);
+      while (!can_keep(0)) finished_.pop_back();
     } catch (const Error& error) {
       const Callbacks callbacks = std::move(job.callbacks);
-      if (job.slot && job.sequence().cached() != 0) finished_.push_front(std::move(*job.slot));
+      if (job.slot && job.sequence().cached() != 0) keep(job);
       waiting_.pop_front();
       callbacks.failed(error);
     }
   }
+}
+
+bool RequestEngine::can_keep(size_t new_sequences) const {
+  constexpr size_t kMaxFinished = 64;  // each request looks at them all
+  if (running_.size() + finished_.size() + new_sequences <= parallel_) return true;
+  uint64_t bytes = 0;
+  for (const Slot& slot : finished_) bytes += slot.bytes;
+  return finished_.size() <= kMaxFinished && bytes <= kept_bytes_;
 }
 
 // False if the request must wait for the memory of one that is running.
@@ -113,18 +142,7 @@ bool RequestEngine::open_sequence(Job& job) {
   const bool halved = request.count == Request::kNoLimit && request.prompt.size() < halved_capacity_;
   const uint32_t limit = halved ? halved_capacity_ : limits().capacity;
   const auto needed = static_cast<uint32_t>(std::clamp<uint64_t>(request.positions_needed(), 1, limit));
-  // A finished sequence that is mostly this prompt, as in the next turn of a chat, is taken over where it lies.
-  const auto shared = [&](const Slot& slot) { return common_prefix(slot.sequence(), request); };
-  if (const auto best = std::ranges::max_element(finished_, {}, shared);
-      best != finished_.end() && request.prompt_cache.empty() && best->sequence().capacity() >= needed &&
-      2 * shared(*best) > best->sequence().size()) {
-    check_api(best->sequence().rewind(shared(*best)));
-    best->handle()->generator = {};
-    job.reused = best->sequence().cached();
-    job.slot = std::move(*best);
-    finished_.erase(best);
-    return true;
-  }
+  if (take_over_sequence(job, needed)) return true;
 
   // A new one's capacity is rounded up to a power of two, for such turns. Short of memory, it frees the finished
   // sequences and the drafters, drops the rounding, waits for a running one, and at last halves a request with no
@@ -150,11 +168,34 @@ bool RequestEngine::open_sequence(Job& job) {
   return true;
 }
 
+// The next turn of a chat takes over its sequence where it lies. Any other request takes only the oldest, and only if
+// that would be freed for it anyway: what follows a shared system message is another conversation's.
+bool RequestEngine::take_over_sequence(Job& job, uint32_t capacity) {
+  const auto shared = [&](const Slot& slot) { return slot.shared_with(job.request); };
+  if (finished_.empty() || !job.request.prompt_cache.empty()) return false;
+  auto best = std::ranges::max_element(finished_, {}, shared);
+  if (!best->leads_to(job.request)) {
+    if (can_keep(1)) return false;
+    best = std::prev(finished_.end());
+  }
+  const uint32_t size = shared(*best);
+  if (best->sequence().capacity() < capacity || 2 * size <= best->sequence().size()) return false;
+  check_api(best->sequence().rewind(size));
+  job.request.adopt(best->sequence(), size);
+  best->handle()->generator = {};
+  std::vector<TokenLogprobs>& known = best->prompt_logprobs;
+  known.resize(job.request.prompt_logprobs ? size : min<size_t>(known.size(), size - 1));
+  job.reused = best->sequence().cached();
+  job.slot = std::move(*best);
+  finished_.erase(best);
+  return true;
+}
+
 // A request for which there is no memory to draft runs without.
 void RequestEngine::open_drafter(Job& job) try {
   Slot& slot = *job.slot;
   if (slot.drafter) slot.handle()->model_drafter->counts = {};
-  if (slot.drafter || job.request.draft == 0 || !draft_model_pays()) return;
+  if (slot.drafter || job.request.draft == 0 || job.request.count == 0 || !draft_model_pays()) return;
   const uint32_t capacity = min(slot.sequence().capacity(), draft_forward_->limits().capacity);
   if (job.request.prompt.size() >= capacity) return;
   slot.drafter = draft_forward_->open(capacity, running_.empty() && finished_.empty());
@@ -174,24 +215,53 @@ void RequestEngine::fill_prompt(Job& job) {
   const Request& request = job.request;
   Sequence& sequence = job.sequence();
   check_api(sequence.check_room(request.prompt.size() - sequence.size()));
-  if (!request.prompt_cache.empty()) {
+  if (!request.continuations.empty())
+    job.scores = std::make_unique<ScoreJob>(request.continuations, sequence, request.prompt.size());
+  job.reader.user = &job;
+  job.reader.read = [](void* user, uint32_t position, Span<const int32_t> row) {
+    Job::called_back(user, [&](Job& self) {
+      self.slot->prompt_logprobs.push_back(TokenLogprobs::of(
+          *self.sequence().options().kernels, row, self.request.prompt[position + 1], *self.request.prompt_logprobs));
+      return true;
+    });
+  };
+  if (request.prompt_cache.empty()) {
+    borrow_prefix(job);
+  } else {
     job.reused = evaluate_cached(job.slot->target, request.prompt, request.prompt_cache);
-    return;
+    if (!request.prompt_logprobs) return;
+    check_api(sequence.rewind(job.reused = 0));  // the file holds no rows
   }
-  borrow_prefix(job);
   for (uint32_t position = sequence.size(); position < request.prompt.size(); ++position) {
     check_api(sequence.append(request.prompt[position], request.origin(position)));
   }
 }
 
+// Copies the log-probabilities of the longest start of the prompt that another request has scored.
+void RequestEngine::borrow_logprobs(Job& job) {
+  std::vector<TokenLogprobs>& own = job.slot->prompt_logprobs;
+  const auto consider = [&](const Slot& other) {
+    if (other.prompt_logprobs.size() <= own.size()) return;
+    for (const uint32_t size = other.shared_with(job.request); own.size() < size;)
+      own.push_back(other.prompt_logprobs[own.size()]);
+  };
+  for (const Job& other : running_) consider(*other.slot);
+  for (const Slot& other : finished_) consider(other);
+  for (TokenLogprobs& entry : Span<TokenLogprobs>(own).from(job.reader.position))
+    entry.top.resize(*job.request.prompt_logprobs);
+  job.reader.position = static_cast<uint32_t>(own.size());
+}
+
 // Copies the keys and values of the longest start of the prompt that another sequence has run.
 void RequestEngine::borrow_prefix(Job& job) {
+  if (job.request.prompt_logprobs) borrow_logprobs(job);
+  const uint32_t limit = job.request.prompt_logprobs ? job.reader.position : UINT32_MAX;
   Sequence& own = job.sequence();
   const Sequence* lender = nullptr;
   uint32_t longest = own.cached();
   const auto consider = [&](const Sequence& other) {
     if (other.cached() <= longest) return;
-    const uint32_t size = other.reusable(common_prefix(other, job.request));
+    const uint32_t size = other.reusable(min(job.request.shared_with(other), limit));
     if (size > longest) lender = &other, longest = size;
   };
   for (const Job& other : running_) consider(other.sequence());
@@ -199,6 +269,7 @@ void RequestEngine::borrow_prefix(Job& job) {
   if (lender == nullptr) return;
   job.reused += longest - own.cached();
   own.copy_prefix(*lender, longest);
+  job.request.adopt(own, longest);
 }
 
 // The same for its drafter, which starts only after the prompt, and so may find that another has got there first.
@@ -229,26 +300,34 @@ void RequestEngine::start_generation(Job& job) const {
   nf_generation generation{};
   generation.max_tokens = static_cast<uint32_t>(max(request.count, 0));
   generation.sampling = request.sampling;
+  generation.sampling.logit_bias = request.logit_bias.data();
+  generation.sampling.logit_bias_count = request.logit_bias.size();
+  generation.sampling.constraint = job.constraint ? job.constraint->get() : nullptr;
   generation.stop_strings = job.stop_pointers.data();
   generation.stop_string_count = job.stop_pointers.size();
   generation.stop_tokens = request.stop_tokens.data();
   generation.stop_token_count = request.stop_tokens.size();
   generation.user = &job;
   generation.on_token = [](void* user, Token token) {
-    Job& self = *static_cast<Job*>(user);
-    bool goes_on = false;
-    self.thrown.attempt([&] { goes_on = !self.callbacks.on_token || self.callbacks.on_token(token); });
-    return goes_on ? 0 : 1;
+    return Job::called_back(user,
+                            [&](Job& self) { return !self.callbacks.on_token || self.callbacks.on_token(token); });
   };
   if (model().tokenizer_status.ok()) {
     generation.on_text = [](void* user, const char* text, size_t size) {
-      Job& self = *static_cast<Job*>(user);
-      bool goes_on = false;
-      self.thrown.attempt([&] {
+      return Job::called_back(user, [&](Job& self) {
         self.text.append(text, size);
-        goes_on = !self.callbacks.on_text || self.callbacks.on_text({text, size});
+        return !self.callbacks.on_text || self.callbacks.on_text({text, size});
       });
-      return goes_on ? 0 : 1;
+    };
+  }
+  if (request.logprobs) {
+    generation.on_logits = [](void* user, Token token, const int32_t* row) {
+      return Job::called_back(user, [&](Job& self) {
+        const Sequence& sequence = self.sequence();
+        self.logprobs.push_back(TokenLogprobs::of(
+            *sequence.options().kernels, {row, sequence.model().config.vocabulary}, token, *self.request.logprobs));
+        return !self.callbacks.on_logprobs || self.callbacks.on_logprobs(self.logprobs.back());
+      });
     };
   }
   Generator& generator = job.slot->handle()->generator;
@@ -257,54 +336,25 @@ void RequestEngine::start_generation(Job& job) const {
   check_api(generator.start(*job.slot->handle(), generation));
 }
 
-// ---- A step ----
+// ---- Ending a request ----
 
-// Prompts take the part of a batch that generation leaves, the shortest first. The only error is a cancellation.
-Status RequestEngine::run_pass() {
-  std::vector<Job*> prompts;
-  for (Job& job : running_) {
-    if (!job.prompted) prompts.push_back(&job);
-  }
-  std::ranges::stable_sort(prompts, {}, &Job::prompt_left);
-  const auto generating = static_cast<uint32_t>(running_.size() - prompts.size());
-  uint32_t room = limits().batch - min(generating, limits().batch / 2);
-
-  SharedPass pass;
-  Job* unfinished = nullptr;  // a prompt of which only a part fits
-  uint32_t part_end = 0;
-  for (Job* job : prompts) {
-    if (room == 0) break;
-    borrow_prefix(*job);
-    const uint32_t left = job->prompt_left();
-    job->prompted = left <= room;
-    if (!job->prompted) {
-      unfinished = job;
-      part_end = job->sequence().cached() + room;
-      pass.add_prefix(job->sequence(), part_end);
-    } else if (job->request.count == 0) {
-      job->status = job->sequence().evaluate({}, Origin::kPrompt);
-    }
-    room -= min(room, left);
-  }
-
-  std::vector<nf_context*> contexts;
-  for (Job& job : running_) {
-    borrow_draft_prefix(job);
-    if (job.prompted) contexts.push_back(job.slot->handle());
-  }
-  NF_TRY(nf::step(contexts, pass));
-  // This has work only if the shared pass met a range error and was dropped. It finds whether the prompt was to blame.
-  if (unfinished != nullptr) unfinished->status = unfinished->sequence().cache_prefix(part_end);
-  return {};
+// Moves its sequence to the finished ones, for the requests that follow.
+const RequestEngine::Slot& RequestEngine::keep(Job& job) {
+  Slot& slot = finished_.emplace_front(std::move(*job.slot));
+  slot.prompt_size = job.request.prompt.size();
+  const uint64_t draft_bytes = slot.drafter ? draft_forward_->bytes_for(slot.drafter->sequence().size()) : 0;
+  slot.bytes = max(slot.bytes, forward_.bytes_for(slot.sequence().size()) + draft_bytes);
+  return slot;
 }
 
-// Reports the request, and keeps its sequence for those that follow.
 void RequestEngine::end(Jobs::iterator job, int32_t stop_reason) {
   Jobs ended;
   ended.splice(ended.end(), running_, job);
-  nf_context& context = *finished_.emplace_front(std::move(*job->slot)).handle();
+  nf_context& context = *job->slot->handle();
   Generator& generator = context.generator;
   if (generator.going() || generator.status().code == Code::kCancelled) generator.finish({});  // delivers held text
+  const Span<const nf_continuation> scores = job->scores ? job->scores->finish() : Span<const nf_continuation>{};
+  const Slot& slot = keep(*job);
   job->thrown.rethrow();
   if (nf_error error; job->status.code != Code::kCancelled && report(job->status, &error) != NF_OK)
     return job->callbacks.failed(ApiError(error));
@@ -315,9 +365,18 @@ void RequestEngine::end(Jobs::iterator job, int32_t stop_reason) {
   };
   const size_t prompt_size = job->request.prompt.size();
   const size_t generated = context.sequence.size() - prompt_size;
-  job->callbacks.done({context, prompt_size, job->text, stop_reason, job->reused,
+  job->callbacks.done({job->request,
+                       context,
+                       prompt_size,
+                       job->text,
+                       stop_reason,
+                       job->reused,
                        between(prompt_size, job->started, first_token),
-                       between(generated - min<size_t>(generated, 1), first_token, now)});
+                       between(generated - min<size_t>(generated, 1), first_token, now),
+                       job->logprobs,
+                       {slot.prompt_logprobs.data(), job->reader.position},
+                       scores,
+                       job->constraint && !is_met(*job->constraint->get(), stop_reason)});
 }
 
 }  // namespace nf

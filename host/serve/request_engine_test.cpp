@@ -164,8 +164,9 @@ TEST_CASE("a draft model reads a long prompt a batch at a time, and only once fo
   };
   const std::vector<Token> shared = random_tokens(400);
   CHECK(undrafted_steps(shared, 40) >= 10);
-  CHECK(undrafted_steps(joined(shared, {9}), 40) < 5);   // takes over the finished sequence
-  CHECK(undrafted_steps(joined(shared, {8}), 200) < 5);  // needs a longer one, and copies into it
+  CHECK(undrafted_steps(joined(shared, {9}), 40) < 5);   // copies from the finished sequence
+  CHECK(undrafted_steps(joined(shared, {7}), 40) < 5);   // takes it over
+  CHECK(undrafted_steps(joined(shared, {8}), 200) < 5);  // needs a longer one
 }
 
 TEST_CASE("a prompt starts from the longest prefix of any running or finished sequence, in every architecture") {
@@ -213,6 +214,47 @@ TEST_CASE("a conversation's next turn runs only its new tokens, even when it out
   }
 }
 
+TEST_CASE("conversations with one system message each keep their own turns, which come back as prompts") {
+  const ModelOnDisk disk;
+  const LoadedModel model(disk.path());
+  constexpr size_t kSystem = 40, kReply = 6;
+  for (const auto& [mode, parallel] : {std::pair{NF_W8A8, 3U}, {NF_LOSSLESS, 1U}, {NF_HYBRID, 3U}}) {
+    const nf_context_options limits = context_options(mode, 128, 16);
+    RequestEngine engine(model.handle(), limits, parallel);
+    if (parallel == 1) engine.keep_finished(uint64_t{1} << 30);
+    std::vector<Request> chats(3, endless(random_tokens(kSystem), kReply));
+    for (Token turn = 0, question = 1; turn < 4; ++turn) {  // the third outgrows a sequence of 64
+      for (Request& chat : chats) {
+        const size_t earlier = chat.prompt.size();
+        chat.prompt = joined(chat.prompt, {question++, 7, 8, 9});
+        const Client client(engine, chat);
+        engine.finish();
+        if (turn != 0) CHECK(client.reused == earlier - (mode == NF_HYBRID ? kReply : 1));
+        CHECK((client.result == alone(model.handle(), limits, chat)));
+        chat.prompt = joined(chat.prompt, client.tokens);
+      }
+    }
+  }
+}
+
+TEST_CASE("finished sequences beyond their memory are freed, the oldest first") {
+  const ModelOnDisk disk;
+  const LoadedModel model(disk.path());
+  const nf_context_options limits = context_options(NF_W8A8, 32, 16);
+  RequestEngine engine(model.handle(), limits, 1);
+  SharedForward forward(model.handle(), engine.limits());
+  forward.open(32, true);
+  engine.keep_finished(forward.bytes_for(21));
+  const auto reused = [&](uint32_t seed) {
+    const Client client(engine, endless(random_tokens(20, 320, seed), 1));
+    engine.finish();
+    return client.reused;
+  };
+  for (const uint32_t seed : {1U, 2U, 3U}) CHECK(reused(seed) == 0);
+  CHECK(reused(2) == 20);
+  CHECK(reused(1) == 0);
+}
+
 TEST_CASE("a turn that is refused leaves the conversation's cache for the next") {
   const ModelOnDisk disk;
   const LoadedModel model(disk.path());
@@ -254,6 +296,21 @@ TEST_CASE("a long prompt stalls neither a reply under way nor a short prompt tha
   }
   CHECK(steps >= 300 / 16);
   engine.finish();
+}
+
+TEST_CASE("with no time to spare, a step takes the fewest prompt tokens, and the results are the same") {
+  const ModelOnDisk disk;
+  const LoadedModel model(disk.path());
+  const nf_context_options limits = context_options(NF_W8A8, 400);
+  RequestEngine engine(model.handle(), limits, 2);
+  engine.limit_pause(std::chrono::milliseconds(0));
+  const Client replying(engine, endless({1}, 30));
+  engine.step();
+  const Request request = endless(random_tokens(size_t{10} * PromptPacer::kMinTokens), 1);
+  const Client slow(engine, request);
+  while (slow.tokens.empty()) engine.step();
+  CHECK(replying.tokens.size() == 11);
+  CHECK((slow.result == alone(model.handle(), limits, request)));
 }
 
 TEST_CASE("a cancelled request is done with what it has, and its place goes to one that waits") {

@@ -29,6 +29,12 @@ class SharedForward {
     }
     return {model_, forward_, capacity};
   }
+  // The memory that a sequence has touched once it holds this many tokens.
+  uint64_t bytes_for(uint32_t tokens) {
+    Arena measured;
+    nf_context().plan(model_, forward_, max(tokens, 1U), measured);
+    return measured.needed();
+  }
   // Frees the pass, once no sequence is left in it. Returns whether it had any memory.
   bool release() { return std::exchange(memory_, nullptr) != nullptr; }
 

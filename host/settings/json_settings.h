@@ -16,8 +16,8 @@ class JsonSettings : public Settings {
   // A flag's member of the wrong kind is an Error. Paths are relative to `folder`, if there is one.
   JsonSettings(std::string_view subject, std::vector<Flag> flags, Members members, std::string folder = {});
 
-  // What the object does not give then comes from `defaults`, which must outlive this.
-  void fall_back_on(const Settings& defaults) { defaults_ = &defaults; }
+  // What the object does not give then comes from `defaults`, which must outlive this, as must `except`.
+  void fall_back_on(const Settings& defaults, Span<const Flag> except = {}) { defaults_ = &defaults, except_ = except; }
   void set(const Flag& flag, const Json& value) { members_[std::string(flag.key())] = value; }
 
   std::vector<std::string> all(const Flag& flag) const override;
@@ -28,11 +28,13 @@ class JsonSettings : public Settings {
 
  private:
   Json member(const Flag& flag) const;
+  bool has_default(const Flag& flag) const;
   void fail_in_place(const Flag& flag, const std::string& message) const override;
 
   Members members_;
   std::string folder_;
   const Settings* defaults_ = nullptr;
+  Span<const Flag> except_;
 };
 
 }  // namespace nf

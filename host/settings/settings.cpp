@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "host/os/files.h"
+#include "host/settings/millionths.h"
 #include "host/text/token_ids.h"
 
 namespace nf {
@@ -75,10 +76,15 @@ Statistic Settings::real(const Flag& flag, Statistic fallback, uint32_t max_valu
 }
 
 uint32_t Settings::millionths(const Flag& flag, uint32_t fallback, uint32_t max_value) const {
-  constexpr int kBits = 48;
   if (!has(flag)) return fallback;
-  const int64_t value = round_shift_saturating(real(flag, {}, max_value).raw, Statistic::kBits - kBits);
-  return static_cast<uint32_t>(multiply_saturating(value, 1000000, kBits));
+  real(flag, {}, max_value);  // refuses a negative one
+  return static_cast<uint32_t>(signed_millionths(flag, max_value));
+}
+
+int32_t Settings::signed_millionths(const Flag& flag, uint32_t max_value) const {
+  if (const std::optional<int32_t> value = parse_millionths(text(flag).value_or("0"), max_value)) return *value;
+  const std::string limit = std::to_string(max_value);
+  refuse_value(flag, "a number from -" + limit + " to " + limit);
 }
 
 size_t Settings::choice(const Flag& flag, size_t fallback, Span<const char* const> names) const {

@@ -34,6 +34,7 @@ struct Flag {
   bool is_switch() const { return value.empty(); }
   bool is_local_path() const { return (value == "FILE" || value == "DIR") && long_name != "--hf-file"; }
   bool takes_ids() const { return value == "1,2,3"; }
+  bool takes_object() const { return value == "JSON" || long_name == "--logit-bias"; }  // in JSON
 };
 
 struct FlagGroup {
@@ -65,6 +66,8 @@ class Settings {
   // A decimal from 0 to `max_value`.
   Statistic real(const Flag& flag, Statistic fallback, uint32_t max_value) const;
   uint32_t millionths(const Flag& flag, uint32_t fallback, uint32_t max_value) const;
+  // From -max_value to max_value, and 0 if it is not given.
+  int32_t signed_millionths(const Flag& flag, uint32_t max_value) const;
   // The index of a name, in either letter case.
   size_t choice(const Flag& flag, size_t fallback, Span<const char* const> names) const;
 
