@@ -69,6 +69,8 @@ if(TARGET cli_test)
     NOFLOAT_MANY_PROMPTS="$<TARGET_FILE:many_prompts>")
   set_property(SOURCE cli/embed_test.cpp PROPERTY COMPILE_DEFINITIONS
     NOFLOAT_SEMANTIC_SEARCH="$<TARGET_FILE:semantic_search>")
+  set_property(SOURCE cli/constraint_test.cpp PROPERTY COMPILE_DEFINITIONS
+    NOFLOAT_EXTRACT_EXAMPLE="${PROJECT_SOURCE_DIR}/examples/extract.py")
   set_property(SOURCE cli/suite_test.cpp PROPERTY COMPILE_DEFINITIONS
     NOFLOAT_SUITE_EXAMPLE="${PROJECT_SOURCE_DIR}/examples/suite")
   set_property(SOURCE cli/fixtures_test.cpp PROPERTY COMPILE_DEFINITIONS
