@@ -5,13 +5,30 @@
 namespace nf::fuzz {
 namespace {
 
+// It knows tools, and so keeps a prompt with them short.
+constexpr const char* kTerseTemplate =
+    "{% for t in tools or [] %}{{ t.function.name }}{% endfor %}"
+    "{% for m in messages %}<|im_start|>{{ m.content }}"
+    "{% for c in m.tool_calls or [] %}<call>{{ c.function | tojson }}</call>{% endfor %}<|im_end|>{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>{% endif %}";
+
 Inputs seeds() {
   const auto request = [](std::string path, const char* body) { return path.append(kSeparator).append(body); };
   return {
       request("/v1/completions", R"({"prompt": [[1, 2], "aé"], "max_tokens": 1, "n": 2, "echo": true, "stop": ["a"],
+          "logprobs": 2, "logit_bias": {"7": -1.5}, "grammar": "root ::= [a-z]+", "presence_penalty": -2,
           "seed": -1, "top_p": 0.5, "stream": true, "stream_options": {"include_usage": true}})"),
       request("/v1/chat/completions", R"({"messages": [{"role": "user", "content": [{"type": "text", "text": "a"}]}],
-          "max_tokens": 1, "temperature": 1e-1, "receipt": true})"),
+          "max_tokens": 1, "temperature": 1e-1, "receipt": true, "logprobs": true, "top_logprobs": 1,
+          "response_format": {"type": "json_schema", "json_schema": {"schema": {"enum": [1, "a"]}}}})"),
+      request("/v1/chat/completions", R"({"messages": [{"role": "user", "content": "a"}], "max_tokens": 2,
+          "tools": [{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}],
+          "tool_choice": {"type": "function", "function": {"name": "f"}}, "reasoning_effort": "medium"})"),
+      request("/v1/responses", R"({"input": [{"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"},
+          {"type": "function_call_output", "call_id": "c", "output": "d"}], "max_output_tokens": 1,
+          "include": ["message.output_text.logprobs"], "text": {"format": {"type": "json_object"}}})"),
+      request("/v1/embeddings", R"({"input": ["a", [1, 2]], "dimensions": 5, "encoding_format": "base64"})"),
+      request("/v1/rerank", R"({"query": "a", "documents": ["b", {"text": "c"}], "top_n": 1, "truncate": true})"),
       request("/v1/responses", R"({"input": [{"role": "user", "content": [{"type": "input_text", "text": "a"}]},
           {"type": "reasoning", "content": [{"type": "reasoning_text", "text": "b"}]},
           {"role": "assistant", "content": "c"}], "max_output_tokens": 1, "stream": true})"),
@@ -24,7 +41,8 @@ void expect_json(const std::string& text) {
 }
 
 void run(const std::string& input) {
-  static openai::TestApi api(scratch(), seeded_chat_file(), R"("ctx-size": 48)");
+  static openai::TestApi api(scratch(), seeded_chat_file(kTerseTemplate),
+                             R"("ctx-size": 96, )" + openai::write_encoders(scratch()));
   const Inputs parts = parts_of(input);
   std::string answer;
   try {

@@ -16,6 +16,15 @@ struct RecordingCaller : Caller {
   std::string events;
 };
 
+// Returns the settings that serve them.
+inline std::string write_encoders(const ScratchFolder& folder) {
+  Recipe recipe{.architecture = "bert", .layers = 1, .context_length = 24};
+  folder.write("embed.gguf", view(Bytes(seeded_file(recipe))));
+  recipe.pooling = Pooling::kRank;
+  folder.write("rank.gguf", view(Bytes(seeded_file(recipe))));
+  return R"("model-embed": "embed.gguf", "model-rerank": "rank.gguf")";
+}
+
 class TestApi {
  public:
   // `settings` are members of a JSON object, in which paths lie in the folder. Its model is `file`.

@@ -21,6 +21,7 @@ constexpr Flag kVocabulary{"", "--vocabulary", "N", "tokens; 259 or more give on
 constexpr Flag kArchitecture{"", "--arch", "NAME",
                              "any that runs, such as llama, qwen2 (the default), qwen35, gemma4 or lfm2"};
 constexpr Flag kRopeScaling{"", "--rope-scaling", "KIND", "none, or linear or yarn by a factor of 4"};
+constexpr Flag kSeededPooling{"", "--pooling", "KIND", "mean, cls or last for an embedding model; rank for a reranker"};
 constexpr Flag kSeparateHead{"", "--separate-head", "", "a head that is not the embedding"};
 
 const struct {
@@ -128,6 +129,7 @@ Recipe chosen_shape(const Arguments& arguments) {
   }
   if (arguments.has(kRopeScaling))
     recipe.rope_scaling = kScalingNames[arguments.choice(kRopeScaling, 0, kScalingNames)];
+  recipe.pooling = static_cast<Pooling>(arguments.choice(kSeededPooling, 0, kPoolingNames));
   recipe.outliers =
       static_cast<Outliers>(arguments.choice(kOutliers, static_cast<size_t>(recipe.outliers), kOutlierNames));
   recipe.seed = arguments.integer<uint64_t>(kSeed, 0, 0, UINT64_MAX);
@@ -171,7 +173,7 @@ Command seed_command() {
   FlagGroup shape{"Shape (default: that of Qwen2.5-0.5B; about 1 GB for qwen3moe and deepseek2)", {kArchitecture}};
   for (const auto& size : kSizes) shape.flags.push_back(size.flag);
   for (const auto& fraction : kFractions) shape.flags.push_back(fraction.flag);
-  shape.flags.insert(shape.flags.end(), {kRopeScaling, kSeparateHead});
+  shape.flags.insert(shape.flags.end(), {kRopeScaling, kSeededPooling, kSeparateHead});
   for (const auto& option : kSwitches) shape.flags.push_back(option.flag);
   return {"seed",
           "Write a model with random weights, for benchmarks and tests",

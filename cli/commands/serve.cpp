@@ -8,6 +8,10 @@
 #include "host/settings/input.h"
 #include "host/text/saved_text.h"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace nf::cli {
 namespace {
 
@@ -38,6 +42,14 @@ void on_stop_signal(int /*signal*/) {
   asked_to_stop = true;
   std::signal(SIGINT, SIG_DFL);
   std::signal(SIGTERM, SIG_DFL);
+}
+
+// Left alone, glibc raises this threshold, and each thread's heap then keeps the memory of the largest request it has
+// seen.
+void return_freed_memory() {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_THRESHOLD, 128 << 10);
+#endif
 }
 
 // A source with no key is an Error, lest an unset shell variable leave the server open.
@@ -88,6 +100,7 @@ int serve(const Arguments& arguments) {
   // A port that is in use shows before the model loads, and connections are refused until it has.
   http::Socket listener =
       http::Socket::bind(address, static_cast<uint16_t>(arguments.integer(kListenPort, 8080U, 0U, 65535U)));
+  return_freed_memory();
   openai::Models models(arguments);
   openai::Api api(models, std::move(options));
   std::signal(SIGINT, on_stop_signal);
@@ -108,13 +121,16 @@ Command serve_command() {
           "Serve OpenAI's HTTP API",
           "(-m FILE | -hf OWNER/NAME) [flags]",
           {model_flags(),
-           {"Served models", {openai::kAlias}},
+           {"Served models",
+            {openai::kAlias, openai::kEmbedModel, openai::kEmbedRepository, openai::kRerankModel,
+             openai::kRerankRepository}},
            {"Access", {kListenHost, kListenPort, kApiKey, kApiKeyFile, kAllowHost, kAllowOrigin}},
            {"Load", {kServeParallel, kQueue, kClientTimeout, kLogRequests}},
            {"Chat", {std::begin(kChatFlags), std::end(kChatFlags)}},
            draft_flags(),
            engine_flags(kMode, kServeContext)},
           {"nofloat serve -hf HuggingFaceTB/SmolLM2-135M-Instruct", "nofloat serve -m model.gguf --mode w8a8 --port 0",
+           "nofloat serve -m chat.gguf --hf-repo-embed sentence-transformers/all-MiniLM-L6-v2",
            "nofloat serve -m model.gguf --host 0.0.0.0 --api-key-file keys.txt"},
           serve};
 }

@@ -21,6 +21,8 @@ struct Route {
 constexpr Route kRoutes[] = {{"/v1/chat/completions", chat_completions},
                              {"/v1/completions", completions},
                              {"/v1/responses", responses},
+                             {"/v1/embeddings", embeddings},
+                             {"/v1/rerank", rerank},
                              {"/tokenize", tokenize_text},
                              {"/detokenize", detokenize_ids},
                              {"/health", nullptr},

@@ -16,6 +16,8 @@ struct Served {
   explicit Served(const std::string& settings = R"("ctx-size": 64)", const FileBytes& file = seeded_chat_file(),
                   ApiOptions options = {})
       : api(folder, file, settings, std::move(options)) {}
+  explicit Served(std::string (*write_models)(const ScratchFolder&))
+      : api(folder, seeded_chat_file(), write_models(folder)) {}
 
   // `fields` are the members of the body.
   std::string text(const char* path, const std::string& fields) {
@@ -114,6 +116,16 @@ TEST_CASE("a served field that is unknown, unsupported or out of range is refuse
       {R"("modalities": ["audio"])", "400 modalities"},
       {R"("reasoning_effort": "high")", "400 reasoning_effort"},
       {R"("response_format": {"type": "xml"})", "400 response_format"},
+      {R"("response_format": {"type": "json_schema"})", "400 response_format"},
+      {R"("response_format": {"type": "json_schema", "json_schema": {"schema": {"type": 1}}})", "400 response_format"},
+      {R"("presence_penalty": -2.1)", "400 presence_penalty"},
+      {R"("logprobs": true, "top_logprobs": 21)", "400 top_logprobs"},
+      {R"("tools": [{"type": "custom"}])", "400 tools"},
+      {R"("tool_choice": "required")", "400 tool_choice"},
+      {R"("tool_choice": "any")", "400 tool_choice"},
+      {R"("functions": [{"name": "f"}])", "400 functions"},
+      {R"("grammar": "root ::= missing")", "400 grammar"},
+      {R"("grammar": "root ::= [a]", "response_format": {"type": "json_object"})", "400 grammar"},
       {R"("stream_options": {"other": 1})", "400 stream_options.other"},
       {R"("model": "gpt-4o")", "404 model"}};
   for (const auto& [fields, expected] : cases) CHECK(served.refusal(kChatPath, hello(fields)) == expected);
@@ -145,6 +157,76 @@ TEST_CASE("a served model with no chat template still continues and tokenizes te
   CHECK(served.text(kTextPath, R"("prompt": )" + ids) == served.text(kTextPath, R"("prompt": "a é")"));
   const std::string bare = to_text(served.ask("/tokenize", R"("content": "a é")")["tokens"]);
   CHECK(served.ask("/detokenize", R"("tokens": )" + bare)["content"].string() == "a é");
+}
+
+TEST_CASE("served log-probabilities name each token, and count offsets in characters from the start of the prompt") {
+  Served served;
+  const std::string fields = R"("prompt": "aéb", "max_tokens": 2, "grammar": "root ::= \"éc\"", "logprobs": 2)";
+  const Json echoed = served.choice(kTextPath, fields + R"(, "echo": true)")["logprobs"];
+  CHECK(to_text(echoed["tokens"]) == R"(["a", "bytes:\\xc3", "bytes:\\xa9", "b", "bytes:\\xc3", "bytes:\\xa9"])");
+  CHECK(to_text(echoed["text_offset"]) == "[0, 1, 1, 2, 3, 3]");
+  CHECK((!echoed["token_logprobs"].at(0).found() && !echoed["top_logprobs"].at(0).found()));
+  CHECK(echoed["top_logprobs"].at(3)["b"].number() == echoed["token_logprobs"].at(3).number());
+  const Json reply = served.choice(kTextPath, fields)["logprobs"];
+  CHECK(to_text(reply["text_offset"]) == "[3, 3]");
+  // A token scores the same in a reply, under a constraint, and in a prompt.
+  const Json scored = served.choice(kTextPath, R"("prompt": "aébé", "max_tokens": 0, "echo": true, "logprobs": 2)");
+  CHECK(to_text(scored["logprobs"]) == to_text(echoed));
+}
+
+TEST_CASE("an end token has a log-probability in a completion, and none in a message") {
+  Served served;
+  const std::string ends = R"("logit_bias": {"257": 100}, "temperature": 0, )";
+  const Json text = served.choice(kTextPath, ends + R"("prompt": "a", "logprobs": 0)");
+  CHECK(to_text(text["logprobs"]["tokens"]) == R"(["<|im_end|>"])");
+  CHECK(text["finish_reason"].string() == "stop");
+  CHECK(to_text(served.choice(kChatPath, ends + hello(R"("logprobs": true)"))["logprobs"]["content"]) == "[]");
+}
+
+TEST_CASE("served reasoning has a field or an item of its own, and an effort reaches a template that reads it") {
+  const std::string thinks = std::string(kDropsReasoning) + "{{ reasoning_effort }}<think>";
+  MadeUpVocabulary vocabulary = MadeUpVocabulary::bpe();
+  vocabulary.add("</think>", TokenKind::kControl);
+  vocabulary.add("<think>", TokenKind::kControl);
+  Served served(R"("ctx-size": 64)", chat_model(vocabulary, thinks).bytes());
+  // The penalty lets each of these come once, in this order.
+  const std::string scripted = R"("logit_bias": {"97": 900, "256": 800, "98": 700, "259": 600}, "temperature": 0,
+      "repeat_penalty": 1000, "repeat_last_n": 3, )";
+  const Json message = served.choice(kChatPath, scripted + hello(R"("n": 1)"))["message"];
+  CHECK(message["reasoning_content"].string() == "a");
+  CHECK(message["content"].string() == "b");
+  const Json response = served.ask(kResponsesPath, scripted + R"("input": "Hi")");
+  CHECK(response["output"].at(0)["type"].string() == "reasoning");
+  CHECK(response["output"].at(1)["content"].at(0)["text"].string() == "b");
+  CHECK(response["usage"]["output_tokens_details"]["reasoning_tokens"].count() == 1);
+
+  const auto prompt_size = [&](const std::string& effort) {
+    const std::string fields = R"("input": "Hi", "max_output_tokens": 1, "reasoning": {"effort": )" + effort + "}";
+    return served.ask(kResponsesPath, fields)["usage"]["input_tokens"].count();
+  };
+  CHECK(prompt_size(R"("high")") == prompt_size("null") + 4);
+  CHECK(prompt_size(R"("none")") == prompt_size("null") + 1);
+}
+
+TEST_CASE("a server embeds and ranks only with a model for that, and refuses a text that is too long") {
+  CHECK(Served().refusal("/v1/embeddings", R"("input": "a")") == "404 model");
+  Served encoder(R"("ctx-size": 24)", seeded_file({.architecture = "bert", .layers = 1, .context_length = 24}));
+  CHECK(encoder.refusal(kTextPath, R"("prompt": "a")") == "404 model");
+  CHECK(encoder.refusal("/v1/rerank", R"("query": "a", "documents": ["b"])") == "404 model");
+
+  Served all(write_encoders);
+  const std::string ids = to_text(encoder.ask("/tokenize", R"("content": "a b", "add_special": true)")["tokens"]);
+  CHECK(all.text("/v1/embeddings", R"("input": "a b")") == encoder.text("/v1/embeddings", R"("input": )" + ids));
+  const std::string too_long = R"("input": ["a", ")" + std::string(30, '!') + "\"]";
+  CHECK(all.refusal("/v1/embeddings", too_long) == "400 input");
+  CHECK(all.ask("/v1/embeddings", too_long + R"(, "truncate": true)")["data"].size() == 2);
+  for (const char* input : {R"("")", "[]", "[[]]", "[1000]", "[null]"})
+    CHECK(all.refusal("/v1/embeddings", std::string(R"("input": )") + input) == "400 input");
+  CHECK(all.refusal("/v1/embeddings", R"("input": "a", "dimensions": 65)") == "400 dimensions");
+  const Json ranked =
+      all.ask("/v1/rerank", R"("query": "a", "documents": ["b", {"text": "b"}], "return_documents": true)");
+  CHECK(ranked["results"].at(1)["index"].count() == 1);  // a tie keeps the order
+  CHECK(ranked["results"].at(1)["document"]["text"].string() == "b");
 }
 
 TEST_CASE("a response's events are numbered, and add up to its output") {

@@ -1,58 +1,41 @@
 // host/openai/assistant_turn.h: what Chat Completions and Responses share: a conversation's prompt, and its reply.
 #pragma once
 
+#include "host/chat/reply_parser.h"
 #include "host/openai/generation.h"
 
 namespace nf::openai {
 
-struct ToolCall {
-  std::string name, arguments;
-};
-struct Reply {
-  std::string reasoning, content;
-  std::vector<ToolCall> calls;
-};
-struct ReplyDelta {
-  enum class Kind : uint8_t { kReasoning, kContent, kCall, kArguments };
-  Kind kind;
-  std::string text;
-  size_t call = 0;
+// What the two endpoints spell in their own ways, each with the request's field that holds it.
+struct TurnFields {
+  Json effort;
+  const char* effort_field;
+  Json schema;  // of the content, or null
+  const char* schema_field;
+  Messages messages;
+  const char* messages_field;
 };
 
-// Takes the whole of a reply as its content.
-class ReplyParser {
- public:
-  std::vector<ReplyDelta> add_text(std::string_view text) {
-    reply_.content += text;
-    return {{ReplyDelta::Kind::kContent, std::string(text)}};
-  }
-  const Reply& reply() const { return reply_; }
-
- private:
-  Reply reply_;
-};
-
-// False for "none". No other effort can be asked of a model.
-bool read_effort(const Json& effort);
-
-// Reads the tools and the template's fields, and gives the generation its prompt and constraint. `field` held the
-// messages, and `schema` is that of the content, or null.
-ReplyParser prepare_turn(Call& call, Generation& generation, Messages messages, const char* field, const Json& schema,
-                         bool thinking);
+// Reads the tools and the template's fields too, and gives the generation its prompt and constraint.
+ReplyParser prepare_turn(Call& call, Generation& generation, TurnFields turn);
 
 // One choice, split into reasoning, content and calls as it comes.
 class ReplyReader {
  public:
-  explicit ReplyReader(ReplyParser parser) : parser_(std::move(parser)) {}
+  ReplyReader(const nf_model& model, ReplyParser parser) : model_(model), parser_(std::move(parser)) {}
 
   Outcome read(Generation& generation, const std::function<void(const ReplyDelta&)>& take);
 
   const Reply& reply() const { return parser_.reply(); }
   size_t reasoning_tokens() const { return reasoning_tokens_; }
+  // Those of the tokens since the last call, less an end token.
+  std::vector<TokenLogprobs> take_logprobs() { return std::exchange(logprobs_, {}); }
 
  private:
+  const nf_model& model_;
   ReplyParser parser_;
   size_t reasoning_tokens_ = 0;
+  std::vector<TokenLogprobs> logprobs_;
 };
 
 // The `instructions` and `input` of a request to Responses.

@@ -41,12 +41,14 @@ std::vector<Json> list_inputs(const Json& value) {
   return inputs;
 }
 
+void check_token(const Json& holder, Token id, const nf_model& model) {
+  if (static_cast<uint32_t>(id) < model.vocabulary()) return;
+  holder.fail("has the id " + std::to_string(id) + ", outside the vocabulary of " + std::to_string(model.vocabulary()));
+}
+
 std::vector<Token> read_tokens(const Json& list, const nf_model& model) {
   std::vector<Token> ids = read_ids(list);
-  for (const Token id : ids) {
-    if (static_cast<uint32_t>(id) < model.vocabulary()) continue;
-    list.fail("has the id " + std::to_string(id) + ", outside the vocabulary of " + std::to_string(model.vocabulary()));
-  }
+  for (const Token id : ids) check_token(list, id, model);
   return ids;
 }
 

@@ -39,6 +39,8 @@ struct Call {
 
 // A text, a list of ids, or a list of either, as a list of those.
 std::vector<Json> list_inputs(const Json& value);
+// An id outside the vocabulary is the fault of `holder`.
+void check_token(const Json& holder, Token id, const nf_model& model);
 // With each id inside the vocabulary.
 std::vector<Token> read_tokens(const Json& list, const nf_model& model);
 // With control tokens spelled out. The head may have rows past the tokenizer's last, and those have no text.
@@ -48,6 +50,8 @@ std::string text_of_ids(const nf_model& model, std::vector<Token> ids);
 std::string chat_completions(Call& call);
 std::string completions(Call& call);
 std::string responses(Call& call);
+std::string embeddings(Call& call);
+std::string rerank(Call& call);
 std::string tokenize_text(Call& call);
 std::string detokenize_ids(Call& call);
 

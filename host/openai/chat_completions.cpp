@@ -10,7 +10,7 @@ constexpr std::string_view kChatChunk = "chat.completion.chunk";
 class ChatChoice {
  public:
   ChatChoice(Generation& generation, const ReplyParser& parser, size_t index)
-      : generation_(generation), reader_(parser), index_(index) {}
+      : generation_(generation), reader_(generation.model(), parser), index_(index) {}
 
   void stream() {
     const Outcome outcome = reader_.read(generation_, [this](const ReplyDelta& delta) {
@@ -28,12 +28,8 @@ class ChatChoice {
     const Outcome outcome = reader_.read(generation_, [](const ReplyDelta& /*delta*/) {});
     const Reply& reply = reader_.reply();
     JsonWriter json;
-    json.begin_object()
-        .member("index", index_)
-        .key("message")
-        .begin_object()
-        .member("role", "assistant")
-        .key("content");
+    json.begin_object().member("index", index_).key("message").begin_object();
+    json.member("role", "assistant").key("content");
     reply.content.empty() && !reply.calls.empty() ? json.null() : json.value(reply.content);
     json.key("refusal").null();
     if (!reply.reasoning.empty()) json.member("reasoning_content", reply.reasoning);
@@ -82,12 +78,17 @@ class ChatChoice {
 
   // Closes the message or the delta, and then the choice.
   void end_choice(JsonWriter& json, const Outcome* outcome) {
-    json.end_object().key("logprobs").null();
+    json.end_object().key("logprobs");
+    if (generation_.wants_logprobs()) {
+      write_token_logprobs(generation_.model(), reader_.take_logprobs(), json.begin_object().key("content"));
+      json.key("refusal").null().end_object();
+    } else {
+      json.null();
+    }
     json.key("finish_reason");
     if (outcome != nullptr) {
-      describe_outcome(*outcome, json.value(outcome->cut                    ? "length"
-                                            : reader_.reply().calls.empty() ? "stop"
-                                                                            : "tool_calls"));
+      const char* const ending = reader_.reply().calls.empty() ? "stop" : "tool_calls";
+      describe_outcome(*outcome, json.value(outcome->cut ? "length" : ending));
     } else {
       json.null();
     }
@@ -106,14 +107,17 @@ ReplyParser read_chat_request(Call& call, Generation& generation) {
   generation.read_choice_count();
   request.count = static_cast<int32_t>(
       fields.integer(fields.either("max_completion_tokens", "max_tokens"), Request::kNoLimit, 1, INT32_MAX));
-  fields.allow_only("logprobs", "false");
+  const auto top = static_cast<uint32_t>(fields.integer("top_logprobs", 0, 0, kMaxTopLogprobs));
+  if (fields.flag("logprobs")) request.logprobs = top;
+  if (top != 0 && !request.logprobs) fields.take("top_logprobs").fail(R"(needs "logprobs": true)");
   fields.allow_only("modalities", R"(["text"])");
   fields.allow_only("verbosity", R"("medium")");
-  const bool thinking = read_effort(fields.take("reasoning_effort"));
+  const Json effort = fields.take("reasoning_effort");
   const Json schema = read_format(fields.take("response_format"), false);
   const Json messages = fields.take("messages");
   if (messages.is_object()) messages.fail("should be a list");
-  return prepare_turn(call, generation, Messages::read(messages), "messages", schema, thinking);
+  return prepare_turn(call, generation,
+                      {effort, "reasoning_effort", schema, "response_format", Messages::read(messages), "messages"});
 }
 
 }  // namespace

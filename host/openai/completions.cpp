@@ -1,8 +1,6 @@
 // host/openai/completions.cpp: POST /v1/completions.
-#include <algorithm>
-#include <set>
-
 #include "host/openai/generation.h"
+#include "host/schema/schema.h"
 
 namespace nf::openai {
 namespace {
@@ -11,14 +9,25 @@ constexpr std::string_view kTextPrefix = "cmpl-";
 constexpr std::string_view kTextObject = "text_completion";
 constexpr int32_t kDefaultMaxTokens = 16;
 
+struct PromptText {
+  std::string text;
+  bool lacks_first_token;  // which the tokenizer has added
+};
+
 class TextChoice {
  public:
-  TextChoice(Call& call, Generation& generation, size_t index, std::string_view prompt_text, bool echoes)
-      : call_(call), generation_(generation), index_(index), prompt_text_(prompt_text), echo_is_due_(echoes) {}
+  TextChoice(Call& call, Generation& generation, size_t index, const PromptText& prompt, bool echoes)
+      : call_(call),
+        generation_(generation),
+        index_(index),
+        prompt_(prompt),
+        echo_is_due_(echoes),
+        logprobs_(generation.model(), prompt.text) {}
 
   // For a stream, that of the last chunk.
   std::string read() {
-    const Outcome outcome = generation_.read_choice([this](const Progress& progress) { take(progress); });
+    const Outcome outcome = generation_.read_choice([this](const Piece& piece) { take(piece); });
+    if (echo_is_due_) add_text(prompt_.text);
     return write(&outcome);
   }
 
@@ -28,11 +37,14 @@ class TextChoice {
   }
 
  private:
-  void take(const Progress& progress) {
-    if (std::exchange(echo_is_due_, false)) add_text(prompt_text_);
-    for (const Piece& piece : progress.pieces) {
-      if (piece.token == kNoToken) add_text(piece.text);
+  void take(const Piece& piece) {
+    if (std::exchange(echo_is_due_, false)) {
+      if (generation_.wants_logprobs())
+        logprobs_.add_prompt(generation_.prompt(index_)[0], piece.logprobs, prompt_.lacks_first_token);
+      add_text(prompt_.text);
     }
+    if (!piece.text.empty()) add_text(piece.text);
+    if (piece.token != kNoToken && generation_.wants_logprobs()) logprobs_.add_generated(piece.logprobs[0]);
   }
 
   void add_text(std::string_view text) {
@@ -44,7 +56,7 @@ class TextChoice {
   std::string write(const Outcome* outcome) {
     JsonWriter json;
     json.begin_object().member("index", index_).member("text", std::exchange(text_, {})).key("logprobs");
-    json.null();
+    generation_.wants_logprobs() ? logprobs_.write(json) : void(json.null());
     json.key("finish_reason");
     outcome != nullptr ? describe_outcome(*outcome, json.value(outcome->cut ? "length" : "stop")) : void(json.null());
     return json.end_object().text();
@@ -53,22 +65,23 @@ class TextChoice {
   Call& call_;
   Generation& generation_;
   size_t index_;
-  std::string_view prompt_text_;
+  const PromptText& prompt_;
   bool echo_is_due_;
   std::string text_;
+  TextLogprobs logprobs_;
 };
 
-// Returns the text of each.
-std::vector<std::string> read_prompts(Call& call, Generation& generation) {
-  const nf_model& model = *call.models.generator().model;
+std::vector<PromptText> read_prompts(Call& call, Generation& generation) {
+  const nf_model& model = generation.model();
   const uint32_t flags = call.fields.flag("parse_special") ? NF_SPECIAL : 0;
-  std::vector<std::string> texts;
+  std::vector<PromptText> texts;
   for (const Json& prompt : list_inputs(call.fields.take("prompt"))) {
     const std::vector<Token> ids = prompt.is_string()
                                        ? tokenize(model, prompt.string(), flags, uint64_t{call.models.capacity()} + 1)
                                        : read_tokens(prompt, model);
     generation.add_prompt(ids, "prompt");
-    texts.push_back(prompt.is_string() ? std::string(prompt.string()) : text_of_ids(model, ids));
+    texts.push_back({prompt.is_string() ? std::string(prompt.string()) : text_of_ids(model, ids),
+                     prompt.is_string() && model.tokenizer.adds_bos()});
   }
   return texts;
 }
@@ -84,7 +97,12 @@ std::string completions(Call& call) {
   fields.allow_only("suffix", R"("")");
   request.count = static_cast<int32_t>(fields.integer("max_tokens", kDefaultMaxTokens, 0, INT32_MAX));
   const bool echoes = fields.flag("echo");
-  const std::vector<std::string> texts = read_prompts(call, generation);
+  if (fields.take("logprobs").found())
+    request.logprobs = static_cast<uint32_t>(fields.integer("logprobs", 0, 0, kMaxTopLogprobs));
+  if (echoes) request.prompt_logprobs = request.logprobs;
+  const Json schema = read_format(fields.take("response_format"), false);
+  generation.constrain(schema.found() ? schema_grammar(schema) : "", "response_format");
+  const std::vector<PromptText> texts = read_prompts(call, generation);
   generation.start();
 
   std::vector<std::string> choices;

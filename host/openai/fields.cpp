@@ -3,6 +3,7 @@
 
 #include "host/http/message.h"
 #include "host/json/json_values.h"
+#include "host/settings/millionths.h"
 #include "host/text/suggestion.h"
 #include "runtime/nofloat.h"
 
@@ -14,16 +15,6 @@ std::string range_text(int64_t low, int64_t high) {
 }
 
 }  // namespace
-
-int32_t read_millionths(const Json& value, int32_t low, int32_t high) {
-  constexpr int kBits = 48;
-  if (const Dyadic real = value.real(); real.mantissa == 0 || real.integer_bits() <= 11) {
-    const int64_t millionths = multiply_saturating(real.to_fixed(kBits), NF_MILLION, kBits);
-    if (millionths >= int64_t{low} * NF_MILLION && millionths <= int64_t{high} * NF_MILLION)
-      return static_cast<int32_t>(millionths);
-  }
-  value.fail(std::string("should be a number").append(range_text(low, high)));
-}
 
 Fields::Fields(Json object) : object_(std::move(object)) {
   if (object_.found() && !object_.is_object()) object_.fail("should be an object");
@@ -53,7 +44,11 @@ int64_t Fields::integer(std::string_view key, int64_t fallback, int64_t low, int
 
 int32_t Fields::millionths(std::string_view key, int32_t fallback, int32_t low, int32_t high) {
   const Json value = take(key);
-  return value.found() ? read_millionths(value, low, high) : fallback;
+  if (!value.found()) return fallback;
+  const std::optional<int32_t> read = to_millionths(value.real(), static_cast<uint32_t>(max(-low, high)));
+  if (!read || *read < low * NF_MILLION || *read > high * NF_MILLION)
+    value.fail(std::string("should be a number").append(range_text(low, high)));
+  return *read;
 }
 
 void Fields::pass(const Names& keys) { taken_.insert(taken_.end(), keys.begin(), keys.end()); }

@@ -5,9 +5,6 @@
 
 namespace nf::openai {
 
-// A number from `low` to `high`, in millionths.
-int32_t read_millionths(const Json& value, int32_t low, int32_t high);
-
 // A field that is null counts as not given. A fault is an Error, of the field that `current` names.
 class Fields {
  public:
@@ -16,7 +13,6 @@ class Fields {
 
   const Json& object() const { return object_; }
   const std::string& current() const { return current_; }
-  void blame_none() { current_.clear(); }
   Json take(std::string_view key);
   // By whichever of two names it has.
   std::string_view either(std::string_view key, std::string_view other);

@@ -1,9 +1,8 @@
 // host/openai/generation.cpp: OpenAI's fields as a Request, and the ids and usage of a response.
 #include "host/openai/generation.h"
 
-#include <charconv>
-
 #include "host/json/json_values.h"
+#include "host/settings/logit_bias.h"
 #include "runtime/generate/stop_strings.h"
 
 namespace nf::openai {
@@ -42,7 +41,11 @@ nf_sampling read_sampler_fields(Fields& fields) {
   sampling.min_p = static_cast<uint32_t>(fields.millionths("min_p", 0, 0, 1));
   sampling.repeat_penalty = static_cast<uint32_t>(fields.millionths("repeat_penalty", NF_MILLION, 0, 1000));
   if (sampling.repeat_penalty == 0) fields.take("repeat_penalty").fail("must be above 0; 1 turns it off");
-  if (sampling.repeat_penalty == NF_MILLION) sampling.repeat_penalty = 0;
+  sampling.repeat_window = static_cast<int32_t>(fields.integer("repeat_last_n", 64, NF_WHOLE_CONTEXT, INT32_MAX));
+  if (sampling.repeat_penalty == NF_MILLION || sampling.repeat_window == 0) sampling.repeat_penalty = 0;
+  if (sampling.repeat_penalty == 0) sampling.repeat_window = 0;
+  sampling.presence_penalty = fields.millionths("presence_penalty", 0, -2, 2);
+  sampling.frequency_penalty = fields.millionths("frequency_penalty", 0, -2, 2);
   sampling.ignore_eos = fields.flag("ignore_eos") ? 1 : 0;
   sampling.seed = static_cast<uint64_t>(fields.integer("seed", 0, INT64_MIN, INT64_MAX));
   return sampling;
@@ -63,6 +66,12 @@ std::vector<std::string> read_stop_field(const Json& value) {
     check(StopStrings({&text, 1}).check());
   }
   return stops;
+}
+
+std::vector<nf_logit_bias> read_bias_field(const Json& value, const nf_model& model) {
+  std::vector<nf_logit_bias> biases = read_logit_bias(value);
+  for (const nf_logit_bias& entry : biases) check_token(value, entry.token, model);
+  return biases;
 }
 
 // It does not depend on the order of the fields, or on whether the response is streamed.
@@ -95,14 +104,14 @@ Generation::Generation(Call& call) : call_(call) {
   request_.draft = call.models.draft();
   request_.sampling = read_sampler_fields(fields);
   request_.stop_strings = read_stop_field(fields.take("stop"));
+  request_.logit_bias = read_bias_field(fields.take("logit_bias"), model());
+  fields.take("grammar").string("");
   wants_receipt_ = fields.flag("receipt");
   call.streamed = fields.flag("stream");
   Fields options(fields.take("stream_options"));
   wants_usage_ = options.flag("include_usage");
   options.pass({"include_obfuscation"});
   options.refuse_others();
-  fields.allow_only("presence_penalty", "0");
-  fields.allow_only("frequency_penalty", "0");
   fields.pass(inert_fields());
 }
 
@@ -124,6 +133,19 @@ void Generation::add_prompt(std::vector<Token> prompt, const char* field) {
   if (choices() > kMaxInputs)
     throw http::Refusal(400, "a request may have " + std::to_string(kMaxInputs) + " choices in all", "invalid_value",
                         "n");
+}
+
+// It is compiled here too, so that a fault names its field, and so that the scheduler never builds the token index.
+void Generation::constrain(std::string grammar, const char* field, const Reasoning& reasoning) {
+  ConstraintSpec& constraint = request_.constraint;
+  constraint.grammar = std::move(grammar);
+  if (const Json own = call_.fields.take("grammar"); own.string("").empty()) {
+    call_.fields.take(field);
+  } else {
+    if (!constraint.empty()) own.fail(std::string("cannot go with \"").append(field).append("\""));
+    constraint = {.grammar = std::string(own.string()), .start_after = reasoning.closing, .opening = reasoning.opening};
+  }
+  if (!constraint.empty()) const OwnedConstraint checked(model(), constraint);
 }
 
 void Generation::start() {
@@ -152,19 +174,19 @@ Json read_format(const Json& format, bool is_flat) {
   if (type != "json_schema") format["type"].fail("should be text, json_object or json_schema");
   Fields described(is_flat ? format : fields.take("json_schema"));
   if (!is_flat) fields.refuse_others();
-  Json schema = described.take("schema");
-  if (!schema.found()) schema.fail("is missing");
+  if (!described.object().found()) described.object().fail("is missing");
+  const Json schema = described.take("schema");
   described.pass({"type", "name", "description", "strict"});
   described.refuse_others();
-  return schema;
+  return schema.found() ? schema : kAnyObject.root();
 }
 
 // ---- The response ----
 
-Outcome Generation::read_choice(const std::function<void(const Progress&)>& take) {
+Outcome Generation::read_choice(const std::function<void(const Piece&)>& take) {
   for (;;) {
     Progress progress = call_.await(*job_, digests_.size());
-    take(progress);
+    for (const Piece& piece : progress.pieces) take(piece);
     if (!progress.outcome && progress.failure) throw http::Refusal(*progress.failure);
     if (!progress.outcome) continue;
     digests_.push_back(progress.outcome->digest);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/openai/call.h"
+#include "host/openai/logprobs.h"
 
 namespace nf::openai {
 
@@ -17,13 +18,16 @@ class Generation {
   void read_choice_count();
   // One that is empty or does not fit is the fault of the field.
   void add_prompt(std::vector<Token> prompt, const char* field);
+  // Takes the grammar that `field` asks for, which may be empty, or else the request's own, which holds after
+  // reasoning.
+  void constrain(std::string grammar, const char* field, const Reasoning& reasoning = {});
   void start();
 
   size_t choices() const { return prompts_.size() * per_prompt_; }
   size_t prompt_index(size_t choice) const { return choice / per_prompt_; }
   const std::vector<Token>& prompt(size_t choice) const { return prompts_[prompt_index(choice)]; }
-  // Gives `take` all that comes of the next choice, and returns how it ended.
-  Outcome read_choice(const std::function<void(const Progress&)>& take);
+  // Gives `take` each piece of the next choice, and returns how it ended.
+  Outcome read_choice(const std::function<void(const Piece&)>& take);
 
   // From the digests of the choices. A stream needs its id before those exist, and so gets `request_id`.
   std::string id(std::string_view prefix) const;
@@ -36,6 +40,8 @@ class Generation {
   // The usage, if it was asked for, and the mark of the end.
   void end_stream(std::string_view prefix, std::string_view object) const;
 
+  const nf_model& model() const { return *call_.models.generator().model; }
+  bool wants_logprobs() const { return request_.logprobs.has_value(); }
   uint64_t prompt_tokens() const;
   uint64_t generated_tokens() const { return generated_; }
 

@@ -15,6 +15,7 @@ constexpr std::pair<const char*, const char*> kRepeatedFields[] = {{"instruction
                                                                    {"text", R"({"format": {"type": "text"}})"},
                                                                    {"tool_choice", R"("auto")"},
                                                                    {"tools", "[]"},
+                                                                   {"top_logprobs", "0"},
                                                                    {"top_p", "1"},
                                                                    {"truncation", R"("disabled")"},
                                                                    {"previous_response_id", "null"}};
@@ -23,7 +24,7 @@ constexpr std::pair<const char*, const char*> kRepeatedFields[] = {{"instruction
 class ResponseWriter {
  public:
   ResponseWriter(Call& call, Generation& generation, const ReplyParser& parser)
-      : call_(call), generation_(generation), reader_(parser) {}
+      : call_(call), generation_(generation), reader_(generation.model(), parser) {}
 
   std::string read() {
     try {
@@ -34,6 +35,7 @@ class ResponseWriter {
       return announce("failed");
     }
     if (items_.empty()) open(Kind::kContent, {});
+    take_logprobs();
     const char* const status = outcome_->cut ? "incomplete" : "completed";
     close(status);
     return announce(status);
@@ -47,6 +49,7 @@ class ResponseWriter {
     std::string id;
     std::string call_id{}, name{};
     std::string text{};
+    std::vector<TokenLogprobs> logprobs{};
     const char* status = "in_progress";
 
     const char* text_event() const {
@@ -61,9 +64,15 @@ class ResponseWriter {
                          (delta.kind != Kind::kCall && !items_.empty() && items_.back().kind == delta.kind);
     if (!goes_on) open(delta.kind, delta);
     if (delta.kind == Kind::kCall) return;
-    Item& item = items_.back();
-    item.text += delta.text;
-    add_text_event(".delta", "delta", delta.text);
+    items_.back().text += delta.text;
+    add_text_event(".delta", "delta", delta.text, take_logprobs());
+  }
+
+  // Gives the last item those that have come since it last got any, and returns them.
+  std::vector<TokenLogprobs> take_logprobs() {
+    std::vector<TokenLogprobs> fresh = reader_.take_logprobs();
+    items_.back().logprobs.insert(items_.back().logprobs.end(), fresh.begin(), fresh.end());
+    return fresh;
   }
 
   void open(Kind kind, const ReplyDelta& delta) {
@@ -86,7 +95,7 @@ class ResponseWriter {
   void close(const char* status) {
     Item& item = items_.back();
     item.status = status;
-    add_text_event(".done", item.kind == Kind::kCall ? "arguments" : "text", item.text);
+    add_text_event(".done", item.kind == Kind::kCall ? "arguments" : "text", item.text, item.logprobs);
     add_part_event("content_part.done");
     add_item_event("output_item.done", true);
   }
@@ -95,7 +104,8 @@ class ResponseWriter {
 
   void write_part(const Item& item, JsonWriter& json) const {
     json.begin_object().member("type", item.text_event()).member("text", item.text);
-    if (item.kind == Kind::kContent) json.key("annotations").raw("[]").key("logprobs").raw("[]");
+    if (item.kind == Kind::kContent)
+      write_token_logprobs(generation_.model(), item.logprobs, json.key("annotations").raw("[]").key("logprobs"));
     json.end_object();
   }
 
@@ -175,10 +185,13 @@ class ResponseWriter {
     add_event(name, [&](JsonWriter& json) { write_part(items_.back(), write_place(json).key("part")); });
   }
 
-  void add_text_event(const char* stage, const char* key, const std::string& text) {
+  void add_text_event(std::string_view stage, const char* key, const std::string& text,
+                      Span<const TokenLogprobs> logprobs) {
     add_event(std::string(items_.back().text_event()).append(stage), [&](JsonWriter& json) {
       write_place(json).member(key, text);
-      if (items_.back().kind == Kind::kContent) json.key("logprobs").raw("[]");
+      const Item& item = items_.back();
+      if (item.kind == Kind::kContent) write_token_logprobs(generation_.model(), logprobs, json.key("logprobs"));
+      if (item.kind == Kind::kCall && stage == ".done") json.member("name", item.name);
     });
   }
 
@@ -191,6 +204,17 @@ class ResponseWriter {
   size_t sequence_number_ = 0;
 };
 
+// The other things that `include` can name never occur in a response.
+void read_logprobs_request(Fields& fields, Request& request) {
+  const auto top = static_cast<uint32_t>(fields.integer("top_logprobs", 0, 0, kMaxTopLogprobs));
+  const Json include = fields.take("include");
+  if (include.found() && !include.is_array()) include.fail("should be a list");
+  for (const Json name : include) {
+    if (name.string() == "message.output_text.logprobs") request.logprobs = top;
+  }
+  if (top != 0) request.logprobs = top;
+}
+
 ReplyParser read_response_request(Call& call, Generation& generation) {
   Fields& fields = call.fields;
   generation.request().count =
@@ -199,17 +223,19 @@ ReplyParser read_response_request(Call& call, Generation& generation) {
     if (fields.take(key).found())
       fields.take(key).fail(R"(needs stored state: give the whole conversation as "input")");
   }
+  read_logprobs_request(fields, generation.request());
+  fields.pass({"max_tool_calls"});  // it counts only a service's built-in tools
   fields.allow_only("background", "false");
   fields.allow_only("truncation", R"("disabled")");
   Fields reasoning(fields.take("reasoning"));
-  const bool thinking = read_effort(reasoning.take("effort"));
+  const Json effort = reasoning.take("effort");
   reasoning.allow_only("summary", R"("auto")");
   reasoning.refuse_others();
   Fields text(fields.take("text"));
   const Json schema = read_format(text.take("format"), true);
   text.allow_only("verbosity", R"("medium")");
   text.refuse_others();
-  return prepare_turn(call, generation, read_response_input(fields), "input", schema, thinking);
+  return prepare_turn(call, generation, {effort, "reasoning", schema, "text", read_response_input(fields), "input"});
 }
 
 }  // namespace

@@ -14,16 +14,14 @@ http::Refusal refusal_for(const std::exception& failure) {
   return {is_ours ? 500 : 400, failure.what()};
 }
 
-Outcome outcome_of(const Completion& completion, const nf_sampling& sampling,
-                   const std::optional<Digest>& model_sha256) {
-  const bool at_limit = completion.stop_reason == NF_STOP_LENGTH || completion.stop_reason == NF_STOP_CONTEXT_FULL;
-  Outcome outcome{.cut = at_limit,
+Outcome outcome_of(const Completion& completion, const std::optional<Digest>& model_sha256) {
+  Outcome outcome{.cut = completion.cut(),
                   .digest = completion.sequence().digest(),
                   .generated = completion.ids().size(),
                   .reused = completion.reused,
                   .prefill = completion.prefill,
                   .decode = completion.decode};
-  if (model_sha256) outcome.receipt = Receipt::of(completion.context, completion.prompt_size, sampling, *model_sha256);
+  if (model_sha256) outcome.receipt = Receipt::of(completion, *model_sha256);
   return outcome;
 }
 
@@ -88,25 +86,26 @@ void Scheduler::start_sequence(Submission& job) {
     job.running_.erase(part);
     job.unpublished_[part].failure = refusal_for(error);
   };
-  callbacks.done = [this, &job, part, positions = request.positions_needed(),
-                    sampling = request.sampling](const Completion& completion) {
+  callbacks.done = [this, &job, part](const Completion& completion) {
     job.running_.erase(part);
     // Short of memory, the engine gives a smaller context. A reply that this cut would differ between machines.
-    const uint64_t due = min<uint64_t>(positions, engine_->limits().capacity);
+    const uint64_t due = min<uint64_t>(completion.request.positions_needed(), engine_->limits().capacity);
     if (completion.stop_reason == NF_STOP_CONTEXT_FULL && completion.sequence().size() < due) {
       job.unpublished_[part].failure = refusal_for(std::bad_alloc());
     } else if (!job.abandoned_) {
-      job.unpublished_[part].outcome = outcome_of(completion, sampling, job.job_.model_sha256);
+      job.unpublished_[part].outcome = outcome_of(completion, job.job_.model_sha256);
     }
   };
-  callbacks.on_token = [&job, part](Token token) {
-    job.unpublished_[part].pieces.push_back({.token = token});
+  const auto add = [&job, part](Piece piece) {
+    job.unpublished_[part].pieces.push_back(std::move(piece));
     return true;
   };
-  callbacks.on_text = [&job, part](std::string_view text) {
-    job.unpublished_[part].pieces.push_back({.text = std::string(text)});
-    return true;
+  callbacks.on_text = [add](std::string_view text) { return add({.text = std::string(text)}); };
+  if (!request.logprobs) callbacks.on_token = [add](Token token) { return add({.token = token}); };
+  callbacks.on_logprobs = [add](const TokenLogprobs& entry) {
+    return add({.token = entry.token, .logprobs = {entry}});
   };
+  callbacks.on_prompt_logprobs = [add](Span<const TokenLogprobs> all) { add({.logprobs = {all.begin(), all.end()}}); };
   RequestEngine::Id& id = job.running_[part] = UINT64_MAX;
   id = engine_->submit(std::move(request), std::move(callbacks));
 }

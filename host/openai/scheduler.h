@@ -13,10 +13,11 @@
 
 namespace nf::openai {
 
-// One call of one of the engine's callbacks: a token, or some text.
+// One call of one of the engine's callbacks: a token, some text, or with neither, the prompt's log-probabilities.
 struct Piece {
   Token token = kNoToken;
   std::string text{};
+  std::vector<TokenLogprobs> logprobs{};  // if the request asks
 };
 
 struct Outcome {

@@ -2,6 +2,15 @@
 #include "host/openai/call.h"
 
 namespace nf::openai {
+namespace {
+
+const nf_model& model_named_in(Call& call) {
+  const NamedModel& named = call.models.named_or_main(call.fields.take("model").string(""));
+  call.check_model(named);
+  return *named.model;
+}
+
+}  // namespace
 
 std::string text_of_ids(const nf_model& model, std::vector<Token> ids) {
   std::erase_if(ids, [&](Token id) { return !model.tokenizer.contains(id); });
@@ -10,23 +19,17 @@ std::string text_of_ids(const nf_model& model, std::vector<Token> ids) {
 
 std::string tokenize_text(Call& call) {
   Fields& fields = call.fields;
-  call.check_model(call.models.main());
+  const nf_model& model = model_named_in(call);
   const uint32_t bos = fields.flag("add_special") ? 0 : uint32_t{NF_NO_BOS};
   const uint32_t special = fields.flag("parse_special", true) ? uint32_t{NF_SPECIAL} : 0;
   fields.allow_only("with_pieces", "false");
   const std::string_view text = fields.take("content").string();
   fields.refuse_others();
-  JsonWriter json;
-  return json.begin_object()
-      .key("tokens")
-      .array(tokenize(*call.models.main().model, text, bos | special))
-      .end_object()
-      .text();
+  return JsonWriter().begin_object().key("tokens").array(tokenize(model, text, bos | special)).end_object().text();
 }
 
 std::string detokenize_ids(Call& call) {
-  const nf_model& model = *call.models.main().model;
-  call.check_model(call.models.main());
+  const nf_model& model = model_named_in(call);
   std::vector<Token> ids = read_tokens(call.fields.take("tokens"), model);
   call.fields.refuse_others();
   return JsonWriter().begin_object().member("content", text_of_ids(model, std::move(ids))).end_object().text();
