@@ -10,6 +10,7 @@ from .check_values import missing_from_page
 from .container import File
 from .edits import edited
 from .generate import Refusal, generate
+from .grammar import Vocabulary
 from .model import Model
 from .program import Program
 
@@ -21,17 +22,20 @@ def write_model(program: Program, path: Path, case: Case) -> Model:
     return Model(File(path.read_bytes()), case.long_rope)
 
 
-def end_tokens(model: Model) -> set[int]:
-    """Those of a seeded vocabulary, which has one at most."""
-    texts = model.file.metadata["tokenizer.ggml.tokens"]
-    assert isinstance(texts, list)
-    return {token for token, text in enumerate(texts) if text == "</s>"}
+def vocabulary_of(model: Model) -> Vocabulary:
+    """Of a seeded model. Its texts are right for SentencePiece's style, which is all that the cases constrain."""
+    stored = model.file.metadata["tokenizer.ggml.tokens"]
+    assert isinstance(stored, list)
+    names = list(map(str, stored))
+    texts = [bytes.fromhex(name[3:5]) if name.startswith("<0x") else name.replace("▁", " ").encode() for name in names]
+    controls = {token: texts[token] for token, name in enumerate(names) if name in ("<unk>", "<s>", "</s>")}
+    return Vocabulary(texts, controls, {token for token, text in controls.items() if text == b"</s>"})
 
 
 def differences(program: Program, path: Path, case: Case, model: Model, version: int) -> list[str]:
     found = []
     for job in case.jobs:
-        expected, actual = generate(model, job, end_tokens(model), version), program.run(path, job, case.long_rope)
+        expected, actual = generate(model, job, vocabulary_of(model), version), program.run(path, job, case.long_rope)
         if expected != actual or isinstance(actual, Refusal) != case.refused:
             found.append(f"{case.name}, {job.mode.name}, {job.options}\n  page:    {expected}\n  program: {actual}")
     return found

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from fractions import Fraction
 
-from .edits import Double, Edit, copy, fused_qkv, noise, overwrite, settings, zeros
+from .edits import Double, Edit, copy, fused_qkv, noise, overwrite, settings, suppressed, zeros
 from .generate import Job
 from .graph import HYBRID, LOSSLESS, W8A8
 from .sampling import Options
@@ -259,6 +259,9 @@ TENSOR_TYPES = [
     for kind in TYPES.values()
 ] + [Case("extra bits in the embedding and the head", f"{LLAMA} --layers 1 --type iq2_xs --width 256")]
 
+BIASES = (*((token, None if token % 3 else 77777 * (token - 200)) for token in range(300, 120, -1)), (300, -1234567))
+RECORD = 'root ::= "{ aa ba: " [a-zé]{2,4} ", ca: " [0-9]+ "}"'
+
 SAMPLING = [
     Case(
         "sampling",
@@ -274,6 +277,27 @@ SAMPLING = [
             Job(W8A8, [*range(48), *[1] * 16], 16, Options(repeat_penalty=100000000)),
             Job(LOSSLESS, prompt(2), 60, Options(temperature=50000000, seed=1, ignore_eos=False)),
             Job(LOSSLESS, prompt(20), 8, Options(temperature=1, repeat_penalty=1)),
+        ),
+    ),
+    Case(
+        "sampling with biases, bans and penalties",
+        f"{LLAMA} --layers 1 --heads 1 --vocabulary 320",
+        (suppressed(0, 34, 999, *range(100, 140)),),
+        (
+            Job(LOSSLESS, prompt(6), 12, Options(repeat_penalty=9000000, repeat_window=3), likeliest=3),
+            Job(W8A8, [*range(200, 300)], 6, Options(2000000, 5, repeat_penalty=1500000, repeat_window=-1)),
+            Job(LOSSLESS, prompt(6), 16, Options(900000, presence_penalty=-1500001, frequency_penalty=3333333)),
+            Job(HYBRID, prompt(6), 12, Options(3000000, 9, repeat_penalty=1300000, logit_bias=BIASES), likeliest=0),
+        ),
+    ),
+    Case(
+        "sampling under constraints",
+        f"{LLAMA} --layers 1 --heads 1 --vocabulary 400",
+        jobs=(
+            Job(LOSSLESS, prompt(2), 30, Options(), RECORD, likeliest=2),
+            Job(W8A8, prompt(2), 30, Options(5000000, 3, 900000, 10000, 1200000, seed=5, ignore_eos=False), RECORD),
+            Job(HYBRID, prompt(2), 30, Options(9000000, seed=6, ignore_eos=False), "root ::= [a-c]+"),
+            Job(LOSSLESS, prompt(2), 9, Options(9000000, ignore_eos=False), choices=("aa", "aab", "ba ca", "é")),
         ),
     ),
     Case(

@@ -7,7 +7,7 @@ from fractions import Fraction
 from hashlib import shake_128
 from math import prod
 
-from .container import ALIGNMENT, BOOL, F32, F64, STRING, U32, File, Tensor
+from .container import ALIGNMENT, ARRAY, BOOL, F32, F64, STRING, U32, File, Tensor
 from .notation import bits, rounded, two_to
 
 Edit = Callable[[File], None]
@@ -56,6 +56,15 @@ def settings(values: dict[str, bool | int | str | Fraction | Double | None]) -> 
                 del file.encoded[key]
             else:
                 file.encoded[key] = encode(value)
+
+    return edit
+
+
+def suppressed(*tokens: int) -> Edit:
+    def edit(file: File) -> None:
+        file.encoded["tokenizer.ggml.suppress_tokens"] = struct.pack(
+            f"<IIQ{len(tokens)}i", ARRAY, 5, len(tokens), *tokens
+        )
 
     return edit
 

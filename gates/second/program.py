@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 
 from .generate import Job, Refusal, Result
@@ -11,7 +12,11 @@ from .sampling import MILLION
 
 
 def decimal(millionths: int) -> str:
-    return f"{millionths // MILLION}.{millionths % MILLION:06}"
+    return f"{'-' if millionths < 0 else ''}{abs(millionths) // MILLION}.{abs(millionths) % MILLION:06}"
+
+
+def bias_flag(token: int, bias: int | None) -> str:
+    return f"{token}-inf" if bias is None else f"{token}{'' if bias < 0 else '+'}{decimal(bias)}"
 
 
 @dataclass(frozen=True)
@@ -45,12 +50,19 @@ class Program:
                 "--min-p",
                 decimal(options.min_p),
             ),
+            *("--repeat-last-n", options.repeat_window, "--presence-penalty", decimal(options.presence_penalty)),
+            *("--frequency-penalty", decimal(options.frequency_penalty)),
+            *(word for entry in options.logit_bias for word in ("--logit-bias", bias_flag(*entry))),
+            *(word for choice in job.choices for word in ("--choice", choice)),
+            *(["--grammar", job.grammar] if job.grammar else []),
+            *(["--logprobs", job.likeliest] if job.likeliest is not None else []),
             *(["--ignore-eos"] if options.ignore_eos else []),
             *(["--long-rope"] if long_rope else []),
         )
         if done.returncode == 0:
-            report = json.loads(done.stdout)
-            return Result(report["ids"], report["digest"])
+            report = json.loads(done.stdout, parse_float=Fraction)
+            entries = (entry for token in report.get("logprobs", []) for entry in (token, *token["top"]))
+            return Result(report["ids"], report["digest"], [(entry["id"], entry["logprob"]) for entry in entries])
         if refusal := re.search(r"position (\d+)", done.stderr):
             return Refusal(int(refusal[1]))
         raise RuntimeError(done.stderr)

@@ -22,6 +22,10 @@ class Options:
     repeat_penalty: int = 0
     seed: int = 0
     ignore_eos: bool = True
+    repeat_window: int = 64  # or -1 for all
+    presence_penalty: int = 0
+    frequency_penalty: int = 0
+    logit_bias: tuple[tuple[int, int | None], ...] = ()  # tokens and what they gain; None bans
 
 
 @cache
@@ -49,17 +53,35 @@ def widest_gap(min_p: int) -> int:
     return (ln(MILLION) - ln(min_p)) >> 32
 
 
+def held(logit: int) -> int:
+    return max(min(logit, 2**31 - 1), 1 - 2**31)
+
+
+def q(millionths: int) -> int:
+    return rounded(Fraction(millionths * 2**20, MILLION))
+
+
 def penalised(logit: int, penalty: int) -> int:
-    value = rounded(Fraction(logit * MILLION, penalty) if logit > 0 else Fraction(logit * penalty, MILLION))
-    return max(min(value, 2**31 - 1), 1 - 2**31)
+    return held(rounded(Fraction(logit * MILLION, penalty) if logit > 0 else Fraction(logit * penalty, MILLION)))
 
 
-def pick(row: Vector, history: list[int], end_tokens: set[int], options: Options) -> int:
-    logits = {token: logit for token, logit in enumerate(row) if not (options.ignore_eos and token in end_tokens)}
+def adjusted(row: Vector, history: list[int], reply: list[int], allowed: set[int], options: Options) -> dict[int, int]:
+    logits = {token: row[token] for token in allowed - {token for token, bias in options.logit_bias if bias is None}}
+    for token, bias in options.logit_bias:
+        if token in logits and bias is not None:
+            logits[token] = held(logits[token] + q(bias))
     if options.repeat_penalty:
-        for token in logits.keys() & history[-64:]:
+        for token in logits.keys() & (history if options.repeat_window < 0 else history[-options.repeat_window :]):
             logits[token] = penalised(logits[token], options.repeat_penalty)
+    for index, token in enumerate(reply):
+        if token in logits:
+            presence = q(options.presence_penalty) if token not in reply[:index] else 0
+            logits[token] = held(logits[token] - q(options.frequency_penalty) - presence)
+    return logits
 
+
+def pick(row: Vector, history: list[int], reply: list[int], allowed: set[int], options: Options) -> int:
+    logits = adjusted(row, history, reply, allowed, options)
     kept = sorted(logits, key=lambda token: (-logits[token], token))
     if options.temperature == 0:
         return kept[0]
