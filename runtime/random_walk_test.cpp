@@ -21,7 +21,8 @@ struct Entry {
 struct Outcome {
   std::vector<Token> tokens;
   std::string text;
-  std::vector<int32_t> logits;
+  std::vector<int64_t> logprobs;
+  const nf_context* context = nullptr;
   nf_code code = NF_OK;
   int32_t reason = NF_GOING;
 
@@ -36,6 +37,17 @@ struct Outcome {
       return 0;
     };
     return generation;
+  }
+
+  static int note_logprobs(void* user, nf_token token, const int32_t* row) {
+    auto& self = *static_cast<Outcome*>(user);
+    nf_logprob chosen{token, 0};
+    nf_logprob top[2];
+    nf_code code = NF_CANCELLED;
+    while (code == NF_CANCELLED) code = nf_logprobs(self.context, row, &chosen, 1, top, 2, nullptr);
+    CHECK(code == NF_OK);
+    self.logprobs.insert(self.logprobs.end(), {row[token], chosen.logprob, top[1].token, top[1].logprob});
+    return 0;
   }
 };
 
@@ -176,11 +188,7 @@ class Walk {
       generation.sampling.presence_penalty = (static_cast<int32_t>(below(3)) - 1) * 200 * NF_MILLION;
       generation.sampling.frequency_penalty = static_cast<int32_t>(below(2)) * 100 * NF_MILLION;
     }
-    if (below(3) == 0)
-      generation.on_logits = [](void* self, nf_token token, const int32_t* row) {
-        static_cast<Outcome*>(self)->logits.insert(static_cast<Outcome*>(self)->logits.end(), {row[token], row[5]});
-        return 0;
-      };
+    if (below(3) == 0) generation.on_logits = Outcome::note_logprobs;
     if (below(3) == 0) generation.sampling.constraint = &constraint_;
     const Outcome unstopped = whole_call(generation);
     const std::string stop = stop_string_from(unstopped.text);
@@ -195,11 +203,13 @@ class Walk {
     const Outcome outcome = interrupted_calls(generation);
     REQUIRE(outcome.tokens == expected.tokens);
     REQUIRE(outcome.text == expected.text);
-    REQUIRE(outcome.logits == expected.logits);
+    REQUIRE(outcome.logprobs == expected.logprobs);
     REQUIRE(outcome.code == expected.code);
     REQUIRE(outcome.reason == expected.reason);
     for (const Token token : outcome.tokens) sequence_.push_back({token, NF_GENERATED});
     if (generation.sampling.constraint != nullptr) ++tally_["constrained, reason " + std::to_string(outcome.reason)];
+    if (!outcome.logprobs.empty())
+      ++tally_[generation.sampling.constraint != nullptr ? "constrained logprobs" : "logprobs"];
     ++tally_["reason " + std::to_string(outcome.reason)];
   }
 
@@ -214,12 +224,15 @@ class Walk {
     Outcome outcome;
     const nf_generation heard = outcome.listen(generation);
     if (heard.sampling.constraint != nullptr) heard.sampling.constraint->reset();
-    outcome.code = nf_generate(fresh().handle(), &heard, &outcome.reason, nullptr);
+    const Session session = fresh();
+    outcome.context = session.handle();
+    outcome.code = nf_generate(session.handle(), &heard, &outcome.reason, nullptr);
     return outcome;
   }
 
   Outcome interrupted_calls(const nf_generation& generation) {
     Outcome outcome;
+    outcome.context = context();
     call_api(nf_limit_draft, context(), below(8));
     do {
       nf_generation rest = outcome.listen(generation);
@@ -294,7 +307,9 @@ TEST_CASE("every family acts as a fresh context through a short random walk") {
 
 TEST_CASE("a random walk over the C API gives a fresh context's logits, states, text and stop reasons") {
   Tally tally = walk_through(fragile_model(), 0, 12, 100);
-  std::vector<std::string> events{"cancelled", "out of range", "restored", "generation cancelled", "step cancelled"};
+  std::vector<std::string> events{
+      "cancelled", "out of range",        "restored", "generation cancelled", "step cancelled",
+      "logprobs",  "constrained logprobs"};
   for (const int32_t reason : {NF_GOING, NF_STOP_EOS, NF_STOP_LENGTH, NF_STOP_STRING, NF_STOP_CONTEXT_FULL})
     events.push_back("reason " + std::to_string(reason));
   for (const int32_t reason : {NF_STOP_EOS, NF_STOP_LENGTH})

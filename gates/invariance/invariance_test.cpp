@@ -164,6 +164,14 @@ TEST_CASE("the invariance gate catches kernels that keep something where a saved
   CHECK(failed_axes(gate({&defective})) == Axes{"restore"});
 }
 
+TEST_CASE("the invariance gate catches kernels that give the right logits and other log-probabilities") {
+  Kernels defective = sound();
+  defective.largest = [](const int32_t* values, size_t count) { return sound().largest(values, count) + (1 << 26); };
+  const InvarianceReport report = gate({&sound(), &defective});
+  CHECK(failed_axes(report) == Axes{"kernels"});
+  CHECK(report.verdict.reasons[0].ends_with("the log-probabilities differ at position 0"));
+}
+
 TEST_CASE("the invariance gate catches a product that is wrong only in the longest draft, in every mode") {
   const Kernels defective = too_large<for_eight_guesses>();
   for (const Mode mode : kAllModes) {

@@ -2,10 +2,22 @@
 #include "gates/invariance/invariance_trial.h"
 
 #include "host/hashing.h"
+#include "runtime/generate/softmax.h"
 #include "runtime/selftest/seeded_model.h"
 #include "runtime/sequence/saved_state.h"
 
 namespace nf::invariance {
+namespace {
+
+std::vector<int64_t> likeliest_of(const Kernels& kernels, Span<const int32_t> row) {
+  std::vector<nf_logprob> top(min<size_t>(row.size(), 5));
+  Softmax(kernels, row).find_likeliest(kernels, top);
+  std::vector<int64_t> numbers;
+  for (const nf_logprob& entry : top) numbers.insert(numbers.end(), {entry.token, entry.logprob});
+  return numbers;
+}
+
+}  // namespace
 
 // The last reply is a quarter of the tokens or, where they allow, enough for the longest draft and a token each side.
 Script::Script(Span<const Token> all) : tokens(all) {
@@ -166,13 +178,16 @@ Span<const Token> Trial::next_tokens(uint32_t at, uint32_t end) const {
 void Trial::compare(const Sequence& sequence, uint32_t position, Span<const int32_t> row) {
   const Digest hash = hash_row(row);
   const Digest& digest = sequence.digest(position + 1);
+  const std::vector<int64_t> likeliest = likeliest_of(*sequence.options().kernels, row);
   if (position == script_.rows.size()) {
     script_.rows.push_back(hash);
+    script_.likeliest.push_back(likeliest);
     script_.digests.push_back(digest);
     return;
   }
   ++report_.rows;
   if (hash != script_.rows[position]) differ(position, "the logits differ");
+  if (likeliest != script_.likeliest[position]) differ(position, "the log-probabilities differ");
   if (digest != script_.digests[position]) differ(position, "the digest differs");
 }
 

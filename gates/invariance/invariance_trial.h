@@ -17,9 +17,10 @@ struct Script {
   Span<const Token> tokens;
   uint32_t last_reply;  // its first position
   std::vector<Origin> origins;
-  std::vector<Digest> rows;     // the hash of the logits after each token
-  std::vector<Digest> digests;  // the sequence's, after each token
-  Digest state{};               // the hash of the saved state at the end
+  std::vector<Digest> rows;                     // the hash of the logits after each token
+  std::vector<std::vector<int64_t>> likeliest;  // of each row: a few ids, each with its log-probability
+  std::vector<Digest> digests;                  // the sequence's, after each token
+  Digest state{};                               // the hash of the saved state at the end
 };
 
 class Trial;
