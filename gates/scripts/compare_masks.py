@@ -3,7 +3,7 @@
     PYTHONPATH=gates python gates/scripts/compare_masks.py build/libnofloat.so ggml-vocab-qwen2.gguf
 
 Each round compiles afresh, so no mask is known from an earlier one. A step is a mask and the next token, and its time
-is the least of the rounds. Needs gguf, llguidance and tokenizers, and a byte-level BPE vocabulary.
+is the least of the rounds. Needs gguf and llguidance, and a byte-level BPE vocabulary.
 """
 
 import argparse
@@ -18,7 +18,6 @@ from typing import Any
 import gguf
 from llguidance import LLMatcher, LLTokenizer
 from second.library import Constraint, Library
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 Schema = dict[str, Any]
 Step = Callable[[int], None]
@@ -74,11 +73,16 @@ def peer_tokenizer(path: Path) -> Any:  # noqa: ANN401
         fields[f"tokenizer.ggml.{key}"].contents() for key in ("tokens", "merges", "token_type", "eos_token_id")
     )
     ids = {token: index for index, token in enumerate(tokens)}
-    tokenizer = Tokenizer(models.BPE(ids, [tuple(merge.split(" ")) for merge in merges]))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.add_special_tokens([token for token, kind in zip(tokens, kinds, strict=True) if kind != 1])
-    return LLTokenizer(tokenizer.to_str(), eos_token=end, slices=LLTokenizer.json_slices())
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
+    plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    added = [{"id": index, "content": tokens[index], "special": True} for index, kind in enumerate(kinds) if kind != 1]
+    tokenizer = {
+        "model": {"type": "BPE", "vocab": ids, "merges": merges},
+        "pre_tokenizer": byte_level,
+        "decoder": byte_level,
+        "added_tokens": [token | plain for token in added],
+    }
+    return LLTokenizer(json.dumps(tokenizer), eos_token=end, slices=LLTokenizer.json_slices())
 
 
 def open_ours(library: Library, schema: bytes) -> Step:
