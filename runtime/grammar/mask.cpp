@@ -40,12 +40,14 @@ Status Matcher::fill_mask(Place from, Span<uint32_t> bits, size_t& cost) {
   if (!must_end()) {
     path_[0] = from;
     if (automaton_.row(path_.first(1)) == nullptr) return automaton_.failure();
-    const uint32_t slice = add_slices(bits);
+    const Slices left = add_slices(bits);
     for (uint32_t byte = 0; byte < 256; ++byte) {
       Place next;  // a dead first byte saves a visit to the tries' cold memory
-      if (!automaton_.read_byte(path_.first(1), static_cast<uint8_t>(byte), false, next) ||
-          (next.state != kDead && !walk(index_->trie(static_cast<uint8_t>(byte), slice), bits, cost)))
-        return automaton_.failure();
+      if (!automaton_.read_byte(path_.first(1), static_cast<uint8_t>(byte), false, next)) return automaton_.failure();
+      for (Slices rest = next.state != kDead ? left : 0; rest != 0; rest &= rest - 1) {
+        const auto slice = static_cast<uint32_t>(__builtin_ctzl(rest));
+        if (!walk(index_->trie(static_cast<uint8_t>(byte), slice), bits, cost)) return automaton_.failure();
+      }
     }
     bits[index_->words()] = 0;
     if (!named_.empty() && !add_token_terminals(bits, cost)) return automaton_.failure();
@@ -58,16 +60,18 @@ Status Matcher::fill_mask(Place from, Span<uint32_t> bits, size_t& cost) {
   return {};
 }
 
-// Settles the slices up to the widest alphabet that has a free run here, and returns the first slice that is left.
-uint32_t Matcher::add_slices(Span<uint32_t> bits) {
-  if (place().within != 0) return 0;
-  for (uint32_t slice = kAlphabets; slice-- != 0;) {
+// Settles each slice that lies within an alphabet with a free run here, and returns those that are left.
+Slices Matcher::add_slices(Span<uint32_t> bits) {
+  Slices left = kAllSlices;
+  for (uint32_t slice = kAlphabets; place().within == 0 && slice-- != 0;) {
     uint32_t length = 0;
-    if (!automaton_.find_free_run(path_.first(1), alphabet(slice), index_->longest(slice), queue_, length)) continue;
-    if (length != 0) index_->find_short_tokens(slice, length, bits);
-    return slice + 1;
+    if ((left >> slice & 1) == 0 ||
+        !automaton_.find_free_run(path_.first(1), alphabet(slice), index_->longest(slice), queue_, length))
+      continue;
+    if (length != 0) index_->add_short_tokens(slice, length, bits);
+    left &= ~index_->slices_within(slice);
   }
-  return 0;
+  return left;
 }
 
 bool Matcher::walk(Span<const TrieNode> nodes, Span<uint32_t> bits, size_t& cost) {

@@ -32,7 +32,7 @@ class Matcher : public Constraint {
   Status find_mask(Span<const uint32_t>& bits);
   bool strike_repeated_key(Span<const Token> reply, Token pick);
   Status fill_mask(Place from, Span<uint32_t> bits, size_t& cost);
-  uint32_t add_slices(Span<uint32_t> bits);
+  Slices add_slices(Span<uint32_t> bits);
   bool walk(Span<const TrieNode> nodes, Span<uint32_t> bits, size_t& cost);
   bool add_token_terminals(Span<uint32_t> bits, size_t& cost);
 

@@ -1,6 +1,7 @@
 // runtime/grammar/matcher_test.cpp: ends, going back, forced text, lazy starts, choices and the limits at run time.
 #include <doctest/doctest.h>
 
+#include <cstdio>
 #include <functional>
 
 #include "runtime/grammar/choices.h"
@@ -234,6 +235,36 @@ TEST_CASE("the index of a real vocabulary changes no mask" *
   for (const char* part : {"", "\"", "a \xF0\x9F", "\x98\x80 ", "longer text", "\" ", "ab", "1"}) {
     REQUIRE((quick.takes(part) && plain.takes(part)));
     CHECK((quick.allowed() == plain.allowed()));
+  }
+}
+
+TEST_CASE("the index changes no mask for a run of any alphabet, or of one that lacks a character") {
+  MadeUpVocabulary vocabulary = MadeUpVocabulary::sentencepiece();
+  const std::vector<std::string> characters{"a", "Z", "\xE2\x96\x81", "7",        "_", ".", "-",
+                                            "/", "é", "一",           "\xC2\xA0", "\""};
+  for (const std::string& first : characters) {
+    for (const std::string& second : characters) {
+      for (const char* rest : {"", "a", "aaa"}) vocabulary.add(first + second + rest);
+    }
+  }
+  const TestTokenizer tokenizer(vocabulary);
+  const TestIndex index(tokenizer);
+  nf_constraint_options indexed{};
+  indexed.index = &index;
+  for (uint32_t slice = 0; slice < kAlphabets; ++slice) {
+    for (const uint32_t lacking : {0U, 1U}) {
+      std::string gbnf = "root ::= [x";
+      for (const Range range : alphabet(slice)) {
+        char text[32];
+        std::snprintf(text, sizeof text, "\\U%08X-\\U%08X", range.first + lacking, range.last);
+        gbnf += text;
+      }
+      for (const char* rest : {"]*", "]{0,3}", "]{0,2} \"/\" .*", "]{2} [a-z]"}) {
+        INFO(gbnf, std::string(rest));
+        CHECK(TestConstraint(tokenizer, gbnf + rest, indexed).allowed() ==
+              TestConstraint(tokenizer, gbnf + rest).allowed());
+      }
+    }
   }
 }
 

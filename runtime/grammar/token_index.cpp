@@ -3,17 +3,45 @@
 
 namespace nf::grammar {
 
+// They follow what patterns often allow, and the signs that most tokens of a large vocabulary start with.
 Span<const Range> alphabet(uint32_t slice) {
-  static constexpr Range kLetters[] = {{' ', ' '}, {'A', 'Z'}, {'a', 'z'}};
-  // These two leave out what grammars often do: control characters, line separators, and all ASCII signs or only the
-  // quote and the backslash.
-  constexpr Range kBeyondAscii[] = {{0xA0, 0x2027}, {0x202A, kFirstSurrogate - 1}, {kLastSurrogate + 1, kLastCode}};
-  static constexpr Range kWords[] = {{' ', ' '},      {'0', '9'},      {'A', 'Z'},     {'a', 'z'},
-                                     kBeyondAscii[0], kBeyondAscii[1], kBeyondAscii[2]};
-  static constexpr Range kPlain[] = {{' ', '!'},      {'#', '['},      {']', '~'},
-                                     kBeyondAscii[0], kBeyondAscii[1], kBeyondAscii[2]};
-  if (slice < 3) return Span<const Range>(kLetters).from(2 - slice);
-  return slice == 3 ? Span<const Range>(kWords) : Span<const Range>(kPlain);
+  constexpr Range kSpace{' ', ' '}, kDigits{'0', '9'}, kUpper{'A', 'Z'}, kLower{'a', 'z'};
+  static constexpr Range kLowerCase[] = {kSpace, kLower};
+  static constexpr Range kLetters[] = {kSpace, kUpper, kLower};
+  static constexpr Range kNames[] = {kDigits, kUpper, {'_', '_'}, kLower};
+  static constexpr Range kHosts[] = {{'-', '.'}, kDigits, kUpper, kLower};
+  static constexpr Range kHan[] = {{0x4E00, 0x9FA5}};
+  // Beyond ASCII, these leave out control characters and white space.
+  constexpr Range kScripts[] = {{0xA1, 0x167F},
+                                {0x1681, 0x1FFF},
+                                {0x200B, 0x2027},
+                                {0x2030, 0x205E},
+                                {0x2060, 0x2FFF},
+                                {0x3001, kFirstSurrogate - 1},
+                                {kLastSurrogate + 1, 0xFEFE},
+                                {0xFF00, kLastCode}};
+  static constexpr Range kWords[] = {kSpace,      kDigits,     kUpper,      kLower,      kScripts[0], kScripts[1],
+                                     kScripts[2], kScripts[3], kScripts[4], kScripts[5], kScripts[6], kScripts[7]};
+  // These two are what a JSON string holds unescaped, less all white space, or only the line separators.
+  static constexpr Range kUnspaced[] = {{'!', '!'},  {'#', '['},  {']', '~'},  kScripts[0], kScripts[1], kScripts[2],
+                                        kScripts[3], kScripts[4], kScripts[5], kScripts[6], kScripts[7]};
+  static constexpr Range kPlain[] = {{' ', '!'},
+                                     {'#', '['},
+                                     {']', '~'},
+                                     {0xA0, 0x2027},
+                                     {0x202A, kFirstSurrogate - 1},
+                                     {kLastSurrogate + 1, kLastCode}};
+  const auto unspaced = [](Span<const Range> ranges) { return ranges.from(1); };
+  const Span<const Range> all[kAlphabets] = {
+      unspaced(kLowerCase), kLowerCase, unspaced(kLetters), kLetters, kNames, kHosts, kHan,
+      unspaced(kWords),     kWords,     kUnspaced,          kPlain};
+  return all[slice];
+}
+
+static Slices alphabets_with(Range codes) {
+  Slices found = 0;
+  for (uint32_t slice = 0; slice < kAlphabets; ++slice) found |= (covers(alphabet(slice), codes) ? 1U : 0U) << slice;
+  return found;
 }
 
 }  // namespace nf::grammar
@@ -44,6 +72,7 @@ Status nf_token_index::plan(const nf::Vocabulary& indexed, nf::Arena& arena) {
   texts_ = arena.take<uint8_t>(bytes);
   entries_ = arena.take<Entry>(indexed.size());
   sorted_ = arena.take<Entry>(indexed.size());
+  ascii_ = arena.take<nf::grammar::Slices>(128);
   counts_ = arena.take<uint32_t>(kKeys);
   return {};
 }
@@ -51,7 +80,7 @@ Status nf_token_index::plan(const nf::Vocabulary& indexed, nf::Arena& arena) {
 // Puts the token in its sets, and returns its slice.
 uint32_t nf_token_index::classify(uint32_t token, nf::Bytes text) {
   using namespace nf::grammar;  // NOLINT(google-build-using-namespace)
-  uint32_t slice = 0;
+  Slices spelling = kAllSlices;
   uint32_t length = 0;
   Prefix prefix;
   for (const uint8_t& byte : text) {
@@ -59,18 +88,18 @@ uint32_t nf_token_index::classify(uint32_t token, nf::Bytes text) {
     if (codes.empty()) return kAlphabets;
     if (!prefix.empty() && &byte != &text.back()) continue;
     ++length;
-    if (byte >= 'a' && byte <= 'z') continue;  // in every alphabet
-    while (slice < kAlphabets && !covers(alphabet(slice), codes)) ++slice;
+    spelling &= byte < 0x80 ? ascii_[byte] : alphabets_with(codes);
   }
   if (prefix.empty()) set_bit(bit_set(kWhole), token);
-  if (slice == kAlphabets || text.size() > kMaxDepth) return kAlphabets;
-  for (uint32_t wider = slice; wider < kAlphabets; ++wider) {
-    set_bit(bit_set(wider), token);
-    longest_[wider] = nf::max(longest_[wider], length);
+  if (spelling == 0 || text.size() > kMaxDepth) return kAlphabets;
+  for (uint32_t slice = 0; slice < kAlphabets; ++slice) {
+    if ((spelling >> slice & 1) == 0) continue;
+    set_bit(bit_set(slice), token);
+    longest_[slice] = nf::max(longest_[slice], length);
   }
   for (uint32_t bit = 0; bit < kLengthBits; ++bit)
     bit_set(kAlphabets + bit)[token / 32] |= (length >> bit & 1) << token % 32;
-  return slice;
+  return static_cast<uint32_t>(__builtin_ctzl(spelling));
 }
 
 void nf_token_index::sort_by_key(Span<Entry> entries, uint32_t keys) {
@@ -110,7 +139,18 @@ void nf_token_index::add_subtree(Span<Entry> entries, uint32_t depth) {
   nodes_[root].size = (node_count_ - root) & 0xFFFFFF;
 }
 
+void nf_token_index::compare_alphabets() {
+  using namespace nf::grammar;  // NOLINT(google-build-using-namespace)
+  for (uint32_t code = 0; code < ascii_.size(); ++code) ascii_[code] = alphabets_with({code, code});
+  for (uint32_t slice = 0; slice < kAlphabets; ++slice) {
+    Slices holders = kAllSlices;
+    for (const Range range : alphabet(slice)) holders &= alphabets_with(range);
+    for (uint32_t wider = 0; wider < kAlphabets; ++wider) within_[wider] |= (holders >> wider & 1) << slice;
+  }
+}
+
 void nf_token_index::build() {
+  compare_alphabets();
   nf::fill(sets_.data(), sets_.size(), 0);
   size_t count = 0;
   uint32_t end = 0;
@@ -136,19 +176,23 @@ void nf_token_index::build() {
   tag = kOpen;
 }
 
-// Compares all the lengths with `characters` at once, from the lowest bit up.
-void nf_token_index::find_short_tokens(uint32_t slice, uint32_t characters, Span<uint32_t> bits) const {
-  const uint32_t size = words();
+// Compares 32 lengths with `characters` at once, from the lowest bit up.
+void nf_token_index::add_short_tokens(uint32_t slice, uint32_t characters, Span<uint32_t> bits) const {
+  const size_t size = words();
   const uint32_t* const members = bit_set(slice).data();
-  uint32_t* const out = bits.first(size).data();
-  nf::copy(members, size, out);
-  if (characters >= longest(slice)) return;
-  for (uint32_t bit = 0; bit < kLengthBits; ++bit) {
-    const uint32_t* const ones = bit_set(nf::grammar::kAlphabets + bit).data();
-    if ((characters >> bit & 1) != 0) {
-      for (uint32_t i = 0; i < size; ++i) out[i] |= members[i] & ~ones[i];
-    } else {
-      for (uint32_t i = 0; i < size; ++i) out[i] &= ~ones[i];
+  const uint32_t* const lengths = bit_set(nf::grammar::kAlphabets).data();
+  uint32_t* __restrict const out = bits.first(size).data();
+  if (characters >= longest(slice)) {
+    for (size_t i = 0; i < size; ++i) out[i] |= members[i];
+    return;
+  }
+  for (size_t i = 0; i < size; ++i) {
+    uint32_t longer = 0;
+    for (uint32_t bit = 0; bit < kLengthBits; ++bit) {
+      const uint32_t ones = lengths[bit * size + i];
+      const uint32_t is_zero = (characters >> bit & 1) - 1;
+      longer = (longer & ones) | (is_zero & (longer | ones));
     }
+    out[i] |= members[i] & ~longer;
   }
 }

@@ -7,10 +7,12 @@
 
 namespace nf::grammar {
 
-// Each alphabet holds those before it. A token belongs to the slice of the first that spells it, or else to one more.
+// No alphabet holds a later one. A token belongs to the slice of the first that spells it, or else to one more.
 // Where a grammar allows any run of an alphabet, as inside a JSON string, whole slices are allowed unseen.
-inline constexpr uint32_t kAlphabets = 5;
+inline constexpr uint32_t kAlphabets = 11;
 Span<const Range> alphabet(uint32_t slice);
+using Slices = uint32_t;  // a bit for each
+inline constexpr Slices kAllSlices = (2U << kAlphabets) - 1;
 
 // The tries' nodes are in preorder. Tokens with equal text get sibling nodes.
 struct TrieNode {
@@ -33,14 +35,16 @@ struct nf_token_index {
 
   // The size of each set of tokens. A node that ends no token has the first id beyond these words.
   uint32_t words() const { return nf::divide_up(vocabulary->size(), 32); }
-  // The nodes of the tokens that start with this byte, in this slice and all after it.
+  // The nodes of the slice's tokens that start with this byte.
   nf::Span<const nf::grammar::TrieNode> trie(uint8_t byte, uint32_t slice) const {
-    const uint32_t* const bounds = &tries_[byte * kSlices];
-    return nodes_.slice(bounds[slice], bounds[kSlices] - bounds[slice]);
+    const uint32_t* const bounds = &tries_[byte * kSlices + slice];
+    return nodes_.slice(bounds[0], bounds[1] - bounds[0]);
   }
-  // These two are of the tokens of this slice and all before it. A part of a character counts as one.
+  // The slices whose alphabets lie within this one's.
+  nf::grammar::Slices slices_within(uint32_t slice) const { return within_[slice]; }
+  // These two are of all the tokens that the slice's alphabet spells. A part of a character counts as one.
   uint32_t longest(uint32_t slice) const { return longest_[slice]; }
-  void find_short_tokens(uint32_t slice, uint32_t characters, nf::Span<uint32_t> bits) const;
+  void add_short_tokens(uint32_t slice, uint32_t characters, nf::Span<uint32_t> bits) const;
   uint32_t most_bytes() const { return most_bytes_; }  // of any token
   // The tokens whose text is one or more whole characters.
   nf::Span<const uint32_t> whole_tokens() const { return bit_set(kWhole); }
@@ -65,6 +69,7 @@ struct nf_token_index {
   };
 
   nf::Span<uint32_t> bit_set(uint32_t index) const { return sets_.slice(size_t{index} * words(), words()); }
+  void compare_alphabets();
   uint32_t classify(uint32_t token, nf::Bytes text);
   void sort_by_key(nf::Span<Entry> entries, uint32_t keys);
   void add_subtree(nf::Span<Entry> entries, uint32_t depth);
@@ -77,10 +82,12 @@ struct nf_token_index {
   uint32_t other_count_ = 0;
   uint32_t most_bytes_ = 0;
   uint32_t longest_[nf::grammar::kAlphabets]{};
+  nf::grammar::Slices within_[nf::grammar::kAlphabets]{};
 
   // Scratch for building.
   nf::Span<uint8_t> texts_;
   nf::Span<Entry> entries_;
   nf::Span<Entry> sorted_;
-  nf::Span<uint32_t> counts_;  // [kKeys]
+  nf::Span<nf::grammar::Slices> ascii_;  // [128]: the alphabets that hold each character
+  nf::Span<uint32_t> counts_;            // [kKeys]
 };
