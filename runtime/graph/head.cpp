@@ -153,11 +153,9 @@ bool Head::rescore_top(const int64_t* input, uint32_t count, TokenMask among) {
   Token best[kMaxTopLogits];
   const size_t found =
       find_largest(kernels, {logits, head.weight.rows}, among, count, [&best](size_t i) -> Token& { return best[i]; });
-  int32_t threshold = INT32_MAX;
-  for (const Token row : Span(best, found)) {
-    rescore(static_cast<uint32_t>(row), head.weight.rows, pass_.workers_[0]);
-    threshold = min(threshold, logits[row]);
-  }
+  int64_t threshold = INT32_MAX;
+  for (const Token row : Span(best, found))
+    threshold = min(threshold, logits[row] - error_bound(model_.head_bounds[static_cast<size_t>(row)]));
 
   const auto lowest = static_cast<int32_t>(max<int64_t>(threshold - widest_error, INT32_MIN));
   const Multiplier& multiplier = pass_.multiplier_;
