@@ -7,28 +7,45 @@
 
 namespace nf {
 
+// A `depth` is how many tokens come before those of the step.
 class PromptPacer {
  public:
+  using Time = std::chrono::nanoseconds;
+
   // Fewer tokens would hardly shorten a pass, which reads all the weights in any case.
   static constexpr uint32_t kMinTokens = 16;
   // While no reply is under way, products should run at their full speed.
   static constexpr uint32_t kMinTokensAlone = 64;
 
-  explicit PromptPacer(std::chrono::nanoseconds pause) : pause_(pause) {}
+  explicit PromptPacer(Time pause) : pause_(pause) {}
 
-  uint32_t tokens(bool replying) const { return max(tokens_, replying ? kMinTokens : kMinTokensAlone); }
+  Time pause() const { return pause_; }
+
+  // For a step that has `spent` some of its time already.
+  uint32_t tokens(bool replying, uint32_t depth, Time spent = {}) const {
+    const int64_t fitting = spent < pause_ ? tokens_at(depth) * (pause_ - spent).count() / pause_.count() : 0;
+    return max(static_cast<uint32_t>(fitting), replying ? kMinTokens : kMinTokensAlone);
+  }
 
   // It falls at once after a slow step, and at most doubles after a quick one.
-  void record(uint32_t taken, std::chrono::nanoseconds elapsed) {
+  void record(uint32_t taken, uint32_t depth, Time elapsed) {
     if (taken == 0) return;
-    const int64_t fitting = pause_.count() * taken / max<int64_t>(elapsed.count(), 1);
-    const auto scaled = static_cast<uint32_t>(min(fitting, int64_t{2} * taken));
-    tokens_ = elapsed > pause_ ? scaled : max(tokens_, scaled);
+    const int64_t fitting = min(pause_.count() * taken / max<int64_t>(elapsed.count(), 1), int64_t{2} * taken);
+    tokens_ = elapsed > pause_ ? fitting : max(tokens_at(depth), fitting);
+    depth_ = depth;
   }
 
  private:
-  std::chrono::nanoseconds pause_;
-  uint32_t tokens_ = 0;
+  // Attention makes a deeper token dearer. This guesses high, as for a model in which it is half the work at depth
+  // 1024.
+  int64_t tokens_at(uint32_t depth) const {
+    constexpr int64_t kEvenDepth = 1024;
+    return tokens_ * (kEvenDepth + min(depth_, depth)) / (kEvenDepth + depth);
+  }
+
+  Time pause_;
+  int64_t tokens_ = 0;
+  uint32_t depth_ = 0;  // at which that many fitted
 };
 
 }  // namespace nf

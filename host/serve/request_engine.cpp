@@ -102,8 +102,11 @@ void RequestEngine::finish() {
 
 // ---- Starting a request ----
 
-void RequestEngine::start_waiting() {
-  while (!waiting_.empty() && running_.size() < parallel_) {
+// Copying a long prefix takes time, so with a limit on pauses the rest may have to start in the next step.
+void RequestEngine::start_waiting(Clock::time_point begin) {
+  const bool paced = pacer_ && std::ranges::any_of(running_, &Job::generates);
+  for (bool first = true; !waiting_.empty() && running_.size() < parallel_; first = false) {
+    if (!first && paced && Clock::now() - begin > pacer_->pause() / 2) return;
     Job& job = waiting_.front();
     try {
       job.started = Clock::now();

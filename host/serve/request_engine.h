@@ -106,6 +106,7 @@ class RequestEngine {
 
     Sequence& sequence() const { return slot->sequence(); }
     uint32_t prompt_left() const { return sequence().size() - sequence().cached(); }
+    bool generates() const { return prompted && request.count != 0; }
     bool wants_rows() const { return request.prompt_logprobs && reader.position + 1 < request.prompt.size(); }
     bool finished() const {
       return prompted && (scores != nullptr ? scores->done() : !slot->handle()->generator.going());
@@ -116,7 +117,7 @@ class RequestEngine {
   };
   using Jobs = std::list<Job>;
 
-  void start_waiting();
+  void start_waiting(Clock::time_point begin);
   bool can_keep(size_t new_sequences) const;
   bool open_sequence(Job& job);
   bool take_over_sequence(Job& job, uint32_t capacity);
@@ -127,7 +128,7 @@ class RequestEngine {
   void borrow_logprobs(Job& job);
   void borrow_prefix(Job& job);
   void borrow_draft_prefix(Job& job);
-  Status run_pass();
+  Status run_pass(Clock::time_point step_begin);
   void add_continuations(SharedPass& pass, uint32_t& room);
   void add_prompts(SharedPass& pass, uint32_t& room);
   static void add_prompt(Job& job, SharedPass& pass, uint32_t& room);

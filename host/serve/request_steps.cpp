@@ -6,8 +6,9 @@
 namespace nf {
 
 void RequestEngine::step() {
-  start_waiting();
-  const bool cancelled = !run_pass().ok();
+  const Clock::time_point begin = Clock::now();
+  start_waiting(begin);
+  const bool cancelled = !run_pass(begin).ok();
   for (Job& job : running_) {
     if (std::exchange(job.follows, false)) borrow_prefix(job);  // now, as its leader may end in this step
   }
@@ -25,11 +26,12 @@ void RequestEngine::step() {
 }
 
 // Continuations and prompts take the part of a batch that generation leaves. The only error is a cancellation.
-Status RequestEngine::run_pass() {
+Status RequestEngine::run_pass(Clock::time_point step_begin) {
   const Clock::time_point begin = Clock::now();
-  const auto generates = [](const Job& job) { return job.prompted && job.request.count != 0; };
-  const auto generating = static_cast<uint32_t>(std::ranges::count_if(running_, generates));
-  const uint32_t paced = pacer_ ? pacer_->tokens(generating != 0) : UINT32_MAX;
+  const auto generating = static_cast<uint32_t>(std::ranges::count_if(running_, &Job::generates));
+  uint32_t depth = 0;
+  for (const Job& job : running_) depth = max(depth, job.generates() ? 0 : job.sequence().cached());
+  const uint32_t paced = pacer_ ? pacer_->tokens(generating != 0, depth, begin - step_begin) : UINT32_MAX;
   const uint32_t whole_room = min(limits().batch - min(generating, limits().batch / 2), paced);
 
   SharedPass pass;
@@ -39,11 +41,11 @@ Status RequestEngine::run_pass() {
   std::vector<nf_context*> contexts;
   for (Job& job : running_) {
     borrow_draft_prefix(job);
-    if (generates(job) && job.status.ok() && !job.thrown.failed()) contexts.push_back(job.slot->handle());
+    if (job.generates() && job.status.ok() && !job.thrown.failed()) contexts.push_back(job.slot->handle());
   }
   NF_TRY(nf::step(contexts, pass, paced));
   for (Job& job : running_) finish_pass(job);
-  if (pacer_) pacer_->record(whole_room - room, Clock::now() - begin);
+  if (pacer_) pacer_->record(whole_room - room, depth, Clock::now() - begin);
   return {};
 }
 
