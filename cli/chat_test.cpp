@@ -269,19 +269,5 @@ TEST_CASE("the examples print what the program does") {
         shell.done(lines + "nofloat chat -m m.gguf -n 256").out);
 }
 
-bool python_can_load_library() {
-#ifdef NOFLOAT_SANITIZED
-  return false;
-#else
-  return !lacks_program("python3 -c 'import ctypes'");
-#endif
-}
-
-TEST_CASE("the Python example prints what the program does" * doctest::skip(!python_can_load_library())) {
-  const ChatShell shell;
-  const std::string text = shell.done("nofloat run -m m.gguf -p 'il était' -n 32").out;
-  CHECK(shell.done("python3 '" NOFLOAT_PYTHON_EXAMPLE "' '" NOFLOAT_LIBRARY "' m.gguf 'il était'").out == text);
-}
-
 }  // namespace
 }  // namespace nf

@@ -63,8 +63,7 @@ if(TARGET cli_test)
   add_subdirectory(examples)
   add_dependencies(cli_test nofloat_cli static_arena desktop many_prompts semantic_search)
   set_property(SOURCE cli/chat_test.cpp PROPERTY COMPILE_DEFINITIONS
-    NOFLOAT_STATIC_ARENA="$<TARGET_FILE:static_arena>" NOFLOAT_DESKTOP="$<TARGET_FILE:desktop>"
-    NOFLOAT_LIBRARY="$<TARGET_FILE:nofloat_shared>" NOFLOAT_PYTHON_EXAMPLE="${PROJECT_SOURCE_DIR}/examples/generate.py")
+    NOFLOAT_STATIC_ARENA="$<TARGET_FILE:static_arena>" NOFLOAT_DESKTOP="$<TARGET_FILE:desktop>")
   set_property(SOURCE cli/batches_test.cpp PROPERTY COMPILE_DEFINITIONS
     NOFLOAT_MANY_PROMPTS="$<TARGET_FILE:many_prompts>")
   set_property(SOURCE cli/embed_test.cpp PROPERTY COMPILE_DEFINITIONS

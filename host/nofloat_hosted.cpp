@@ -1,12 +1,13 @@
 // host/nofloat_hosted.cpp: the hosted helpers of the C API.
-#include <cstdio>
 #include <cstring>
 
+#include "host/api_guard.h"
 #include "host/chat/chat.h"
 #include "host/constraint.h"
 #include "host/embed/framer.h"
 #include "host/embed/vector_format.h"
 #include "host/os/deferred_failure.h"
+#include "host/schema/schema.h"
 #include "runtime/embed/handle.h"
 #include "runtime/grammar/constraint.h"
 
@@ -38,23 +39,6 @@ struct OwnedGrammar {
 
 std::shared_ptr<OwnedModel> share_of(const nf_model& model) {
   return model.owner != nullptr ? static_cast<OwnedModel*>(model.owner)->shared_from_this() : nullptr;
-}
-
-// No exception may cross into C.
-template <class Body>
-nf_code guard(nf_error* error, Body body) {
-  nf_error failure{.code = NF_SYSTEM, .layer = -1, .number = 0, .message = ""};
-  try {
-    return report(body(), error);
-  } catch (const std::exception& thrown) {
-    if (const auto* ours = dynamic_cast<const Error*>(&thrown); ours != nullptr && ours->code() != Code::kOk) {
-      failure.code = static_cast<nf_code>(ours->code());
-    }
-    if (const auto* known = dynamic_cast<const ApiError*>(&thrown)) failure = known->error();
-    std::snprintf(failure.message, sizeof failure.message, "%s", thrown.what());
-  }
-  if (error != nullptr) *error = failure;
-  return failure.code;
 }
 
 Status lend_threads(uint32_t threads, nf_platform& platform, std::unique_ptr<ThreadPool>& pool) {
@@ -159,6 +143,26 @@ nf_code nf_constraint_create(const nf_model* model, const nf_constraint_options*
     auto* const owned = new OwnedGrammar{share_of(*model), OwnedConstraint(*model, or_defaults(options))};
     *constraint = owned->constraint.get();
     (*constraint)->owner = owned;
+    return {};
+  });
+}
+
+nf_code nf_schema_grammar(const char* schema, size_t schema_size, char* grammar, size_t capacity, size_t* size,
+                          nf_error* error) {
+  return guard(error, [&]() -> Status {
+    NF_TRY(require(size != nullptr, "size"));
+    *size = 0;
+    NF_TRY(require(schema != nullptr, "schema"));
+    NF_TRY(require(grammar != nullptr || capacity == 0, "grammar"));
+    const std::string text = blaming_caller([&] { return schema_grammar({schema, schema_size}, "schema"); });
+    *size = text.size();
+    if (*size > capacity) {
+      return {.code = Code::kArenaTooSmall,
+              .what = "the grammar needs {a} bytes, and has room for {b}",
+              .a = *size,
+              .b = capacity};
+    }
+    text.copy(grammar, capacity);
     return {};
   });
 }

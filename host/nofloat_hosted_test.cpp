@@ -1,6 +1,7 @@
 // host/nofloat_hosted_test.cpp: the C API's hosted helpers.
 #include <thread>
 
+#include "host/schema/schema.h"
 #include "testing/session.h"
 
 namespace nf {
@@ -43,6 +44,16 @@ TEST_CASE("only the first prompt of a sequence gets a BOS") {
   const Span<const Token> tokens = session.sequence().tokens();
   CHECK(tokens[0] == 1);
   CHECK(std::count(tokens.begin(), tokens.end(), 1) == 1);
+}
+
+TEST_CASE("a schema's grammar is measured, and then written") {
+  const std::string_view schema = R"({"enum": ["red"]})";
+  size_t size = 0;
+  CHECK(nf_schema_grammar(schema.data(), schema.size(), nullptr, 0, &size, nullptr) == NF_TOO_SMALL);
+  std::string grammar(size, ' ');
+  call_api(nf_schema_grammar, schema.data(), schema.size(), grammar.data(), grammar.size(), &size);
+  CHECK(grammar == schema_grammar(schema, "schema"));
+  CHECK(nf_schema_grammar("{", 1, nullptr, 0, &size, nullptr) == NF_BAD_ARGUMENT);
 }
 
 TEST_CASE("a loaded model states the arena size that the C API does") {

@@ -443,6 +443,9 @@ nf_code nf_embedder_create(const nf_model* model, const nf_context_options* opti
 /* A model from nf_model_load builds its token index when it is first needed, unless the options bring one. */
 nf_code nf_constraint_create(const nf_model* model, const nf_constraint_options* options, nf_constraint** constraint,
                              nf_error* error);
+/* The GBNF of a JSON schema, for nf_constraint_options. It sets `size` even when `capacity` is too small. */
+nf_code nf_schema_grammar(const char* schema, size_t schema_size, char* grammar, size_t capacity, size_t* size,
+                          nf_error* error);
 /* Tokenizes the text and evaluates it as a prompt. After earlier tokens, it goes on from their text. */
 nf_code nf_prompt(nf_context* context, const char* text, size_t size, uint32_t flags, nf_error* error);
 
@@ -482,6 +485,44 @@ void nf_constraint_free(nf_constraint* constraint);
 void nf_context_free(nf_context* context);
 void nf_embedder_free(nf_embedder* embedder);
 void nf_model_free(nf_model* model);
+
+/* ---- The engine, which is hosted too: the program's commands as jobs, with JSON in and out ----
+ *
+ * Threads may share an engine, and each job serves one thread at a time. Jobs run together and reuse each other's
+ * prefixes, and each gets the bits that it would get alone. docs/c-api.md has the JSON. */
+
+typedef struct nf_engine nf_engine;
+typedef struct nf_job nf_job;
+
+enum { NF_JOB_STREAM = 1, NF_JOB_RECEIPT = 2 };
+enum {
+  NF_EVENT_NONE,      /* nothing came in time */
+  NF_EVENT_TEXT,      /* with NF_JOB_STREAM: more of the text, or of a chat's content */
+  NF_EVENT_REASONING, /* likewise */
+  NF_EVENT_CALL,      /* likewise, the whole name of a new tool call */
+  NF_EVENT_ARGUMENTS, /* likewise, more of that call's JSON */
+  NF_EVENT_ROWS,      /* more whole rows of logits or vectors, little-endian */
+  NF_EVENT_RESULT     /* a JSON object, which is the last event */
+};
+
+typedef struct nf_event {
+  int32_t kind;
+  uint32_t call;     /* the index of the tool call */
+  const char* bytes; /* terminated, and valid until the job's next event */
+  size_t size;
+} nf_event;
+
+/* `settings` is an object whose keys are long flags, such as {"model": "m.gguf", "mode": "w8a8"}. */
+nf_code nf_engine_create(const char* settings, size_t size, nf_engine** engine, nf_error* error);
+/* `command` is "run", "chat", "score", "logits", "embed", "rerank", "tokenize", "detokenize" or "info". */
+nf_code nf_engine_submit(nf_engine* engine, const char* command, const char* request, size_t size, uint32_t flags,
+                         nf_job** job, nf_error* error);
+/* All of an engine's jobs advance within these calls, and only there. It returns with the job's next event, or with its
+ * failure, or once `wait_ms` have passed and any step that this thread began is over. */
+nf_code nf_job_next(nf_job* job, uint32_t wait_ms, nf_event* event, nf_error* error);
+/* In any order, and they ignore NULL. Freeing a job cancels it. */
+void nf_job_free(nf_job* job);
+void nf_engine_free(nf_engine* engine);
 
 /* NOLINTEND(modernize-*,readability-identifier-naming,performance-enum-size) */
 

@@ -23,7 +23,12 @@ Json source_of(const Json& line) {
   return source;
 }
 
-Input input_of(const Json& source, const Settings& settings) {
+bool has_key(const Json& line, const Flag& flag) { return line.is_object() && member_of(line, flag.key()).found(); }
+
+}  // namespace
+
+Input read_line_input(const Json& line, const Settings& settings) {
+  const Json source = source_of(line);
   const std::string key = plain_key(source.key());
   const uint32_t flags = settings.has(kSpecial) ? NF_SPECIAL : 0;
   if (key == kIds.key()) return {{}, read_ids(source), flags};
@@ -31,13 +36,9 @@ Input input_of(const Json& source, const Settings& settings) {
   return {std::string(source.string()), {}, flags};
 }
 
-bool has_key(const Json& line, const Flag& flag) { return line.is_object() && member_of(line, flag.key()).found(); }
-
-// The line's own settings, once its keys are known to be these flags and one input.
-JsonSettings settings_of(const Json& line, std::vector<Flag> flags) {
+JsonSettings read_line_settings(const Json& line, std::vector<Flag> flags) {
   flags.insert(flags.begin(), kSpecial);
-  Names keys{"id", kPrompt.key(), kIds.key(), kMessages.key()};
-  for (const Flag& flag : flags) keys.push_back(flag.key());
+  const Names keys = flag_keys(flags, {"id", kPrompt.key(), kIds.key(), kMessages.key()});
   const JsonSettings::Members members = members_of(line.is_object() ? line : Json(), keys, "a prompt");
   source_of(line);
   for (const Flag& flag : flags) {
@@ -50,36 +51,40 @@ JsonSettings settings_of(const Json& line, std::vector<Flag> flags) {
   return {"a prompt", std::move(flags), members};
 }
 
-}  // namespace
-
-Request read_json_request(const Json& line, const Settings& defaults, const ConstraintSpec& default_constraint,
-                          ConfiguredModel& loaded) {
+RequestLine read_request_line(const Json& line, const Settings& defaults, const nf_model& model,
+                              const std::vector<Flag>& more_flags) {
   std::vector<Flag> flags = request_flags();
   flags.insert(flags.end(), {kLogprobs, kPromptLogprobs});
-  JsonSettings settings = settings_of(line, flags);
+  flags.insert(flags.end(), more_flags.begin(), more_flags.end());
+  JsonSettings settings = read_line_settings(line, flags);
   settings.fall_back_on(defaults, kConstraintFlags);
   if (has_key(line, kChoice) && !settings.has(kChoice)) settings.refuse(kChoice, "there is no choice in the list");
 
   Request request = read_request(settings);
+  check_named_tokens(settings, request, model);
+  return {std::move(request), read_line_input(line, settings)};
+}
+
+Request read_json_request(const Json& line, const Settings& defaults, const ConstraintSpec& default_constraint,
+                          ConfiguredModel& loaded) {
+  auto [request, input] = read_request_line(line, defaults, loaded.model());
   if (request.constraint.empty()) request.constraint = default_constraint;
-  check_named_tokens(settings, request, loaded.model());
-  const Input input = input_of(source_of(line), settings);
   try {
     set_prompt(request, input, loaded);
   } catch (const Error& error) {
     blame_prompt(line, error);
   }
-  return request;
+  return std::move(request);
 }
 
 Request read_json_scoring(const Json& line, const Settings& defaults, ConfiguredModel& loaded) {
-  JsonSettings settings = settings_of(line, {kContinuation, kContinuationIds});
+  JsonSettings settings = read_line_settings(line, {kContinuation, kContinuationIds});
   const auto gives = [](const Settings& source) { return source.has(kContinuation) || source.has(kContinuationIds); };
   const bool has_own = has_key(line, kContinuation) || has_key(line, kContinuationIds);
   if (has_own ? !gives(settings) : !gives(defaults)) line.fail(R"(should have a "continuation", or a list of them)");
   const Continuations continuations = Continuations::read(has_own ? settings : defaults);
   settings.fall_back_on(defaults);
-  const Input input = input_of(source_of(line), settings);
+  const Input input = read_line_input(line, settings);
   try {
     return scoring_request(input, continuations, loaded);
   } catch (const Error& error) {

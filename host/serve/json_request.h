@@ -3,6 +3,7 @@
 
 #include "host/json/json.h"
 #include "host/serve/generation_settings.h"
+#include "host/settings/json_settings.h"
 
 namespace nf {
 
@@ -12,6 +13,19 @@ Request read_json_request(const Json& line, const Settings& defaults, const Cons
                           ConfiguredModel& loaded);
 // The same for a line of `score --prompts`.
 Request read_json_scoring(const Json& line, const Settings& defaults, ConfiguredModel& loaded);
+
+// The parts of those two, for other kinds of line.
+
+// The line's own settings. Its keys must be these flags and one input.
+JsonSettings read_line_settings(const Json& line, std::vector<Flag> flags);
+Input read_line_input(const Json& line, const Settings& settings);
+
+struct RequestLine {
+  Request request;  // with no prompt yet
+  Input input;
+};
+RequestLine read_request_line(const Json& line, const Settings& defaults, const nf_model& model,
+                              const std::vector<Flag>& more_flags = {});
 
 // What the user calls the line, as JSON. Empty if it has no "id".
 std::string id_of(const Json& line);

@@ -38,6 +38,11 @@ std::string as_written(const Json& value) {
 
 }  // namespace
 
+Names flag_keys(const std::vector<Flag>& flags, Names keys) {
+  for (const Flag& flag : flags) keys.push_back(flag.key());
+  return keys;
+}
+
 JsonSettings::JsonSettings(std::string_view subject, std::vector<Flag> flags, Members members, std::string folder)
     : Settings(subject, std::move(flags)), members_(std::move(members)), folder_(std::move(folder)) {
   for (const Flag& flag : this->flags()) {

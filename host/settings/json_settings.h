@@ -8,6 +8,9 @@
 
 namespace nf {
 
+// The flags' keys, after any others.
+Names flag_keys(const std::vector<Flag>& flags, Names keys = {});
+
 // The members' documents must outlive it. A switch is true or false, a list repeats a flag, and null is not given.
 class JsonSettings : public Settings {
  public:
