@@ -65,12 +65,23 @@ void TestTurn::ask(const std::string& fields, const std::string& messages) {
   const JsonDocument request(std::string("{").append(fields).append("}"), "r");
   TurnOptions options = TurnOptions::read(request.root());
   options.schema = request.root()["schema"];
-  turn_.emplace(chat_.turn(Messages::read(JsonDocument(messages, "m").root()), options));
+  const Messages conversation = Messages::read(JsonDocument(messages, "m").root());
+  ending_ = conversation.ending();
+  turn_.emplace(chat_.turn(conversation, options));
   distinct_keys_ = wants_distinct_keys(turn_->grammar);
   constraint_.reset();
   if (turn_->grammar.empty()) return;
   const std::string failure = error_of([&] { constraint_.emplace(tokenizer(), turn_->grammar); });
   if (!constraint_) throw std::logic_error("the grammar should compile, but " + failure);
+}
+
+void TestTurn::constrain_after_reasoning(const ConstraintSpec& constraint) {
+  const ConstraintSpec spec = chat_.after_reasoning(constraint, turn_->prompt, ending_);
+  nf_constraint_options options{};
+  if (!spec.start_after.empty()) options.start_after = spec.start_after.c_str();
+  if (!spec.opening.empty()) options.opening = spec.opening.c_str();
+  options.start_gap = spec.start_gap;
+  constraint_.emplace(tokenizer(), spec.grammar, options);
 }
 
 Reply TestTurn::parse(const Tokens& tokens, size_t lag) const {

@@ -27,6 +27,9 @@ class TestTurn {
   // `fields` are members of a request, and one named "schema" is that of the content.
   void ask(const std::string& fields, const std::string& messages = kOneQuestion);
 
+  // In place of the turn's own grammar.
+  void constrain_after_reasoning(const ConstraintSpec& constraint);
+
   const Chat& chat() const { return chat_; }
   const Tokenizer& tokenizer() const { return model_.handle().tokenizer; }
   Tokens tokens_of(const std::string& text) const { return tokenize(model_.handle(), text, NF_NO_BOS | NF_SPECIAL); }
@@ -35,7 +38,6 @@ class TestTurn {
   }
   const Tokens& prompt_tokens() const { return turn_->prompt; }
   std::string prompt() const { return text_of(turn_->prompt); }
-  Reasoning reasoning() const { return chat_.reasoning(turn_->prompt); }
 
   bool allows(const std::string& text) { return !constraint_ || constraint_->accepts(text); }
   // It is parsed three times, with the text lagging behind the tokens by different amounts.
@@ -54,6 +56,7 @@ class TestTurn {
   Chat chat_{model_.handle()};
   std::optional<Turn> turn_;
   std::optional<TestConstraint> constraint_;
+  Messages::Ending ending_{};
   bool distinct_keys_ = false;
 };
 

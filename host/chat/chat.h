@@ -8,6 +8,7 @@
 #include "host/chat/messages.h"
 #include "host/chat/reasoning.h"
 #include "host/chat/template_source.h"
+#include "host/constraint.h"
 #include "host/session.h"
 
 namespace nf {
@@ -46,7 +47,9 @@ class Chat {
   // These two are in turn.cpp. The first is in place of `tokens`, for a reply that may call tools or has a schema. What
   // the template would leave out goes in as plain text.
   Turn turn(Messages messages, const TurnOptions& options) const;
-  // The markers between which a reply to this prompt may reason.
+  // The constraint, changed so that a reply to this prompt may reason first, if the model does. It is not for a Turn's
+  // grammar, which allows that already.
+  ConstraintSpec after_reasoning(ConstraintSpec constraint, Span<const Token> prompt, Messages::Ending ending) const;
   Reasoning reasoning(Span<const Token> prompt) const;
 
  private:
@@ -57,6 +60,7 @@ class Chat {
   };
 
   const tools::ToolStyle& tool_style() const;
+  ReasoningMarkers reasoning_after(Span<const Token> prompt, Messages::Ending ending) const;
   jinja::Entries variables_for(const Messages& messages, bool thinking) const;
   jinja::String run(const Messages& messages, bool thinking) const;
   jinja::String run_to_continue(Messages messages) const;

@@ -80,6 +80,20 @@ void set_layout(const tools::CallLayout& layout, const TurnOptions& options, too
   }
 }
 
+void set_reasoning(const ReasoningMarkers& markers, tools::ReplyForm& form) {
+  form.reasoning_opening = tools::symbols_of(markers.opening, *form.tokenizer);
+  form.reasoning_closing = tools::symbols_of(markers.closing, *form.tokenizer);
+  form.content_opening = tools::symbols_of(markers.content_opening, *form.tokenizer);
+}
+
+std::string grammar_of_choices(const std::vector<std::string>& choices) {
+  std::string gbnf;
+  for (const std::string& choice : choices)
+    gbnf.append(gbnf.empty() ? "root ::= " : " | ")
+        .append(choice.empty() ? R"("")" : tools::gbnf_of(tools::symbols_of(choice)));
+  return gbnf;
+}
+
 }  // namespace
 
 TurnOptions TurnOptions::read(const Json& request) {
@@ -107,6 +121,30 @@ const tools::ToolStyle& Chat::tool_style() const {
   return *learned_->style;
 }
 
+ReasoningMarkers Chat::reasoning_after(Span<const Token> prompt, Messages::Ending ending) const {
+  const ReasoningMarkers markers = reasoning_.after(prompt, model_.tokenizer);
+  // A message that goes on is past its markers, unless it has just opened its reasoning.
+  return ending == Messages::Ending::kContinued && !markers.opening.empty() ? ReasoningMarkers{} : markers;
+}
+
+ConstraintSpec Chat::after_reasoning(ConstraintSpec constraint, Span<const Token> prompt,
+                                     Messages::Ending ending) const {
+  const ReasoningMarkers markers = constraint.empty() ? ReasoningMarkers{} : reasoning_after(prompt, ending);
+  if (markers.closing.empty()) return constraint;
+  if (markers.content_opening.empty()) {
+    constraint.opening = tools::text_of(tools::leading_tag(tools::symbols_of(markers.opening)));
+    constraint.start_after = markers.closing;
+    constraint.start_gap = 2;
+    return constraint;
+  }
+  // A lazy start allows no control token but its two markers, and this reply has several.
+  const OwnedConstraint checked(model_, constraint);
+  tools::ReplyForm form{.tokenizer = &model_.tokenizer};
+  set_reasoning(markers, form);
+  return {.grammar = reply_grammar_around(
+              form, constraint.choices.empty() ? constraint.grammar : grammar_of_choices(constraint.choices))};
+}
+
 Reasoning Chat::reasoning(Span<const Token> prompt) const {
   const ReasoningMarkers markers = reasoning_.after(prompt, model_.tokenizer);
   if (!markers.content_opening.empty()) return {};  // several markers lie between
@@ -114,9 +152,8 @@ Reasoning Chat::reasoning(Span<const Token> prompt) const {
 }
 
 Turn Chat::turn(Messages messages, const TurnOptions& options) const {
-  const Tokenizer& tokenizer = model_.tokenizer;
   const auto form = std::make_shared<tools::ReplyForm>();
-  form->tokenizer = &tokenizer;
+  form->tokenizer = &model_.tokenizer;
   read_tools(options, messages, *form);
   const auto has_tools_in_it = [](const Message& message) {
     return !message.calls.empty() || message.role == Role::kTool;
@@ -125,12 +162,7 @@ Turn Chat::turn(Messages messages, const TurnOptions& options) const {
     tool_style().adapt(messages, !tool_use_ || messages.has(kFromTool));
   std::vector<Token> prompt = tokens(messages);
 
-  ReasoningMarkers markers = reasoning_.after(prompt, tokenizer);
-  // A message that goes on is past its markers, unless it has just opened its reasoning.
-  if (messages.ending() == Messages::Ending::kContinued && !markers.opening.empty()) markers = {};
-  form->reasoning_opening = tools::symbols_of(markers.opening, tokenizer);
-  form->reasoning_closing = tools::symbols_of(markers.closing, tokenizer);
-  form->content_opening = tools::symbols_of(markers.content_opening, tokenizer);
+  set_reasoning(reasoning_after(prompt, messages.ending()), *form);
   if (!form->tools.empty()) set_layout(tool_style().layout(), options, *form);
   const bool is_free = form->tools.empty() && !options.schema.found();
   return {std::move(prompt), is_free ? "" : reply_grammar(*form, options.schema), ReplyParser(form)};

@@ -220,7 +220,6 @@ TEST_CASE("a template that knows no tools gets them, their calls and their resul
 TEST_CASE("reasoning is free and goes in its own field, whoever opens it") {
   Caller optional(kDropsReasoning);
   optional.ask("");
-  CHECK((optional.reasoning().opening == "<think>" && optional.reasoning().closing == "</think>"));
   CHECK(optional.parts("<think>\na </b>\n</think>\n\nb\n") == "a </b>|b\n");
   CHECK(optional.parts(" <thin>a") == "| <thin>a");
   optional.ask(R"("schema": {"const": 1})");
@@ -230,14 +229,42 @@ TEST_CASE("reasoning is free and goes in its own field, whoever opens it") {
 
   Caller opened(with_calls("", "[THINK]\n"), {"[THINK]", "[/THINK]"});
   opened.offer_tools(R"(, "tool_choice": "required")");
-  CHECK((opened.reasoning().opening.empty() && opened.reasoning().closing == "[/THINK]"));
   CHECK(opened.parts("<tool_call>?[/THINK]\n<tool_call>\n{\"name\": \"get_all\", \"arguments\": {}}\n</tool_call>") ==
         "<tool_call>?||get_all{}");
 
   Caller closed(with_calls("", "<think>\n\n</think>\n\n"));
   closed.ask("");
-  CHECK(closed.reasoning().closing.empty());
   CHECK(closed.parts("<think>a") == "|<think>a");
+}
+
+TEST_CASE("a model that reasons may do so before a grammar or a choice of the caller's") {
+  const ConstraintSpec digits{.grammar =
+                                  "# \"root\nroot ::= [0-9\\]root]{1,2} text-1\ntext-1 ::= \"\" | \"\\\"root\" root"};
+  Caller optional(kDropsReasoning);
+  optional.ask("");
+  optional.constrain_after_reasoning(digits);
+  CHECK(optional.parts("<think>a</think>\n\n12") == "a|12");
+  CHECK((optional.allows("1") && !optional.allows("<think>a</think>b") && !optional.allows("<think>1")));
+  optional.ask("", R"([{"role": "user", "content": "Q"}, {"role": "assistant", "content": "It is "}])");
+  optional.constrain_after_reasoning(digits);
+  CHECK((optional.allows("1") && !optional.allows("<think>a</think>1")));
+
+  Caller opened(with_calls("", "[THINK]\n"), {"[THINK]", "[/THINK]"});
+  opened.ask("");
+  opened.constrain_after_reasoning(digits);
+  CHECK((opened.allows("a[/THINK]1") && !opened.allows("1")));
+
+  Caller channels(with_calls("{# <|channel|>analysis<|message|> #}"),
+                  {"<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|call|>", "<|return|>"});
+  const std::string before = "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>";
+  channels.ask("");
+  channels.constrain_after_reasoning(digits);
+  CHECK(channels.parts(before + "1]\"roott") == "a|1]\"roott");
+  CHECK(
+      (channels.allows("<|channel|>final<|message|>1") && !channels.allows(before) && !channels.allows(before + "c")));
+  channels.constrain_after_reasoning({.choices = {"yes", "\"no\""}});
+  CHECK((channels.allows(before + "\"no\"") && !channels.allows(before + "ye")));
+  CHECK_ERROR("line 1, column 10", channels.constrain_after_reasoning({.grammar = "root ::= missing"}));
 }
 
 TEST_CASE("a reply that opens its reasoning must close it") {

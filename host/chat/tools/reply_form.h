@@ -28,6 +28,8 @@ struct ReplyForm {
 
 // `schema` is that of the content, or null.
 std::string reply_grammar(const ReplyForm& form, const Json& schema);
+// For a form with no tools, whose content matches this grammar.
+std::string reply_grammar_around(const ReplyForm& form, std::string_view gbnf);
 
 // For CallLayout::Values::kRaw: what bare text can be, as the value of this key.
 enum class RawValue : uint8_t { kString, kOther, kEither };

@@ -92,13 +92,41 @@ void refuse_unclear_strings(const Json& parameters, schema::Shapes& shapes) {
   }
 }
 
+// The grammar with `prefix` before each name of a rule that `is_renamed` picks.
+std::string with_prefix(std::string_view gbnf, std::string_view prefix, bool (*is_renamed)(std::string_view)) {
+  constexpr std::string_view kNameBytes = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";
+  constexpr std::string_view kOpeners = "\"[<{#";
+  constexpr std::string_view kClosers = "\"]>}\n";
+  std::string out;
+  while (!gbnf.empty()) {
+    size_t size = std::min(gbnf.find_first_not_of(kNameBytes), gbnf.size());
+    if (size != 0 && is_renamed(gbnf.substr(0, size))) out += prefix;
+    if (const size_t kind = kOpeners.find(gbnf[0]); kind != std::string_view::npos) {
+      const bool has_escapes = kind < 2;
+      for (size = 1; size < gbnf.size() && gbnf[size] != kClosers[kind];)
+        size += has_escapes && gbnf[size] == '\\' ? 2U : 1U;
+      ++size;
+    }
+    size = std::clamp<size_t>(size, 1, gbnf.size());
+    out += gbnf.substr(0, size);
+    gbnf.remove_prefix(size);
+  }
+  return out;
+}
+
 class ReplyRules {
  public:
   explicit ReplyRules(const ReplyForm& form) : form_(form) {}
 
   std::string text(const Json& schema) {
+    return text(schema.found() && !form_.must_call ? valid_content(schema) : Id::kNone);
+  }
+  std::string text_around(const char* content_rule) { return text(rules_.add("content", {content_rule})); }
+
+ private:
+  // `valid` is the content's rule, unless that is free.
+  std::string text(Id valid) {
     const Id calls = form_.tools.empty() ? rules_.add("none") : all_calls();
-    const Id valid = schema.found() && !form_.must_call ? valid_content(schema) : Id::kNone;
     const Id reply = rules_.add("reply");
     if (form_.reasoning_closing.empty() || !form_.reasoning_opening.empty())
       rules_.add_option(reply, {answer(calls, valid, form_.reasoning_opening)});
@@ -116,7 +144,6 @@ class ReplyRules {
     return rules_.text(reply);
   }
 
- private:
   Id texts_of(const Automaton& automaton) { return rules_.add("text", automaton, schema::character_class, ""); }
 
   // If a marker starts with a control token, no text can be taken for it.
@@ -124,7 +151,7 @@ class ReplyRules {
     return part.empty() ? Automaton::any_text() : Automaton::without(Symbols(part), budget_);
   }
 
-  // All that follows the reasoning. `valid` is the content's rule, if it has a schema. Free content does not start with
+  // All that follows the reasoning. Free content does not start with
   // `opening`, which the parser would take for reasoning.
   Id answer(Id calls, Id valid, const Symbols& opening) {
     const Id rule = rules_.add("answer", {kGap, calls});
@@ -185,5 +212,14 @@ class ReplyRules {
 }  // namespace
 
 std::string reply_grammar(const ReplyForm& form, const Json& schema) { return ReplyRules(form).text(schema); }
+
+// The content's rules come first, so that an error in them keeps its line.
+std::string reply_grammar_around(const ReplyForm& form, std::string_view gbnf) {
+  const auto is_root = [](std::string_view name) { return name == "root"; };
+  const auto is_inner = [](std::string_view name) { return !name.ends_with("root"); };
+  return with_prefix(gbnf, "content-", is_root)
+      .append("\n")
+      .append(with_prefix(ReplyRules(form).text_around("content-root"), "reply-", is_inner));
+}
 
 }  // namespace nf::tools
