@@ -26,6 +26,7 @@ class Conversation {
   Request request(const Messages& messages, Request settings) const {
     settings.prompt = chat_->tokens(messages);
     if (settings.prompt.empty()) throw Error("the chat template gives no text", Code::kUnsupported);
+    settings.constraint = chat_->after_reasoning(std::move(settings.constraint), settings.prompt, messages.ending());
     const auto shared = std::ranges::mismatch(tokens_, settings.prompt).in1 - tokens_.begin();
     if (mode_ != Mode::kHybrid) settings.origins.assign(origins_.begin(), origins_.begin() + shared);
     return settings;

@@ -37,7 +37,7 @@ bool is_surrogate(char32_t code) { return code >= 0xD800 && code < 0xE000; }
 
 Word word_of(std::string_view utf8) {
   Word word;
-  for (; !utf8.empty(); utf8.remove_prefix(valid_character_length(utf8))) word += code_point(utf8);
+  for (; !utf8.empty(); utf8.remove_prefix(valid_character_length(utf8))) word += char32_t{code_point(utf8)};
   return word;
 }
 

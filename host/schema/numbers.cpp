@@ -17,7 +17,7 @@ constexpr size_t kFractionDigits = 20;  // after the zeros that the bounds call 
 constexpr uint32_t kMostDivisor = 1'000'000;
 constexpr uint32_t kMostPlaces = 6;
 
-Decimal decimal_of(bool negative, std::string digits, size_t point) {
+Decimal decimal_of(bool negative, const std::string& digits, size_t point) {
   Decimal result{negative, digits.substr(0, point), digits.substr(point)};
   result.whole = result.whole.substr(std::min(result.whole.find_first_not_of('0'), point));
   result.fraction.resize(result.fraction.find_last_not_of('0') + 1);

@@ -120,7 +120,7 @@ class Network {
       if (std::exchange(node.seen[ended ? 1 : 0], closures_) == closures_) continue;
       if (id == kMatched) name[0] = 1;
       if (node.step == Step::kCharacter) {
-        if (!ended) name += id;
+        if (!ended) name += char32_t{id};
       } else if (node.step != (at_begin ? Step::kPastBegin : Step::kAtBegin)) {
         for (const uint32_t next : node.next) pending_.emplace_back(next, ended || node.step == Step::kAtEnd);
       }

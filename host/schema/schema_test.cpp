@@ -239,7 +239,7 @@ TEST_CASE("allOf merges, and oneOf holds where its schemas exclude each other") 
 TEST_CASE("a keyword that cannot be enforced is refused by name and place") {
   CHECK(error_of([] { grammar_of("{'properties': {\n  'a': {'contains': {}}}}"); }) ==
         R"(s:2:21: "contains" cannot be enforced)");
-  for (const auto& [keyword, schema] : std::initializer_list<std::pair<const char*, const char*>>{
+  for (const auto& refused : std::initializer_list<std::pair<const char*, const char*>>{
            {"oneOf", "{'oneOf': [{'type': 'integer'}, {'type': 'number'}]}"},
            {"oneOf",
             "{'type': 'object', 'oneOf': [{'properties': {'k': {'const': 1}}}, {'properties': {'k': {'const': 2}}}]}"},
@@ -259,7 +259,7 @@ TEST_CASE("a keyword that cannot be enforced is refused by name and place") {
            {"pattern", "{'pattern': '((?!ab).)*'}"},
            {"$ref", "{'$ref': 'https://example.org/a.json'}"},
            {"minItems", "{'minItems': 1e9}"}}) {
-    CHECK_ERROR(std::string("\"").append(keyword).append("\" cannot be enforced"), grammar_of(schema));
+    CHECK_ERROR(std::string("\"").append(refused.first).append("\" cannot be enforced"), grammar_of(refused.second));
   }
   check_texts("{'type': 'null', 'contains': {}, 'if': {}, '$defs': {'unused': {'if': {}, 'then': {}}}}", {"null"}, {});
 }

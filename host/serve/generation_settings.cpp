@@ -148,6 +148,9 @@ void check_named_tokens(const Settings& settings, const Request& request, const 
 void set_prompt(Request& request, const Input& input, ConfiguredModel& loaded) {
   request.prompt = input.prompt(loaded.model());
   loaded.check_fits(request.prompt.size());
+  if (!input.messages || request.constraint.empty()) return;
+  request.constraint = open_chat(loaded.model(), input.chat)
+                           .after_reasoning(std::move(request.constraint), request.prompt, input.messages->ending());
 }
 
 Request scoring_request(const Input& prefix, const Continuations& continuations, ConfiguredModel& loaded) {

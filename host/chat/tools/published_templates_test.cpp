@@ -61,9 +61,9 @@ std::string own_rendering(const TestTurn& turn, bool has_two_calls) {
   std::string text = turn.text_of({start, std::find_if(start, whole.end(), ends)});
   if (text.ends_with("<|message_sep|>\n\n")) text.resize(text.rfind('<'));  // GigaChat's
   // A template may open the reasoning in a prompt, and leave it out of a message that has none.
-  const Reasoning reasoning = turn.reasoning();
-  const bool is_open = reasoning.opening.empty() && text.find(reasoning.closing) == std::string::npos;
-  return is_open ? reasoning.closing + text : text;
+  const ConstraintSpec lazy = turn.chat().after_reasoning({.choices = {"a"}}, prompt, Messages::Ending::kNewTurn);
+  const bool is_open = lazy.opening.empty() && text.find(lazy.start_after) == std::string::npos;
+  return is_open ? lazy.start_after + text : text;
 }
 
 struct PublishedTemplate {
