@@ -6,6 +6,7 @@
 #include "host/chat/json_value.h"
 #include "host/chat/tools/tool_style.h"
 #include "host/json/json_values.h"
+#include "runtime/grammar/repeated_keys.h"
 
 namespace nf {
 namespace {
@@ -131,13 +132,13 @@ ConstraintSpec Chat::after_reasoning(ConstraintSpec constraint, Span<const Token
                                      Messages::Ending ending) const {
   const ReasoningMarkers markers = constraint.empty() ? ReasoningMarkers{} : reasoning_after(prompt, ending);
   if (markers.closing.empty()) return constraint;
-  if (markers.content_opening.empty()) {
+  if (markers.content_opening.empty() && !wants_distinct_keys(constraint.grammar)) {
     constraint.opening = tools::text_of(tools::leading_tag(tools::symbols_of(markers.opening)));
     constraint.start_after = markers.closing;
     constraint.start_gap = 2;
     return constraint;
   }
-  // A lazy start allows no control token but its two markers, and this reply has several.
+  // A lazy start can hold neither gpt-oss's run of control tokens, nor the new line that distinct keys need.
   const OwnedConstraint checked(model_, constraint);
   tools::ReplyForm form{.tokenizer = &model_.tokenizer};
   set_reasoning(markers, form);

@@ -1,6 +1,7 @@
 // host/chat/turn_test.cpp: prompts with tools, the grammar of a reply, and its parts.
 #include "host/chat/turn.h"
 
+#include "host/schema/schema.h"
 #include "testing/chat.h"
 #include "testing/turn.h"
 
@@ -159,7 +160,7 @@ TEST_CASE("bare values are strings or not as their schemas say") {
   CHECK(caller.parts("<f=a>\n<p=k>\n[1]\n</p>\n<p=k>\n2\n</p>\n<p=l>\n1e999\n</p>\n</f>") ==
         R"(||a{"k": [1], "l": "1e999"})");
   CHECK(caller.parts("<f=a>\n<p=k>\n{\n\t\"a\":[1,\n2]\n}\n</p>\n</f>") == R"(||a{"k": {"a": [1, 2]}})");
-  CHECK_ERROR(R"("minProperties" cannot be enforced in this model's)",
+  CHECK_ERROR(R"("minProperties" cannot be enforced in a tool call)",
               caller.ask(R"("tools": [{"name": "a", "parameters": {"minProperties": 2}}])"));
   CHECK_ERROR(
       "a string in only some",
@@ -265,6 +266,18 @@ TEST_CASE("a model that reasons may do so before a grammar or a choice of the ca
   channels.constrain_after_reasoning({.choices = {"yes", "\"no\""}});
   CHECK((channels.allows(before + "\"no\"") && !channels.allows(before + "ye")));
   CHECK_ERROR("line 1, column 10", channels.constrain_after_reasoning({.grammar = "root ::= missing"}));
+}
+
+TEST_CASE("stray quotes in free text do not mislead the search for repeated keys") {
+  std::mt19937 random(1);
+  Caller caller(kTaggedJson + "{# </think> #}");
+  caller.ask(R"("tools": [{"name": "f", "parameters": {"type": "object"}}])");
+  const std::string call = R"({"a" "<call>{"name": "f", "arguments": {"k": 1, "k": 2}}</call>)";
+  CHECK(caller.random_reply(call, random).value_or(Reply{}).calls.at(0).arguments == R"({"k": 1})");
+  caller.ask(R"("schema": {"type": "object"})");
+  CHECK((caller.allows("<think>{\"</think>\n{}") && !caller.allows("<think>{\"</think>{}")));
+  caller.constrain_after_reasoning({.grammar = schema_grammar(R"({"type": "object"})", "s")});
+  CHECK((caller.allows("<think>{\"</think>\n{}") && !caller.allows("<think>{\"</think>{}") && caller.allows("{}")));
 }
 
 TEST_CASE("a reply that opens its reasoning must close it") {

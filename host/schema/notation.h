@@ -26,7 +26,7 @@ struct Notation {
   Word key_stops{};  // if there are any, keys have no quotes, and none of these characters
   std::string item_comma{};
   bool sorted_keys = false;
-  bool keys_may_repeat = false;      // the matcher strikes a repeated key only in JSON, so the reader must drop it
+  bool keys_may_repeat = false;      // the reader drops the later ones, so the matcher need not strike them
   bool python_words = false;         // True, False and None are allowed too
   const Notation* nested = nullptr;  // of the arrays and objects inside an object, if it is another
 };

@@ -39,6 +39,7 @@ class Rules {
 
   // Has the matcher keep JSON objects from repeating a key.
   void ask_for_distinct_keys() { distinct_keys_ = true; }
+  bool asks_for_distinct_keys() const { return distinct_keys_; }
 
   // For each rule, whether any text matches it.
   std::vector<bool> find_productive() const;

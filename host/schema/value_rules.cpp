@@ -205,8 +205,7 @@ Rules::Id ValueRules::object(const Shape& shape, const Notation& notation) {
   }
   const Id other = shape.has_free_keys() ? free_members(shape, notation, named) : Id::kNone;
   if (notation.keys_may_repeat && other != Id::kNone && shape.members.min > shape.required.size() + 1)
-    refuse(keyword_in(shape, "minProperties"),
-           "cannot be enforced in this model's tool calls, as a key could come twice");
+    refuse(keyword_in(shape, "minProperties"), "cannot be enforced in a tool call, as a key could come twice");
   return rules_.add("object", {notation.open, entries(named, other, shape.members, notation.comma, notation.close)});
 }
 
@@ -235,7 +234,7 @@ Rules::Id ValueRules::free_members(const Shape& shape, const Notation& notation,
     if (std::ranges::none_of(keys.states(), [](const Automaton::State& state) { return state.edges.empty(); })) {
       if (rule == Id::kNone) rule = rules_.add("member");
       rules_.add_option(rule, {key(keys, notation), content, notation.after_value});
-      rules_.ask_for_distinct_keys();
+      if (!notation.keys_may_repeat) rules_.ask_for_distinct_keys();
       continue;
     }
     const std::vector<Word> listed = keys.first_words(kMostListedKeys + 1, budget_);

@@ -3,6 +3,7 @@
 
 #include "host/chat/tools/reply_form.h"
 #include "host/schema/value_rules.h"
+#include "runtime/grammar/repeated_keys.h"
 
 namespace nf::tools {
 namespace {
@@ -19,8 +20,8 @@ constexpr const char* kGap = R"([ \n]{0,2})";
 struct Notations {
   explicit Notations(const CallLayout& layout) {
     inner.sorted_keys = top.sorted_keys = layout.sorted_keys;
-    if (layout.values == Values::kJson) return;
     inner.keys_may_repeat = top.keys_may_repeat = true;
+    if (layout.values == Values::kJson) return;
     const Symbols stop(
         leading_tag(layout.values == Values::kRaw ? trim_start(layout.after_value) : SymbolView(layout.quote)));
     top.key_stops = U"{}()<>" + layout.after_key.substr(0, is_text(layout.after_key[0]) ? 1 : 0);
@@ -121,7 +122,10 @@ class ReplyRules {
   std::string text(const Json& schema) {
     return text(schema.found() && !form_.must_call ? valid_content(schema) : Id::kNone);
   }
-  std::string text_around(const char* content_rule) { return text(rules_.add("content", {content_rule})); }
+  std::string text_around(const char* content_rule, bool distinct_keys) {
+    if (distinct_keys) rules_.ask_for_distinct_keys();
+    return text(rules_.add("content", {content_rule}));
+  }
 
  private:
   // `valid` is the content's rule, unless that is free.
@@ -134,8 +138,10 @@ class ReplyRules {
       const SymbolView closing = form_.reasoning_closing;
       const Id thoughts = texts_of(without({closing.begin(), std::ranges::find_if_not(closing, is_text)}));
       const char* const gap = form_.content_opening.empty() ? kGap : "";
+      // The search for repeated keys starts anew after a line or a control token, so stray quotes cannot mislead it.
+      const bool needs_new_line = rules_.asks_for_distinct_keys() && *gap != 0 && is_text(closing.back());
       rules_.add_option(reply, {form_.reasoning_opening.empty() ? "" : gap, gbnf_of(form_.reasoning_opening), thoughts,
-                                gbnf_of(closing), gap, answer(calls, valid, {})});
+                                gbnf_of(closing), needs_new_line ? R"("\n" [ \n]?)" : gap, answer(calls, valid, {})});
     }
     const std::vector<bool> productive = rules_.find_productive();
     for (const auto& [rule, place] : needed_) {
@@ -219,7 +225,7 @@ std::string reply_grammar_around(const ReplyForm& form, std::string_view gbnf) {
   const auto is_inner = [](std::string_view name) { return !name.ends_with("root"); };
   return with_prefix(gbnf, "content-", is_root)
       .append("\n")
-      .append(with_prefix(ReplyRules(form).text_around("content-root"), "reply-", is_inner));
+      .append(with_prefix(ReplyRules(form).text_around("content-root", wants_distinct_keys(gbnf)), "reply-", is_inner));
 }
 
 }  // namespace nf::tools
