@@ -21,10 +21,15 @@ void for_shapes(const Config& config, FunctionRef<const KvHead&, bool> visit) {
 template <class Code>
 KvHead skip(KvHead head, uint32_t positions) {
   head.keys = static_cast<Code*>(head.keys) + head.key_at<Code>(positions, 0);
-  head.values = static_cast<Code*>(head.values) + head.value_at<Code>(positions, 0);
+  if (!head.is_latent()) head.values = static_cast<Code*>(head.values) + head.value_at<Code>(positions, 0);
   head.key_shifts += positions;
   head.value_shifts += positions;
   return head;
+}
+
+// `positions` is a multiple of 32.
+KvHead skip(const KvHead& head, CacheCodes codes, uint32_t positions) {
+  return codes == CacheCodes::k16Bit ? skip<int16_t>(head, positions) : skip<int32_t>(head, positions);
 }
 
 }  // namespace
@@ -162,9 +167,11 @@ uint32_t SequenceMemory::resume(const SequenceMemory& from, uint32_t position) {
   return position;
 }
 
-void SequenceMemory::copy_prefix(const SequenceMemory& from, uint32_t position) {
+void SequenceMemory::copy_prefix(const SequenceMemory& from, uint32_t held, uint32_t position) {
+  held -= held % KvHead::kPadding;
   for (size_t head = 0; head < heads_.size(); ++head) {
-    if (!is_windowed(head)) copy_positions(from.heads_[head], heads_[head], position);
+    if (is_windowed(head)) continue;
+    copy_positions(skip(from.heads_[head], codes_, held), skip(heads_[head], codes_, held), position - held);
   }
   if (!has_checkpoints()) return;
   if (from.is_live(position)) {
@@ -200,8 +207,7 @@ const SequenceMemory::Checkpoint* SequenceMemory::find(uint32_t number) const {
 }
 
 KvHead SequenceMemory::live_head(size_t head, uint32_t position) const {
-  const uint32_t skipped = position - past_.window_start;
-  return codes_ == CacheCodes::k16Bit ? skip<int16_t>(heads_[head], skipped) : skip<int32_t>(heads_[head], skipped);
+  return skip(heads_[head], codes_, position - past_.window_start);
 }
 
 KvHead SequenceMemory::page_of(const Checkpoint& checkpoint, size_t head) const {

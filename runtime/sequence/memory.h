@@ -37,8 +37,8 @@ class SequenceMemory {
   uint32_t go_back(uint32_t position) {
     return is_live(position) ? position : resume(*this, reach_by_checkpoint(position));
   }
-  // From a memory of the same model and mode, which reaches that position. Any tokens that this one has agree.
-  void copy_prefix(const SequenceMemory& from, uint32_t position);
+  // From a memory of the same model and mode, which reaches that position. This one has run fewer, `held`, which agree.
+  void copy_prefix(const SequenceMemory& from, uint32_t held, uint32_t position);
 
  private:
   friend class SavedState;

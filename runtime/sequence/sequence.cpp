@@ -120,7 +120,7 @@ void Sequence::copy_prefix(const Sequence& from, uint32_t size) {
   copy(from.tokens_.data(), size, tokens_.data());
   copy(from.origins_.data(), size, origins_.data());
   copy(from.digests_.data(), size + 1, digests_.data());
-  memory_.copy_prefix(from.memory_, size);
+  memory_.copy_prefix(from.memory_, cached(), size);
   size_ = max(size_, size);
   cached_ = size;
 }
