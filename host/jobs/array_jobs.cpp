@@ -11,12 +11,12 @@ namespace {
 constexpr Flag kArrayFormat{"", "--format", "NAME", ""};
 constexpr Flag kLastRows{"", "--last", "N", ""};
 
-// Runs `work` on as many tokens as fit a turn. It returns how many it took.
+// Runs `work` on as many tokens as fit a turn, after `depth` earlier ones. It returns how many it took.
 template <class Work>
-void run_paced(PromptPacer& pacer, Work work) {
+void run_paced(PromptPacer& pacer, uint32_t depth, Work work) {
   const auto begin = std::chrono::steady_clock::now();
-  const auto taken = static_cast<uint32_t>(work(pacer.tokens(false)));
-  pacer.record(taken, std::chrono::steady_clock::now() - begin);
+  const auto taken = static_cast<uint32_t>(work(pacer.tokens(false, depth)));
+  pacer.record(taken, depth, std::chrono::steady_clock::now() - begin);
 }
 
 // Of a command's flags, those that are about the texts and the result, and neither give texts nor open the model.
@@ -55,7 +55,7 @@ class TextBatches {
   // Calls `run` with the next texts, whose results it adds to `digests`. Returns whether any are left.
   template <class Run>
   bool run_some(PromptPacer& pacer, Run run) try {
-    run_paced(pacer, [&](size_t room) {
+    run_paced(pacer, 0, [&](size_t room) {
       size_t tokens = 0;
       size_t end = digests.size();
       while (end < framed_.size() && tokens < room) tokens += framed_[end++].ids.size();
@@ -113,7 +113,7 @@ void JobRunner::logits(const Call& call) {
     Sequence& sequence = (*session)->sequence();
     const size_t width = loaded_.model().vocabulary();
     Embedding rows{{}, kLogitFractionBits};
-    run_paced(pacer_, [&](size_t room) {
+    run_paced(pacer_, sequence.size(), [&](size_t room) {
       const size_t begin = sequence.size();
       const size_t end = min(begin + min<size_t>(room, sequence.options().batch), tokens.size());
       rows.values.resize((end - std::clamp(first_row, begin, end)) * width);

@@ -19,7 +19,9 @@ void JobQueue::take_turn(std::unique_lock<std::mutex>& lock) {
   lock.unlock();
   try {
     while (!arrived.empty()) {
-      if (arrived.front().part) {
+      if (arrived.front().job->abandoned_) {
+        arrived.pop_front();
+      } else if (arrived.front().part) {
         in_parts_.splice(in_parts_.end(), arrived, arrived.begin());
       } else {
         start(arrived.front());
@@ -38,7 +40,6 @@ void JobQueue::take_turn(std::unique_lock<std::mutex>& lock) {
 
 void JobQueue::start(Submission& submission) {
   const std::shared_ptr<Job>& job = submission.job;
-  if (job->abandoned_) return;
   RequestEngine::Callbacks& callbacks = submission.callbacks;
   callbacks.done = [this, job, done = std::move(callbacks.done)](const Completion& completion) {
     if (!job->abandoned_) done(completion);

@@ -100,10 +100,12 @@ void JobRunner::chat(const Call& call) {
 
   check_api(model.tokenizer_status);
   const Chat opened = open_chat(model, input.chat);
+  const Messages::Ending ending = input.messages->ending();
   Turn turn = opened.turn(std::move(*input.messages), options);
   loaded_.check_fits(turn.prompt.size());
   request.prompt = std::move(turn.prompt);
-  if (may_call) request.constraint = {.grammar = std::move(turn.grammar)};
+  request.constraint = may_call ? ConstraintSpec{.grammar = std::move(turn.grammar)}
+                                : opened.after_reasoning(std::move(request.constraint), request.prompt, ending);
 
   const auto parser = std::make_shared<ReplyParser>(std::move(turn.parser));
   const auto pass_on = [&job = call.job, flags = call.flags](const ReplyParser::Deltas& deltas) {

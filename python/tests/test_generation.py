@@ -155,15 +155,15 @@ def test_a_tool_call_goes_round(model: nofloat.Model) -> None:
     assert prompt.rindex(call.arguments) < prompt.index("it is done")
 
 
-def test_reasoning_is_apart_from_content(folder: Path, tmp_path: Path) -> None:
+def test_reasoning_is_apart_from_content_and_its_constraint(folder: Path, tmp_path: Path) -> None:
     template = "{{ messages[0].content }}<think>{% if enable_thinking is false %}</think>{% endif %}"
     (tmp_path / "think.jinja").write_text(template)
     model = nofloat.Model(folder / "decoder.gguf", chat_template_file=tmp_path / "think.jinja")
-    options: nofloat.ChatOptions = {"max_tokens": 4, "logit_bias": {260: 100}}
+    options: nofloat.ChatOptions = {"max_tokens": 4, "choices": ["yes"], "logit_bias": {260: 100}}
     assert list(model.chat_stream("hi", **options)) == [nofloat.Delta("reasoning", "a", 0)] * 4
     assert model.chat("hi", **options).message == {"role": "assistant", "content": "", "reasoning_content": "aaaa"}
     options["thinking"] = False
-    assert model.chat("hi", **options).content == "aaaa"
+    assert model.chat("hi", **options).content == "yes"
 
 
 class Verdict(pydantic.BaseModel):
