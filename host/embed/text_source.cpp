@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "host/json/json_keys.h"
 #include "host/json/json_values.h"
@@ -39,11 +40,12 @@ void read_record(const Json& record, SourceText& text) {
   }
   if (!record.is_object()) record.fail("should be a string or an object");
   if (const Json id = member_of(record, "id"); !id.absent()) text.id = to_text(id);
+  const Names inputs{"text", "prompt", "ids"};
   bool found = false;
-  for (const auto& [key, member] : members_of(record, {"id", "prompt", "text", "ids"}, "a text")) {
-    if (key == "id" || !member.found()) continue;
-    if (found) member.fail("is a second input: give only one");
-    found = true;
+  for (const Json member : record) {
+    const std::string key = plain_key(member.key());
+    if (!among(inputs, key) || !member.found()) continue;  // a corpus keeps titles, dates and the like beside its texts
+    if (std::exchange(found, true)) member.fail("is a second input: give only one");
     if (key == "ids") {
       text.ids = read_ids(member);
     } else {
@@ -147,7 +149,7 @@ bool TextSource::next_line(SourceText& text) {
     done_ += line.size() + 1;
     // Files that were joined keep their byte-order marks. The first line tells the encoding of them all.
     if (lines_->number() == 1 || !is_wide_text(line)) line = std::string(utf8_text(line, name_));
-    if (line.empty()) {
+    if (line.find_first_not_of(" \t") == std::string::npos) {
       text = {.place = {}, .skipped = true};
       return true;
     }

@@ -26,7 +26,7 @@ std::string texts_in(const Flag& flag, const std::string& content) {
 }
 
 TEST_CASE("plain lines keep their numbers, whatever ends them") {
-  for (const char* content : {"a b\n\n\"c", "a b\n\n\"c\n\n\n",
+  for (const char* content : {"a b\n\n\"c", "a b\n\n\"c\n\n \t\n",
                               "\xEF\xBB\xBF"
                               "a b\r\n\r\n\"c\r\n\r\n",
                               "a b\r\r\"c\r"})
@@ -41,12 +41,13 @@ TEST_CASE("plain lines keep their numbers, whatever ends them") {
 
 TEST_CASE("records are strings or objects, on lines or in a list, and a bad one spoils only itself") {
   const Flag& flag = kEmbeddedTexts.records;
-  CHECK(texts_in(flag, "\xEF\xBB\xBF\"a\"\r\n\r\n{\"ID\": \"k\", \"Text\": \"b\"}\r\n{\"prompt\": \"\"}") ==
+  CHECK(texts_in(flag, "\xEF\xBB\xBF\"a\"\r\n\r\n{\"ID\": \"k\", \"Text\": \"b\", \"url\": 1}\r\n{\"prompt\": \"\"}") ==
         "1:a|3\"k\":b|4:|");
   CHECK(texts_in(flag, "[\n  \"a\",\n  {\"text\": \"b\"}\n]\n") == "2:a|3:b|");
   const std::string listed =
       texts_in(flag, "plain words\n{\"txet\": \"a\"}\n{\"text\": \"a\", \"ids\": [1]}\n{}\n\"z\"");
-  for (const char* part : {"[t:1:1: ", "use --lines]", "did you mean text?", "second input", "should have", "]5:z|"})
+  for (const char* part :
+       {"[t:1:1: ", "use --lines]", "[t:2:1: the value should have a \"text\"", "second input", "]5:z|"})
     CHECK_MESSAGE(listed.find(part) != std::string::npos, listed);
 }
 
