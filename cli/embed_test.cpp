@@ -7,17 +7,19 @@ TEST_CASE("embeddings are made through a POSIX shell" * doctest::skip()) {}
 #include "fixedpoint/decimal.h"
 #include "gates/accuracy/npy.h"
 #include "host/json/json_values.h"
+#include "testing/edited_file.h"
 #include "testing/program.h"
 
 namespace nf {
 namespace {
 
+constexpr Recipe kReranker{.architecture = "bert", .layers = 1, .context_length = 32, .pooling = Pooling::kRank};
+
 // With an encoder as e.gguf, a reranker as r.gguf, and a text that is too long for them in long.txt.
 struct EncoderShell : Shell {
   EncoderShell() {
     write("e.gguf", seeded_file({.architecture = "bert", .layers = 1, .context_length = 32}));
-    write("r.gguf",
-          seeded_file({.architecture = "bert", .layers = 1, .context_length = 32, .pooling = Pooling::kRank}));
+    write("r.gguf", seeded_file(kReranker));
     write("long.txt", FileBytes(50, '!'));
   }
 };
@@ -90,6 +92,13 @@ TEST_CASE("rerank gives scores in the documents' order, and lists the best first
   CHECK(holds(table, result.root()["scores"].at(result.root()["order"].at(0).count()).number()));
 }
 
+TEST_CASE("a reranker that has lost its pooler says so") {
+  const EncoderShell shell;
+  shell.write("lost.gguf", EditedFile(kReranker).erase("cls.weight").erase("cls.bias").bytes());
+  CHECK(holds(shell.done("nofloat rerank -m lost.gguf -p q --document a").err, "lacks BERT's pooler"));
+  CHECK(!holds(shell.done("nofloat rerank -m r.gguf -p q --document a").err, "pooler"));
+}
+
 TEST_CASE("asking a model for what it cannot do, or embed for nonsense, says what to do") {
   const EncoderShell shell;
   const std::pair<std::string, const char*> cases[] = {
@@ -127,13 +136,17 @@ TEST_CASE("asking a model for what it cannot do, or embed for nonsense, says wha
   CHECK(shell("nofloat embed -m m.gguf -p a --pooling last").status == 0);
 }
 
-TEST_CASE("info and bench describe and time an encoder") {
+TEST_CASE("info, header and bench describe and time an encoder") {
   const EncoderShell shell;
   const JsonDocument info = shell.done("nofloat info e.gguf --json").json();
   CHECK((info.root()["can_run"].boolean() && !info.root()["can_generate"].boolean()));
   CHECK(info.root()["embedding"]["pooling"].string() == "mean");
   CHECK(info.root()["embedding"]["max_tokens"].count() == 32);
   CHECK(info.root()["arenas"]["embedder"].count() != 0);
+  const JsonDocument sized = shell.done("nofloat info e.gguf -c 16 -b 1 -t 1 --kernel portable --json").json();
+  shell.done("nofloat header -m e.gguf --name e -c 16 --extern -o e.h");
+  CHECK(holds(shell.read("e.h"),
+              std::string("E_EMBEDDER_ARENA_BYTES ").append(sized.root()["arenas"]["embedder"].number()) + "u"));
   const JsonDocument bench = shell.done("nofloat bench -m r.gguf -r 1 -np 2 --stages --json").json();
   CHECK((bench.root()["prefill_tps"].found() && !bench.root()["decode_tps"].found()));
   CHECK(bench.root()["prefill_stage_percent"].found());

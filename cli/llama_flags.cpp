@@ -72,6 +72,10 @@ constexpr FlagFamily kLacking[] = {
     {"--kl-divergence* --save-all-logits", "nofloat gate distribution measures KL, and nofloat logits saves logits"},
     {"--hellaswag* --winogrande* --multiple-choice*", "nofloat score scores the choices of each question in a file"},
     {"--ppl-*", "nofloat perplexity scores whole chunks of a text"},
+    {"--embedding --embeddings --rerank --reranking", "the model's file says whether it embeds or ranks"},
+    {"--embd-normalize", "vectors have unit length unless --no-normalize is given"},
+    {"--embd-output-format", "nofloat embed prints lines of JSON, or one object with --json, or writes .npy with -o"},
+    {"--embd-separator --cls-separator", "nofloat embed takes -p for each text, and nofloat rerank takes --document"},
 };
 
 std::string_view meaning_of(std::string_view name, Span<const FlagFamily> families) {

@@ -31,8 +31,9 @@ std::string in_capitals(std::string text) {
 
 // The sizes are those of the portable kernels. A microcontroller's own take the same, but vector kernels take more.
 std::string declarations(const std::string& name, const LoadedModel& model, const nf_context_options& options) {
+  const bool is_encoder = model.handle().weights.config.is_encoder();
   size_t context_bytes = 0;
-  call_api(nf_context_size, &model.handle(), &options, &context_bytes);
+  call_api(is_encoder ? nf_embedder_size : nf_context_size, &model.handle(), &options, &context_bytes);
   const std::string prefix = in_capitals(name);
   std::string text =
       "/* Written by nofloat header, for nofloat " NF_VERSION ". */\n#pragma once\n#include \"nofloat.h\"\n\n";
@@ -42,7 +43,7 @@ std::string declarations(const std::string& name, const LoadedModel& model, cons
   const auto number = [](uint64_t value) { return std::to_string(value).append("u"); };
   define("_FILE_BYTES", number(model.files().parts()[0].bytes().size()));
   define("_MODEL_ARENA_BYTES", number(model.arena_bytes()));
-  define("_CONTEXT_ARENA_BYTES", number(context_bytes));
+  define(is_encoder ? "_EMBEDDER_ARENA_BYTES" : "_CONTEXT_ARENA_BYTES", number(context_bytes));
   define("_CONTEXT", number(options.capacity));
   text += "#ifdef NF_MICROCONTROLLER\n";
   define("_KERNEL", "0");

@@ -103,9 +103,15 @@ Session ConfiguredModel::open(uint64_t input, uint64_t more) {
 }
 
 void ConfiguredModel::note_caveats() const {
-  if (const uint32_t limit = model().weights.config.context_length; given_capacity() > limit) {
-    note("note: -c passes the " + std::to_string(limit) +
-         " tokens that the model was made for; beyond them, expect poor text");
+  const Config& config = model().weights.config;
+  if (given_capacity() > config.context_length) {
+    note("note: -c passes the " + std::to_string(config.context_length) + " tokens that the model was made for; " +
+         (config.is_encoder() ? "that limit stays" : "beyond them, expect poor text"));
+  }
+  if (config.is_encoder() && config.labels != 0 && !model().weights.text_tensors->pooler.weight) {
+    note(
+        "note: this reranker's file lacks BERT's pooler, which llama.cpp's converter leaves out, so its scores are not "
+        "the checkpoint's; run the checkpoint itself, with -hf or `nofloat convert`");
   }
   if (mode() == Mode::kLossless || model().weights.quantised_matrices != 0) return;
   note(
