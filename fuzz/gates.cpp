@@ -81,7 +81,14 @@ Inputs receipt_seeds() {
     if (mode != Mode::kLossless)
       generation.sampling = {1, 1300001, 50, 950000, 50000, 800000, UINT64_MAX, 0, 0, 0, nullptr, 0, nullptr};
     call_api(nf_generate, session.handle(), &generation, static_cast<int32_t*>(nullptr));
-    inputs.push_back(Receipt::of(*session.handle(), 2, generation.sampling, {}).json());
+    Receipt receipt = Receipt::of(*session.handle(), 2, generation.sampling, {});
+    inputs.push_back(receipt.json());
+    if (mode != Mode::kHybrid) continue;
+    receipt.logit_bias = {{7, -1500000}, {9, NF_BAN}};
+    receipt.sampling.presence_penalty = -NF_MILLION;
+    receipt.constraint = {.choices = {"yes", "no"}, .start_after = "\n", .start_gap = 2};
+    receipt.stop_tokens = {5};
+    inputs.push_back(receipt.json());
   }
   return inputs;
 }

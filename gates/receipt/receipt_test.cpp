@@ -1,5 +1,5 @@
 // gates/receipt/receipt_test.cpp: receipts that must verify, and the forgeries and faults that must not.
-#include <cstring>
+#include <tuple>
 
 #include "gates/receipt/replay.h"
 #include "testing/session.h"
@@ -16,6 +16,7 @@ class Machine {
   explicit Machine(int32_t mode = NF_LOSSLESS, const FileBytes& file = seeded_file({}))
       : file_(file), model_(file_.path()), session_(model_.handle(), context_options(mode, 128, 7)) {}
 
+  const nf_model& model() const { return model_.handle(); }
   Sequence& sequence() const { return session_.sequence(); }
   // Goes on from the tokens that the context holds.
   Receipt generate(const nf_sampling& sampling = {}, uint32_t count = 30) const {
@@ -54,8 +55,27 @@ TEST_CASE("a receipt verifies in every mode, greedy or sampled, and keeps each d
   }
   const JsonDocument written(Machine().generate(kEveryFilter).json(), "receipt");
   const nf_sampling read = Receipt::read(written.root()).sampling;
-  CHECK(std::memcmp(&read, &kEveryFilter, sizeof read) == 0);
+  const auto numbers = [](const nf_sampling& all) {
+    return std::tie(all.ignore_eos, all.repeat_penalty, all.top_k, all.top_p, all.min_p, all.temperature, all.seed,
+                    all.repeat_window, all.presence_penalty, all.frequency_penalty);
+  };
+  CHECK((numbers(read) == numbers(kEveryFilter)));
   CHECK(written.root()["sampler"]["top_p"].number() == "0.95");
+}
+
+TEST_CASE("a receipt keeps a constraint's lazy start, and verifies only with it") {
+  const Machine machine;
+  const ConstraintSpec lazy{
+      .grammar = "root ::= [0-9]{40}", .start_after = "<never>", .start_gap = 2, .start_optional = true};
+  const OwnedConstraint constraint(machine.model(), lazy);
+  nf_sampling sampling = NF_SAMPLING(30 * NF_MILLION, 7);
+  sampling.constraint = constraint.get();
+  Receipt receipt = machine.generate(sampling);
+  receipt.constraint = lazy;
+  CHECK(machine.verify(receipt).verdict.outcome == Verdict::kPass);
+  receipt.constraint.opening = "<nor this>";
+  CHECK((Receipt::read(JsonDocument(receipt.json(), "receipt").root()).constraint == receipt.constraint));
+  CHECK(machine.verify(receipt).verdict.outcome == Verdict::kFail);
 }
 
 TEST_CASE("verify ignores the end token where the run did") {
