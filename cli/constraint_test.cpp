@@ -31,7 +31,8 @@ TEST_CASE("each constraint acts alike as a flag, in a line and in a suite, and i
         Kind{"--json-schema-file s.json", R"("json_schema_file": "s.json")", object},
         Kind{"-e --grammar 'root ::= \"\\\"\" [0-9]'", R"("grammar": "root ::= \"\\\"\" [0-9]")", "\"[0-9]"},
         Kind{"--grammar-file g.gbnf", R"("Grammar-File": "g.gbnf")", "[a-f]{6}"}}) {
-    INFO(flags);
+    const std::string& tried = flags;  // older Clang cannot capture a binding
+    INFO(tried);
     const Outcome ran = shell.done(std::string(kRun).append(flags).append(" -p a --receipt r"));
     CHECK(ran.member("stop_reason") == "eos");
     shell.save("text", ran.member("text"));

@@ -84,7 +84,8 @@ TEST_CASE("each sampler option acts alike as a flag and in a line, and its recei
         Option{"--frequency-penalty 30", R"("frequency_penalty": 30)", "frequency_penalty"},
         Option{"--repeat-penalty 99 --repeat-last-n 2", R"("repeat_penalty": 99, "repeat_last_n": 2)",
                "repeat_last_n"}}) {
-    INFO(key);
+    const std::string& tried = key;  // older Clang cannot capture a binding
+    INFO(tried);
     const std::vector<Token> ids = shell.done(std::string(run).append(flags).append(" --ids 1,5 --receipt r")).ids();
     CHECK(ids != plain);
     CHECK(shell.done(std::string(R"(echo '{"ids": [1, 5], )").append(members).append("}' | " + run + "--prompts -"))

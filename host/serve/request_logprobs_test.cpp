@@ -98,7 +98,8 @@ TEST_CASE("log-probabilities and scores are those of a plain evaluation, in any 
     const ModelOnDisk disk(Recipe{.architecture = architecture});
     const LoadedModel model(disk.path());
     for (const uint32_t parallel : {1U, 3U, 9U}) {
-      INFO(std::string(architecture), ", ", parallel, " at once");
+      const std::string name = architecture;  // older Clang cannot capture a binding
+      INFO(name, ", ", parallel, " at once");
       RequestEngine engine(model.handle(), context_options(mode, 128, 25), parallel);
       std::deque<CheckedRequest> clients;
       for (const Request& request : requests) clients.emplace_back(engine, request);
