@@ -14,7 +14,7 @@ bool is_alphanumeric(char32_t c) { return (c >= '0' && c <= '9') || ((c | 0x20) 
 
 size_t take_character(std::string_view text, Symbols& out) {
   const unicode::Character character = unicode::first_character(text);
-  out += character.code;
+  out += char32_t{character.code};
   return character.size;
 }
 
