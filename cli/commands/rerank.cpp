@@ -43,6 +43,7 @@ int run(const Arguments& arguments) {
   job.run(take, true);
 
   std::vector<const RankedDocument*> best;
+  best.reserve(documents.size());
   for (const RankedDocument& document : documents) best.push_back(&document);
   std::ranges::stable_sort(best, std::greater{}, [](const RankedDocument* one) { return one->relevance.score; });
   best.resize(min<size_t>(best.size(), top_n));

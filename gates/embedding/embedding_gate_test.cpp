@@ -36,8 +36,8 @@ TEST_CASE("1 - cosine keeps its precision from 1e-12 to 2") {
 }
 
 TEST_CASE("each limit on vectors can fail alone, and a comparison that could not fail is skipped") {
-  std::vector<double> angles;
-  for (int i = 0; i < 16; ++i) angles.push_back(0.01 * i * i);
+  std::vector<double> angles(16);
+  for (size_t i = 0; i < angles.size(); ++i) angles[i] = 0.01 * static_cast<double>(i * i);
   const UnitVectors reference = at_angles(angles);
   CHECK(VectorComparison(reference, reference, {}).verdict.outcome == Verdict::kPass);
 
