@@ -103,6 +103,11 @@ foreach(mode context IN ZIP_LISTS modes contexts)
 endforeach()
 
 if(NOFLOAT_BOARD STREQUAL mps2-m4)
+  add_firmware(classifier classifier.c 1M 256K)
+  nofloat_embed_model(firmware_classifier classifier ${story} MODE w8a8 CONTEXT 160)
+  add_test(NAME classifier COMMAND ${CMAKE_COMMAND} "-DEMULATE=${emulate}" -DIMAGE=$<TARGET_FILE:firmware_classifier>
+    -DPROGRAM=${NOFLOAT_PROGRAM} -DMODEL=${story} -DCONTEXT=160 -P ${CMAKE_CURRENT_LIST_DIR}/classifier_test.cmake)
+
   set(out ${CMAKE_CURRENT_BINARY_DIR}/makefile)
   add_custom_target(firmware_makefile ALL COMMAND make --silent -f ${PROJECT_SOURCE_DIR}/examples/makefile/Makefile
                     NOFLOAT=${NOFLOAT_PROGRAM} SINGLE_FILE=${single_file_folder} MODEL=${story} OUT=${out})
