@@ -1,5 +1,5 @@
-// fuzz/model.cpp: GGUF files and saved states, through to a few tokens. The portable kernels and the best ones
-// must give the same result, or the same error.
+// fuzz/model.cpp: GGUF files and saved states, through to a few tokens or a vector. The portable kernels and the best
+// ones must give the same result, or the same error.
 #include <deque>
 
 #include "fixedpoint/checksum.h"
@@ -9,7 +9,7 @@
 namespace nf::fuzz {
 namespace {
 
-constexpr uint32_t kCapacity = 12;
+constexpr uint32_t kCapacity = 40;  // past the first checkpoint
 constexpr size_t kModes = std::size(kAllModes);
 
 // Between them, every architecture, layout and tensor type.
@@ -18,11 +18,11 @@ const std::vector<FileBytes>& models() {
     std::vector<FileBytes> made;
     const auto add = [&made](Recipe recipe) {
       if (recipe.vocabulary == Recipe{}.vocabulary) recipe.vocabulary = 6;
-      recipe.context_length = 16;
+      recipe.context_length = kCapacity;
       made.push_back(seeded_file(recipe));
     };
-    const auto add_tiny = [&add](Recipe recipe) {
-      recipe.layers = recipe.architecture == "deepseek2" || recipe.window != 0 ? 2 : 1;
+    const auto add_tiny = [&add](Recipe recipe, uint32_t layers = 1) {
+      recipe.layers = layers;
       recipe.width = recipe.hidden = 32;
       recipe.heads = 2;
       recipe.kv_heads = 1;
@@ -36,10 +36,21 @@ const std::vector<FileBytes>& models() {
               .expert_groups = 2,
               .groups_used = 1,
               .sigmoid_routing = true,
-              .fused_experts = true});
-    add_tiny({.architecture = "deepseek2", .experts = 3, .query_rank = 0, .joined_kv = true, .nextn_layers = 1});
+              .fused_experts = true},
+             2);
+    add_tiny({.architecture = "deepseek2", .experts = 3, .query_rank = 0, .joined_kv = true, .nextn_layers = 1}, 2);
     add_tiny({.architecture = "cosmos", .state_size = 6});
-    add_tiny({.architecture = "gemma3", .window = 3, .window_period = 2, .logit_cap = 30});
+    add_tiny({.architecture = "gemma3", .window = 3, .window_period = 2, .logit_cap = 30}, 2);
+    add_tiny({.architecture = "qwen35moe", .head_size = 8, .experts = 3}, 2);
+    add_tiny({.architecture = "lfm2moe", .experts = 3}, 2);
+    add_tiny({.architecture = "gemma4", .window = 3, .window_period = 2, .shared_layers = 2}, 4);
+    add_tiny({.architecture = "gemma4", .experts = 3}, 2);
+    add_tiny({.architecture = "qwen35", .head_size = 8, .joined_gates = true}, 2);
+    add_tiny({.architecture = "gpt-oss", .window = 3, .experts = 3}, 2);
+    for (const Text name : {"smollm3", "granite", "mistral3", "phi3", "qwen3vl", "nomic-bert"})
+      add_tiny({.architecture = name});
+    add_tiny({.architecture = "bert", .pooling = Pooling::kRank});
+    add_tiny({.architecture = "gemma-embedding", .window = 4, .window_period = 2}, 2);
     add_tiny({.architecture = "qwen2", .outliers = Outliers::kMassive, .rope_scaling = "yarn"});
     add_tiny({.architecture = "qwen3", .types = kOnlyF32});
     add_tiny({.architecture = "gpt2", .fused_qkv = true});
@@ -66,29 +77,53 @@ class OpenModel {
     call_api(nf_model_open, file_.data(), file_.size(), nullptr, memory_.get(), size, &handle_);
   }
 
-  // `use` gives the context its first tokens. Two more are then generated.
+  // `use` gives the context its first tokens. Two more are then generated. An encoder pools a text instead.
   void run(int32_t mode, const std::function<void(const Session&)>& use) const {
-    std::string states[2];
+    nf_embedding_info info;
+    call_api(nf_model_describe_embedding, handle_, &info);
+    std::string results[2];
     std::string errors[2];
     for (const size_t best : {0U, 1U}) {
       errors[best] = error_of([&] {
         nf_context_options options = context_options(mode, kCapacity, best != 0 ? kCapacity : 2);
         if (best == 0) options.kernel = "portable";
-        const Session session(*handle_, options);
-        use(session);
-        nf_generation generation{};
-        generation.max_tokens = 2;
-        generation.sampling = {1, 1100000, 4, 950000, 50000, 800000, 1, 3, 500000, -200000, nullptr, 0, nullptr};
-        call_api(nf_generate, session.handle(), &generation, nullptr);
-        states[best] = session.save();
+        results[best] = info.is_encoder != 0 ? pooled_digest(options, info) : final_state(options, use);
       });
     }
     expect(errors[0] == errors[1], "the kernels agree: " + errors[0] + "; " + errors[1]);
-    expect(states[0] == states[1], "the kernels give the same state");
-    if (states[0].empty()) throw Error(errors[0]);
+    expect(results[0] == results[1], "the kernels give the same bits");
+    if (results[0].empty()) throw Error(errors[0]);
   }
 
  private:
+  std::string final_state(const nf_context_options& options, const std::function<void(const Session&)>& use) const {
+    const Session session(*handle_, options);
+    use(session);
+    nf_generation generation{};
+    generation.max_tokens = 2;
+    generation.sampling = {1, 1100000, 4, 950000, 50000, 800000, 1, 3, 500000, -200000, nullptr, 0, nullptr};
+    call_api(nf_generate, session.handle(), &generation, nullptr);
+    return session.save();
+  }
+
+  std::string pooled_digest(const nf_context_options& options, const nf_embedding_info& info) const {
+    size_t size = 0;
+    call_api(nf_embedder_size, handle_, &options, &size);
+    const Memory arena = allocate(size);
+    nf_embedder* embedder = nullptr;
+    call_api(nf_embedder_open, handle_, &options, arena.get(), size, &embedder);
+    const auto tokens = random_tokens(5, 4);
+    const nf_text text{tokens.data(), tokens.size(), info.pooling == NF_POOL_RANK ? 3U : 0U};
+    std::vector<int32_t> values(info.dimensions + 1);
+    uint8_t digest[NF_DIGEST_BYTES];
+    if (info.pooling == NF_POOL_RANK) {
+      call_api(nf_rerank, embedder, &text, 1U, values.data(), digest, nullptr);
+    } else {
+      call_api(nf_embed, embedder, &text, 1U, nullptr, values.data(), values.size(), digest, nullptr);
+    }
+    return std::string(view(Bytes(digest)));
+  }
+
   FileBytes file_;
   Memory memory_;
   nf_model* handle_ = nullptr;
@@ -138,7 +173,7 @@ void run_gguf(const std::string& input) {
 
 // An input is a byte that picks the model and the mode, and a state that lacks its checksum.
 constexpr size_t kChecksumBytes = 8;
-constexpr size_t kKindsOfCache = 5;  // the first few models
+constexpr size_t kKindsOfCache = 8;  // the first few models
 
 const OpenModel& model_of_state(size_t choice) {
   static std::deque<OpenModel> opened;
@@ -150,7 +185,7 @@ Inputs state_seeds() {
   Inputs inputs(kModes * kKindsOfCache);
   for (size_t choice = 0; choice < inputs.size(); ++choice) {
     model_of_state(choice).run(static_cast<int32_t>(choice % kModes), [&](const Session& session) {
-      prompt(session);
+      check(session.sequence().evaluate(random_tokens(choice % 2 == 0 ? 5 : kCapacity - 6, 4), Origin::kPrompt));
       inputs[choice] = static_cast<char>(choice) + session.save();
     });
     inputs[choice].resize(inputs[choice].size() - kChecksumBytes);
