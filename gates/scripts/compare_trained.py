@@ -17,6 +17,7 @@ import argparse
 import json
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -32,14 +33,27 @@ MAX_LOSSLESS_KL, MAX_LOGIT_ERROR = 1e-9, 1e-3
 MAX_PEER_KL = 1e-6  # llama.cpp looks GELU up in an F16 table
 
 
-def against_transformers(nofloat: str, checkpoint: Path, floats: Path, ids: list[int]) -> tuple[float, float, float]:
-    """The perplexity, and lossless's mean KL and worst logit error."""
+def against_transformers(nofloat: str, checkpoint: Path, floats: Path, start: str) -> tuple[float, float, float]:
+    """The perplexity on a text, and lossless's mean KL and worst logit error."""
+    text = checkpoint / "start.txt"
+    text.write_text(start, encoding="utf-8")
+    ids = transformers.AutoTokenizer.from_pretrained(checkpoint).encode(start)
     model = transformers.AutoModelForCausalLM.from_pretrained(
-        checkpoint, dtype=torch.float64, attn_implementation="eager", experts_implementation="eager"
+        checkpoint, dtype=torch.float64, experts_implementation="eager"
     )
-    with torch.no_grad():
-        exact = model(torch.tensor([ids])).logits[0]
-    call(nofloat, "logits", "-m", floats, "--ids", ",".join(map(str, ids)), "-o", checkpoint / "logits.npy")
+    # transformers takes RoPE, norms and the delta rule to float32 even in a float64 model, which shows in a long text.
+    with (
+        mock.patch.multiple(torch, float=torch.float64, float32=torch.float64),
+        mock.patch.object(torch.Tensor, "float", torch.Tensor.double),
+        torch.no_grad(),
+    ):
+        for name, module in list(model.model.named_children()):
+            if "Rotary" in type(module).__name__:
+                setattr(model.model, name, type(module)(model.config))
+        cache = transformers.DynamicCache(config=model.config)
+        parts = torch.tensor([ids]).split(LENGTH, dim=1)  # all at once, a long text's scores would not fit in memory
+        exact = torch.cat([model(part, past_key_values=cache, output_router_logits=False).logits[0] for part in parts])
+    call(nofloat, "logits", "-m", floats, "-f", text, "-o", checkpoint / "logits.npy")
     ours = torch.from_numpy(np.load(checkpoint / "logits.npy")).double() / 2**20
     kl = torch.nn.functional.kl_div(ours.log_softmax(-1), exact.log_softmax(-1), reduction="batchmean", log_target=True)
     loss = torch.nn.functional.cross_entropy(exact[:-1], torch.tensor(ids[1:]))
@@ -51,10 +65,10 @@ def mode_kl(nofloat: str, model: Path, text: Path, mode: str) -> float:
     return float(json.loads(report)["mean_kl"])
 
 
-def compare(peer: LlamaCpp, family: Family, checkpoint: Path, text: Path, ids: list[int]) -> bool:
+def compare(peer: LlamaCpp, family: Family, checkpoint: Path, text: Path, start: str) -> bool:
     floats, unpacked = checkpoint / "F32.gguf", checkpoint / "unpacked.gguf"
     peer.convert(checkpoint, floats)
-    perplexity, kl, worst = against_transformers(peer.nofloat, checkpoint, floats, ids)
+    perplexity, kl, worst = against_transformers(peer.nofloat, checkpoint, floats, start)
     passed = kl <= MAX_LOSSLESS_KL and worst <= MAX_LOGIT_ERROR
     in_floats = [peer.mean_kl(floats, floats, text, f"{CHUNKS} {FLOAT_CACHE}")]
     cells = []
@@ -78,6 +92,7 @@ def main() -> int:
     parser.add_argument("text", type=Path, help="the raw test split of WikiText-2")
     parser.add_argument("folder", type=Path, help="keeps the trained models between runs")
     parser.add_argument("--only", nargs="+", choices=[family.name for family in FAMILIES])
+    parser.add_argument("--tokens", type=int, default=LENGTH, help="to compare with transformers; at most 32768")
     arguments = parser.parse_args()
     transformers.logging.disable_progress_bar()
     peer = LlamaCpp(arguments.nofloat, arguments.source, arguments.programs)
@@ -86,6 +101,7 @@ def main() -> int:
     arguments.folder.mkdir(exist_ok=True)
     held_out = arguments.folder / "held-out.txt"
     held_out.write_text(text[:HELD_OUT], encoding="utf-8")
+    start = tokenizer.decode(tokenizer.encode(text)[: arguments.tokens])
 
     kinds = " | ".join(f"{kind}: `w8a8`, `hybrid`, llama.cpp" for kind in KINDS)
     print(f"| Family | Perplexity | `lossless`: KL, worst logit | llama.cpp in F32 | | {kinds} |\n" + "|---" * 7 + "|")
@@ -97,7 +113,7 @@ def main() -> int:
         if not checkpoint.exists():
             train(family, tokenizer.encode(text[HELD_OUT:]), checkpoint)
         tokenizer.save_pretrained(checkpoint)
-        passed = compare(peer, family, checkpoint, held_out, tokenizer.encode(text[:HELD_OUT])[:LENGTH]) and passed
+        passed = compare(peer, family, checkpoint, held_out, start) and passed
     return 0 if passed else 1
 
 
