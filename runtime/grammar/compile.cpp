@@ -104,7 +104,7 @@ uint32_t add_free_text(Rules& rules, const nf_constraint_options& options, const
   }
   const Rules::Link gap = rules.add_alternative(first + steps);
   Rules::Link link = gap;
-  constexpr Range kBlanks[] = {{'\t', '\n'}, {'\r', '\r'}, {' ', ' '}};
+  static constexpr Range kBlanks[] = {{'\t', '\n'}, {'\r', '\r'}, {' ', ' '}};
   for (const Range blank : kBlanks) rules.add_range(blank);
   rules.add_characters(link);
   rules.repeat(gap, link, 0, options.start_gap);

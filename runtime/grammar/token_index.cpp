@@ -31,11 +31,11 @@ Span<const Range> alphabet(uint32_t slice) {
                                      {0xA0, 0x2027},
                                      {0x202A, kFirstSurrogate - 1},
                                      {kLastSurrogate + 1, kLastCode}};
-  const auto unspaced = [](Span<const Range> ranges) { return ranges.from(1); };
-  const Span<const Range> all[kAlphabets] = {
+  constexpr auto unspaced = [](Span<const Range> ranges) { return ranges.from(1); };
+  static constexpr Span<const Range> kAll[kAlphabets] = {
       unspaced(kLowerCase), kLowerCase, unspaced(kLetters), kLetters, kNames, kHosts, kHan,
       unspaced(kWords),     kWords,     kUnspaced,          kPlain};
-  return all[slice];
+  return kAll[slice];
 }
 
 static Slices alphabets_with(Range codes) {
