@@ -125,7 +125,7 @@ Command serve_command() {
             {openai::kAlias, openai::kEmbedModel, openai::kEmbedRepository, openai::kRerankModel,
              openai::kRerankRepository}},
            {"Access", {kListenHost, kListenPort, kApiKey, kApiKeyFile, kAllowHost, kAllowOrigin}},
-           {"Load", {kServeParallel, kQueue, kClientTimeout, kLogRequests}},
+           {"Load", {kServeParallel, kQueue, openai::kCacheRam, kClientTimeout, kLogRequests}},
            {"Chat", {std::begin(kChatFlags), std::end(kChatFlags)}},
            draft_flags(),
            engine_flags(kMode, kServeContext)},

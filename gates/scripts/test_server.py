@@ -256,12 +256,19 @@ def mixed_request(index: int) -> Request:
     body |= draw.choice(extras)
     chat = body | {"messages": [{"role": "user", "content": text}], "max_tokens": count}
     forced = {"tool_choice": "required", "parallel_tool_calls": False}
+    least = int("receipt" in body)  # tokens
     requests: list[Request] = [
         ("/v1/chat/completions", chat | {"n": draw.randint(1, 3), "stream_options": {"include_usage": True}}),
-        ("/v1/completions", body | {"prompt": [text, [7, 8, index]], "max_tokens": count - 1, "echo": True}),
+        (
+            "/v1/completions",
+            body | {"prompt": [text, [7, 8, index]], "max_tokens": max(count - 1, least), "echo": True},
+        ),
         ("/v1/responses", body | {"input": text, "max_output_tokens": count, "top_logprobs": index % 3}),
         ("/v1/chat/completions", chat | {"response_format": FORMAT, "logprobs": True, "max_tokens": 6 * count}),
-        ("/v1/completions", body | {"prompt": text, "max_tokens": count % 3, "echo": True, "logprobs": index % 4}),
+        (
+            "/v1/completions",
+            body | {"prompt": text, "max_tokens": least + count % 3, "echo": True, "logprobs": index % 4},
+        ),
         ("/v1/chat/completions", chat | forced | {"tools": [TOOL], "max_tokens": 120}),
         ("/v1/responses", body | forced | {"input": text, "tools": [FLAT_TOOL]}),
         ("/v1/embeddings", {"input": [text, f"Number {index}"]}),
@@ -275,7 +282,7 @@ REQUESTS = [mixed_request(index) for index in range(200)]
 
 @pytest.fixture(scope="module")
 def answers(folder: Path) -> list[tuple[int, bytes]]:
-    with serving(folder, "-np", "1", "--draft=0") as alone:
+    with serving(folder, "-np", "1", "--draft=0", "--cache-ram=0") as alone:
         found = [alone.post(request) for request in REQUESTS]
     assert {status for status, _ in found} == {200}
     assert len(set(found)) > 180
@@ -384,7 +391,7 @@ def misbehave(server: Server, index: int) -> None:
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="memory is read from /proc")
 def test_a_soak_with_bad_clients_loses_no_reply_and_no_memory(folder: Path, answers: list[tuple[int, bytes]]) -> None:
-    with serving(folder, "--timeout=2", "-c", "1024") as server, ThreadPoolExecutor(8) as pool:
+    with serving(folder, "--timeout=2", "--cache-ram=1", "-c", "1024") as server, ThreadPoolExecutor(8) as pool:
         descriptors = resources(server)[1]
         stalled = []
         deaf = []

@@ -50,7 +50,6 @@ class Chat {
   // The constraint, changed so that a reply to this prompt may reason first, if the model does. It is not for a Turn's
   // grammar, which allows that already.
   ConstraintSpec after_reasoning(ConstraintSpec constraint, Span<const Token> prompt, Messages::Ending ending) const;
-  Reasoning reasoning(Span<const Token> prompt) const;
 
  private:
   // It takes a dozen renderings, so it waits until it is needed.

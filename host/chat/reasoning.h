@@ -18,9 +18,4 @@ struct ReasoningMarkers {
   std::string_view content_opening{};  // where content has a marker too, as in gpt-oss
 };
 
-// The same for a constraint's `opening` and `start_after`, each of which is one marker.
-struct Reasoning {
-  std::string opening, closing;
-};
-
 }  // namespace nf

@@ -146,12 +146,6 @@ ConstraintSpec Chat::after_reasoning(ConstraintSpec constraint, Span<const Token
               form, constraint.choices.empty() ? constraint.grammar : grammar_of_choices(constraint.choices))};
 }
 
-Reasoning Chat::reasoning(Span<const Token> prompt) const {
-  const ReasoningMarkers markers = reasoning_.after(prompt, model_.tokenizer);
-  if (!markers.content_opening.empty()) return {};  // several markers lie between
-  return {tools::text_of(tools::leading_tag(tools::symbols_of(markers.opening))), std::string(markers.closing)};
-}
-
 Turn Chat::turn(Messages messages, const TurnOptions& options) const {
   const auto form = std::make_shared<tools::ReplyForm>();
   form->tokenizer = &model_.tokenizer;

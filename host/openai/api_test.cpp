@@ -134,6 +134,7 @@ TEST_CASE("a served field that is unknown, unsupported or out of range is refuse
     CHECK(served.refusal(kTextPath, std::string(R"("prompt": )") + prompt) == "400 prompt");
   CHECK(served.refusal(kTextPath, R"("prompt": "a", "suffix": "b")") == "400 suffix");
   CHECK(served.refusal(kTextPath, R"("prompt": "a", "best_of": 2)") == "400 best_of");
+  CHECK(served.refusal(kTextPath, R"("prompt": "a", "max_tokens": 0, "receipt": true)") == "400 receipt");
   CHECK(served.refusal(kResponsesPath, R"("input": "a", "previous_response_id": "b")") == "400 previous_response_id");
   CHECK(served.refusal(kResponsesPath, R"("input": [{"role": "user", "content": [{"type": "input_image"}]}])") ==
         "400 input");

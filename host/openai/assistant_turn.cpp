@@ -60,8 +60,10 @@ ReplyParser prepare_turn(Call& call, Generation& generation, TurnFields turn) {
   fields.refuse_others();
 
   Turn laid_out = lay_out(chat, turn, options, fields);
-  const Reasoning reasoning = fields.object()["grammar"].found() ? chat.reasoning(laid_out.prompt) : Reasoning{};
-  generation.constrain(std::move(laid_out.grammar), turn.schema.found() ? turn.schema_field : "tools", reasoning);
+  const bool is_free = laid_out.grammar.empty();
+  generation.constrain(std::move(laid_out.grammar), turn.schema.found() ? turn.schema_field : "tools");
+  if (ConstraintSpec& own = generation.request().constraint; is_free && !own.empty())
+    own = chat.after_reasoning(std::move(own), laid_out.prompt, turn.messages.ending());
   generation.add_prompt(std::move(laid_out.prompt), turn.messages_field);
   return std::move(laid_out.parser);
 }

@@ -96,6 +96,7 @@ std::string completions(Call& call) {
   fields.allow_only("best_of", std::to_string(fields.take("n").count(1)));
   fields.allow_only("suffix", R"("")");
   request.count = static_cast<int32_t>(fields.integer("max_tokens", kDefaultMaxTokens, 0, INT32_MAX));
+  if (request.count == 0 && fields.flag("receipt")) fields.take("receipt").fail("needs a generated token to vouch for");
   const bool echoes = fields.flag("echo");
   if (fields.take("logprobs").found())
     request.logprobs = static_cast<uint32_t>(fields.integer("logprobs", 0, 0, kMaxTopLogprobs));

@@ -67,10 +67,11 @@ class Texts {
   }
 
  private:
-  // Where each starts, and where the last ends. Replies pause for a part, so it is about one pass for each thread.
+  // Where each starts, and where the last ends. Large parts use threads best, but replies pause for each.
   std::vector<size_t> cut_into_parts() const {
+    const size_t passes_per_thread = call_.models.generates() ? 1 : 8;
     const ContextOptions& options = model_.embedder->options();
-    const size_t limit = size_t{options.batch} * options.executor.workers;
+    const size_t limit = passes_per_thread * options.batch * options.executor.workers;
     std::vector<size_t> starts{0};
     for (size_t i = 0, taken = 0; i < framed_.size(); taken += framed_[i++].ids.size()) {
       if (taken == 0 || taken + framed_[i].ids.size() <= limit) continue;

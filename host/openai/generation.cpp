@@ -136,14 +136,14 @@ void Generation::add_prompt(std::vector<Token> prompt, const char* field) {
 }
 
 // It is compiled here too, so that a fault names its field, and so that the scheduler never builds the token index.
-void Generation::constrain(std::string grammar, const char* field, const Reasoning& reasoning) {
+void Generation::constrain(std::string grammar, const char* field) {
   ConstraintSpec& constraint = request_.constraint;
   constraint.grammar = std::move(grammar);
   if (const Json own = call_.fields.take("grammar"); own.string("").empty()) {
     call_.fields.take(field);
   } else {
     if (!constraint.empty()) own.fail(std::string("cannot go with \"").append(field).append("\""));
-    constraint = {.grammar = std::string(own.string()), .start_after = reasoning.closing, .opening = reasoning.opening};
+    constraint.grammar = own.string();
   }
   if (!constraint.empty()) const OwnedConstraint checked(model(), constraint);
 }

@@ -18,9 +18,8 @@ class Generation {
   void read_choice_count();
   // One that is empty or does not fit is the fault of the field.
   void add_prompt(std::vector<Token> prompt, const char* field);
-  // Takes the grammar that `field` asks for, which may be empty, or else the request's own, which holds after
-  // reasoning.
-  void constrain(std::string grammar, const char* field, const Reasoning& reasoning = {});
+  // Takes the grammar that `field` asks for, which may be empty, or else the request's own.
+  void constrain(std::string grammar, const char* field);
   void start();
 
   size_t choices() const { return prompts_.size() * per_prompt_; }

@@ -14,9 +14,13 @@ namespace {
 constexpr std::chrono::milliseconds kPromptPause{100};
 
 NamedModel named(const nf_model& model) {
-  std::string name(view(gguf::Keys(model.files[0], "general").text("name", {})));
+  gguf::Keys keys(model.files[0], "general");
+  std::string name(view(keys.text("name", {})));
   std::ranges::replace(name, ' ', '-');
-  return {&model, name.empty() ? "model" : name};
+  if (!name.empty()) return {&model, name};
+  const Pooling pooling = model.weights.pooling();
+  const char* const task = pooling == Pooling::kNone ? "" : pooling == Pooling::kRank ? "-rerank" : "-embed";
+  return {&model, std::string(view(keys.text("architecture", {}))).append(task)};
 }
 
 [[noreturn]] void refuse_lacking(const char* kind, std::string_view flag) {
@@ -45,6 +49,7 @@ Models::Models(const Settings& settings) : draft_(read_draft(settings)), loaded_
 void Models::open_generator(const Settings& settings) {
   engine_.reset(new RequestEngine(make_request_engine(loaded_, read_parallel(settings))));  // NOLINT: it cannot move
   engine_->limit_pause(kPromptPause);
+  engine_->keep_finished(uint64_t{settings.integer(kCacheRam, 1024U, 0U, UINT32_MAX)} << 20);
   add_draft_model(settings, loaded_, *engine_);
   ChatOptions options = read_chat_options(settings);
   try {
@@ -97,7 +102,7 @@ const NamedModel& Models::pooling(bool ranks) const {
 }
 
 const NamedModel& Models::generator() const {
-  if (!engine_) refuse_lacking("generates text", "one as -m");
+  if (!generates()) refuse_lacking("generates text", "one as -m");
   return main();
 }
 

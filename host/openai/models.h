@@ -8,6 +8,8 @@
 namespace nf::openai {
 
 inline constexpr Flag kAlias{"-a", "--alias", "NAME", "the name of the model of -m; requests must then give it"};
+inline constexpr Flag kCacheRam{"-cram", "--cache-ram", "N",
+                                "MiB for keeping more than -np conversations, for their next turns (default 1024)"};
 inline constexpr Flag kEmbedModel{"", "--model-embed", "FILE", "a model for /v1/embeddings, beside that of -m"};
 inline constexpr Flag kEmbedRepository{"", "--hf-repo-embed", "OWNER/NAME", "the same, fetched as -hf does"};
 inline constexpr Flag kRerankModel{"", "--model-rerank", "FILE", "a model for /v1/rerank, beside that of -m"};
@@ -28,6 +30,7 @@ class Models {
   std::vector<std::string> names() const;
   // That of -m.
   const NamedModel& main() const { return held_.front(); }
+  bool generates() const { return engine_ != nullptr; }
   const NamedModel& generator() const;
   const NamedModel& embedder() const { return pooling(false); }
   const NamedModel& reranker() const { return pooling(true); }

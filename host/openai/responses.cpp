@@ -144,9 +144,9 @@ class ResponseWriter {
     }
     json.key("output").begin_array();
     for (const Item& item : items_) write_item(item, true, json);
-    json.end_array().key("usage");
-    if (status == "in_progress" || !outcome_) return json.null().end_object().text();
-    write_usage(json);
+    json.end_array();
+    if (status == "in_progress" || !outcome_) return json.end_object().text();
+    write_usage(json.key("usage"));
     describe_outcome(*outcome_, json);
     return json.end_object().text();
   }
