@@ -72,6 +72,18 @@ NF_INLINE I64 activate(const Curve& tail, I64 x) {
   return max(x, I64{}) - evaluate_tail<Lanes>(tail, abs(x));
 }
 
+// The exact GELU's tail in 32-bit lanes, with no table: x times the square of a quartic that meets 0 near 3.8. It is
+// Q24 to Q24 for x from 0 to below 4, and within 5e-4.
+template <class I32>
+NF_INLINE I32 coarse_gelu_tail(I32 x) {
+  const I32 t = x >> 11;
+  const auto plus = [t](I32 sum, int32_t coefficient) NF_INLINE_LAMBDA { return (sum >> 15) * t + coefficient; };
+  const I32 quartic =
+      plus(plus(plus(plus(I32{} - 824056000, 1658634000), -620746000), -598840000), 379649000);  // in Q29
+  const I32 root = max(quartic, I32{}) >> 14;
+  return (x >> 6) * (root * root >> 15) >> 9;
+}
+
 // Q24 to Q24, within 1.3 units.
 int64_t tanh(int64_t x);
 

@@ -88,6 +88,7 @@ struct OneLane {
     return as<I32>(as<U32>(sum) + as<U32>(low) + as<U32>((a >> 16) * (b >> 16)));
   }
   static I64 broadcast_low(int32_t x) { return x; }
+  static U32 shift_up(U32 x, U32 bits) { return x << bits; }
   template <class V>
   static void pin(V& /*sum*/) {}
   static bool any(I32 bits) { return bits != 0; }

@@ -69,6 +69,7 @@ template <class Isa>
 struct Elementwise {
   // Where 32-bit operations give the same bits, a set without vectors takes them: they are a small CPU's own.
   static constexpr bool kIsScalar = !kIsVector<typename Isa::I64>;
+  static constexpr size_t kActivationRun = 64;
 
   static uint64_t magnitudes(const int64_t* x, size_t n) {
     uint64_t found = 0;
@@ -83,6 +84,21 @@ struct Elementwise {
 
   static void add(int64_t* x, const int64_t* addend, size_t n) {
     for_lanes<Isa>(n, [=]<class L>(L, size_t i) { store(x + i, get<L>(x + i) + get<L>(addend + i)); });
+  }
+
+  static uint64_t add_bias(int64_t* x, size_t stride, uint32_t count, const int64_t* bias, size_t n) {
+    using I64 = typename Isa::I64;
+    I64 found{};
+    for (; count != 0; --count, x += stride) {
+      I64 own{};  // so that one vector need not wait for the last
+      for_lanes<Isa>(n, [=, &own]<class L>(L, size_t i) {
+        auto value = get<L>(x + i);
+        if (bias != nullptr) store(x + i, value += get<L>(bias + i));
+        own |= abs(value);
+      });
+      found |= own;
+    }
+    return as<uint64_t>(reduce(found, Or{}));
   }
 
   static void multiply_each(int64_t* x, const int64_t* factor, int shift, size_t n) {
@@ -108,6 +124,20 @@ struct Elementwise {
     const Dyadic total{squares, dropped + 2 * (32 - up - kFractionBits)};
     Dyadic factor = squares == 0 ? Dyadic{} : rsqrt(total / static_cast<uint32_t>(n) + epsilon);
     factor.exponent += kNormalBits - kFractionBits;
+    if constexpr (!kIsScalar) {
+      // Nearly always x and the weights fit 32 bits, and their products 62. Then one loop with no branch does.
+      const int shift = -factor.exponent;
+      const int scaled_bits = 62 - up + 31 - shift;
+      if (up >= 31 && shift >= 1 && shift <= 62 && scaled_bits <= 38 &&
+          bit_width(magnitudes(weight, n)) <= min(62 - scaled_bits, 31)) {
+        return for_lanes<Isa>(n, [=]<class L>(L, size_t i) {
+          const auto mantissa = broadcast<typename L::I64>(factor.mantissa);
+          const auto scaled = round_lanes<L>(L::multiply32(get<L>(x + i), mantissa), shift);
+          const auto high = L::multiply32(shift_in_zeros<L>(scaled, 8), get<L>(weight + i));
+          store(out + i, round_lanes<L>((high << 8) + L::multiply32(scaled & 255, get<L>(weight + i)), kNormalBits));
+        });
+      }
+    }
     scale_into(x, up, factor, out, n);
     multiply_each(out, weight, kNormalBits, n);
   }
@@ -122,7 +152,59 @@ struct Elementwise {
   }
 
   static void activate(Curve tail, int64_t* x, size_t n) {
+    if constexpr (!kIsScalar) {
+      for (; n >= kActivationRun; n -= kActivationRun, x += kActivationRun) activate_run(tail, x);
+    }
     for_lanes<Isa>(n, [=]<class L>(L, size_t i) { store(x + i, nf::activate<L>(tail, get<L>(x + i))); });
+  }
+
+  // nf::activate a step at a time. The segments' indexes go through memory, which is quicker than taking them out of a
+  // vector, and each later step is a short chain.
+  NF_INLINE static void activate_run(const Curve& tail, int64_t* x) {
+    using I64 = typename Isa::I64;
+    using U64 = typename Isa::U64;
+    constexpr int kDropped = kCurveBits - kFractionBits;
+    constexpr size_t kTogether = 4;
+    const int bits = kFractionBits - tail.step_bits;
+    const auto shift = broadcast<U64>(static_cast<uint64_t>(bits));
+    const auto last = broadcast<I64>((int64_t{tail.count} << bits) - 1);
+    int64_t indexes[kActivationRun];
+    int64_t offsets[kActivationRun];
+    for (size_t i = 0; i < kActivationRun; i += kLanes<I64>) {
+      const I64 inside = min(abs(load<I64>(x + i)), last);
+      store(indexes + i, as<U64>(inside) >> shift);
+      store(offsets + i, inside & ((int64_t{1} << bits) - 1));
+    }
+#pragma GCC unroll 1
+    for (size_t first = 0; first < kActivationRun; first += kTogether * kLanes<I64>) {
+      NF_UNROLL
+      for (size_t j = 0; j < kTogether; ++j) {
+        const size_t i = first + j * kLanes<I64>;
+        const CubicLanes<I64> cubic = Isa::cubics(tail.segments, load<I64>(opaque_offset(indexes + i, 0)));
+        const I64 t = load<I64>(offsets + i);
+        const auto plus = [&](I64 sum, I64 c) NF_INLINE_LAMBDA {
+          return as<I64>((as<U64>(Isa::multiply32(sum, t)) >> shift) + as<U64>(c));
+        };
+        const U64 raised = as<U64>(plus(plus(plus(cubic.c3, cubic.c2), cubic.c1), cubic.c0)) + (1 << (kDropped - 1));
+        store(x + i, max(load<I64>(x + i), I64{}) - as<I64>((raised & UINT32_MAX) >> kDropped));
+      }
+    }
+  }
+
+  static void coarse_gelu(int64_t* x, size_t n) {
+    for (size_t size = 0; n != 0; n -= size, x += size) {
+      size = min(n, kActivationRun);
+      int32_t tails[kActivationRun];
+      for_lanes<Isa, int32_t>(size, [x, &tails]<class L>(L, size_t i) {
+        const auto most = broadcast<typename L::I64>(4 * kOne - 1);
+        store(tails + i, coarse_gelu_tail(load_narrowed<L>(x + i, [most](auto v) { return min(abs(v), most); })));
+      });
+      for_lanes<Isa>(size, [x, &tails]<class L>(L, size_t i) {
+        typename L::I64 tail{};
+        L::widen(tails + i, tail);
+        store(x + i, max(get<L>(x + i), typename L::I64{}) - tail);
+      });
+    }
   }
 
   static void decode_floats(const uint8_t* floats, int64_t* out, size_t n) {

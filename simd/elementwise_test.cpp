@@ -1,4 +1,6 @@
 // simd/elementwise_test.cpp: the portable loops against real arithmetic, and every other set against them.
+#include "simd/elementwise.h"
+
 #include <doctest/doctest.h>
 
 #include <algorithm>
@@ -51,6 +53,41 @@ TEST_CASE("norms are within a unit and 2^-26 of the weight, whatever the size of
         const double from_mean = centre ? std::abs(w) / kOne / 2 / std::sqrt(variance) : 0;  // rounded to Q24
         REQUIRE(std::abs(from_q24(got[i]) - w * (from_q24(x[i]) - mean) / std::sqrt(variance)) <=
                 1.0 / kOne + std::ldexp(std::abs(w), -26) + from_mean);
+      }
+    });
+  }
+}
+
+TEST_CASE("the coarse GELU is within 5e-4 of the exact one, and equals ReLU from 4 on") {
+  Values x{kLargestActivation, -kLargestActivation, 0};
+  for (int64_t value = -5 * kOne; value < 5 * kOne; value += 100003) x.push_back(value);
+  const Values got = agreed(x, [&](const Kernels& k, int64_t* v) {
+    (k.coarse_gelu != nullptr ? k.coarse_gelu : simd::Elementwise<Scalar>::coarse_gelu)(v, x.size());
+  });
+  for (size_t i = 0; i < x.size(); ++i) {
+    const double real = from_q24(x[i]);
+    REQUIRE(std::abs(from_q24(got[i]) - real * std::erfc(-real / std::sqrt(2)) / 2) <=
+            (std::abs(real) < 4 ? 5e-4 : 1.3e-4));
+    if (std::abs(real) >= 4) REQUIRE(got[i] == max(x[i], 0));
+  }
+}
+
+TEST_CASE("add_bias changes only its own part of each vector, and misses no magnitude") {
+  constexpr size_t kStride = 23, kSize = 19, kCount = 3;
+  std::mt19937_64 random(1);
+  const Values bias = random_values(random, kSize, 20);
+  for (size_t huge = 0; huge < kCount * kStride; ++huge) {
+    Values x = random_values(random, kCount * kStride, 20);
+    x[huge] = -3 * kLargestActivation / 2;
+    Values wanted = x;
+    for (size_t i = 0; i < kCount; ++i) kPortableKernels.add(&wanted[i * kStride], bias.data(), kSize);
+    for_each_kernel_set([&](const Kernels& kernels) {
+      if (kernels.add_bias == nullptr) return;
+      Values got = x;
+      for (const int64_t* addend : {bias.data(), static_cast<const int64_t*>(nullptr)}) {
+        REQUIRE((kernels.add_bias(got.data(), kStride, kCount, addend, kSize) >> kActivationBits != 0) ==
+                (huge % kStride < kSize));
+        REQUIRE(got == wanted);
       }
     });
   }

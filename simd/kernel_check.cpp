@@ -1,6 +1,8 @@
 // simd/kernel_check.cpp: calls each kernel of a set on fixed inputs, and hashes what comes out.
 #include "simd/kernel_check.h"
 
+#include "simd/attention/text_attention.h"
+
 namespace nf {
 namespace {
 
@@ -12,6 +14,7 @@ class Trial {
     multiply(TensorType::kF32, Precision::kLossless, false);
     attend(CacheCodes::k16Bit);
     attend(CacheCodes::k32Bit);
+    attend_text();
     loop_over_elements();
     for (int64_t& value : x_) value &= -8192;  // now approximate inputs lose nothing
     multiply(TensorType::kQ8_0, Precision::kApproximate, false);
@@ -90,6 +93,29 @@ class Trial {
     note_out(size_t{kQueries} * kSize);
   }
 
+  // The portable set leaves these loops to their callers.
+  template <class Function>
+  static Function or_scalar(Function own, Function scalar) {
+    return own != nullptr ? own : scalar;
+  }
+
+  void attend_text() {
+    constexpr uint32_t kSize = 12, kQueries = 2;
+    static_assert(TextHead::scratch_bytes(kRagged, kSize) <= sizeof memory_);
+    const auto rows = [](int64_t* first, size_t stride) { return HeadRows{first, stride, kSize}; };
+    or_scalar(kernels_.attend_text, simd::TextAttention<Scalar>::attend)({rows(x_ + 40, 10),
+                                                                          rows(out_, kSize),
+                                                                          rows(x_, 1),
+                                                                          rows(x_ + kRagged, 1),
+                                                                          0,
+                                                                          kQueries,
+                                                                          kRagged,
+                                                                          kRagged,
+                                                                          {1 << 30, -34},
+                                                                          memory_});
+    note_out(size_t{kQueries} * kSize);
+  }
+
   // Each result is the input of the next.
   void loop_over_elements() {
     const auto noted = [this] { note_out(kRagged); };
@@ -102,6 +128,8 @@ class Trial {
     kernels_.normalise(out_, x_ + 5, {1, -20}, true, out_, kRagged), noted();
     kernels_.activate(tail_of(Activation::kSilu), out_, kRagged), noted();
     note(kernels_.magnitudes(out_, kRagged));
+    note(or_scalar(kernels_.add_bias, simd::Elementwise<Scalar>::add_bias)(out_, 0, 1, x_ + 6, kRagged)), noted();
+    or_scalar(kernels_.coarse_gelu, simd::Elementwise<Scalar>::coarse_gelu)(out_, kRagged), noted();
     int32_t logits[kRagged];
     kernels_.narrow(out_, logits, kRagged);
     for (const int32_t logit : logits) note(as<uint32_t>(logit));
@@ -115,7 +143,7 @@ class Trial {
   uint64_t hash_ = 0;
   int64_t x_[kTokens * kBlockValues];
   int64_t out_[kTokens * kRows]{};
-  alignas(Arena::kAlignment) uint8_t memory_[10496]{};
+  alignas(Arena::kAlignment) uint8_t memory_[10752]{};
 };
 
 // Not inlined, so that only one trial is on the stack at a time.

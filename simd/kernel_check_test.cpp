@@ -79,6 +79,14 @@ TEST_CASE("a set with one wrong bit in any kernel is passed over" * doctest::ski
     faulty.attend[codes] = codes == 0 ? attend_wrongly<0> : attend_wrongly<1>;
     CHECK(is_passed_over(faulty, correct()));
   }
+  Kernels faulty = correct();
+  faulty.attend_text = [](const TextHead& head) {
+    correct().attend_text(head);
+    ++head.out[head.count - 1][0];
+  };
+  CHECK(is_passed_over(faulty, correct()));
+  CHECK(flip_is_caught<&Kernels::coarse_gelu>());
+  CHECK(flip_is_caught<&Kernels::add_bias>());
   CHECK(flip_is_caught<&Kernels::magnitudes>());
   CHECK(flip_is_caught<&Kernels::add>());
   CHECK(flip_is_caught<&Kernels::multiply_each>());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "simd/attention/attention.h"
+#include "simd/attention/text_attention.h"
 #include "simd/delta_rule.h"
 #include "simd/kernels.h"
 #include "simd/primitives.h"
@@ -18,7 +19,12 @@ constexpr Kernels with_shared_loops(Kernels kernels) {
   kernels.store[1] = Attend32::store_position;
   kernels.attend[0] = Attend16::attend;
   kernels.attend[1] = Attend32::attend;
-  if constexpr (kIsVector<typename Isa::I64>) kernels.delta_step = DeltaRule<Isa>::step;
+  if constexpr (kIsVector<typename Isa::I64>) {
+    kernels.delta_step = DeltaRule<Isa>::step;
+    kernels.attend_text = TextAttention<Isa>::attend;
+    kernels.coarse_gelu = Loops::coarse_gelu;
+    kernels.add_bias = Loops::add_bias;
+  }
   kernels.magnitudes = Loops::magnitudes;
   kernels.add = Loops::add;
   kernels.multiply_each = Loops::multiply_each;

@@ -5,6 +5,7 @@
 
 #include "fixedpoint/curves.h"
 #include "simd/attention/kv_head.h"
+#include "simd/attention/text_head.h"
 #include "simd/cpu.h"
 #include "simd/delta_step.h"
 #include "simd/product/operands.h"
@@ -86,6 +87,13 @@ struct Kernels {
   int32_t (*largest)(const int32_t* logits, size_t n);
   // The first index whose logit is at least `threshold`, or n.
   size_t (*find)(const int32_t* logits, int32_t threshold, size_t n);
+
+  // These three are null in a set with no vectors, as `delta_step` is.
+  // An encoder's fast attention, and its GELU, which is within 5e-4 of the exact one.
+  void (*attend_text)(const TextHead& head);
+  void (*coarse_gelu)(int64_t* x, size_t n);
+  // Adds the bias, unless it is null, to `count` vectors that are `stride` apart. Returns the magnitudes of them all.
+  uint64_t (*add_bias)(int64_t* x, size_t stride, uint32_t count, const int64_t* bias, size_t n);
 
   // For benchmarks; null in the portable set. The last two return how many multiply-adds they did.
   struct Probes {

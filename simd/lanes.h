@@ -162,6 +162,12 @@ NF_INLINE T reduce_terms(const T* x, size_t n, T start, Join join, Term term) {
   using V = Of<Isa, T>;
   V lanes = broadcast<V>(start);
   size_t i = 0;
+  if constexpr (kIsVector<V>) {
+    // Four vectors at a time, so that no join waits for the one before.
+    const auto at = [&](size_t k) NF_INLINE_LAMBDA { return term(Isa{}, load<V>(x + i + k * kLanes<V>)); };
+    for (; i + 4 * kLanes<V> <= n; i += 4 * kLanes<V>)
+      lanes = join(lanes, join(join(at(0), at(1)), join(at(2), at(3))));
+  }
   for (; i + kLanes<V> <= n; i += kLanes<V>) lanes = join(lanes, term(Isa{}, load<V>(x + i)));
   T result = reduce(lanes, join);
   if constexpr (kIsVector<V>) {

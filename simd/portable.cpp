@@ -74,10 +74,10 @@ CodeBlock* write_codes(const int32_t (&codes)[kBlockValues], int32_t multiplier,
 }
 
 // Applies the 8-bit rule, and writes the result in Q24 and, unless `header` is null, in words.
-void write_rounded(const int64_t* x, uint32_t width, int32_t* scratch, int64_t* out, WordsHeader* header) {
-  const EightBitVector<Scalar> vector(x, width, scratch);
+void write_rounded(const int64_t* x, const Operands& inputs, int32_t* scratch, int64_t* out, WordsHeader* header) {
+  const EightBitVector<Scalar> vector(x, inputs.width, inputs.most_outliers, scratch);
   const int32_t unit = int32_t{1} << vector.exponent;
-  uint64_t l1_bound = eight_bit_l1_bound(width);
+  uint64_t l1_bound = eight_bit_l1_bound(inputs.width);
   CodeBlock* block = header != nullptr ? reinterpret_cast<CodeBlock*>(header + 1) : nullptr;
   const Outlier* outlier = vector.outliers;
   for (uint32_t index = 0; index < vector.chunks; ++index) {
@@ -119,7 +119,7 @@ Form scalar_form_for(const Matrix& matrix, Precision precision) {
 void scalar_prepare(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch) {
   auto* header = inputs.words != nullptr ? reinterpret_cast<WordsHeader*>(inputs.words_of(token)) : nullptr;
   if (inputs.form == Form::kQ24Rounded) {
-    write_rounded(x, inputs.width, scratch, inputs.values(token), header);
+    write_rounded(x, inputs, scratch, inputs.values(token), header);
   } else if (header != nullptr) {
     write_words(x, inputs.width, header);
   }

@@ -46,6 +46,8 @@ concept ElementwisePrimitives = requires(typename Isa::I32 i32, typename Isa::U3
   // dot_int16(sum, a, b): sum + a0 * b0 + a1 * b1 in each lane, on its two signed 16-bit values, modulo 2^32.
   { Isa::dot_int16(sum16, i32, i32) } -> Is<decltype(sum16)>;
   { finish(sum16) } -> Is<decltype(i32)>;
+  // shift_up(x, bits): x << bits in each lane, for fewer than 32 bits.
+  { Isa::shift_up(u32, u32) } -> Is<decltype(u32)>;
   // any(x): whether any bit is set.
   { Isa::any(i32) } -> Is<bool>;
   { Isa::any(i64) } -> Is<bool>;
@@ -98,8 +100,6 @@ concept DecodePrimitives = requires(typename Isa::I32 i32, typename Isa::U32 u32
   { Isa::with_sign(i32, i32) } -> Is<decltype(i32)>;
   // with_sign16(x, sign): the same for each 16-bit value.
   { Isa::with_sign16(u32, u32) } -> Is<decltype(u32)>;
-  // shift_up(x, bits): x << bits in each lane, for fewer than 32 bits.
-  { Isa::shift_up(u32, u32) } -> Is<decltype(u32)>;
   // half(bits): the F16 in the low 16 bits of each lane, in Q24. It must fit.
   { Isa::half(u32) } -> Is<decltype(i32)>;
   // shift_down(x, bits): x >> bits in each lane, with the sign. More than 31 bits count as 31.
@@ -189,6 +189,7 @@ struct Vectors {
   static constexpr bool kMayRunInOrder =
       false;                                    // whether some CPUs issue in order, where each instruction takes a slot
   static constexpr bool kCanPair = Size == 64;  // Winograd's pairing takes 32 registers
+  static constexpr bool kStationaryWeights = Size == 64;  // so do two slices of 8-bit codes beside a tile's sums
 
   // These become the fields of the same names in Kernels. At 512 bits, one token waits for memory and not multiplies.
   static constexpr bool kApproximateHead = Size < 64;

@@ -6,7 +6,10 @@ against the lossless path on the F32 file. Run it with nothing else running.
 """
 
 import argparse
+import contextlib
+import http.client
 import json
+import socket
 import statistics
 import subprocess
 import sys
@@ -68,6 +71,28 @@ def time_llama(options: argparse.Namespace, length: int) -> Speeds:
     return {"tokens": json.loads(output_of([options.llama_bench, *flags, "-o", "json"]))[0]["avg_ts"]}
 
 
+def llama_vectors(options: argparse.Namespace, ids: list[list[int]]) -> np.typing.NDArray[np.float32]:
+    """From llama-server, on a free port of this machine."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    flags = ["-m", options.q8_0, "-t", options.threads, "--embeddings", "--host", "127.0.0.1", "--port", port]
+    with subprocess.Popen([options.llama_server, *map(str, flags)], stderr=subprocess.DEVNULL) as server:
+        try:
+            while server.poll() is None:
+                connection = http.client.HTTPConnection("127.0.0.1", port)
+                with contextlib.suppress(ConnectionRefusedError):
+                    connection.request("POST", "/v1/embeddings", json.dumps({"input": ids}))
+                    reply = connection.getresponse()
+                    if reply.status == http.HTTPStatus.OK:
+                        return np.array([row["embedding"] for row in json.load(reply)["data"]], np.float32)
+                    if reply.status != http.HTTPStatus.SERVICE_UNAVAILABLE:  # which means that it is loading
+                        sys.exit(f"llama-server failed: {reply.read().decode()}")
+                time.sleep(0.2)
+            sys.exit(f"llama-server ended with status {server.returncode}")
+        finally:
+            server.terminate()
+
+
 def score(options: argparse.Namespace, vectors: Path) -> str:
     flags = ["-m", options.f32, "--lines", options.lines, "--vectors", vectors, "--json"]
     done = subprocess.run([options.nofloat, "gate", "embeddings", *flags], capture_output=True, text=True, check=False)
@@ -82,7 +107,8 @@ def main() -> None:
     for name in ("nofloat", "f32", "q8_0", "tokenizer", "lines"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--onnx", type=Path, action="append", default=[], help="an ONNX file; it may be repeated")
-    parser.add_argument("--llama-bench", type=Path)
+    parser.add_argument("--llama-bench", type=Path, help="for llama.cpp's speed")
+    parser.add_argument("--llama-server", type=Path, help="for its error")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--no-errors", action="store_true", help="only time the engines")
@@ -107,6 +133,9 @@ def main() -> None:
         for name, peer in peers.items():
             outputs[name] = Path(folder, f"{name}.npy")
             np.save(outputs[name], np.stack([peer.vectors[index] for index in range(len(ids))]))
+        if options.llama_server and not options.no_errors:
+            outputs["llama.cpp"] = Path(folder, "llama.npy")
+            np.save(outputs["llama.cpp"], llama_vectors(options, ids))
 
         print(f"{len(ids)} texts of {tokens / len(ids):.0f} tokens on average, on {options.threads} threads\n")
         print("| Engine | Tokens/s | Speed of `w8a8` over it | 1 - cosine | Recall |\n|---|---|---|---|---|")

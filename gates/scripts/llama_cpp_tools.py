@@ -35,10 +35,11 @@ class LlamaCpp:
         members = {"model_arch": stock.model_arch, "no_mtp": True, "set_vocab": stock._set_vocab_gpt2}
         return type(stock.__name__, (stock,), members)
 
-    def convert(self, checkpoint: Path, target: Path) -> None:
+    def convert(self, checkpoint: Path, target: Path, **options: object) -> None:
         """To F32. The name hides the family, by which llama.cpp would look for tokens of the published vocabulary."""
         converter = self.converter(checkpoint)
-        converter(checkpoint, importlib.import_module("gguf").LlamaFileType.ALL_F32, target, model_name="small").write()
+        kind = importlib.import_module("gguf").LlamaFileType.ALL_F32
+        converter(checkpoint, kind, target, model_name="small", **options).write()
 
     def quantise(self, source: Path, target: Path, kind: str) -> None:
         call(self.programs / "llama-quantize", "--allow-requantize", source, target, kind, 1)

@@ -13,6 +13,7 @@ from .generate import Refusal, generate
 from .grammar import Vocabulary
 from .model import Model
 from .program import Program
+from .texts import TEXT_CASES, text_differences
 
 
 def write_model(program: Program, path: Path, case: Case) -> Model:
@@ -47,7 +48,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help="only the cases whose names hold one of these")
     arguments = parser.parse_args()
     program = Program(arguments.program.resolve())
-    cases = [case for case in CASES if any(name in case.name for name in arguments.names or [""])]
+    cases = [case for case in CASES + TEXT_CASES if any(name in case.name for name in arguments.names or [""])]
     if not cases:
         parser.error("no case has such a name")
 
@@ -63,12 +64,13 @@ def main() -> int:
             failures.append("the canary went unnoticed")
 
         for case in cases:
-            failures += differences(program, path, case, write_model(program, path, case), version)
+            compare = text_differences if case in TEXT_CASES else differences
+            failures += compare(program, path, case, write_model(program, path, case), version)
 
     for failure in failures:
         print(f"FAILED: {failure}")
-    runs = sum(len(case.jobs) for case in cases)
-    print(f"arithmetic version {version}: {runs} runs of {len(cases)} models, {len(failures)} failures")
+    runs = sum(len(case.jobs) for case in cases if case not in TEXT_CASES)
+    print(f"arithmetic version {version}: {len(cases)} models, {runs} runs that generate, {len(failures)} failures")
     return 1 if failures else 0
 
 

@@ -7,6 +7,7 @@ from . import curves, digest
 from .attention import CACHE_16, CACHE_32, Cache, Entry, score_scale
 from .elementary import exp2, log2, rsqrt, sine_cosine
 from .embedding import Text, digest_of, unit
+from .fast_encoder import TextHead, coarse_gelu
 from .graph import LOSSLESS
 from .norms import norm
 from .notation import Vector
@@ -18,10 +19,11 @@ from .softmax import logprobs
 PAGE = Path(__file__).parents[2] / "docs" / "arithmetic.md"
 
 
-def small_attention(cache: Cache) -> tuple[int, ...]:
-    def millions(*values: int) -> Vector:
-        return [value * 10**6 for value in values]
+def millions(*values: int) -> Vector:
+    return [value * 10**6 for value in values]
 
+
+def small_attention(cache: Cache) -> tuple[int, ...]:
     seen = [
         Entry(0, [cache.key(millions(10, 20))], cache.value(millions(10, -100))),
         Entry(1, [cache.key(millions(-30, 10))], cache.value(millions(3, 1))),
@@ -43,6 +45,7 @@ def phrases() -> list[str]:
     prompted = digest.after_prompt_token(start, 7)
     tables = (curves.SILU, curves.GELU, curves.ERF, curves.TANH, curves.FINE, curves.COARSE)
     direction = unit([3 * 2**24, -4 * 2**24])
+    text = TextHead([millions(10, 20), millions(-30, 10)], [millions(10, -100), millions(3, 1)])
     return [
         f"`log2(10)` is {log2(10)},",
         f"`exp2(2^51)` is {exp2(2**51) * 2**61} / 2^61",
@@ -59,6 +62,8 @@ def phrases() -> list[str]:
         f"`draw(7, 5)` is 0x{draw(7, 5):X}, `mass(2^20, 800000)` is {mass(2**20, 800000)},",
         f"keeps gaps up to {widest_gap(50000)}.",
         f"token 1 has the log-probability {logprobs([1000000, -2500000, 3141592, 0])[1]}.",
+        f"give {tuple(text.attend(millions(20, 10), score_scale(2), [0, 1]))}, and `coarse_gelu(2^24)` is",
+        f"`coarse_gelu(2^24)` is {coarse_gelu(2**24)}.",
         f"has the unit vector {tuple(direction)}.",
         f"its digest begins `{digest_of(1, Text(LOSSLESS, [7, 9]), 2, direction)[:16]}`",
         f"the start begins `{start.hex()[:16]}`",

@@ -7,12 +7,13 @@ from hashlib import sha256
 
 from .curves import tanh
 from .elementary import rsqrt
+from .fast_encoder import TextHead
 from .feed_forward import dense_branch
 from .graph import Context, Mode, embedding, feed_forward
-from .heads import ordinary_heads
+from .heads import ordinary_heads, prepared, projections
 from .layer import Layer, Memory, named_norm
 from .model import Model
-from .notation import R, Vector, activation, add, rounded, scaled, within
+from .notation import R, Vector, activation, add, pieces, rounded, scaled, within
 from .products import dot, linear
 
 POOLINGS = {"mean": 1, "cls": 2, "last": 3, "rank": 4}
@@ -47,6 +48,30 @@ def finish_layer(layer: Layer, x: Vector, attention: Vector) -> Vector:
     return layer.norm("layer_output_norm", add(x, dense_branch(layer, x)))
 
 
+def lossless_attention(layers: list[Layer], hs: list[Vector]) -> list[Vector]:
+    # Every position stores its keys and values before any attends.
+    heads = [ordinary_heads(layer, h) for layer, h in zip(layers, hs, strict=True)]
+    return [[value for head in own for value in head] for own in heads]
+
+
+def fast_attention(layers: list[Layer], hs: list[Vector]) -> list[Vector]:
+    model = layers[0].model
+    key_size, value_size = model.head_sizes(layers[0].index)
+    queries, keys, values = [], [], []
+    for layer, h in zip(layers, hs, strict=True):
+        q, k, v = projections(layer, h)
+        queries.append(prepared(layer, "attn_q_norm", pieces(q, key_size)))
+        keys.append(prepared(layer, "attn_k_norm", pieces(k, key_size)))
+        values.append(pieces(v, value_size))
+    heads = [TextHead([k[n] for k in keys], [v[n] for v in values]) for n in range(len(keys[0]))]
+
+    def attend(layer: Layer, n: int) -> Vector:
+        seen = [p for p in range(len(layers)) if layer.sees_in_text(p)]
+        return heads[n // (model.heads // len(heads))].attend(queries[layer.position][n], model.scale, seen)
+
+    return [[value for n in range(model.heads) for value in attend(layer, n)] for layer in layers]
+
+
 def encode(model: Model, text: Text) -> list[Vector]:
     second = text.first_of_type_1(model)
     xs = [
@@ -56,12 +81,9 @@ def encode(model: Model, text: Text) -> list[Vector]:
     for index in range(model.layers):
         memory = Memory()
         layers = [Layer(model, index, text.mode.cache, memory, p, text.mode.fast_prompt) for p in range(len(xs))]
-        # Every position stores its keys and values before any attends.
-        heads = [
-            ordinary_heads(layer, layer.norm("attn_norm", x) if model.gemma else x)
-            for layer, x in zip(layers, xs, strict=True)
-        ]
-        xs = [finish_layer(layers[p], x, [value for head in heads[p] for value in head]) for p, x in enumerate(xs)]
+        hs = [layer.norm("attn_norm", x) if model.gemma else x for layer, x in zip(layers, xs, strict=True)]
+        attended = (fast_attention if text.mode.fast_prompt else lossless_attention)(layers, hs)
+        xs = [finish_layer(*each) for each in zip(layers, xs, attended, strict=True)]
     return [named_norm(model, "output_norm", x) for x in xs] if model.gemma else xs
 
 
@@ -103,7 +125,9 @@ def result(model: Model, text: Text) -> Vector:
 
 def digest_of(version: int, text: Text, second: int, values: Vector) -> str:
     settings = (version, text.mode.number, POOLINGS[text.pooling], 30 if text.unit else 20, len(text.tokens), second)
-    return sha256(struct.pack(f"<IBBBII{len(text.tokens) + len(values)}i", *settings, *text.tokens, *values)).hexdigest()
+    return sha256(
+        struct.pack(f"<IBBBII{len(text.tokens) + len(values)}i", *settings, *text.tokens, *values)
+    ).hexdigest()
 
 
 def text_digest(model: Model, text: Text, version: int) -> str:

@@ -4,6 +4,7 @@ from fractions import Fraction
 
 from .curves import activate
 from .elementary import exp2, factor, log2, rsqrt, times
+from .fast_encoder import coarse_gelu
 from .layer import Layer
 from .norms import norm
 from .notation import R, Vector, activation, add, scaled, width
@@ -27,6 +28,8 @@ def dense_branch(layer: Layer, h: Vector, suffix: str = "", norm_name: str = "po
     model = layer.model
     if model.like_gpt2:
         up = layer.linear("ffn_up", h)
+        if model.encoder and layer.fast:
+            return layer.linear("ffn_down", [coarse_gelu(value) for value in up])
         return layer.linear("ffn_down", activation([activate(model.table, value) for value in up]))
     if model.family == "phi3":
         gate, up = layer.linear("ffn_up", h, 0, 2), layer.linear("ffn_up", h, 1, 2)

@@ -54,7 +54,7 @@ class Layer:
         return whole.part(part * rows, rows)
 
     def linear(self, name: str, x: Vector, part: int = 0, parts: int = 1) -> Vector:
-        return linear(self.matrix(name, part, parts), x, self.fast)
+        return linear(self.matrix(name, part, parts), x, self.fast, self.model.encoder)
 
     def norm(self, name: str, x: Vector, extra_bits: int = 0) -> Vector:
         return named_norm(self.model, self.named(name), x, extra_bits)
@@ -70,9 +70,13 @@ class Layer:
         self.memory.entries.setdefault(head, []).append(entry)
         return self.seen(head)
 
+    def sees_in_text(self, position: int) -> bool:
+        window = self.model.window(self.index)
+        return window == 0 or abs(position - self.position) <= window // 2
+
     def seen(self, head: str) -> list[Entry]:
         entries = self.memory.entries[head]
-        window = self.model.window(self.index)
         if self.model.encoder:
-            return [entry for entry in entries if window == 0 or abs(entry.position - self.position) <= window // 2]
+            return [entry for entry in entries if self.sees_in_text(entry.position)]
+        window = self.model.window(self.index)
         return entries[-window:] if window else entries

@@ -33,9 +33,9 @@ def dot(x: Vector, y: Vector) -> int:
     return sum(map(mul, x, y))
 
 
-def linear(matrix: Matrix, x: Vector, fast: bool) -> Vector:
+def linear(matrix: Matrix, x: Vector, fast: bool, encoder: bool = False) -> Vector:
     if fast and matrix.quantised:
-        x = eight_bit(x)
+        x = eight_bit(x, encoder)
     return activation([value + bias for value, bias in zip(matrix.times(x, 24), matrix.bias, strict=True)])
 
 
@@ -48,12 +48,12 @@ def multiplier(z: Vector) -> int:
     return max((top + 126) // 127, 1)
 
 
-def eight_bit(x: Vector) -> Vector:
+def eight_bit(x: Vector, encoder: bool = False) -> Vector:
     d = 0 if min(x) >= -(2**30) and max(x) < 2**30 else width(x) - 30
     y = [value >> d for value in x]
 
     order = sorted(range(len(y)), key=lambda i: (-(abs(y[i]) >> 5), i % 32, i))
-    outliers = order[: 8 if len(x) >= 1024 else 4]
+    outliers = order[: 2 if encoder else 8 if len(x) >= 1024 else 4]
 
     rest = [0 if i in outliers else value for i, value in enumerate(y)]
     s = max(width(rest) - 17, 0)

@@ -9,7 +9,8 @@ namespace {
 constexpr uint32_t kShortText = 8;  // tokens; shorter texts do not fill a batch
 
 // Takes room for the keys and values of one text. No layer reads another's, so they all share the same bytes.
-const KvHead* plan_heads(const Config& config, CacheCodes codes, uint32_t tokens, Arena& arena) {
+const KvHead* plan_heads(const Config& config, const ContextOptions& options, uint32_t tokens, Arena& arena) {
+  if (options.is_fast_encoder(config)) return nullptr;
   uint32_t count = 0;
   for (uint32_t layer = 0; layer < config.layers; ++layer)
     for_cache_heads(config.describe(layer), [&count](const KvHead& /*head*/) { ++count; });
@@ -19,7 +20,7 @@ const KvHead* plan_heads(const Config& config, CacheCodes codes, uint32_t tokens
   for (uint32_t layer = 0; layer < config.layers; ++layer) {
     Arena own = start;
     for_cache_heads(config.describe(layer), [&](KvHead head) {
-      head.plan(codes, tokens, own);
+      head.plan(options.cache_codes(), tokens, own);
       if (!heads.empty()) heads[count++] = head;
     });
     if (own.needed() > arena.needed()) arena = own;
@@ -82,7 +83,7 @@ Status Embedder::plan(const Model& model, const ContextOptions& options, Arena& 
   const uint32_t texts = divide_up(batch_, kShortText);
   const auto bytes_for = [&](uint32_t tokens) {
     Arena measured;
-    plan_heads(config, options.cache_codes(), tokens, measured);
+    plan_heads(config, options, tokens, measured);
     return measured.needed();
   };
   pasts_ = arena.take<TextPast>(texts);
@@ -204,7 +205,8 @@ uint32_t Embedder::pack(Span<const TokenText> texts, Pooling pooling) {
     const TokenText& text = texts[count];
     if (count != 0 && (!check(text).ok() || forward_.pass().tokens() + text.tokens.size() > batch_)) break;
     const auto size = static_cast<uint32_t>(text.tokens.size());
-    pasts_[count] = {{plan_heads(config, options().cache_codes(), size, memory)}, size, second_of(config, text)};
+    pasts_[count] = {
+        {plan_heads(config, options(), size, memory)}, size, second_of(config, text), forward_.pass().tokens()};
     if (!memory.fits()) break;
     for (uint32_t position = 0; position < size; ++position) {
       const bool is_output = pooling == Pooling::kMean || position == (pooling == Pooling::kFirst ? 0 : size - 1);

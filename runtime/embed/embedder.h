@@ -24,7 +24,8 @@ struct EmbedOptions {
 // It keeps nothing from one call to the next, and serves one thread at a time.
 class Embedder {
  public:
-  static constexpr uint32_t kMaxTokens = 1 << 16;  // in a text, so that a sum over them fits 64 bits
+  static constexpr uint32_t kMaxTokens =
+      TextHead::kMaxPositions;  // in a text, also so that a sum over them fits 64 bits
 
   // `capacity` is the longest text. `batch` is how many tokens may share a pass; a longer text has one to itself.
   Status plan(const Model& model, const ContextOptions& options, Arena& arena);

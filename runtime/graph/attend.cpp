@@ -2,6 +2,7 @@
 #include "runtime/graph/attend.h"
 
 #include "fixedpoint/elementary.h"
+#include "simd/attention/text_attention.h"
 
 namespace nf {
 namespace {
@@ -75,11 +76,8 @@ uint64_t Attender::scratch_bytes(const ContextOptions& options, uint32_t size, b
          (kHasTwoPartKeys && two_part_keys ? Attention::second_scratch_bytes(max_block_, options.capacity, size) : 0);
 }
 
-// Runs are short enough for every worker to have one.
-Span<const Attender::QueryBlock> Attender::cut_into_blocks(const Pass& pass, const LayerSpec& spec) const {
-  const uint32_t group = spec.heads / spec.kv_heads;
+Span<const Attender::QueryBlock> Attender::cut_into_blocks(const Pass& pass, uint32_t group, uint32_t longest) const {
   const uint32_t queries = pass.tokens() * group;
-  const uint32_t longest = min(max_block_, divide_up(queries, divide_up(pass.worker_count(), spec.kv_heads)));
   size_t count = 0;
   for (uint32_t first = 0, end = 0; first < queries; first = end) {
     const Past* past = pass.row(first / group).past;
@@ -95,7 +93,9 @@ void Attender::run(Pass& pass, const Layer& layer, const AttentionSum& softmax) 
   const uint32_t group = spec.heads / spec.kv_heads;  // query heads for each KV head, as in GQA
   const uint32_t window = spec.window != 0 ? spec.window : UINT32_MAX;
   const bool two_parts = kHasTwoPartKeys && softmax.second.queries.data != nullptr;
-  const Span<const QueryBlock> blocks = cut_into_blocks(pass, spec);
+  // Blocks are short enough for every worker to have one.
+  const uint32_t even_share = divide_up(pass.tokens() * group, divide_up(pass.worker_count(), spec.kv_heads));
+  const Span<const QueryBlock> blocks = cut_into_blocks(pass, group, min(max_block_, even_share));
   pass.for_tasks(static_cast<uint32_t>(blocks.size()) * spec.kv_heads, [&](uint32_t task, Pass::Worker& worker) {
     const auto kv_head = static_cast<uint32_t>(task / blocks.size());
     const QueryBlock block = blocks[task % blocks.size()];
@@ -141,6 +141,37 @@ void Attender::run(Pass& pass, const Layer& layer, const AttentionSum& softmax) 
       if (!softmax.checked) continue;
       pass.check(worker, softmax.step, softmax.out, token_of(i), {head_of(i) * head.value_size, head.value_size});
     }
+  });
+}
+
+// Each task makes the codes of a whole text's keys and values, so a text is cut only to give each worker a few tasks.
+void Attender::run_on_texts(Pass& pass, const LayerSpec& spec, const AttentionSum& softmax, Vectors keys,
+                            Vectors values) const {
+  pass.mark_stage(Stage::kAttention);
+  const uint32_t even_share = divide_up(pass.tokens(), divide_up(3 * pass.worker_count(), spec.heads));
+  const Span<const QueryBlock> blocks = cut_into_blocks(pass, 1, round_up(even_share, 64U));
+  const auto attend =
+      pass.kernels().attend_text != nullptr ? pass.kernels().attend_text : simd::TextAttention<Scalar>::attend;
+  pass.for_tasks(static_cast<uint32_t>(blocks.size()) * spec.heads, [&](uint32_t task, Pass::Worker& worker) {
+    const QueryBlock block = blocks[task / spec.heads];
+    const uint32_t head = task % spec.heads;
+    const uint32_t kv_head = head / (spec.heads / spec.kv_heads);
+    const auto& text = static_cast<const TextPast&>(*pass.row(block.first).past);
+    const auto rows = [](Vectors vectors, uint32_t token, size_t index, uint32_t size) {
+      return HeadRows{vectors[token] + index * size, vectors.stride, size};
+    };
+    attend({.queries = rows(softmax.first.queries, block.first, head, spec.key_size),
+            .out = rows(softmax.out, block.first, head, spec.value_size),
+            .keys = rows(keys, text.first_token, kv_head, spec.key_size),
+            .values = rows(values, text.first_token, kv_head, spec.value_size),
+            .first = pass.row(block.first).position,
+            .count = block.count,
+            .positions = text.size,
+            .reach = spec.window != 0 ? min(spec.window / 2, text.size) : text.size,
+            .scale = softmax.scale,
+            .scratch = worker.scratch});
+    for (uint32_t i = 0; pass.observed() && i < block.count; ++i)
+      pass.check(worker, softmax.step, softmax.out, block.first + i, {head * spec.value_size, spec.value_size});
   });
 }
 

@@ -49,6 +49,8 @@ class Attender {
   // Of one worker, for keys and values of up to `size` values.
   uint64_t scratch_bytes(const ContextOptions& options, uint32_t size, bool two_part_keys) const;
   void run(Pass& pass, const Layer& layer, const AttentionSum& softmax) const;
+  // In a fast encoder, which reads each text's keys and values where its tokens were when the pass began.
+  void run_on_texts(Pass& pass, const LayerSpec& spec, const AttentionSum& softmax, Vectors keys, Vectors values) const;
 
  private:
   // The queries of one KV head are numbered token by token, and a task takes a block of one sequence's.
@@ -57,7 +59,7 @@ class Attender {
     uint32_t count;
   };
 
-  Span<const QueryBlock> cut_into_blocks(const Pass& pass, const LayerSpec& spec) const;
+  Span<const QueryBlock> cut_into_blocks(const Pass& pass, uint32_t group, uint32_t longest) const;
 
   uint32_t max_block_;
   QueryBlock* blocks_;

@@ -52,13 +52,19 @@ void run(Pass& pass, const Layer& layer) {
   const Vectors needed[] = {attention.query, attention.query_and_gate};
   pass.drop_finished_tokens(needed);
   if (pass.config().has(kSinks)) pass.decode(tensors_of(layer).sinks.weight, {0, layer.spec.heads}, attention.sinks);
-  attention.attender.run(pass, layer, attention.softmax(layer.spec));
+  if (pass.is_fast_encoder()) {
+    attention.attender.run_on_texts(pass, layer.spec, attention.softmax(layer.spec), attention.key, attention.value);
+  } else {
+    attention.attender.run(pass, layer, attention.softmax(layer.spec));
+  }
   if (pass.config().has(kGatedAttention)) apply_gates(pass, layer.spec, attention);
   attention.project_output(pass, layer);
 }
 
 void plan(const Config& config, const LayerSpec& spec, PassNeeds& needs) {
   SelfAttention(config, spec, needs.options, needs.buffers).declare_needs(spec, needs);
+  if (!needs.options.is_fast_encoder(config)) return;
+  needs.scratch_bytes = TextHead::scratch_bytes(needs.options.capacity, max(spec.key_size, spec.value_size));
 }
 
 void check_groups(KeyReader& keys, uint32_t heads, uint32_t kv_heads) {
@@ -89,6 +95,7 @@ void SelfAttention::cache(Pass& pass, const Layer& layer) const {
   pass.mark_stage(Stage::kCache);
   const LayerSpec& spec = layer.spec;
   const Config& config = pass.config();
+  if (pass.is_fast_encoder() && spec.rope == LayerSpec::kNoRope && !spec.qk_norms) return;
   const Norm query_norm = pass.decode_norm(tensors_of(layer).query_norm, 0);
   const Norm key_norm = pass.decode_norm(tensors_of(layer).key_norm, 1);
   pass.for_tokens([&](uint32_t token, Pass::Worker& worker) {
@@ -104,7 +111,7 @@ void SelfAttention::cache(Pass& pass, const Layer& layer) const {
     in_range = in_range && heads.normalise(key_norm, key, Step::kKeyNorm) &&
                heads.rope(key, spec.key_size, 0, Step::kKeyRotation) &&
                (!config.has(kNormalisedValues) || normalise_values(heads, value));
-    for (uint32_t head = 0; in_range && head < spec.kv_heads; ++head) {
+    for (uint32_t head = 0; in_range && !pass.is_fast_encoder() && head < spec.kv_heads; ++head) {
       heads.store(head, key[token] + size_t{head} * spec.key_size, value[token] + size_t{head} * spec.value_size);
     }
   });

@@ -2,6 +2,7 @@
 #include "runtime/graph/feed_forward.h"
 
 #include "runtime/model/key_reader.h"
+#include "simd/elementwise.h"
 
 namespace nf {
 namespace {
@@ -105,15 +106,21 @@ void feed_forward(Pass& pass, const LayerSpec& spec, const FfnTensors& tensors, 
   const Vectors hidden = spec.gated ? results.gate : results.up;  // the activation works in place
   const bool extra_bits = kPostNormsBuilt && spec.post_norms && pass.precision() == Precision::kLossless &&
                           !tensors.down.bias && choices == nullptr;
+  const bool coarse = pass.is_fast_encoder() && spec.activation == Activation::kGeluErf;
   const Projection gate_and_up[] = {{tensors.gate, results.gate, results.gate_step, choices},
                                     {tensors.up, results.up, results.up_step, choices}};
   const auto activate = [&](uint32_t result, RowRange rows, Pass::Worker& worker) {
     int64_t* x = hidden[result] + rows.first;
     if (pass.config().has(kClampedSwiglu)) clamp_inputs(kernels, x, results.up[result] + rows.first, rows.count);
-    kernels.activate(curve, x, rows.count);
+    if (coarse) {
+      (kernels.coarse_gelu != nullptr ? kernels.coarse_gelu : simd::Elementwise<Scalar>::coarse_gelu)(x, rows.count);
+    } else {
+      kernels.activate(curve, x, rows.count);
+    }
     if (extra_bits) return;  // they depend on the whole vector
     if (spec.gated) kernels.multiply_each(x, results.up[result] + rows.first, kFractionBits, rows.count);
-    pass.check(worker, results.activation_step, hidden, result, rows);
+    // An activation alone cannot leave the range.
+    if (spec.gated || pass.observed()) pass.check(worker, results.activation_step, hidden, result, rows);
   };
   pass.project_then(Stage::kFfnUp, pass.normed, Span(gate_and_up).from(spec.gated ? 0 : 1), activate);
   if (extra_bits) multiply_with_extra_bits(pass, hidden, results.up, results.activation_step);

@@ -3,6 +3,7 @@
 
 #include "fixedpoint/executor.h"
 #include "runtime/graph/steps.h"
+#include "runtime/model/config.h"
 #include "simd/kernels.h"
 
 namespace nf {
@@ -25,6 +26,8 @@ struct ContextOptions {
   Observer observer{};
 
   bool observed() const { return kObserversBuilt && observer.callback != nullptr; }
+  // Whether attention and GELU are the coarse ones, with which no keys or values are kept.
+  bool is_fast_encoder(const Config& config) const { return config.is_encoder() && mode == Mode::kW8a8; }
   CacheCodes cache_codes() const { return mode == Mode::kW8a8 ? CacheCodes::k16Bit : CacheCodes::k32Bit; }
 };
 

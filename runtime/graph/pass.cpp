@@ -215,8 +215,15 @@ void Pass::project_rows(size_t which, const Projection& projection, const Group&
   multiplier_.multiply(which, group, in_stack, kFractionBits, out[0] + rows.first, out.stride, worker.scratch);
   auto* bias = reinterpret_cast<int64_t*>(worker.scratch);
   if (weights.bias) decode(weights.bias, in_stack, bias);
+  // Where the results are consecutive, one sweep adds the bias and nearly always shows that all are in range.
+  const bool sweeps = kHasVectorKernels && kernels().add_bias != nullptr && group.results == nullptr && !observed();
+  if (sweeps) {
+    const uint64_t magnitudes =
+        kernels().add_bias(out[0] + rows.first, out.stride, group.count, weights.bias ? bias : nullptr, rows.count);
+    if (magnitudes >> kActivationBits == 0) return;
+  }
   for (uint32_t i = 0; i < group.count; ++i) {
-    if (weights.bias) kernels().add(out[group.result(i)] + rows.first, bias, rows.count);
+    if (weights.bias && !sweeps) kernels().add(out[group.result(i)] + rows.first, bias, rows.count);
     check(worker, projection.step, out, group.result(i), rows);
   }
 }

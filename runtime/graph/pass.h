@@ -107,6 +107,7 @@ class Pass {
   Row& row(uint32_t token) const { return rows_[token]; }
   const Status& status() const { return status_; }
   bool observed() const { return options_.observed(); }
+  bool is_fast_encoder() const { return options_.is_fast_encoder(config()); }
   uint32_t worker_count() const { return executor_.workers; }
   // How many times a vector rounded to 8 bits has met a matrix, since `start`.
   uint64_t eight_bit_products() const { return eight_bit_products_; }

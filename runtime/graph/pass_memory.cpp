@@ -68,6 +68,8 @@ void Pass::plan_workers(const PassNeeds& needs, Arena& arena) {
                            {batch * heads.per_token, heads.width},
                            {batch * experts.per_token, experts.width}};
   const uint64_t for_products = multiplier_.plan(kernels(), options_.mode != Mode::kLossless, inputs, arena);
+  // An outlier costs a narrow product much of its time, and after two they gain an encoder little accuracy.
+  if (config().is_encoder()) multiplier_.limit_outliers(2);
   const uint64_t for_biases = multiplier_.max_task_rows() * sizeof(int64_t);
   const uint64_t scratch_bytes = round_up(max(max(for_products, for_biases), needs.scratch_bytes), Arena::kAlignment);
   scratch_bytes_ = static_cast<size_t>(scratch_bytes);

@@ -79,7 +79,8 @@ struct Past {
 // That of a text which lies whole in one pass, as each of an encoder's does.
 struct TextPast : Past {
   uint32_t size = 0;
-  uint32_t second = 0;  // the positions from this one on have token type 1
+  uint32_t second = 0;       // the positions from this one on have token type 1
+  uint32_t first_token = 0;  // where it starts in the pass
 };
 
 // A kind of mixer or feed-forward branch. Its one file in runtime/graph/ owns its keys, tensors, scratch and cache.

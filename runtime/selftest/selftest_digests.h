@@ -55,10 +55,10 @@ inline constexpr PinnedCase kPinnedCases[] = {
     {"IQ3_S", 69882143, 0x835bde98ded320ac},
     {"Q1_0", 2463153, 0x380a01287711e2b4},
     {"Q2_0", 2464114, 0xa8151336aa827796},
-    {"bert", 3020229, 0x99809008ce2c773d},
-    {"nomic-bert", 3659604556, 0x7c993a31578b3c3a},
-    {"gemma-embedding", 533880621, 0xa24ba5ba3c2bf45e},
-    {"bert-rank", 355543860, 0x8934cecd251acecf},
+    {"bert", 3020229, 0x4aa85e5f2365c116},
+    {"nomic-bert", 3659604556, 0xbcba4aebb62afffa},
+    {"gemma-embedding", 533880621, 0xd99687e94a326ca0},
+    {"bert-rank", 355543860, 0x1e0e006a904b8648},
     {"qwen3-rank", 3501541269, 0x5809340558435c36},
 };
 // clang-format on

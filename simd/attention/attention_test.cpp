@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "fixedpoint/elementary.h"
+#include "simd/attention/kv_head.h"
+#include "simd/attention/text_attention.h"
 #include "testing/kernels.h"
 
 namespace nf::testing {
@@ -15,9 +17,46 @@ struct Problem {
   Dyadic scale = to_factor({kLog2E, -kUnitBits - 3});
   bool two_parts = false;  // then each key and query is its own second part
   bool latent = false;     // then `values` must equal `keys`
+  bool text = false;       // then the queries are those of the first positions, and see `window` each way
 
-  uint32_t end(size_t q) const { return positions - static_cast<uint32_t>(min<size_t>(q / 2, positions - 1)); }
-  uint32_t begin(size_t q) const { return end(q) - min(end(q), window); }
+  uint32_t end(size_t q) const {
+    if (text) return static_cast<uint32_t>(min<uint64_t>(uint64_t{q} + window + 1, positions));
+    return positions - static_cast<uint32_t>(min<size_t>(q / 2, positions - 1));
+  }
+  uint32_t begin(size_t q) const {
+    const uint32_t from = text ? static_cast<uint32_t>(q) : end(q);
+    return from - min(from, window);
+  }
+
+  std::vector<Values> solve_text(const Kernels& kernels, uint32_t together) const {
+    const auto joined = [](const std::vector<Values>& rows) {
+      Values all;
+      for (const Values& row : rows) all.insert(all.end(), row.begin(), row.end());
+      return all;
+    };
+    Values all_queries = joined(queries), all_keys = joined(keys), all_values = joined(values);
+    std::vector<int32_t> scratch(static_cast<size_t>(TextHead::scratch_bytes(positions, max(key_size, value_size)) / 4),
+                                 -7);
+    std::vector<Values> out;
+    for (uint32_t q = 0; q < queries.size(); q += together) {
+      const uint32_t count = min(together, static_cast<uint32_t>(queries.size()) - q);
+      Values some(size_t{count} * value_size);
+      (kernels.attend_text != nullptr ? kernels.attend_text : simd::TextAttention<Scalar>::attend)(
+          {{&all_queries[size_t{q} * key_size], key_size, key_size},
+           {some.data(), value_size, value_size},
+           {all_keys.data(), key_size, key_size},
+           {all_values.data(), value_size, value_size},
+           q,
+           count,
+           positions,
+           min(window, positions),
+           scale,
+           scratch.data()});
+      for (const int64_t* row = some.data(); out.size() < q + count; row += value_size)
+        out.emplace_back(row, row + value_size);
+    }
+    return out;
+  }
 
   std::vector<Values> solve(const Kernels& kernels, CacheCodes codes, uint32_t together) const {
     KvHead head{.key_size = key_size, .value_size = value_size, .latent = latent};
@@ -91,6 +130,18 @@ std::vector<Values> agreed(const Problem& problem, CacheCodes codes) {
   return wanted;
 }
 
+// The error of an encoder's fast attention, on which every set must agree.
+double text_error(Problem problem) {
+  problem.text = true;
+  problem.queries.resize(min<size_t>(problem.queries.size(), problem.positions));
+  const std::vector<Values> wanted = problem.solve_text(kPortableKernels, 1);
+  for (const Values& row : wanted) REQUIRE(bit_width(kPortableKernels.magnitudes(row.data(), row.size())) <= kActivationBits);
+  for_each_kernel_set([&](const Kernels& kernels) {
+    for (const uint32_t together : {11U, 100U}) REQUIRE(problem.solve_text(kernels, together) == wanted);
+  });
+  return problem.worst_error(wanted);
+}
+
 void check_accuracy(const Problem& problem) {
   CHECK(problem.worst_error(agreed(problem, CacheCodes::k32Bit)) <= std::ldexp(1, -24));
   CHECK(problem.worst_error(agreed(problem, CacheCodes::k16Bit)) <= std::ldexp(1, -9));
@@ -102,6 +153,33 @@ TEST_CASE("attention is within 2^-24 of the largest value with 32-bit codes, and
     for (const int key_bits : {20, 26, 34}) {
       INFO(positions, " positions, ", key_bits, " bits");
       check_accuracy(random_problem(random, positions, key_bits, 52 - key_bits, key_bits + 8));
+    }
+  }
+}
+
+TEST_CASE("a text's fast attention is within 2^-8 of the largest value, with or without a window") {
+  std::mt19937_64 random(4);
+  for (const uint32_t positions : {1U, 2U, 15U, 32U, 33U, 100U, 301U}) {
+    for (const uint32_t window : {0U, 5U, UINT32_MAX}) {
+      INFO(positions, " positions, a window of ", window);
+      const int key_bits = 20 + static_cast<int>(random() % 15);
+      Problem problem = random_problem(random, positions, key_bits, 51 - key_bits, key_bits + 8);
+      problem.window = window;
+      CHECK(text_error(problem) <= std::ldexp(1, -8));
+    }
+  }
+}
+
+TEST_CASE("a text's fast attention does not wrap when every key, value and weight is as large as it can be") {
+  for (const int64_t edge : {kLargestActivation, -kLargestActivation}) {
+    for (const auto& [key_size, positions] : {std::pair{1U, 33U}, {4U, 2049U}, {KvHead::kMaxSize, 31U}}) {
+      Problem problem{key_size, 3, positions, UINT32_MAX, {}, {}, {}};
+      problem.keys.assign(positions, Values(key_size, edge));
+      problem.values.assign(positions, Values(problem.value_size, edge));
+      problem.keys[3].assign(key_size, -edge);
+      problem.values[3].assign(problem.value_size, 0);
+      problem.queries = {problem.keys[0], problem.keys[3], Values(key_size)};
+      CHECK(text_error(problem) <= std::ldexp(1, -10));
     }
   }
 }
@@ -118,6 +196,7 @@ TEST_CASE("a faint tail of 32K positions does not round away beside a sink") {
   for (const int64_t nats : {8, 10, 11, 12, 14}) problem.queries.push_back({nats * kOne});
   CHECK(problem.worst_error(agreed(problem, CacheCodes::k32Bit)) <= std::ldexp(1, -19));  // exponentials are Q30
   CHECK(problem.worst_error(agreed(problem, CacheCodes::k16Bit)) <= std::ldexp(1, -10));
+  CHECK(text_error(problem) <= std::ldexp(1, -10));
 }
 
 TEST_CASE("every set agrees on vectors of any magnitude") {
@@ -126,6 +205,7 @@ TEST_CASE("every set agrees on vectors of any magnitude") {
     for (const int query_bits : {0, 9, 30, kActivationBits}) {
       const Problem problem = random_problem(random, 50, key_bits, query_bits, static_cast<int>(random() % 47));
       for (const CacheCodes codes : {CacheCodes::k16Bit, CacheCodes::k32Bit}) agreed(problem, codes);
+      text_error(problem);
     }
   }
 }

@@ -15,6 +15,18 @@
 
 namespace nf::simd {
 
+inline constexpr int kReciprocalBits = 24;
+
+// Of every multiplier. Vectors cannot divide, and a division for each lane would be a third of `encode`.
+struct Reciprocals {
+  int32_t of[(1 << kEightBitValueBits) / INT8_MAX + 2]{};
+
+  constexpr Reciprocals() {
+    for (size_t i = 1; i < sizeof of / sizeof *of; ++i) of[i] = (1 << kReciprocalBits) / static_cast<int32_t>(i);
+  }
+};
+inline constexpr Reciprocals kReciprocals;
+
 // One vector under the rule. The constructor finds the outliers and the exponent. `encode` then quantises a chunk at a
 // time: as many blocks as there are lanes, with a block in each.
 template <class Isa>
@@ -24,7 +36,7 @@ class EightBitVector {
   static constexpr uint32_t kChunkBlocks = kLanes<I32>;
 
   // `width` is a multiple of 32. `scratch` holds prepare_scratch(width) values.
-  EightBitVector(const int64_t* x, uint32_t width, int32_t* scratch)
+  EightBitVector(const int64_t* x, uint32_t width, uint32_t most_outliers, int32_t* scratch)
       : chunks(divide_up(width / kBlockValues, kChunkBlocks)),
         values_(scratch),
         ranks_(scratch + size_t{chunks} * kChunkValues) {
@@ -35,7 +47,7 @@ class EightBitVector {
     }
     for (uint32_t chunk = 0; chunk < chunks; ++chunk) rank_blocks(chunk);
     // Each outlier costs a product a third of the time of a block.
-    const uint32_t wanted = width < 1024 ? kMaxOutliers / 2 : kMaxOutliers;
+    const uint32_t wanted = min(most_outliers, width < 1024 ? kMaxOutliers / 2 : kMaxOutliers);
     int32_t rank = Elementwise<Isa>::largest(ranks_, chunks * kChunkBlocks);
     for (; outlier_count < wanted && rank > kPlaceMask;
          rank = Elementwise<Isa>::largest(ranks_, chunks * kChunkBlocks)) {
@@ -48,23 +60,27 @@ class EightBitVector {
 
   // Returns the multipliers of a chunk's blocks, and writes their codes. An outlier has the code 0.
   NF_INLINE I32 encode(uint32_t chunk, I32 (&values)[kBlockValues]) const {
-    constexpr int kReciprocalBits = 24;
     I32 pairs{};
     I32 fours{};
+    NF_UNROLL
     for (uint32_t i = 0; i < kBlockValues; ++i) values[i] = round_shift(load<I32>(at(chunk, i)), shift_);
     NF_UNROLL
     for (uint32_t i = 0; i < kBlockValues; i += 2) {
       const I32* v = values + i;
-      pairs = max(max(pairs, abs(v[0] + v[1])), max(abs(v[0]), abs(v[1])));
+      pairs = max(pairs, max(abs(v[0] + v[1]), max(abs(v[0]), abs(v[1]))));
       if (i < 16) fours = max(fours, abs(v[0]) + abs(v[1]) + abs(v[16]) + abs(v[17]));
     }
     int32_t multipliers[kChunkBlocks];
     int32_t reciprocals[kChunkBlocks];
-    store(multipliers, max(pairs, (fours + 1) >> 1));
-    for (uint32_t lane = 0; lane < kChunkBlocks; ++lane) {
-      multipliers[lane] = max((multipliers[lane] + INT8_MAX - 1) / INT8_MAX, 1);
-      reciprocals[lane] = (1 << kReciprocalBits) / multipliers[lane];
+    store(multipliers, max((max(pairs, (fours + 1) >> 1) + INT8_MAX - 1) / INT8_MAX, broadcast<I32>(1)));
+    for (size_t lane = 0; lane < kChunkBlocks; ++lane) {
+      if constexpr (kIsVector<I32>) {
+        reciprocals[lane] = kReciprocals.of[*opaque_offset(multipliers, lane * sizeof(int32_t))];
+      } else {
+        reciprocals[lane] = (1 << kReciprocalBits) / multipliers[lane];
+      }
     }
+    NF_UNROLL
     for (I32& value : values) value = round_shift(value * load<I32>(reciprocals), kReciprocalBits);
     return load<I32>(multipliers);
   }
@@ -148,9 +164,20 @@ class EightBitVector {
     store(ranks_ + size_t{chunk} * kChunkBlocks, max(highest[0], highest[1]));
   }
 
+  // The first block whose highest rank is this one. Vectors find it with no branch that depends on the values.
+  NF_INLINE uint32_t block_with(int32_t rank) const {
+    if constexpr (!kIsVector<I32>) return static_cast<uint32_t>(Elementwise<Isa>::find(ranks_, rank, chunks));
+    I32 negated = broadcast<I32>(INT32_MIN);
+    for (size_t first = size_t{chunks} * kChunkBlocks; first != 0;) {
+      first -= kChunkBlocks;
+      negated = load<I32>(ranks_ + first) == rank ? -(lane_indexes<I32>() + static_cast<int32_t>(first)) : negated;
+    }
+    return static_cast<uint32_t>(-reduce(negated, Max{}));
+  }
+
   // Moves the first value of this rank to the outliers.
   void take_outlier(int32_t highest) {
-    const auto block = static_cast<uint32_t>(Elementwise<Isa>::find(ranks_, highest, chunks * kChunkBlocks));
+    const uint32_t block = block_with(highest);
     const auto place = static_cast<uint32_t>(~highest & kPlaceMask);
     int32_t& value = at(block / kChunkBlocks, place)[block % kChunkBlocks];
     const uint32_t index = block * kBlockValues + place;

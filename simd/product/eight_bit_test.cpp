@@ -22,7 +22,7 @@ TEST_CASE("codes reach their limits and never pass them, even against the larges
     for (size_t i = 0; i < kWidth && trial % 2 == 0; ++i)
       x[i] = (random() % 8 == 0 ? 1 : -1) * (trial % 4 == 0 ? 127 : 100000 + x[i] % 999);
     for (size_t i = 0; i < kWidth && trial % 3 == 0; i += 2) x[i] = 0;
-    const simd::EightBitVector<Scalar> vector(x.data(), kWidth, scratch.data());
+    const simd::EightBitVector<Scalar> vector(x.data(), kWidth, kMaxOutliers, scratch.data());
     for (uint32_t block = 0; block < vector.chunks; ++block) {
       int32_t c[kBlockValues];
       vector.encode(block, c);

@@ -38,6 +38,11 @@ class Multiplier {
   // approximate. Returns the scratch, in bytes, that each worker needs.
   uint64_t plan(const Kernels& kernels, bool eight_bit, Span<const Extent> inputs, Arena& arena);
 
+  // After `plan`. The 8-bit rule then takes no more than this many outliers from a vector, which changes its results.
+  void limit_outliers(uint32_t most) {
+    for (Operands& inputs : forms_) inputs.most_outliers = most;
+  }
+
   // Writes `x` in the fastest form that is exact for each matrix. It must not change until the last product. `scratch`
   // is [workers][scratch_bytes].
   Status prepare(Vectors x, uint32_t vectors, Span<const Matrix* const> matrices, Precision precision,

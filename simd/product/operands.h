@@ -56,7 +56,8 @@ struct Int8Block {
   static constexpr int kLimbBits = 0;  // it has one column
   int32_t words[kValues / 4];          // four signed codes in each, lowest first
   // What 16-bit accumulators start from, to take a zero point of 128 off the weights. For words i and i + 4: -128 times
-  // the sum of their bytes 0 and 1 in the low 16 bits, and of their bytes 2 and 3 in the high 16.
+  // the sum of their bytes 0 and 1 in the low 16 bits, and of their bytes 2 and 3 in the high 16. In a set with
+  // kStationaryWeights, the first is -128 times the sum of all the codes.
   int32_t starts[kValues / 8];
   int32_t sums[3];
   int32_t multiplier;
@@ -126,6 +127,7 @@ struct Operands {
   OperandInfo* tokens = nullptr;  // [vectors]
   Outlier* outliers = nullptr;    // [vectors][max_outliers]
   int32_t* words = nullptr;       // [vectors][word_count], or null: a Q24 form again, as simd/portable_words.h has it
+  uint32_t most_outliers = kMaxOutliers;  // that the 8-bit rule takes out
 
   NF_INLINE static constexpr uint32_t limbs(Form form) {
     return form == Form::kInt16Limbs || form == Form::kInt32Limbs ? 2 : 1;
@@ -144,7 +146,9 @@ struct Operands {
   }
   template <class Block>
   NF_INLINE uint32_t blocks_per_column() const {
-    return divide_up(__is_same(Block, Int8Block) ? round_up(width, kMaxChunkValues) : width, Block::kValues);
+    // An odd number of cache lines, so that the same block of many tokens does not crowd into a few sets.
+    if constexpr (__is_same(Block, Int8Block)) return round_up(width, kMaxChunkValues) / Block::kValues + 1;
+    return divide_up(width, Block::kValues);
   }
 
   // Takes room for a batch of any one of these shapes.

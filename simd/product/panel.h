@@ -5,6 +5,9 @@
 //
 // A panel of whole rows lets a tile's totals stay in registers from start to end. One strip of columns stays in the
 // first-level cache instead. That is better for a few tokens, and for tiles whose totals are in memory anyway.
+//
+// With enough registers, 8-bit slices are stationary instead: each stays in registers while a run of tokens passes, and
+// the totals are in the first-level cache. The multipliers then wait for fewer loads.
 #pragma once
 
 #include "simd/product/results.h"
@@ -21,6 +24,7 @@ class PanelGemm {
   static constexpr uint32_t kFewestRowVectors = min(kRowVectors, 2U);
 
   static constexpr uint32_t kFewTokens = kRows;  // up to here, unpacking is much of the work
+  static constexpr uint32_t kRunTokens = 32;     // that pass a stationary slice
 
   // The offsets of 32 columns of a vector of rows, in a K type. A group's offset is scale * factors[group], in Q24.
   struct Offsets {
@@ -101,7 +105,8 @@ class PanelGemm {
     const uint32_t tiles = divide_up(panel.tokens, Slice::kTileSums / panel.row_vectors / Limbs);
     const uintptr_t next_rows = reinterpret_cast<uintptr_t>(matrix.row(panel.row)) + bytes;
     panel.upcoming = {next_rows, next_rows, bytes_per_block / 2 / tiles};
-    start_cursors(panel);
+    // Stationary slices of whole rows leave the cursors at their starts.
+    if (!Slice::kStationary || width != matrix.columns || panel.row == 0) start_cursors(panel);
     for (panel.begin = 0; panel.begin < matrix.columns; panel.begin = panel.end) {
       panel.end = min(panel.begin + width, matrix.columns);
       panel.upcoming.end = next_rows + panel.end / kBlockValues * bytes_per_block;
@@ -165,16 +170,85 @@ class PanelGemm {
 
   template <uint32_t R>
   NF_INLINE static void use(Panel& panel) {
-    for_runs<Slice::kTileSums / R / Limbs>(
-        panel.tokens, [&]<class Count>(Count, uint32_t token) { multiply_tile<R, Count::kValue>(panel, token); });
+    if constexpr (Slice::kStationary) {
+      for (uint32_t token = 0; token < panel.tokens; token += kRunTokens)
+        multiply_run(panel, token, min(kRunTokens, panel.tokens - token));
+    } else {
+      for_runs<Slice::kTileSums / R / Limbs>(
+          panel.tokens, [&]<class Count>(Count, uint32_t token) { multiply_tile<R, Count::kValue>(panel, token); });
+    }
+  }
+
+  NF_INLINE static ColumnTotals totals_of(const Panel& panel, uint32_t token) {
+    const bool whole_rows = panel.begin == 0 && panel.ends_rows();  // then all tiles can use the same few cache lines
+    return panel.totals + (whole_rows ? 0 : token * Limbs);
+  }
+
+  // The panel's stationary slices, times `count` tokens.
+  [[gnu::flatten, gnu::noinline]] static void multiply_run(Panel& panel, uint32_t token, uint32_t count) {
+    static_assert(Limbs == 1 && kRowVectors == kFewestRowVectors);
+    constexpr uint32_t kTileTokens = Slice::kTileSums / kRowVectors;
+    const ColumnTotals totals = totals_of(panel, token);
+    Cursor* const cursors = panel.cursors + token;
+    const int zero_bits = panel.layout.zero_bits;
+    const typename Isa::U64 zero{};  // held, or the loop becomes a call of memset
+    for (uint32_t t = 0; panel.begin == 0 && t < count; ++t) {
+      NF_UNROLL
+      for (Totals<Isa>& total : totals[t]) total = {held<Isa>(zero), zero};
+    }
+    Upcoming upcoming = panel.upcoming;
+    const auto* slices = panel.slices;
+    for (size_t block = panel.begin / kBlockValues, end = panel.end / kBlockValues; block < end; ++block, ++slices) {
+      Slice own[kRowVectors];
+      NF_UNROLL
+      for (uint32_t r = 0; r < kRowVectors; ++r) own[r] = (*slices)[r].in_registers();
+      for_runs<kTileTokens>(count, [&]<class Count>(Count, size_t first) NF_INLINE_LAMBDA {
+        upcoming.prefetch_some();
+        const Block* inputs[Count::kValue];
+        NF_UNROLL
+        for (size_t t = 0; t < Count::kValue; ++t) {
+          inputs[t] = opaque_offset(cursors[first + t].columns[0], block * sizeof(Block));
+          prefetch(reinterpret_cast<uintptr_t>(inputs[t] + 1), sizeof(Block));
+        }
+        Slice::multiply(own, inputs, 0, zero_bits,
+                        *reinterpret_cast<Totals<Isa>(*)[Count::kValue][kRowVectors]>(totals + first));
+      });
+    }
+    panel.upcoming.next = upcoming.next;
+    panel.layout.offset_groups != 0 ? finish_run<true>(panel, token, count) : finish_run<false>(panel, token, count);
+  }
+
+  template <bool HasOffsets>
+  [[gnu::flatten, gnu::noinline]] static void finish_run(const Panel& shared, uint32_t token, uint32_t count) {
+    Panel panel = shared;  // a copy, which no store can change
+    if constexpr (!HasOffsets) panel.layout.offset_groups = 0;
+    const ColumnTotals totals = totals_of(panel, token);
+    const Product product = panel.product;
+    for (uint32_t t = 0; t < count; ++t) {
+      Cursor cursor = panel.cursors[token + t];
+      Totals<Isa> own[1][kRowVectors];
+      copy_totals<kRowVectors, 1>(totals + t, own);
+      if (panel.layout.offset_groups != 0) {
+        const Tile<Isa, Slice, kRowVectors, 1> tile{panel.slices, own, {}, {block_at(cursor.columns[0], panel.begin)}};
+        for (uint32_t at = 0; at < panel.end - panel.begin; at += kStripColumns) add_offsets(tile, panel, at);
+      }
+      add_outliers<kRowVectors>(panel, cursor, own[0]);
+      if (panel.end != product.matrix.columns) {
+        copy_totals<kRowVectors, 1>(own, totals + t);
+        panel.cursors[token + t] = cursor;
+        continue;
+      }
+      NF_UNROLL
+      for (uint32_t r = 0; r < kRowVectors; ++r)
+        write_results<1>(product, panel.first_token + token + t, panel.row + r * kRows, own[0][r], own[0][r]);
+    }
   }
 
   // R row vectors of the panel, times T tokens.
   template <uint32_t R, uint32_t T>
   [[gnu::flatten, gnu::noinline]] static void multiply_tile(Panel& panel, uint32_t token) {
     constexpr uint32_t kColumns = T * Limbs;
-    const bool whole_rows = panel.begin == 0 && panel.ends_rows();  // then all tiles can use the same few cache lines
-    ColumnTotals kept = panel.totals + (whole_rows ? 0 : token * Limbs);
+    ColumnTotals kept = totals_of(panel, token);
     Totals<Isa> in_registers[kColumns][kRowVectors];
     Tile<Isa, Slice, R, kColumns> tile{panel.slices, Slice::kTotalsInRegisters ? in_registers : kept, panel.upcoming};
     if (panel.begin == 0) {

@@ -21,14 +21,15 @@ class Prepare {
  public:
   static void prepare(const Operands& inputs, uint32_t token, const int64_t* x, int32_t* scratch) {
     if (inputs.form == Form::kQ24Rounded) {
-      return EightBitVector<Isa>(x, inputs.width, scratch).write_q24(inputs.values(token), inputs.width);
+      return EightBitVector<Isa>(x, inputs.width, inputs.most_outliers, scratch)
+          .write_q24(inputs.values(token), inputs.width);
     }
     OperandInfo& operand = inputs.tokens[token];
     Outlier* outliers = inputs.outliers + size_t{token} * Operands::max_outliers(inputs.form, inputs.width);
     operand = {.l1_bound = uint64_t{inputs.width} * kLimbBias, .outliers = outliers, .exponent = 0};
     Outlier* end = outliers;
     if (inputs.form == Form::kInt8) {
-      end = pack_int8(x, inputs.width, scratch, inputs.column<Int8Block>(token), operand);
+      end = pack_int8(x, inputs, scratch, inputs.column<Int8Block>(token), operand);
     } else if (inputs.form == Form::kInt16) {
       pack_int16(x, inputs.width, inputs.column<Block>(token), operand);
     } else if (inputs.form == Form::kInt16Limbs) {
@@ -53,9 +54,9 @@ class Prepare {
   static constexpr int32_t kLimbBias = Block::kBias;
 
   // This and pack_int16_limbs return the end of the outliers that they list.
-  static Outlier* pack_int8(const int64_t* x, uint32_t width, int32_t* scratch, Int8Block* column,
+  static Outlier* pack_int8(const int64_t* x, const Operands& inputs, int32_t* scratch, Int8Block* column,
                             OperandInfo& operand) {
-    const EightBitVector<Isa> vector(x, width, scratch);
+    const EightBitVector<Isa> vector(x, inputs.width, inputs.most_outliers, scratch);
     for (uint32_t index = 0; index < vector.chunks; ++index) {
       I32 codes[kBlockValues];
       const I32 multiplier = vector.encode(index, codes);
@@ -81,10 +82,12 @@ class Prepare {
       Int8Block& first = column[size_t{index} * kStep];
       store_lanes<Isa>(packed[0], first.words, sizeof first);
       store_lanes<Isa>(packed[1], first.words + 4, sizeof first);
-      if constexpr (Isa::centres_accumulators(8)) store_lanes<Isa>(starts, first.starts, sizeof first);
+      if constexpr (Isa::kStationaryWeights) starts = {{-(sums[0] + sums[1]) << 7}};
+      if constexpr (Isa::centres_accumulators(8) || Isa::kStationaryWeights)
+        store_lanes<Isa>(starts, first.starts, sizeof first);
       store_lanes<Isa>(rest, first.sums, sizeof first);
     }
-    operand.l1_bound = eight_bit_l1_bound(width);
+    operand.l1_bound = eight_bit_l1_bound(inputs.width);
     operand.exponent = vector.exponent;
     if (vector.exponent > kFractionBits) operand.l1_bound = kUnfit;
     copy(vector.outliers, vector.outlier_count, operand.outliers);

@@ -100,7 +100,8 @@ class Products {
   template <class Type>
   static constexpr Correction panel_correction() {
     if (FactorsOffsets<Type>) return Isa::kSignedCodes ? Correction::kNone : Correction::kLater;
-    return correction<Type>(Isa::kSignedCodes || kCentres<Type>);
+    return correction<Type>(Isa::kSignedCodes || kCentres<Type> ||
+                            (Isa::kStationaryWeights && Type::kGroup == kBlockValues));
   }
 
   // With 8-bit inputs: whether the zero point comes off the codes or the accumulators, and not the sums.

@@ -105,6 +105,7 @@ struct TiledSlice {
   static constexpr uint32_t kTileSums = RowVectors * Columns;
   static constexpr bool kQuantised = true;
   static constexpr bool kTotalsInRegisters = true;
+  static constexpr bool kStationary = false;  // whether it stays in registers while many tokens pass; see panel.h
 
   template <class Type>
   NF_INLINE static constexpr SliceLayout layout() {
@@ -185,6 +186,8 @@ struct CodeSlice : TiledSlice<Isa::kTileColumns> {
   // accumulators.
   static constexpr bool kCentred = Corrects == Correction::kNone && Isa::kSignedCodes;
   static constexpr bool kCentresAccumulators = Corrects == Correction::kNone && !kCentred;
+  // What a panel takes off the codes of a type with this zero point. Accumulators take off 128 for every type.
+  NF_INLINE static constexpr int centre(int zero) { return kCentred ? zero : kCentresAccumulators ? zero - 128 : 0; }
 
   I32 codes[Values / 4];
   I32 scale;   // Q24, a row in each lane
@@ -212,7 +215,7 @@ struct CodeSlice : TiledSlice<Isa::kTileColumns> {
       for (uint32_t i = 0; i < Type::kGroup / 4; ++i) {
         U32 four = group.codes[i];
         if constexpr (FoldsToBytes<Type>) four = four * factor + (kZero - Type::kZero * factor) * blocks::kEachByte;
-        slice.codes[column % Values / 4 + i] = bytes_less<Isa>(as<I32>(four), kCentred ? kZero : 0);
+        slice.codes[column % Values / 4 + i] = bytes_less<Isa>(as<I32>(four), centre(kZero));
       }
       slice.scale = FoldsToBytes<Type> ? kSign * group.scale.base : group.scale.base * group.scale.factor;
       if constexpr (Corrects == Correction::kOffset) slice.offset = group.offset.base;
@@ -255,6 +258,7 @@ struct CodeSlice : TiledSlice<Isa::kTileColumns> {
   }
   NF_INLINE I32 weight_of(I32 code, int zero_bits) const {
     if constexpr (Corrects == Correction::kOffset) return code * scale + offset;
+    if constexpr (kCentresAccumulators) return (code - 128) * scale;
     return (kCentred || Corrects == Correction::kLater ? code : code - broadcast<I32>(1 << zero_bits)) * scale;
   }
 };
@@ -264,6 +268,16 @@ template <class Isa, uint32_t Values, Correction Corrects, uint32_t AccumulatorS
 struct Int8Slice : CodeSlice<Isa, Values, Corrects> {
   using I32 = typename Isa::I32;
   using Block = Int8Block;
+  static constexpr bool kStationary = Isa::kStationaryWeights && Values == kBlockValues;
+
+  NF_INLINE Int8Slice in_registers() const {
+    Int8Slice slice;
+    NF_UNROLL
+    for (uint32_t i = 0; i < Values / 4; ++i) slice.codes[i] = held<Isa>(this->codes[i]);
+    slice.scale = held<Isa>(this->scale);
+    if constexpr (Corrects == Correction::kOffset) slice.offset = this->offset;
+    return slice;
+  }
 
   template <uint32_t R, uint32_t C>
   NF_INLINE static void multiply(const Int8Slice* slices, const Block* const (&columns)[C], uint32_t at, int zero_bits,
