@@ -4,7 +4,7 @@ string(REGEX MATCH "[0-9.]+" version "${version}")
 project(nofloat VERSION ${version} DESCRIPTION "Runs GGUF language models with integers alone" LANGUAGES C CXX)
 
 option(NOFLOAT_TESTS "Build the tests, and obtain doctest if it is not installed" OFF)
-option(NOFLOAT_UNITY "Compile hosted files several at a time, which shortens a full build" OFF)
+option(NOFLOAT_UNITY "Compile hosted files several at a time, which shortens a full build" ON)
 option(NOFLOAT_INSTALL "Add the rules that install and package nofloat" ${PROJECT_IS_TOP_LEVEL})
 string(COMPARE EQUAL "${CMAKE_SYSTEM_NAME}" Generic bare_metal)
 option(NOFLOAT_FREESTANDING "Build only the core, for a target with no operating system" ${bare_metal})

@@ -10,7 +10,7 @@ namespace {
 
 const std::string kRun = "nofloat run -m m.gguf ";
 
-void write_text(const Shell& shell, const std::string& name, const std::string& text) {
+void write_in(const Shell& shell, const std::string& name, const std::string& text) {
   shell.write(name, {text.begin(), text.end()});
 }
 
@@ -117,13 +117,13 @@ TEST_CASE("each line of prompts gets what run gives for the same flags, in order
       {R"({"prompt": "c", "stop": ["a", "e", "t"], "n_predict": -1})", "-p c --stop a --stop e --stop t -n -1"},
       {R"({"prompt": "d", "temp": 0, "stop_ids": [103], "draft": 2})", "-p d --temp 0 --stop-ids 103"},
       {R"({"messages": [{"role": "user", "content": "hi"}]})", "--messages chat.json"}};
-  write_text(shell, "chat.json", R"([{"role": "user", "content": "hi"}])");
+  write_in(shell, "chat.json", R"([{"role": "user", "content": "hi"}])");
   const auto run = [](const std::string& own) {
     return with_defaults(kRun + own, {"--mode hybrid", "-n 9", "--temp 20", "-s 3", "--json"});
   };
   std::string file;
   for (const auto& [line, flags] : cases) file += line + "\n";
-  write_text(shell, "p.jsonl", file);
+  write_in(shell, "p.jsonl", file);
   const std::vector<Outcome> lines = lines_of(shell(run("--prompts p.jsonl -np 3")));
   REQUIRE(lines.size() == std::size(cases));
   for (size_t i = 0; i < lines.size(); ++i) CHECK(result_of(lines[i]) == result_of(shell.done(run(cases[i].second))));
@@ -134,7 +134,7 @@ TEST_CASE("each line of prompts gets what run gives for the same flags, in order
 TEST_CASE("a file of prompts as people save it reads like a clean one") {
   const Shell shell;
   const auto output = [&shell](const std::string& text) {
-    write_text(shell, "p.jsonl", text);
+    write_in(shell, "p.jsonl", text);
     return shell(kRun + "-n 4 --prompts p.jsonl");
   };
   const Outcome clean = output("\"a\"\n{\"prompt\": \"b\\r\\n\"}\n");
@@ -153,7 +153,7 @@ TEST_CASE("a file of prompts as people save it reads like a clean one") {
 TEST_CASE("prompts saved as a JSON list, or as indented objects, run as the same lines would") {
   const Shell shell;
   const auto output = [&shell](const std::string& text) {
-    write_text(shell, "p.json", text);
+    write_in(shell, "p.json", text);
     return shell(kRun + "-n 4 --prompts p.json");
   };
   const std::string clean = output("\"a\"\n{\"id\": {}, \"ids\": [1, 5]}\n").out;
@@ -185,11 +185,11 @@ TEST_CASE("a stop string's escapes work when typed, beside its own characters, a
   CHECK(length(R"(-p a --stop='\t')") == through('\t'));
   CHECK(length(R"(-p a --stop '\')") == through('\\'));
   CHECK(length(R"(-p a --stop '\\' --stop '\\n')") == all.size());
-  write_text(shell, "bare", R"("a")");
-  write_text(shell, "own", R"({"prompt": "a", "stop": "\\n"})");
+  write_in(shell, "bare", R"("a")");
+  write_in(shell, "own", R"({"prompt": "a", "stop": "\\n"})");
   CHECK(length(R"(--prompts bare --stop '\n')") == through('\n'));
   CHECK(length("--prompts own") == all.size());
-  write_text(shell, "s.json", R"({"defaults": {"model": "m.gguf", "prompt": "a", "n-predict": 1000, "ignore-eos": true,
+  write_in(shell, "s.json", R"({"defaults": {"model": "m.gguf", "prompt": "a", "n-predict": 1000, "ignore-eos": true,
     "temp": 1000, "top-k": 0, "top-p": 1, "min-p": 0}, "cases": [{"name": "a", "stop": "\\n"}, {"name": "b", "stop": "\n"}]})");
   const JsonDocument suite = shell("nofloat gate suite s.json --json").json();
   CHECK(suite.root()["cases"].at(0)["result"]["ids"].size() == all.size());
@@ -218,7 +218,7 @@ TEST_CASE("a bad line fails alone, with its place, and the exit status says so")
       {'"' + std::string(40, '~') + '"', ":1: the value cannot run: the input has 42 tokens"}};
   std::string file;
   for (const auto& [line, message] : cases) file += "\"good\"\n\n" + line + "\n";
-  write_text(shell, "p.jsonl", file);
+  write_in(shell, "p.jsonl", file);
   const Outcome outcome = shell(kRun + "-n 5 -c 32 --prompts p.jsonl");
   CHECK(outcome.status == 2);
   const std::vector<Outcome> lines = lines_of(outcome);
@@ -259,7 +259,7 @@ TEST_CASE("the reports of the token gate and of a suite do not depend on what ru
     const std::string gate = "nofloat gate tokens -m m.gguf -n 8 --min-positions 1 --json --mode " + mode;
     CHECK(shell.done(gate).out == shell.done(gate + " -np 1").out);
   }
-  write_text(shell, "suite.json", R"({"defaults": {"model": "m.gguf", "n-predict": 9, "temp": 20}, "cases": [
+  write_in(shell, "suite.json", R"({"defaults": {"model": "m.gguf", "n-predict": 9, "temp": 20}, "cases": [
     {"name": "a", "prompt": "a"}, {"name": "fast", "prompt": "a", "mode": "w8a8"}, {"name": "bad", "ids": [1, 999]},
     {"name": "b", "prompt": "a longer one", "seed": 4, "n-predict": 30}, {"name": "short", "ids": [1, 5], "ctx-size": 4},
     {"name": "cached", "prompt": "a", "prompt-cache": "state"}, {"name": "wrong", "prompt": "b", "expect": {"ids": [1]}}]})");

@@ -13,7 +13,7 @@
 namespace nf {
 namespace {
 
-std::string text_of(const Numeral& numeral) { return {numeral.data(), numeral.size()}; }
+std::string numeral_text(const Numeral& numeral) { return {numeral.data(), numeral.size()}; }
 
 std::string printed(const char* format, int precision, double value) {
   char text[128];
@@ -82,27 +82,27 @@ TEST_CASE("printed digits are those of printf, away from ties") {
     const Dyadic moderate{mantissa, -30 - i % 23};
     for (const Dyadic value : {any, moderate}) {
       const double real = std::ldexp(static_cast<double>(value.mantissa), value.exponent);
-      REQUIRE(text_of(to_digits(value, precision)) == printed("%.*g", precision, real));
+      REQUIRE(numeral_text(to_digits(value, precision)) == printed("%.*g", precision, real));
       const Numeral shortest = to_shortest(kFloat64, std::bit_cast<uint64_t>(real));
       REQUIRE(std::strtod(shortest.c_str(), nullptr) == real);
     }
     const double real = std::ldexp(static_cast<double>(mantissa), moderate.exponent);
-    REQUIRE(text_of(to_places(moderate, precision - 1)) == printed("%.*f", precision - 1, real));
+    REQUIRE(numeral_text(to_places(moderate, precision - 1)) == printed("%.*f", precision - 1, real));
   }
 }
 
 TEST_CASE("printing handles ties, carries, zero and the widest values") {
-  CHECK(text_of(to_places(5, 1, 0)) == "3");
-  CHECK(text_of(to_places(-5, 1, 0)) == "-2");
-  CHECK(text_of(to_places(-1, 24, 3)) == "0.000");
-  CHECK(text_of(to_places(kOne * 10 - 1, 24, 2)) == "10.00");
-  CHECK(text_of(to_digits(0, 24, 5)) == "0");
-  CHECK(text_of(to_digits(9999, 0, 3)) == "1e+04");
-  CHECK(text_of(to_places(Wide{0, uint64_t{1} << 63}, 0, 1)) == "-170141183460469231731687303715884105728.0");
-  CHECK(text_of(to_places(Dyadic{1, 1200}, 2)).ends_with("e+361"));
-  CHECK(text_of(to_digits(Wide{UINT64_MAX, INT64_MAX}, 1200, 3)) == "9.88e-324");
-  CHECK(text_of(to_shortest(kFloat32, std::bit_cast<uint32_t>(1e-5F))) == "1e-05");
-  CHECK(text_of(to_shortest(kFloat32, std::bit_cast<uint32_t>(1e6F))) == "1000000");
+  CHECK(numeral_text(to_places(5, 1, 0)) == "3");
+  CHECK(numeral_text(to_places(-5, 1, 0)) == "-2");
+  CHECK(numeral_text(to_places(-1, 24, 3)) == "0.000");
+  CHECK(numeral_text(to_places(kOne * 10 - 1, 24, 2)) == "10.00");
+  CHECK(numeral_text(to_digits(0, 24, 5)) == "0");
+  CHECK(numeral_text(to_digits(9999, 0, 3)) == "1e+04");
+  CHECK(numeral_text(to_places(Wide{0, uint64_t{1} << 63}, 0, 1)) == "-170141183460469231731687303715884105728.0");
+  CHECK(numeral_text(to_places(Dyadic{1, 1200}, 2)).ends_with("e+361"));
+  CHECK(numeral_text(to_digits(Wide{UINT64_MAX, INT64_MAX}, 1200, 3)) == "9.88e-324");
+  CHECK(numeral_text(to_shortest(kFloat32, std::bit_cast<uint32_t>(1e-5F))) == "1e-05");
+  CHECK(numeral_text(to_shortest(kFloat32, std::bit_cast<uint32_t>(1e6F))) == "1000000");
 }
 
 }  // namespace

@@ -13,28 +13,29 @@
 namespace nf::fuzz {
 namespace {
 
-struct Style {
+struct VocabularyStyle {
   const char* rule;  // of BPE; null for SentencePiece
   std::vector<const char*> markers;
 };
 
-const std::vector<Style>& styles() {
-  static const std::vector<Style> all = {{"qwen2", {"<|im_start|>", "<|im_end|>", "<think>"}},
-                                         {"llama-bpe", {"<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"}},
-                                         {nullptr, {"<start_of_turn>", "<end_of_turn>"}},
-                                         {"deepseek-v3", {"<｜User｜>", "<｜Assistant｜>", "<｜end▁of▁sentence｜>"}},
-                                         {"deepseek-llm", {"<｜end▁of▁sentence｜>"}},
-                                         {"gpt-2", {}},
-                                         {"smollm", {}},
-                                         {"deepseek-coder", {}},
-                                         {"falcon", {}},
-                                         {"default", {}},
-                                         {"tekken", {}}};
+const std::vector<VocabularyStyle>& styles() {
+  static const std::vector<VocabularyStyle> all = {
+      {"qwen2", {"<|im_start|>", "<|im_end|>", "<think>"}},
+      {"llama-bpe", {"<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"}},
+      {nullptr, {"<start_of_turn>", "<end_of_turn>"}},
+      {"deepseek-v3", {"<｜User｜>", "<｜Assistant｜>", "<｜end▁of▁sentence｜>"}},
+      {"deepseek-llm", {"<｜end▁of▁sentence｜>"}},
+      {"gpt-2", {}},
+      {"smollm", {}},
+      {"deepseek-coder", {}},
+      {"falcon", {}},
+      {"default", {}},
+      {"tekken", {}}};
   return all;
 }
 
 // Without `every_byte` it is small, so that mutations more often meet something that matters.
-MadeUpVocabulary vocabulary_of(const Style& style, bool every_byte) {
+MadeUpVocabulary vocabulary_of(const VocabularyStyle& style, bool every_byte) {
   MadeUpVocabulary made = style.rule != nullptr ? MadeUpVocabulary::bpe(style.rule) : MadeUpVocabulary::sentencepiece();
   if (!every_byte) made = {.texts = made.texts};
   if (style.rule != nullptr) {

@@ -11,7 +11,7 @@ namespace {
 
 using namespace std::string_literals;
 
-void describe(Writer& writer) {
+void fill_header(Writer& writer) {
   writer.put_count({"a", "n"}, 7);
   writer.begin_array("s", ValueType::kString, 1);
   writer.put_element("xy");
@@ -20,7 +20,7 @@ void describe(Writer& writer) {
 }
 
 Status write(Writer&& writer, size_t data_bytes = 6) {
-  describe(writer);
+  fill_header(writer);
   const uint8_t data[] = {1, 2, 3, 4, 5, 6};
   if (data_bytes != 0) writer.put_data({data, data_bytes});
   writer.end_tensor();
@@ -38,7 +38,7 @@ TEST_CASE("the writer gives the specified bytes, to a buffer and to a sink") {
   expected.resize(160);
 
   Writer measured;
-  describe(measured);
+  fill_header(measured);
   REQUIRE(measured.size() == expected.size());
   std::vector<uint8_t> buffer(expected.size(), 0xFF);
   CHECK(write(Writer(measured, buffer)).ok());
@@ -54,7 +54,7 @@ TEST_CASE("the writer gives the specified bytes, to a buffer and to a sink") {
 
 TEST_CASE("the writer reports a small buffer and missing data") {
   Writer measured;
-  describe(measured);
+  fill_header(measured);
   std::vector<uint8_t> buffer(static_cast<size_t>(measured.size()), 0xFF);
   CHECK(write(Writer(measured, Span(buffer.data(), buffer.size() - 1))).code == Code::kArenaTooSmall);
   CHECK(buffer.back() == 0xFF);

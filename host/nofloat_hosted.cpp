@@ -21,7 +21,7 @@ struct OwnedModel : std::enable_shared_from_this<OwnedModel> {
   LoadedModel model;
   std::shared_ptr<OwnedModel> callers_share;
 };
-struct OwnedSequence {
+struct HeapSequence {
   std::shared_ptr<OwnedModel> model;
   std::unique_ptr<ThreadPool> pool;
   Session session;
@@ -110,7 +110,7 @@ nf_code nf_context_create(const nf_model* model, const nf_context_options* optio
     nf_context_options chosen = or_defaults(options);
     std::unique_ptr<ThreadPool> pool;
     NF_TRY(lend_threads(threads, chosen.platform, pool));
-    auto* const owned = new OwnedSequence{share_of(*model), std::move(pool), Session(*model, chosen)};
+    auto* const owned = new HeapSequence{share_of(*model), std::move(pool), Session(*model, chosen)};
     *context = owned->session.handle();
     (*context)->owner = owned;
     return {};
@@ -240,7 +240,7 @@ void nf_constraint_free(nf_constraint* constraint) {
 }
 
 void nf_context_free(nf_context* context) {
-  if (context != nullptr) delete static_cast<OwnedSequence*>(context->owner);
+  if (context != nullptr) delete static_cast<HeapSequence*>(context->owner);
 }
 
 void nf_embedder_free(nf_embedder* embedder) {

@@ -31,7 +31,7 @@ struct Opened {
 
 const std::vector<Token> kTokens = random_tokens(9);
 
-void evaluate(nf_context* context, const std::vector<Token>& tokens = kTokens) {
+void evaluate_tokens(nf_context* context, const std::vector<Token>& tokens = kTokens) {
   call_api(nf_evaluate, context, tokens.data(), tokens.size(), NF_PROMPT, nullptr, size_t{0});
 }
 
@@ -121,7 +121,7 @@ TEST_CASE("a pair is framed within its limit, or its full length is given") {
 TEST_CASE("a model whose tokenizer is unknown runs on ids, and says why it has no text") {
   Opened opened(with_unknown_tokenizer(seeded_file({})));
   nf_context* context = opened.open();
-  evaluate(context);
+  evaluate_tokens(context);
   nf_generation generation{};
   generation.max_tokens = 2;
   CHECK(nf_generate(context, &generation, nullptr, nullptr) == NF_OK);
@@ -155,7 +155,7 @@ TEST_CASE("misuse is an error that leaves the context as it was") {
   size_t size = 0;
   CHECK(nf_logits(context, &row, nullptr) == NF_BAD_ARGUMENT);
   CHECK(nf_generate(context, nullptr, nullptr, nullptr) == NF_BAD_ARGUMENT);
-  evaluate(context);
+  evaluate_tokens(context);
   const std::string before = digest_of(context);
 
   nf_sampling wild{};
@@ -207,7 +207,7 @@ TEST_CASE("a callback may describe its context, but not change it") {
     return 1;
   };
   auto* const context = static_cast<nf_context*>(generation.user);
-  evaluate(context);
+  evaluate_tokens(context);
   int32_t reason = 0;
   call_api(nf_generate, context, &generation, &reason);
   CHECK(reason == NF_STOP_CALLER);
@@ -224,7 +224,7 @@ TEST_CASE("a seeded reply is the same after other prompts, and after being cance
   generation.sampling = {1, 1100000, 0, 0, 0, 50 * NF_MILLION, 5, 0, 0, 0, nullptr, 0, nullptr};
   const auto reply = [&](const std::vector<Token>& prompt, int cancel_at) {
     call_api(nf_rewind, context, 0U);
-    evaluate(context, prompt);
+    evaluate_tokens(context, prompt);
     polls_left = cancel_at;
     if (cancel_at > 0) CHECK(nf_generate(context, &generation, nullptr, nullptr) == NF_CANCELLED);
     call_api(nf_generate, context, &generation, nullptr);

@@ -10,7 +10,7 @@ namespace {
 
 constexpr uint32_t kCapacity = 48;
 constexpr uint32_t kVocabulary = Recipe{}.vocabulary;
-constexpr const char* kGrammar = R"(root ::= "<" [^<>]{0,3} ">: a" [^<>]?)";
+constexpr const char* kWalkGrammar = R"(root ::= "<" [^<>]{0,3} ">: a" [^<>]?)";
 
 struct Entry {
   Token token;
@@ -18,7 +18,7 @@ struct Entry {
 };
 
 // What a generation gives its caller.
-struct Outcome {
+struct WalkOutcome {
   std::vector<Token> tokens;
   std::string text;
   std::vector<int64_t> logprobs;
@@ -29,18 +29,18 @@ struct Outcome {
   nf_generation listen(nf_generation generation) {
     generation.user = this;
     generation.on_token = [](void* self, nf_token token) {
-      static_cast<Outcome*>(self)->tokens.push_back(token);
+      static_cast<WalkOutcome*>(self)->tokens.push_back(token);
       return 0;
     };
     generation.on_text = [](void* self, const char* part, size_t size) {
-      static_cast<Outcome*>(self)->text.append(part, size);
+      static_cast<WalkOutcome*>(self)->text.append(part, size);
       return 0;
     };
     return generation;
   }
 
   static int note_logprobs(void* user, nf_token token, const int32_t* row) {
-    auto& self = *static_cast<Outcome*>(user);
+    auto& self = *static_cast<WalkOutcome*>(user);
     nf_logprob chosen{token, 0};
     nf_logprob top[2];
     nf_code code = NF_CANCELLED;
@@ -63,7 +63,7 @@ class Walk {
         tally_(tally),
         subject_(model, subject_options()),
         neighbour_(model, context_options(mode, kCapacity, 1 + below(20))),
-        constraint_(model.tokenizer, kGrammar) {}
+        constraint_(model.tokenizer, kWalkGrammar) {}
 
   void act() {
     constexpr void (Walk::*kActions[])() = {&Walk::evaluate, &Walk::evaluate, &Walk::append,   &Walk::rewind,
@@ -188,9 +188,9 @@ class Walk {
       generation.sampling.presence_penalty = (static_cast<int32_t>(below(3)) - 1) * 200 * NF_MILLION;
       generation.sampling.frequency_penalty = static_cast<int32_t>(below(2)) * 100 * NF_MILLION;
     }
-    if (below(3) == 0) generation.on_logits = Outcome::note_logprobs;
+    if (below(3) == 0) generation.on_logits = WalkOutcome::note_logprobs;
     if (below(3) == 0) generation.sampling.constraint = &constraint_;
-    const Outcome unstopped = whole_call(generation);
+    const WalkOutcome unstopped = whole_call(generation);
     const std::string stop = stop_string_from(unstopped.text);
     const char* const stops[] = {stop.c_str()};
     generation.stop_strings = stops;
@@ -199,8 +199,8 @@ class Walk {
     generation.stop_tokens = &stop_token;
     generation.stop_token_count = below(5) == 0 ? 1 : 0;
 
-    const Outcome expected = whole_call(generation);
-    const Outcome outcome = interrupted_calls(generation);
+    const WalkOutcome expected = whole_call(generation);
+    const WalkOutcome outcome = interrupted_calls(generation);
     REQUIRE(outcome.tokens == expected.tokens);
     REQUIRE(outcome.text == expected.text);
     REQUIRE(outcome.logprobs == expected.logprobs);
@@ -220,8 +220,8 @@ class Walk {
     return below(3) == 0 ? part + "!" : part;
   }
 
-  Outcome whole_call(const nf_generation& generation) const {
-    Outcome outcome;
+  WalkOutcome whole_call(const nf_generation& generation) const {
+    WalkOutcome outcome;
     const nf_generation heard = outcome.listen(generation);
     if (heard.sampling.constraint != nullptr) heard.sampling.constraint->reset();
     const Session session = fresh();
@@ -230,8 +230,8 @@ class Walk {
     return outcome;
   }
 
-  Outcome interrupted_calls(const nf_generation& generation) {
-    Outcome outcome;
+  WalkOutcome interrupted_calls(const nf_generation& generation) {
+    WalkOutcome outcome;
     outcome.context = context();
     call_api(nf_limit_draft, context(), below(8));
     do {

@@ -7,10 +7,10 @@
 namespace nf {
 namespace {
 
-using Vocab = MadeUpVocabulary;
+using FramedVocab = MadeUpVocabulary;
 
 // The tokens' texts, with a bar where type 1 starts.
-std::string framed(const Vocab& vocabulary, const std::vector<Text>& texts, size_t limit = 64,
+std::string framed(const FramedVocab& vocabulary, const std::vector<Text>& texts, size_t limit = 64,
                    const FrameOptions& options = {}) {
   const TestTokenizer tokenizer(vocabulary);
   std::vector<uint8_t> scratch(4096);
@@ -24,10 +24,10 @@ std::string framed(const Vocab& vocabulary, const std::vector<Text>& texts, size
   return shown;
 }
 
-Vocab bert() { return Vocab::wordpiece({"a", "##b", "##c", "##d", "##e"}); }
+FramedVocab bert() { return FramedVocab::wordpiece({"a", "##b", "##c", "##d", "##e"}); }
 
-Vocab roberta() {
-  Vocab vocabulary = Vocab::bpe("roberta-bpe");
+FramedVocab roberta() {
+  FramedVocab vocabulary = FramedVocab::bpe("roberta-bpe");
   vocabulary.ids["bos_token_id"] = static_cast<uint32_t>(vocabulary.add("<s>", TokenKind::kControl));
   vocabulary.ids["eos_token_id"] = static_cast<uint32_t>(vocabulary.add("</s>", TokenKind::kControl));
   vocabulary.add("<mask>", TokenKind::kControl);
@@ -40,10 +40,10 @@ TEST_CASE("each kind of vocabulary frames a text and a pair in its own way") {
   CHECK(framed(bert(), {"ab", "ac"}) == "[CLS] ab[SEP]| ac[SEP]");
   CHECK(framed(bert(), {"", ""}) == "[CLS][SEP]|[SEP]");
   CHECK(framed(roberta(), {"ab", "c"}) == "<s>ab</s></s>c</s>");
-  CHECK(framed(Vocab::unigram({{"▁a", -1}}), {"a", "a"}) == "<s> a</s></s> a</s>");
-  CHECK(framed(Vocab::bpe(), {"ab"}) == "ab");
+  CHECK(framed(FramedVocab::unigram({{"▁a", -1}}), {"a", "a"}) == "<s> a</s></s> a</s>");
+  CHECK(framed(FramedVocab::bpe(), {"ab"}) == "ab");
 
-  Vocab one_type = bert(), one_separator = roberta();
+  FramedVocab one_type = bert(), one_separator = roberta();
   one_type.ids["token_type_count"] = 1;
   one_separator.flags["add_sep_token"] = false;
   CHECK(framed(one_type, {"a", "a"}) == "[CLS] a[SEP] a[SEP]");

@@ -123,7 +123,7 @@ void bench_encoder(const Arguments& arguments, ConfiguredModel& loaded, BenchOpt
               std::string(", ").append(std::to_string(texts)).append(texts == 1 ? " text" : " texts"));
 }
 
-int run(const Arguments& arguments) {
+int run_bench(const Arguments& arguments) {
   BenchOptions options;
   options.prompt = arguments.integer(kPromptTokens, options.prompt, 0U, Config::kMaxContext);
   options.generated = arguments.integer(kGeneratedTokens, options.generated, 0U, Config::kMaxContext);
@@ -171,7 +171,7 @@ Command bench_command() {
        engine_flags()},
       {"nofloat bench -m model.gguf --mode w8a8", "nofloat bench -m model.gguf -p 0 -n 64 -d 4096 -t 1 --json",
        "nofloat bench -m model.gguf --mode w8a8 -p 0 -np 8", "nofloat bench -m encoder.gguf --mode w8a8 -p 128 -np 64"},
-      run};
+      run_bench};
 }
 
 }  // namespace nf::cli

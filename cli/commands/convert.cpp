@@ -9,12 +9,12 @@
 namespace nf::cli {
 namespace {
 
-constexpr Flag kOutput{"-o", "--output", "FILE", "the GGUF file to write, whole or not at all"};
+constexpr Flag kConvertOutput{"-o", "--output", "FILE", "the GGUF file to write, whole or not at all"};
 constexpr Flag kType{"", "--type", "TYPE", "of the matrices: q8_0 (the default), q4_0, bf16, f16 or f32"};
 
-int run(const Arguments& arguments) {
+int run_convert(const Arguments& arguments) {
   const std::string& source = arguments.operand();
-  const std::string output = arguments.required(kOutput);
+  const std::string output = arguments.required(kConvertOutput);
   const TensorType type = parse_convert_type(arguments.text(kType).value_or("q8_0"));
   ThreadPool pool(thread_count(arguments));
   Converted result;
@@ -40,10 +40,10 @@ Command convert_command() {
   return {"convert",
           "Make a GGUF file from a Hugging Face folder or another GGUF file",
           "SOURCE -o FILE [flags]",
-          {{"Options", {kOutput, kType, kThreads, kJson}}},
+          {{"Options", {kConvertOutput, kType, kThreads, kJson}}},
           {"nofloat convert SmolLM2-135M-Instruct -o smollm2-q8_0.gguf",
            "nofloat convert model-f32.gguf -o model-q4_0.gguf --type q4_0"},
-          run,
+          run_convert,
           "SOURCE"};
 }
 

@@ -111,7 +111,7 @@ int print_vector_lines(const Arguments& arguments, EmbeddingJob& job, VectorForm
   return status;
 }
 
-int run(const Arguments& arguments) {
+int run_embed(const Arguments& arguments) {
   const auto format = static_cast<VectorFormat>(arguments.choice(kVectorFormat, 0, kVectorFormatNames));
   EmbeddingJob job(arguments, EmbeddingTask::kEmbed);
   if (!arguments.has(kVectorFile) && !arguments.has(kJson)) return print_vector_lines(arguments, job, format);
@@ -155,7 +155,7 @@ Command embed_command() {
           std::move(groups),
           {R"(nofloat embed -hf sentence-transformers/all-MiniLM-L6-v2 -p "A cat sat." -p "A dog ran." --json)",
            "nofloat embed -m model.gguf --mode w8a8 --lines corpus.txt --truncate -o vectors.npy"},
-          run};
+          run_embed};
 }
 
 }  // namespace nf::cli

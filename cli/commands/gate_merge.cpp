@@ -4,7 +4,7 @@
 namespace nf::cli {
 namespace {
 
-int run(const Arguments& arguments) {
+int run_gate_merge(const Arguments& arguments) {
   const GateOutput output = GateOutput::read(arguments);
   return print_gate_result(arguments, output, merge_shards(arguments.operands(), output));
 }
@@ -17,7 +17,7 @@ Command gate_merge_command() {
           .usage = "SHARD... [flags]",
           .groups = {{"Report", {kOut, kJunit, kJson}}},
           .examples = {"nofloat gate merge shards --out report", "nofloat gate merge 1.json 2.json 3.json --json"},
-          .run = run,
+          .run = run_gate_merge,
           .operand = "SHARD..."};
 }
 

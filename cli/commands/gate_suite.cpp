@@ -12,7 +12,7 @@ constexpr Flag kOnly{"", "--only", "NAME", "just this case, or with NAME* those 
                      Flag::kRepeats};
 constexpr Flag kRecord{"", "--record", "", "write what golden runs give into the file, and pin their models"};
 
-int run(const Arguments& arguments) {
+int run_gate_suite(const Arguments& arguments) {
   const GateOutput output = GateOutput::read(arguments);
   const SuiteOptions options{.path = arguments.operand(),
                              .only = arguments.all(kOnly),
@@ -39,7 +39,7 @@ Command gate_suite_command() {
           .groups = {{"Cases", {kList, kOnly, kRecord, kShard, kThreads}}, {"Report", {kOut, kJunit, kJson}}},
           .examples = {"nofloat gate suite suite.json --record",
                        "nofloat gate suite suite.json --only 'fast*' --junit results.xml"},
-          .run = run,
+          .run = run_gate_suite,
           .operand = "FILE"};
 }
 

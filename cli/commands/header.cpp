@@ -10,7 +10,7 @@ namespace nf::cli {
 namespace {
 
 constexpr Flag kName{"", "--name", "NAME", "a C identifier, which starts every name in the header"};
-constexpr Flag kOutput{"-o", "--output", "FILE", "the header to write, whole or not at all"};
+constexpr Flag kHeaderOutput{"-o", "--output", "FILE", "the header to write, whole or not at all"};
 constexpr Flag kExtern{"", "--extern", "", "only declare the model's bytes, for a file that is linked in another way"};
 constexpr Flag kCapacity{"-c", "--ctx-size", "N", "tokens of context; 0 is the model's limit"};
 constexpr Flag kSmallBatch{"-b", "--batch-size", "N", "the most tokens in one pass (default 1)"};
@@ -68,9 +68,9 @@ void write_array(const std::string& name, Bytes bytes, OutputFile& file) {
   file.write("};\n");
 }
 
-int run(const Arguments& arguments) {
+int run_header(const Arguments& arguments) {
   const std::string name = identifier(arguments);
-  const std::string output = arguments.required(kOutput);
+  const std::string output = arguments.required(kHeaderOutput);
   arguments.required(kCapacity);
   const auto mode = static_cast<int32_t>(arguments.choice(kMode, NF_LOSSLESS, kModeNames));
   const uint32_t capacity = arguments.integer(kCapacity, 0U, 0U, Config::kMaxContext);
@@ -104,11 +104,11 @@ Command header_command() {
           "Write a model and its arena sizes as a C header, for firmware",
           "(-m FILE | -hf OWNER/NAME) --name NAME -c N -o FILE [flags]",
           {{"Model", {kModel, kRepository, kRepositoryFile}},
-           {"Output", {kName, kOutput, kExtern}},
+           {"Output", {kName, kHeaderOutput, kExtern}},
            {"The context to size", {kCapacity, kMode, kSmallBatch}}},
           {"nofloat header -m story.gguf --name story -c 128 -o story_model.h",
            "nofloat header -m story.gguf --name story -c 256 --mode w8a8 --extern -o story_model.h"},
-          run};
+          run_header};
 }
 
 }  // namespace nf::cli

@@ -195,7 +195,7 @@ std::string reason_of(const Status& status) {
   return error.message;
 }
 
-int run(const Arguments& arguments) {
+int run_info(const Arguments& arguments) {
   RuntimeOptions runtime(arguments);
   for (const Flag& flag : model_flags().flags) {
     if (arguments.has_operand() && arguments.has(flag)) throw Error("two models: give either FILE or " + flag.name());
@@ -262,7 +262,7 @@ Command info_command() {
       "(FILE | -m FILE | -hf OWNER/NAME) [flags]",
       {model_flags(), {"Output", {kMetadata, kJson}}, {"The context to size", engine_flags(kMode, kPlannedSize).flags}},
       {"nofloat info model.gguf", "nofloat info -m model.gguf --mode w8a8 -c 256 -b 1 -t 1 --kernel portable --json"},
-      run,
+      run_info,
       "FILE"};
 }
 

@@ -10,11 +10,11 @@
 namespace nf::cli {
 namespace {
 
-constexpr Flag kOutput{"-o", "--output", "FILE", "the .npy file: int32, [tokens, vocabulary]; divide by 2^20"};
+constexpr Flag kLogitsOutput{"-o", "--output", "FILE", "the .npy file: int32, [tokens, vocabulary]; divide by 2^20"};
 constexpr Flag kSplit{"", "--split", "N", "the tokens from position N on count as generated (default: none)"};
 
-int run(const Arguments& arguments) {
-  const std::string path = arguments.required(kOutput);
+int run_logits(const Arguments& arguments) {
+  const std::string path = arguments.required(kLogitsOutput);
   const uint32_t split = arguments.integer(kSplit, UINT32_MAX, 1U, Config::kMaxContext);
   const Input input = read_input(arguments);
 
@@ -56,10 +56,10 @@ Command logits_command() {
   return {"logits",
           "Write every position's logits to a NumPy file",
           "(-m FILE | -hf OWNER/NAME) (-p TEXT | -f FILE | --ids 1,2,3) -o FILE [flags]",
-          {model_flags(), input_flags(), {"Output", {kOutput, kSplit, kJson}}, engine_flags()},
+          {model_flags(), input_flags(), {"Output", {kLogitsOutput, kSplit, kJson}}, engine_flags()},
           {R"(nofloat logits -m model.gguf -p "The capital of France is" -o logits.npy)",
            "nofloat logits -m model.gguf -f text.txt --mode hybrid --split 100 -o logits.npy"},
-          run};
+          run_logits};
 }
 
 }  // namespace nf::cli

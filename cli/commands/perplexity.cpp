@@ -14,7 +14,7 @@ constexpr Flag kChunkSize{"-c", "--ctx-size", "N", "tokens in a chunk (default 5
 constexpr Flag kChunks{"", "--chunks", "N", "score only the first N chunks; -1 is all (the default)"};
 constexpr Flag kSplit{"", "--split", "N", "score from position N of each chunk, as generated (default: half of -c)"};
 
-int run(const Arguments& arguments) {
+int run_perplexity(const Arguments& arguments) {
   PerplexityOptions options;
   options.chunk = arguments.integer(kChunkSize, options.chunk, 3U, Config::kMaxContext);
   options.split = arguments.integer(kSplit, options.chunk / 2, 1U, options.chunk - 2);
@@ -71,7 +71,7 @@ Command perplexity_command() {
            {engine_flags().title, {kMode, kKernel, kThreads, kBatch}}},
           {"nofloat perplexity -m model.gguf -f wiki.test.raw --chunks 2",
            "nofloat perplexity -m model.gguf -f wiki.test.raw --mode w8a8 --json"},
-          run};
+          run_perplexity};
 }
 
 }  // namespace nf::cli

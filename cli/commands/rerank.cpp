@@ -28,7 +28,7 @@ std::string label_of(const SourceText& source) {
   return printable(start) + (size < source.text.size() ? "..." : "");
 }
 
-int run(const Arguments& arguments) {
+int run_rerank(const Arguments& arguments) {
   const uint32_t top_n = arguments.integer(kTopN, UINT32_MAX, 1U, UINT32_MAX);
   EmbeddingJob job(arguments, EmbeddingTask::kRerank);
   job.check_texts();
@@ -83,7 +83,7 @@ Command rerank_command() {
           {R"(nofloat rerank -hf cross-encoder/ms-marco-MiniLM-L6-v2 -p "Who purrs?" --document "Cats purr.")"
            R"( --document "Dogs bark.")",
            R"(nofloat rerank -m model.gguf -p "tides" --documents hits.jsonl --truncate --top-n 5 --json)"},
-          run};
+          run_rerank};
 }
 
 }  // namespace nf::cli

@@ -34,7 +34,7 @@ void print_result(const Arguments& arguments, const ConfiguredModel& loaded, con
        to_hex({sequence.digest().bytes, 8}));
 }
 
-int run(const Arguments& arguments) {
+int run_prompt(const Arguments& arguments) {
   Request request = read_request(arguments);  // with --prompts too, where a bad flag is not the failure of each line
   if (arguments.has(kPrompts)) {
     const auto read_line = [&](const Json& line, ConfiguredModel& loaded) {
@@ -89,7 +89,7 @@ Command run_command() {
            "nofloat run -m model.gguf -md small.gguf -f prompt.txt",
            "nofloat run -m model.gguf --messages chat.json --prompt-cache chat.state",
            "nofloat run -m model.gguf --prompts prompts.jsonl -n 64 > results.jsonl"},
-          run};
+          run_prompt};
 }
 
 }  // namespace nf::cli

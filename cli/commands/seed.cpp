@@ -11,7 +11,7 @@
 namespace nf::cli {
 namespace {
 
-constexpr Flag kOutput{"-o", "--output", "FILE", "the GGUF file to write, whole or not at all"};
+constexpr Flag kSeedOutput{"-o", "--output", "FILE", "the GGUF file to write, whole or not at all"};
 constexpr Flag kType{"", "--type", "TYPE",
                      "any type that runs (default q8_0); rows that it does not fit take q8_0 or f16"};
 constexpr Flag kSeed{"-s", "--seed", "N", "of the weights (default 0)"};
@@ -144,8 +144,8 @@ Recipe chosen_shape(const Arguments& arguments) {
   return recipe;
 }
 
-int run(const Arguments& arguments) {
-  const std::string path = arguments.required(kOutput);
+int run_seed(const Arguments& arguments) {
+  const std::string path = arguments.required(kSeedOutput);
   const TensorType type = chosen_type(arguments);
   Recipe recipe = chosen_shape(arguments);
   recipe.types = {&type, 1};
@@ -178,10 +178,10 @@ Command seed_command() {
   return {"seed",
           "Write a model with random weights, for benchmarks and tests",
           "-o FILE [flags]",
-          {{"Options", {kOutput, kType, kSeed, kOutliers, kTokenizer, kJson}}, shape},
+          {{"Options", {kSeedOutput, kType, kSeed, kOutliers, kTokenizer, kJson}}, shape},
           {"nofloat seed -o shape.gguf", "nofloat seed -o latent.gguf --arch deepseek2 --joined-kv",
            "nofloat seed -o small.gguf --arch gemma3 --layers 6 --vocabulary 1000 --window 512 --type q4_0"},
-          run};
+          run_seed};
 }
 
 }  // namespace nf::cli

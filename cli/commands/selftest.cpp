@@ -39,7 +39,7 @@ void renew(const std::string& path, const Results& results) {
   file.commit();
 }
 
-int run(const Arguments& arguments) {
+int run_selftest(const Arguments& arguments) {
   if (arguments.has(kCanary) && arguments.has(kRenew)) throw Error("--renew cannot go with --canary");
   Results results;
   std::vector<uint8_t> arena(NF_SELFTEST_BYTES);
@@ -78,7 +78,7 @@ Command selftest_command() {
           "[flags]",
           {{"Options", {kCanary, kRenew, kJson}}},
           {"nofloat selftest", "nofloat selftest --json"},
-          run};
+          run_selftest};
 }
 
 }  // namespace nf::cli

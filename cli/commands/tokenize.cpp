@@ -13,7 +13,7 @@ constexpr Flag kNoBos{"", "--no-bos", "", "add no BOS, whatever the file asks"};
 constexpr Flag kAddEos{"", "--add-eos", "", "the text is a whole document: add EOS, if the file asks for it"};
 constexpr Flag kDecode{"", "--decode", "", "turn ids, from --ids or listed in the text, into their bytes"};
 
-int run(const Arguments& arguments) {
+int run_tokenize(const Arguments& arguments) {
   Input input = read_input(arguments);
   const bool decodes = arguments.has(kDecode);
   if (input.ids && !decodes) throw Error("--ids are tokens already: add --decode to get their text");
@@ -53,7 +53,7 @@ Command tokenize_command() {
       "(-m FILE | -hf OWNER/NAME) (-p TEXT | -f FILE | --decode --ids 1,2,3) [flags]",
       {model_flags(), input_flags(), {"Options", {kNoBos, kAddEos, kDecode, kThreads, kJson}}},
       {R"(nofloat tokenize -m model.gguf -p "Hello world")", "nofloat tokenize -m model.gguf --decode --ids 19556,905"},
-      run};
+      run_tokenize};
 }
 
 }  // namespace nf::cli

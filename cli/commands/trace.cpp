@@ -13,7 +13,7 @@ constexpr Flag kEachPosition{"", "--each-position", "", "a line for each positio
 constexpr Flag kFolder{"", "--out", "DIR", "also write each step as a .npy file: int64, in Q24 (logits in Q20)"};
 constexpr Flag kFloats{"", "--float", "", "write those files as float64, which is exact too"};
 
-int run(const Arguments& arguments) {
+int run_trace(const Arguments& arguments) {
   if (arguments.has(kFloats) && !arguments.has(kFolder)) throw Error("--float needs --out DIR");
   const Input input = read_input(arguments);
   ConfiguredModel loaded(arguments);
@@ -57,7 +57,7 @@ Command trace_command() {
            engine_flags()},
           {R"(nofloat trace -m model.gguf -p "The capital of France is" --layer 0 --position last)",
            "nofloat trace -m model.gguf -f text.txt --step ffn_residual,logits --out dumps"},
-          run};
+          run_trace};
 }
 
 }  // namespace nf::cli

@@ -19,7 +19,7 @@ constexpr std::string_view kLongContext = "0:160:64,32768:1025:64,131072:4097:64
 constexpr size_t kLeadTokens = 12;
 
 // Control tokens are spelled out. An id stands in for text that the model cannot give.
-std::string text_of(const nf_model& model, Token token) {
+std::string token_label(const nf_model& model, Token token) {
   if (token == kNoToken) return {};
   if (!model.tokenizer_status.ok() || !model.tokenizer.contains(token))
     return std::string("[").append(std::to_string(token)) + "]";
@@ -29,7 +29,7 @@ std::string text_of(const nf_model& model, Token token) {
 // The text of each token in turn. A character that spans tokens goes to the last of them.
 std::vector<std::string> texts_of(const nf_model& model, Span<const Token> tokens) {
   std::vector<std::string> texts;
-  for (const Token token : tokens) texts.push_back(text_of(model, token));
+  for (const Token token : tokens) texts.push_back(token_label(model, token));
   for (size_t i = 0; i + 1 < texts.size(); ++i) {
     size_t start = texts[i].size();
     while (start > 0 && (texts[i][--start] & 0xC0) == 0x80) continue;
@@ -58,7 +58,7 @@ void describe_row(JsonWriter& json, const Lockstep& gate, const Distribution& re
   const auto add_side = [&](const char* name, const Distribution& row) {
     json.key(name).begin_object().key("nll");
     target == kNoToken ? json.null() : json.value(row.negative_log_likelihood(target).digits(kDigits));
-    json.member("top1", row.top()).member("top1_text", text_of(model, row.top()));
+    json.member("top1", row.top()).member("top1_text", token_label(model, row.top()));
     json.member("margin", row.margin().digits(kDigits));
     json.member("sample", sampler.pick(kernels, row.logits(), gate.tokens.first(position + 1), gate.sampling));
     if (gate.hash_rows) json.member("sha256", to_hex(hash_row(row.logits()).bytes));

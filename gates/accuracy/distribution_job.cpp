@@ -28,7 +28,7 @@ constexpr Flag kMaxKlP99{"", "--max-kl-p99", "X", "fail above this 99th-percenti
 constexpr Flag kMinTop1{"", "--min-top1", "X", "fail below this share of equal top tokens (default 0.9)"};
 constexpr Flag kMaxRatio{"", "--max-ppl-ratio", "X", "fail above this ratio of perplexities (default 1.03)"};
 constexpr Flag kMinRows{"", "--min-rows", "N", "fewer rows never pass (default 32)"};
-constexpr Flag kTemperature{"", "--temp", "X", "temperature of each row's sample (default 0.8)"};
+constexpr Flag kSampleTemperature{"", "--temp", "X", "temperature of each row's sample (default 0.8)"};
 constexpr Flag kSeed{"-s", "--seed", "N", "seed of those samples (default 0)"};
 constexpr Flag kSaveLogits{"", "--save-logits", "", "also put each window's logits in --out, as .npy"};
 
@@ -57,7 +57,7 @@ class DistributionJob {
                settings.real(kMaxKlP99, defaults.max_kl_p99, UINT32_MAX), settings.real(kMinTop1, defaults.min_top1, 1),
                settings.real(kMaxRatio, defaults.max_ratio, UINT32_MAX),
                settings.integer(kMinRows, defaults.min_rows, 1U, UINT32_MAX)};
-    sides.sampling = NF_SAMPLING(settings.millionths(kTemperature, 800000, 1000),
+    sides.sampling = NF_SAMPLING(settings.millionths(kSampleTemperature, 800000, 1000),
                                  settings.integer<uint64_t>(kSeed, 0, 0, UINT64_MAX));
     sides.hash_rows = output.has_folder() || output.shard;
     if (settings.has(kSaveLogits) && !output.has_folder()) throw Error("--save-logits needs --out DIR");
@@ -275,7 +275,7 @@ GateResult run_peer(const Settings& settings, const GateOutput& output) {
 }
 
 FlagGroup limit_flags() { return {"Verdict", {kMaxKl, kMaxKlP99, kMinTop1, kMaxRatio, kMinRows}}; }
-FlagGroup report_flags() { return {"Report", {kOut, kSaveLogits, kShard, kTemperature, kSeed}}; }
+FlagGroup report_flags() { return {"Report", {kOut, kSaveLogits, kShard, kSampleTemperature, kSeed}}; }
 
 }  // namespace
 

@@ -11,7 +11,7 @@
 namespace nf {
 namespace {
 
-struct Row {
+struct PlantedRow {
   double kl = 0;
   double reference_nll = 1;
   double candidate_nll = 1;
@@ -24,13 +24,13 @@ std::string exact(double value) {
   return text;
 }
 
-JsonDocument report_of(const std::vector<Row>& rows) {
+JsonDocument report_of(const std::vector<PlantedRow>& rows) {
   JsonWriter job;
   DistributionLimits{}.write(job.begin_object().member("title", "t").key("limits"));
   JsonWriter json;
   json.begin_object().member("window", "0:1:1").member("offset", 0).member("tokens_sha256", "").member("lead", "");
   json.member("eight_bit_products", 0).key("rows").begin_array();
-  for (const Row& row : rows) {
+  for (const PlantedRow& row : rows) {
     json.begin_object().member("position", &row - rows.data()).member("text", "x").key("kl").raw(exact(row.kl));
     json.member("total_variation", 0).member("largest_difference", 0);
     for (const bool candidate : {false, true}) {
@@ -56,7 +56,7 @@ void check_figure(const JsonDocument& report, const char* key, double expected) 
 }
 
 TEST_CASE("the KLs 1 to 101 give the closed forms") {
-  std::vector<Row> rows;
+  std::vector<PlantedRow> rows;
   for (int i = 1; i <= 101; ++i) rows.push_back({i * 37 % 101 + 1.0, std::log(4), std::log(6), i <= 91});
   const JsonDocument report = report_of(rows);
   check_figure(report, "mean_kl", 51);
@@ -74,11 +74,11 @@ TEST_CASE("overall statistics match double to 8 digits, from KLs of 1e-13 to 100
   std::mt19937 random(1);
   const auto uniform = [&random] { return std::ldexp(static_cast<double>(random()), -32); };
   for (const double scale : {1e-13, 1e-3, 100.0}) {
-    std::vector<Row> rows(333);
+    std::vector<PlantedRow> rows(333);
     std::vector<double> kl;
     double mean = 0;
     double gain = 0;
-    for (Row& row : rows) {
+    for (PlantedRow& row : rows) {
       row = {scale * std::exp(-6 * uniform()), 9 * uniform(), 8 * uniform()};
       mean += kl.emplace_back(row.kl) / 333;
       gain += (row.candidate_nll - row.reference_nll) / 333;
@@ -95,8 +95,8 @@ TEST_CASE("overall statistics match double to 8 digits, from KLs of 1e-13 to 100
 }
 
 TEST_CASE("each threshold fails the gate by itself") {
-  const auto reason_with = [](size_t count, const Row& bad) {
-    std::vector<Row> rows(100);
+  const auto reason_with = [](size_t count, const PlantedRow& bad) {
+    std::vector<PlantedRow> rows(100);
     std::fill_n(rows.begin(), count, bad);
     const JsonDocument report = report_of(rows);
     REQUIRE(report.root()["reasons"].size() <= 1);
@@ -112,8 +112,8 @@ TEST_CASE("each threshold fails the gate by itself") {
 
 TEST_CASE("too few rows, or none, are not a pass") {
   for (const size_t count : {0U, 1U, 31U})
-    CHECK(report_of(std::vector<Row>(count)).root()["verdict"].string() == "skip");
-  CHECK(report_of(std::vector<Row>(32)).root()["verdict"].string() == "pass");
+    CHECK(report_of(std::vector<PlantedRow>(count)).root()["verdict"].string() == "skip");
+  CHECK(report_of(std::vector<PlantedRow>(32)).root()["verdict"].string() == "pass");
 }
 
 }  // namespace

@@ -12,19 +12,19 @@
 namespace nf {
 namespace {
 
-using Row = std::vector<int32_t>;
+using LogitRow = std::vector<int32_t>;
 constexpr int32_t kLogitOne = 1 << kLogitFractionBits;
 
-Divergence between(const Row& p, const Row& q) { return compare(Distribution(p), Distribution(q)); }
+Divergence between(const LogitRow& p, const LogitRow& q) { return compare(Distribution(p), Distribution(q)); }
 
-Row noisy(Row row, double deviation, uint32_t seed) {
+LogitRow noisy(LogitRow row, double deviation, uint32_t seed) {
   std::mt19937 random(seed);
   std::normal_distribution<double> noise(0, deviation * kLogitOne);
   for (int32_t& logit : row) logit += static_cast<int32_t>(std::lround(noise(random)));
   return row;
 }
 
-std::vector<double> log_softmax(const Row& row) {
+std::vector<double> log_softmax(const LogitRow& row) {
   const auto top = std::max_element(row.begin(), row.end());
   std::vector<double> result;
   double others = 0;
@@ -37,7 +37,7 @@ std::vector<double> log_softmax(const Row& row) {
 }
 
 // Returns the KL.
-double check_against_double(const Row& p, const Row& q) {
+double check_against_double(const LogitRow& p, const LogitRow& q) {
   const std::vector<double> log_p = log_softmax(p);
   const std::vector<double> log_q = log_softmax(q);
   double kl = 0;
@@ -64,7 +64,7 @@ TEST_CASE("statistics match double to 7 digits, from a KL of 1e-12 to one of 100
     for (const double spread : {0.1, 3.0, 30.0}) {
       for (const double noise : {1.5e-6, 1e-4, 5e-3, 0.1, 2.0, 40.0}) {
         INFO(size, " logits, spread ", spread, ", noise ", noise);
-        const Row p = noisy(Row(size), spread, 1);
+        const LogitRow p = noisy(LogitRow(size), spread, 1);
         const double kl = check_against_double(p, noisy(p, noise, 2));
         if (size == 20000 && noise < 1e-5) CHECK(kl < 2e-12);
       }
@@ -73,8 +73,8 @@ TEST_CASE("statistics match double to 7 digits, from a KL of 1e-12 to one of 100
 }
 
 TEST_CASE("a tiny KL that comes from the far tail alone keeps its digits") {
-  Row p(150000, -35 * kLogitOne);
-  Row q = noisy(p, 0.1, 3);
+  LogitRow p(150000, -35 * kLogitOne);
+  LogitRow q = noisy(p, 0.1, 3);
   p[0] = q[0] = 0;
   const double kl = check_against_double(p, q);
   CHECK((kl > 1e-13 && kl < 1e-12));
@@ -85,14 +85,14 @@ TEST_CASE("two tokens match the closed forms") {
   const Divergence result = between({0, 0}, {kLogitOne, 0});
   CHECK(to_double(result.kl) == doctest::Approx(std::log((1 + e) / 2) - 0.5).epsilon(1e-8));
   CHECK(to_double(result.total_variation) == doctest::Approx(e / (1 + e) - 0.5).epsilon(1e-8));
-  CHECK(to_double(Distribution(Row(1000, 77)).negative_log_likelihood(5)) ==
+  CHECK(to_double(Distribution(LogitRow(1000, 77)).negative_log_likelihood(5)) ==
         doctest::Approx(std::log(1000.0)).epsilon(1e-13));
 }
 
 TEST_CASE("equal rows, and rows shifted by a constant, give exactly 0") {
-  const Row p = noisy(Row(3000), 4, 1);
+  const LogitRow p = noisy(LogitRow(3000), 4, 1);
   for (const int32_t shift : {0, 1, -1000 * kLogitOne}) {
-    Row q = p;
+    LogitRow q = p;
     for (int32_t& logit : q) logit += shift;
     const Divergence result = between(p, q);
     CHECK((result.kl == Statistic{} && result.total_variation == Statistic{} &&
@@ -101,8 +101,8 @@ TEST_CASE("equal rows, and rows shifted by a constant, give exactly 0") {
 }
 
 TEST_CASE("extreme logits stay finite") {
-  Row p(5000, INT32_MAX);
-  Row q(5000, INT32_MIN);
+  LogitRow p(5000, INT32_MAX);
+  LogitRow q(5000, INT32_MIN);
   p[0] = INT32_MIN;
   q[0] = INT32_MAX;
   CHECK(check_against_double(p, q) > 4000);
@@ -110,16 +110,16 @@ TEST_CASE("extreme logits stay finite") {
 }
 
 TEST_CASE("the top token is the lowest of equals, and its margin is to the next") {
-  const Row tied{1, 9, 9};
+  const LogitRow tied{1, 9, 9};
   CHECK(Distribution(tied).top() == 1);
   CHECK(Distribution(tied).margin() == Statistic{});
-  CHECK(Distribution(Row{-kLogitOne, INT32_MIN, 2 * kLogitOne}).margin() == Statistic::of({3, 0}));
+  CHECK(Distribution(LogitRow{-kLogitOne, INT32_MIN, 2 * kLogitOne}).margin() == Statistic::of({3, 0}));
 }
 
 TEST_CASE("empty rows, mismatched rows and foreign tokens are refused") {
-  CHECK_ERROR("empty", Distribution(Row{}));
+  CHECK_ERROR("empty", Distribution(LogitRow{}));
   CHECK_ERROR("rows of 2 and 3", between({1, 2}, {1, 2, 3}));
-  CHECK_ERROR("outside the vocabulary", Distribution(Row{1, 2}).log_probability(2));
+  CHECK_ERROR("outside the vocabulary", Distribution(LogitRow{1, 2}).log_probability(2));
 }
 
 }  // namespace

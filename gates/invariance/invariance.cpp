@@ -130,7 +130,7 @@ void attempt(const Model& model, Script& script, const Variant& variant, TrialRe
 }
 
 // The verdict of the worst trial. The first of them gives the reason.
-Verdict judge(const std::vector<TrialReport>& trials) {
+Verdict judge_trials(const std::vector<TrialReport>& trials) {
   for (const Verdict::Outcome outcome : {Verdict::kFail, Verdict::kSkip}) {
     for (const TrialReport& trial : trials) {
       if (trial.verdict.outcome != outcome || (outcome == Verdict::kSkip && trial.excused)) continue;
@@ -180,7 +180,7 @@ InvarianceReport gate_invariance(const Model& model, Span<const Token> tokens, c
       attempt(model, script, variant, report.trials.back());
     }
   }
-  report.verdict = judge(report.trials);
+  report.verdict = judge_trials(report.trials);
   return report;
 }
 

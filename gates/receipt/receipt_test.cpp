@@ -8,7 +8,7 @@
 namespace nf {
 namespace {
 
-constexpr uint32_t kPrompt = 9;
+constexpr uint32_t kPromptTokens = 9;
 constexpr nf_sampling kEveryFilter{1, 1300001, 50, 950000, 1, 999999999, UINT64_MAX, 0, 0, 0, nullptr, 0, nullptr};
 
 class Machine {
@@ -20,7 +20,7 @@ class Machine {
   Sequence& sequence() const { return session_.sequence(); }
   // Goes on from the tokens that the context holds.
   Receipt generate(const nf_sampling& sampling = {}, uint32_t count = 30) const {
-    if (sequence().size() == 0) check(sequence().evaluate(random_tokens(kPrompt), Origin::kPrompt));
+    if (sequence().size() == 0) check(sequence().evaluate(random_tokens(kPromptTokens), Origin::kPrompt));
     nf_generation generation{};
     generation.max_tokens = count;
     generation.sampling = sampling;
@@ -28,7 +28,7 @@ class Machine {
     return receipt(sampling);
   }
   Receipt receipt(const nf_sampling& sampling = {}) const {
-    return Receipt::of(*session_.handle(), kPrompt, sampling, {});
+    return Receipt::of(*session_.handle(), kPromptTokens, sampling, {});
   }
   Replay verify(const Receipt& receipt) const {
     return replay(Receipt::read(JsonDocument(receipt.json(), "receipt").root()), *session_.handle());
@@ -79,7 +79,7 @@ TEST_CASE("a receipt keeps a constraint's lazy start, and verifies only with it"
 }
 
 TEST_CASE("verify ignores the end token where the run did") {
-  const Token eos = Machine().generate().tokens[kPrompt];
+  const Token eos = Machine().generate().tokens[kPromptTokens];
   const Machine machine(NF_LOSSLESS, with_eos(seeded_file({}), eos));
   nf_sampling sampling{};
   sampling.ignore_eos = 1;
@@ -89,18 +89,18 @@ TEST_CASE("verify ignores the end token where the run did") {
   receipt.sampling.ignore_eos = 0;
   CHECK_ERROR("should be empty without ignore_eos", machine.verify(receipt));
   receipt.banned = Tokens{};
-  check_fails(machine.verify(receipt), kPrompt, "the sampler picks");
+  check_fails(machine.verify(receipt), kPromptTokens, "the sampler picks");
 }
 
 TEST_CASE("verify goes by the recorded bans, and they may hold only end tokens") {
-  const Token eos = Machine().generate().tokens[kPrompt];
+  const Token eos = Machine().generate().tokens[kPromptTokens];
   const Machine machine(NF_LOSSLESS, with_eos(seeded_file({}), eos));
   nf_sampling sampling{};
   sampling.ignore_eos = 1;
   Receipt receipt = machine.generate(sampling);
   check_fails(Machine().verify(receipt), {}, "which is no end token");
   receipt.banned = Tokens{2};
-  check_fails(machine.verify(receipt), kPrompt, "the sampler picks");
+  check_fails(machine.verify(receipt), kPromptTokens, "the sampler picks");
   receipt.banned = Tokens{2, eos, INT32_MAX};
   check_fails(machine.verify(receipt), {}, "bans id 2147483647");
   receipt.banned = Tokens{eos, 2};
@@ -109,10 +109,10 @@ TEST_CASE("verify goes by the recorded bans, and they may hold only end tokens")
 
 TEST_CASE("verify names a token that the sampler did not pick, even with honest digests") {
   const Machine machine;
-  const Token picked = machine.generate(kEveryFilter).tokens.at(kPrompt + 12);
-  check(machine.sequence().rewind(kPrompt + 12));
+  const Token picked = machine.generate(kEveryFilter).tokens.at(kPromptTokens + 12);
+  check(machine.sequence().rewind(kPromptTokens + 12));
   check(machine.sequence().append(picked ^ 1, Origin::kGenerated));
-  check_fails(machine.verify(machine.generate(kEveryFilter)), kPrompt + 12, "(ids[12]) differs: the receipt has");
+  check_fails(machine.verify(machine.generate(kEveryFilter)), kPromptTokens + 12, "(ids[12]) differs: the receipt has");
 }
 
 TEST_CASE("verify catches arithmetic that is off by one unit, which changes no token") {
@@ -127,8 +127,8 @@ TEST_CASE("verify catches arithmetic that is off by one unit, which changes no t
   check(faulty.evaluate(honest.prompt(), Origin::kPrompt));
   check(faulty.evaluate(honest.generated(), Origin::kGenerated));
   Receipt receipt = honest;
-  for (uint32_t i = 0; i < receipt.digests.size(); ++i) receipt.digests[i] = faulty.digest(kPrompt + i);
-  check_fails(machine.verify(receipt), kPrompt, "the digest");
+  for (uint32_t i = 0; i < receipt.digests.size(); ++i) receipt.digests[i] = faulty.digest(kPromptTokens + i);
+  check_fails(machine.verify(receipt), kPromptTokens, "the digest");
 }
 
 TEST_CASE("verify names the first of several edits, and does not pass an empty receipt") {
@@ -136,13 +136,13 @@ TEST_CASE("verify names the first of several edits, and does not pass an empty r
   Receipt receipt = machine.generate(NF_SAMPLING(900000, 3));
   receipt.digests.back().bytes[31] ^= 1;
   check_fails(machine.verify(receipt), receipt.tokens.size() - 1, "the digest");
-  receipt.tokens[kPrompt + 5] = 320;
-  check_fails(machine.verify(receipt), kPrompt + 5, "no token 320");
+  receipt.tokens[kPromptTokens + 5] = 320;
+  check_fails(machine.verify(receipt), kPromptTokens + 5, "no token 320");
   receipt.tokens[2] ^= 1;
   check_fails(machine.verify(receipt), {}, "the prompt or the mode");
   receipt.tokens[0] = 320;
   check_fails(machine.verify(receipt), 0, "in the prompt");
-  check(machine.sequence().rewind(kPrompt));
+  check(machine.sequence().rewind(kPromptTokens));
   CHECK(machine.verify(machine.receipt()).verdict.outcome == Verdict::kSkip);
 }
 

@@ -78,7 +78,7 @@ Names keys_of(const CaseKind& kind) {
 }
 
 // The case's own members, and each default that it neither gives nor displaces.
-JsonSettings::Members with_defaults(const JsonSettings::Members& own, const Json& defaults, const Names& keys) {
+JsonSettings::Members with_suite_defaults(const JsonSettings::Members& own, const Json& defaults, const Names& keys) {
   JsonSettings::Members members = own;
   for (const Json member : defaults) {
     const std::string key = plain_key(member.key());
@@ -142,7 +142,7 @@ SuiteCase SuiteFile::read_case(const Json& source) const {
   const auto [kind_name, kind] = read_kind(member_of(member_of(source, "gate").found() ? source : defaults, "gate"));
   const Names keys = keys_of(kind);
   const std::string subject = "a case of the kind " + std::string(kind_name);
-  JsonSettings::Members members = with_defaults(members_of(source, keys, subject), defaults, keys);
+  JsonSettings::Members members = with_suite_defaults(members_of(source, keys, subject), defaults, keys);
 
   const std::string name(member_of(source, "name").string());
   if (name.empty() || printable(name) != name) members["name"].fail("should be one short line of text");

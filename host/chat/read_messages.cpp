@@ -76,7 +76,7 @@ Role role_of(const Json& role) {
   role.fail("must be system, user, assistant or tool");
 }
 
-std::string text_of(const Json& content) {
+std::string content_text(const Json& content) {
   if (!content.is_array()) return std::string(content.string());
   std::string text;
   for (const Json part : content) {
@@ -143,11 +143,11 @@ Message message_of(const Json& json) {
   }
   const Json content = member_named(json, "content");
   const bool needs_content = message.calls.empty() && find(message.fields, U"reasoning_content") == nullptr;
-  if (content.found() || needs_content) message.content = Message::of(role, text_of(content)).content;
+  if (content.found() || needs_content) message.content = Message::of(role, content_text(content)).content;
   return message;
 }
 
-void read_request(const Json& request, Messages& messages) {
+void read_chat_request(const Json& request, Messages& messages) {
   const bool wants_no_tools =
       member_named(request, "tool_choice").is_string() && member_named(request, "tool_choice").string() == "none";
   refuse_others(
@@ -167,7 +167,7 @@ Messages Messages::read(const Json& json) {
   const Json list = json.is_object() ? member_named(json, "messages") : json;
   if (!list.is_array() || list.size() == 0) list.fail(R"(must be a list like [{"role": "user", "content": "Hello"}])");
   Messages messages;
-  if (json.is_object()) read_request(json, messages);
+  if (json.is_object()) read_chat_request(json, messages);
   for (const Json message : list) messages.list.push_back(message_of(message));
   return messages;
 }

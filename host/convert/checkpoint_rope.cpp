@@ -29,7 +29,7 @@ int64_t yarn_gain(int64_t factor, int64_t weight = kWhole) {
   return kWhole + multiply_saturating(weight, tenth_of_log, kBits);
 }
 
-void require(const Json& value, int64_t usual) {
+void require_usual(const Json& value, int64_t usual) {
   if (value.found() && factor_in(value) != usual * kWhole) value.fail("must be " + std::to_string(usual));
 }
 
@@ -93,14 +93,14 @@ void CheckpointConfig::put_rope(gguf::Writer& writer) const {
   check_rope_keys();
   const Json settings = rope();
   if (rope_size_ % 2 != 0) (*this)[family_->spelling.heads].fail("leaves heads of an odd size, which cannot rotate");
-  require((*this)["partial_rotary_factor"], 1);
-  require(settings["partial_rotary_factor"], 1);
+  require_usual((*this)["partial_rotary_factor"], 1);
+  require_usual(settings["partial_rotary_factor"], 1);
   writer.put_count(key("rope.dimension_count"), rope_size_);
   writer.put_real(key("rope.freq_base"), rope_base());
   if (architecture_->window_period != 0) {
     const Json local = rope("sliding_attention");
     if (type_of(local) != "default") local.fail("scales the rotation of sliding layers, which GGUF cannot express");
-    require(local["partial_rotary_factor"], 1);
+    require_usual(local["partial_rotary_factor"], 1);
     const Json base = local["rope_theta"].found() ? local["rope_theta"] : (*this)["rope_local_base_freq"];
     writer.put_real(key("rope.freq_base_swa"), positive_in(base));
   }
@@ -119,8 +119,8 @@ void CheckpointConfig::put_rope(gguf::Writer& writer) const {
   if (type == "linear") return;
 
   writer.put_count(key("rope.scaling.original_context_length"), original_context());
-  require(settings["beta_fast"], 32);
-  require(settings["beta_slow"], 1);
+  require_usual(settings["beta_fast"], 32);
+  require_usual(settings["beta_slow"], 1);
   require_switch(settings["truncate"], true);
   if (kv_rank_ != 0) {
     put_mla_yarn(writer);

@@ -13,7 +13,7 @@
 namespace nf {
 namespace {
 
-struct Role {
+struct TokenRole {
   std::string stored;  // as in "<role>_token" and "<role>_token_id"
   std::string gguf;
 };
@@ -82,7 +82,7 @@ class TokenizerReader {
 
   void read_roles() {
     const JsonDocument older = read_if_present(folder_ + "/special_tokens_map.json");
-    for (const Role& role : {Role{"bos", "bos"}, {"eos", "eos"}, {"unk", "unknown"}, {"pad", "padding"}}) {
+    for (const TokenRole& role : {TokenRole{"bos", "bos"}, {"eos", "eos"}, {"unk", "unknown"}, {"pad", "padding"}}) {
       std::vector<int64_t> ids;
       for (const Json& token : {settings_.root()[role.stored + "_token"], older.root()[role.stored + "_token"]}) {
         if (token.found())

@@ -22,7 +22,7 @@ namespace nf {
 namespace {
 
 namespace fs = std::filesystem;
-using Names = std::vector<std::string>;
+using RepositoryFiles = std::vector<std::string>;
 using Seconds = std::vector<uint32_t>;
 
 bool lacks_curl() {
@@ -55,8 +55,8 @@ struct User {
     return read_file(hub.fetch(name, file));
   }
 
-  Names listed() const {
-    Names names;
+  RepositoryFiles listed() const {
+    RepositoryFiles names;
     for (const CachedModel& cached : list_cached(hub.cache)) names.push_back(cached.name);
     return names;
   }
@@ -91,7 +91,7 @@ TEST_CASE("a checkpoint is fetched and converted once, and then needs no network
     user.server.push(checkpoint.files());
     const std::string path = user.hub.fetch("o/n");
     CHECK((read_file(path) == converted(checkpoint, TensorType::kQ8_0).bytes));
-    CHECK(user.cache.files() == Names{"o/n/converted-2-q8_0.gguf", "o/n/lock"});
+    CHECK(user.cache.files() == RepositoryFiles{"o/n/converted-2-q8_0.gguf", "o/n/lock"});
 
     const size_t requests = user.server.count();
     CHECK(user.hub.fetch("O/N") == path);
@@ -112,7 +112,7 @@ TEST_CASE("a model from the older converter is made again, and the older file st
   user.hub.offline = false;
   CHECK((user.read("o/n") == converted(checkpoint, TensorType::kQ8_0).bytes));
   CHECK(read_file(older) == "older");
-  CHECK(user.listed() == Names{"o/n", "o/n:converted-q8_0.gguf"});
+  CHECK(user.listed() == RepositoryFiles{"o/n", "o/n:converted-q8_0.gguf"});
 }
 
 TEST_CASE("a tag or a bare GGUF repository picks a file, whatever is cached, and then needs no network" *
@@ -168,11 +168,11 @@ TEST_CASE("a transfer that is cut at 90% resumes, in this run or the next" * doc
     user.server.fail("/storage/", cut);
     user.server.fail("/storage/", headers_only, 4);
     CHECK_ERROR("try again when online", user.hub.fetch("o/n:b.gguf"));
-    CHECK(user.listed() == Names{"o/n:a.gguf", "o/n:unfinished"});
+    CHECK(user.listed() == RepositoryFiles{"o/n:a.gguf", "o/n:unfinished"});
     const size_t resumed = user.server.count(rest);
     CHECK((user.read("o/n:b.gguf") == model('b')));
     CHECK(user.server.count(rest) == resumed + 2);
-    CHECK(user.cache.files() == Names{"o/n/files/a.gguf", "o/n/files/b.gguf", "o/n/lock"});
+    CHECK(user.cache.files() == RepositoryFiles{"o/n/files/a.gguf", "o/n/files/b.gguf", "o/n/lock"});
   }
 }
 
@@ -233,7 +233,7 @@ TEST_CASE("64 KB of zeros in a download are caught by the Hub's SHA-256" * docte
     user.server.push({{"m.gguf", model()}});
     user.server.fail("/storage/", zeroed, 3);
     CHECK_ERROR("SHA-256", user.hub.fetch("o/n:m.gguf"));
-    CHECK(user.cache.files() == Names{"o/n/lock"});
+    CHECK(user.cache.files() == RepositoryFiles{"o/n/lock"});
     CHECK((user.read("o/n:m.gguf") == model()));
   }
 }
@@ -252,7 +252,7 @@ TEST_CASE("a wrong answer never reaches the cache, though the server gives no ha
     user.server.mend();
     user.server.answer("m.gguf", fault.first, 5);
     CHECK_ERROR(fault.second, user.hub.fetch("o/n", "m.gguf"));
-    CHECK(user.cache.files() == Names{"o/n/lock"});
+    CHECK(user.cache.files() == RepositoryFiles{"o/n/lock"});
   }
 }
 
@@ -271,7 +271,7 @@ TEST_CASE("all of a model's files come from one commit, which can be named" * do
     CHECK((user.read("o/n@refs/pr/1") == converted(second, TensorType::kQ8_0).bytes));
     CHECK((user.read("o/n@" + commit) == converted(first, TensorType::kQ8_0).bytes));
     CHECK_ERROR("no branch, tag or commit v9", user.hub.fetch("o/n@v9"));
-    CHECK(user.listed() == Names{"o/n", "o/n@" + commit, "o/n@refs/pr/1"});
+    CHECK(user.listed() == RepositoryFiles{"o/n", "o/n@" + commit, "o/n@refs/pr/1"});
   }
 }
 
@@ -287,7 +287,7 @@ TEST_CASE("a checkpoint that cannot convert is refused before its weights are fe
     user.server.push(checkpoint.files());
     CHECK_ERROR(fault[2], user.hub.fetch("o/n"));
     CHECK(user.server.count("safetensors") == 0);
-    CHECK(user.cache.files() == Names{"o/n/lock"});
+    CHECK(user.cache.files() == RepositoryFiles{"o/n/lock"});
   }
 }
 
@@ -309,7 +309,7 @@ TEST_CASE("a GGUF file in the shared cache is used in place, unless it is damage
     user.share(user.server.push(files), files);
     user.server.push(files);  // as for a new README
     const std::string damaged = user.shared.write("models--O--n/blobs/" + sha256_of(model('b')), zeroed(model('b')));
-    const Names before = user.shared.files();
+    const RepositoryFiles before = user.shared.files();
     user.hub.offline = network == 1;
     if (network == 2) user.server.answer("/api/", "", 99);
     CHECK(fs::is_symlink(user.hub.fetch("o/n")));
@@ -405,13 +405,13 @@ TEST_CASE("cached models are listed, and removed by any name that finds them" * 
   user.hub.fetch("o/n");
   user.cache.write("o/n/staging/files/big.gguf", "a start");
   const std::string foreign = user.cache.write("my/work/files/notes.gguf", "not fetched");
-  const Names all = {"o/n:m-Q8_0.gguf", "o/n:q/s-Q2_K-00001-of-00002.gguf", "o/n:unfinished"};
+  const RepositoryFiles all = {"o/n:m-Q8_0.gguf", "o/n:q/s-Q2_K-00001-of-00002.gguf", "o/n:unfinished"};
   CHECK(user.listed() == all);
   CHECK(list_cached(user.hub.cache).at(1).bytes == 2 * gguf::written_part(0, 2, 2).size());
   CHECK_ERROR("not in the cache", remove_cached(user.hub.cache, {"o/n", "my/work:notes.gguf"}));
   CHECK(user.listed() == all);
   CHECK(remove_cached(user.hub.cache, {"O/N:Q2_K", "o/n:unfinished", all[1]}).size() == 2);
-  CHECK(user.listed() == Names{all[0]});
+  CHECK(user.listed() == RepositoryFiles{all[0]});
   remove_cached(user.hub.cache, {"o/n"});
   CHECK(user.listed().empty());
   CHECK(fs::exists(foreign));

@@ -8,14 +8,14 @@
 namespace nf {
 namespace {
 
-void copy(JsonWriter& json, const Json& value) {
+void copy_value(JsonWriter& json, const Json& value) {
   if (value.is_object()) {
     json.begin_object();
-    for (const Json member : value) copy(json.key(member.key()), member);
+    for (const Json member : value) copy_value(json.key(member.key()), member);
     json.end_object();
   } else if (value.is_array()) {
     json.begin_array();
-    for (const Json element : value) copy(json, element);
+    for (const Json element : value) copy_value(json, element);
     json.end_array();
   } else if (value.is_string()) {
     json.value(value.string());
@@ -30,7 +30,7 @@ void copy(JsonWriter& json, const Json& value) {
 
 std::string to_text(const Json& value) {
   JsonWriter json;
-  copy(json, value);
+  copy_value(json, value);
   return json.text();
 }
 

@@ -54,18 +54,18 @@ std::string percent_decoded(std::string_view text) {
   return decoded;
 }
 
-class Place {
+class QueuePlace {
  public:
-  Place(std::atomic<size_t>& taken, size_t limit) : taken_(taken) {
+  QueuePlace(std::atomic<size_t>& taken, size_t limit) : taken_(taken) {
     for (size_t seen = taken; seen < limit;) {
       if (taken.compare_exchange_weak(seen, seen + 1)) return;
     }
     throw http::Refusal(503, "the queue is full: " + std::to_string(limit) + " requests run or wait",
                         "server_is_overloaded");
   }
-  Place(const Place&) = delete;
-  Place& operator=(const Place&) = delete;
-  ~Place() { --taken_; }
+  QueuePlace(const QueuePlace&) = delete;
+  QueuePlace& operator=(const QueuePlace&) = delete;
+  ~QueuePlace() { --taken_; }
 
  private:
   std::atomic<size_t>& taken_;
@@ -124,7 +124,7 @@ JsonDocument parse_body(std::string body) try {
 std::optional<std::string> Api::post(std::string_view path, std::string body, Caller& caller) {
   const Route* const route = find_route(path);
   if (route == nullptr || route->endpoint == nullptr) refuse_path(path);
-  std::optional<Place> place(std::in_place, places_taken_, options_.places);
+  std::optional<QueuePlace> place(std::in_place, places_taken_, options_.places);
   const JsonDocument document = parse_body(std::move(body));
   Call call{models_, scheduler_, caller, Fields(document.root())};
   std::string answer = run_endpoint(*route, call);

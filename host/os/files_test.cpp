@@ -12,7 +12,7 @@ namespace nf {
 namespace {
 
 namespace fs = std::filesystem;
-using Names = std::vector<std::string>;
+using FolderNames = std::vector<std::string>;
 
 TEST_CASE("a file is read and mapped byte for byte") {
   const ScratchFolder folder;
@@ -35,7 +35,7 @@ TEST_CASE("the old file stays until the new one is committed") {
     abandoned.write(std::string(100000, 'x'));
     CHECK(read_file(path) == "old");
   }
-  CHECK(folder.files() == Names{"f"});
+  CHECK(folder.files() == FolderNames{"f"});
   write_file(path, "new");
   CHECK(read_file(path) == "new");
   CHECK_ERROR("exists", write_file(path, "", IfExists::kFail));
@@ -71,7 +71,7 @@ TEST_CASE("any part of a split model opens all of them, and a missing one is nam
   CHECK_ERROR("missing: " + folder / "m-00001-of-00002.gguf", ModelFiles(second));
   const std::string first = folder.write("m-00001-of-00002.gguf", gguf::written_part(0, 2, 2));
   CHECK(ModelFiles(first).parts().size() == 2);
-  CHECK(ModelFiles(second).paths() == Names{first, second});
+  CHECK(ModelFiles(second).paths() == FolderNames{first, second});
   CHECK_ERROR("must end like -00001-of-00002.gguf", ModelFiles(folder.write("renamed.gguf", read_file(first))));
 }
 

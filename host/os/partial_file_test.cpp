@@ -39,7 +39,7 @@ extern "C" int access(const char* path, int mode) noexcept {
 namespace nf {
 namespace {
 
-using Names = std::vector<std::string>;
+using FileNames = std::vector<std::string>;
 
 template <class Body>
 void on_both_file_systems(Body body) {
@@ -68,7 +68,7 @@ bool has_nameless_files(const ScratchFolder& folder) {
 
 TEST_CASE("a kill leaves nothing behind, or else what the next write removes") {
   on_both_file_systems([](const ScratchFolder& folder) {
-    const Names others{"f", "f.1.partial", "g.1.nofloat-partial"};
+    const FileNames others{"f", "f.1.partial", "g.1.nofloat-partial"};
     for (const std::string& name : others) folder.write(name, "old");
     die_while_writing(folder / "f");
     CHECK(read_file(folder / "f") == "old");
@@ -90,7 +90,7 @@ TEST_CASE("writers of one path never spoil each other's work") {
     rival.get();
     slow.commit();
     CHECK(read_file(folder / "f") == "slow");
-    CHECK(folder.files() == Names{"f"});
+    CHECK(folder.files() == FileNames{"f"});
   });
 }
 
@@ -103,7 +103,7 @@ TEST_CASE("a file that must be new never replaces one, even one that appears mea
     }
     CHECK_ERROR("exists", write_file(folder / "f", "second", IfExists::kFail));
     CHECK(read_file(folder / "f") == "first");
-    CHECK(folder.files() == Names{"f"});
+    CHECK(folder.files() == FileNames{"f"});
   });
   CHECK(links_refused > 0);
 }

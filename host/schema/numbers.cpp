@@ -54,16 +54,16 @@ std::optional<Bound> tightest(const std::vector<Bound>& bounds, bool is_upper, b
 }
 
 // The magnitudes that numerals of one sign may have.
-struct Side {
+struct NumberSide {
   bool exists = true;
   Bound bounds[2]{};
   size_t fraction_digits = 0;
 };
 
 // `inner` is the bound on the side toward the other sign.
-Side side_of(bool negative, const std::optional<Bound>& inner, const std::optional<Bound>& outer, size_t usual_digits,
-             size_t most_digits) {
-  Side side;
+NumberSide side_of(bool negative, const std::optional<Bound>& inner, const std::optional<Bound>& outer,
+                   size_t usual_digits, size_t most_digits) {
+  NumberSide side;
   side.bounds[0].exclusive = negative;  // there is no -0
   if (inner && inner->value.negative == negative) side.bounds[0] = *inner;
   side.exists = !outer || outer->value.negative == negative;
@@ -77,10 +77,10 @@ Side side_of(bool negative, const std::optional<Bound>& inner, const std::option
 }
 
 // The numeral so far.
-struct Progress {
+struct DigitProgress {
   enum Phase : uint8_t { kStart, kSigned, kZero, kWhole, kFraction };
 
-  static Progress of(const Automaton::Name& name) {
+  static DigitProgress of(const Automaton::Name& name) {
     const auto bits = [&](int shift) { return static_cast<int>(name[0] >> shift & 7); };
     return {static_cast<Phase>(bits(0)), bits(3) != 0, {bits(6) - 1, bits(9) - 1}, name[1], name[2]};
   }
@@ -107,34 +107,36 @@ class Numerals {
     const size_t most = places_ != 0 ? kDoubleDigits - places_ : 308;
     sides_[0] = side_of(false, lower, upper, usual, most);
     sides_[1] = side_of(true, upper, lower, usual, most);
-    for (Side& side : sides_) side.fraction_digits = whole_only ? 0 : places_ != 0 ? places_ : side.fraction_digits;
+    for (NumberSide& side : sides_)
+      side.fraction_digits = whole_only ? 0 : places_ != 0 ? places_ : side.fraction_digits;
   }
 
-  bool visit(Progress now, const Automaton::Link& link) const {
-    if (now.phase == Progress::kStart && sides_[1].exists) link('-', '-', Progress{Progress::kSigned, true}.name());
-    const Side& side = sides_[now.negative ? 1 : 0];
+  bool visit(DigitProgress now, const Automaton::Link& link) const {
+    if (now.phase == DigitProgress::kStart && sides_[1].exists)
+      link('-', '-', DigitProgress{DigitProgress::kSigned, true}.name());
+    const NumberSide& side = sides_[now.negative ? 1 : 0];
     if (!side.exists) return false;
-    const bool has_whole = now.phase == Progress::kZero || now.phase == Progress::kWhole;
-    const Progress after_point = has_whole ? past_whole(now, side) : now;
+    const bool has_whole = now.phase == DigitProgress::kZero || now.phase == DigitProgress::kWhole;
+    const DigitProgress after_point = has_whole ? past_whole(now, side) : now;
     if (has_whole && side.fraction_digits != 0) link('.', '.', after_point.name());
-    for (char digit = '0'; digit <= '9' && now.phase != Progress::kZero; ++digit) {
+    for (char digit = '0'; digit <= '9' && now.phase != DigitProgress::kZero; ++digit) {
       const auto code = static_cast<char32_t>(digit);
-      if (const std::optional<Progress> next = with_digit(now, digit, side)) link(code, code, next->name());
+      if (const std::optional<DigitProgress> next = with_digit(now, digit, side)) link(code, code, next->name());
     }
-    return (has_whole || (now.phase == Progress::kFraction && now.count != 0)) && may_end(after_point, side);
+    return (has_whole || (now.phase == DigitProgress::kFraction && now.count != 0)) && may_end(after_point, side);
   }
 
  private:
-  static Progress past_whole(Progress now, const Side& side) {
+  static DigitProgress past_whole(DigitProgress now, const NumberSide& side) {
     for (int i = 0; i < 2; ++i) now.orders[i] = now.count < side.bounds[i].value.whole.size() ? -1 : now.orders[i];
-    now.phase = Progress::kFraction;
+    now.phase = DigitProgress::kFraction;
     now.count = 0;
     return now;
   }
 
-  std::optional<Progress> with_digit(Progress now, char digit, const Side& side) const {
-    const bool in_fraction = now.phase == Progress::kFraction;
-    if (now.phase <= Progress::kSigned && digit == '0') return Progress{Progress::kZero, now.negative};
+  std::optional<DigitProgress> with_digit(DigitProgress now, char digit, const NumberSide& side) const {
+    const bool in_fraction = now.phase == DigitProgress::kFraction;
+    if (now.phase <= DigitProgress::kSigned && digit == '0') return DigitProgress{DigitProgress::kZero, now.negative};
     if (now.count == (in_fraction ? side.fraction_digits : side.bounds[1].value.whole.size())) return {};
     if (in_fraction && (now.orders[0] < 0 || now.orders[1] > 0)) return {};
     for (int i = 0; i < 2; ++i) {
@@ -142,13 +144,13 @@ class Numerals {
       if (now.orders[i] == 0) now.orders[i] = sign_of(digit - (now.count < digits.size() ? digits[now.count] : '0'));
       if (!in_fraction && now.count >= digits.size()) now.orders[i] = 1;
     }
-    now.phase = in_fraction ? Progress::kFraction : Progress::kWhole;
+    now.phase = in_fraction ? DigitProgress::kFraction : DigitProgress::kWhole;
     ++now.count;
     now.remainder = (now.remainder * 10 + static_cast<uint32_t>(digit - '0')) % divisor_;
     return now;
   }
 
-  bool may_end(const Progress& now, const Side& side) const {
+  bool may_end(const DigitProgress& now, const NumberSide& side) const {
     for (int i = 0; i < 2; ++i) {
       const Bound& bound = side.bounds[i];
       const int order = now.orders[i] == 0 && now.count < bound.value.fraction.size() ? -1 : now.orders[i];
@@ -157,7 +159,7 @@ class Numerals {
     return divisor_ == 1 || uint64_t{now.remainder} * power_of_ten(places_ - now.count) % divisor_ == 0;
   }
 
-  Side sides_[2];
+  NumberSide sides_[2];
   uint32_t divisor_, places_;
 };
 
@@ -246,9 +248,9 @@ bool NumberLimits::bounds_cross() const {
 Automaton NumberLimits::numerals(bool whole_only, Budget& budget) const {
   const Numerals numerals(*this, whole_only);
   const auto visit = [&](const Automaton::Name& name, const Automaton::Link& link) {
-    return numerals.visit(Progress::of(name), link);
+    return numerals.visit(DigitProgress::of(name), link);
   };
-  return Automaton::explore(Progress{}.name(), visit, budget);
+  return Automaton::explore(DigitProgress{}.name(), visit, budget);
 }
 
 }  // namespace nf::schema

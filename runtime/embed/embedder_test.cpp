@@ -58,7 +58,9 @@ class TestEmbedder : public Embedder {
 
 const std::vector<Token> kTokens = random_tokens(101);
 
-TokenText text_of(size_t size, size_t second = 0) { return {Span<const Token>(kTokens).slice(size % 2, size), second}; }
+TokenText text_of_size(size_t size, size_t second = 0) {
+  return {Span<const Token>(kTokens).slice(size % 2, size), second};
+}
 
 double score_error(const TestModel& model, const TokenText& pair) {
   return std::abs(real_logits(TestEmbedder(model).results({pair}).values)[0] -
@@ -71,7 +73,7 @@ TEST_CASE("a lossless vector is within 1e-10 of float64, in every family and poo
     const TestModel model(recipe);
     TestEmbedder embedder(model);
     for (const Pooling pooling : {Pooling::kMean, Pooling::kFirst, Pooling::kLast}) {
-      const TokenText text = text_of(pooling == Pooling::kMean ? 37 : 9, 5);
+      const TokenText text = text_of_size(pooling == Pooling::kMean ? 37 : 9, 5);
       const std::vector<double> exact = reference_embedding(model.file(), text, pooling);
       CHECK(cosine_distance(exact, embedder.results({text}, {.pooling = pooling}).values) < 1e-10);
       const std::vector<double> raw = real_logits(embedder.results({text}, {.pooling = pooling, .unit = false}).values);
@@ -86,22 +88,22 @@ TEST_CASE("a w8a8 vector is close to float64, and comes from 8-bit products") {
     INFO(view(recipe.architecture));
     const TestModel model(recipe);
     TestEmbedder embedder(model, {.mode = Mode::kW8a8});
-    CHECK(cosine_distance(reference_embedding(model.file(), text_of(20),
+    CHECK(cosine_distance(reference_embedding(model.file(), text_of_size(20),
                                               recipe.pooling == Pooling::kNone ? Pooling::kMean : recipe.pooling),
-                          embedder.results({text_of(20)}).values) < 1e-3);
+                          embedder.results({text_of_size(20)}).values) < 1e-3);
     CHECK(embedder.eight_bit_products() > 0);
   }
 }
 
 TEST_CASE("a score is that of float64, with one label or two, and with no pooler") {
-  for (const Recipe& recipe : kRerankers) CHECK(score_error(TestModel(recipe), text_of(12, 5)) < 1e-4);
+  for (const Recipe& recipe : kRerankers) CHECK(score_error(TestModel(recipe), text_of_size(12, 5)) < 1e-4);
   EditedFile file(kRerankers[0]);
   std::vector<float> weights(size_t{2} * kBert.width, 0.125F);
   weights[3] = -2;
   file.set_floats("cls.output.weight", weights, {kBert.width, 2}).set_floats("cls.output.bias", {0.5F, 2});
-  CHECK(score_error(TestModel(file.bytes()), text_of(12, 5)) < 1e-4);
+  CHECK(score_error(TestModel(file.bytes()), text_of_size(12, 5)) < 1e-4);
   file.erase("cls.weight").erase("cls.bias").erase("bert.pooling_type");
-  CHECK(score_error(TestModel(file.bytes()), text_of(12, 5)) < 1e-4);
+  CHECK(score_error(TestModel(file.bytes()), text_of_size(12, 5)) < 1e-4);
   file.set_floats("cls.output.weight", std::vector<float>(size_t{3} * kBert.width), {kBert.width, 3})
       .erase("cls.output.bias");
   CHECK_ERROR("3 labels", check(Embedder::check_rerank(TestModel(file.bytes()))));
@@ -110,15 +112,17 @@ TEST_CASE("a score is that of float64, with one label or two, and with no pooler
 TEST_CASE("a pair's second text has token type 1, unless the model has only one type") {
   const TestModel model(kBert);
   TestEmbedder embedder(model);
-  CHECK(embedder.results({text_of(8, 4)}).values != embedder.results({text_of(8)}).values);
-  CHECK(embedder.results({text_of(8, 8)}).digests == embedder.results({text_of(8)}).digests);
+  CHECK(embedder.results({text_of_size(8, 4)}).values != embedder.results({text_of_size(8)}).values);
+  CHECK(embedder.results({text_of_size(8, 8)}).digests == embedder.results({text_of_size(8)}).digests);
   const TestModel roberta(
       EditedFile(kBert).set_floats("token_types.weight", std::vector<float>(kBert.width, 0.25F)).bytes());
-  CHECK(TestEmbedder(roberta).results({text_of(8, 4)}).digests == TestEmbedder(roberta).results({text_of(8)}).digests);
+  CHECK(TestEmbedder(roberta).results({text_of_size(8, 4)}).digests ==
+        TestEmbedder(roberta).results({text_of_size(8)}).digests);
 }
 
 TEST_CASE("a text's digest is the same alone or in any batch, on every kernel set and thread count") {
-  const std::vector<TokenText> texts{text_of(3), text_of(33, 7), text_of(0), text_of(1), text_of(66), text_of(16, 15)};
+  const std::vector<TokenText> texts{text_of_size(3), text_of_size(33, 7), text_of_size(0),
+                                     text_of_size(1), text_of_size(66),    text_of_size(16, 15)};
   ThreadPool pool(3);
   for (const Recipe& recipe : {kEmbedders[0], kEmbedders[1], kEmbedders[2], kRerankers[0], kRerankers[1]}) {
     const TestModel model(recipe);
@@ -139,57 +143,57 @@ TEST_CASE("a text's digest is the same alone or in any batch, on every kernel se
 TEST_CASE("fewer dimensions are the first ones, scaled to unit length again") {
   const TestModel model(kGemma);
   TestEmbedder embedder(model);
-  const Results whole = embedder.results({text_of(9)});
-  const Results cut = embedder.results({text_of(9)}, {.dimensions = 24});
+  const Results whole = embedder.results({text_of_size(9)});
+  const Results cut = embedder.results({text_of_size(9)}, {.dimensions = 24});
   CHECK(cosine_distance(real_logits({whole.values.begin(), whole.values.begin() + 24}), cut.values) < 1e-15);
   double squares = 0;
   for (const int32_t value : cut.values) squares += std::pow(std::ldexp(value, -kUnitFractionBits), 2);
   CHECK(std::abs(squares - 1) < 1e-8);
   CHECK(cut.digests != whole.digests);
-  CHECK(std::abs(embedder.results({text_of(9)}, {.dimensions = 1}).values[0]) >= (1 << kUnitFractionBits) - 1);
-  CHECK_ERROR("65 dimensions are too many: this model has 64", embedder.results({text_of(9)}, {.dimensions = 65}));
+  CHECK(std::abs(embedder.results({text_of_size(9)}, {.dimensions = 1}).values[0]) >= (1 << kUnitFractionBits) - 1);
+  CHECK_ERROR("65 dimensions are too many: this model has 64", embedder.results({text_of_size(9)}, {.dimensions = 65}));
 }
 
 TEST_CASE("a text of no tokens gives zeros") {
-  CHECK(TestEmbedder(TestModel(kGemma)).results({text_of(0)}).values == std::vector<int32_t>(kGemma.width));
-  CHECK(TestEmbedder(TestModel(kRerankers[0])).results({text_of(0)}).values == std::vector<int32_t>{0});
+  CHECK(TestEmbedder(TestModel(kGemma)).results({text_of_size(0)}).values == std::vector<int32_t>(kGemma.width));
+  CHECK(TestEmbedder(TestModel(kRerankers[0])).results({text_of_size(0)}).values == std::vector<int32_t>{0});
 }
 
 TEST_CASE("a bad text is named by its index, and those before it are finished") {
   const TestModel model(kBert);
   TestEmbedder embedder(model);
-  const Digest first = embedder.results({text_of(4)}).digests[0];
+  const Digest first = embedder.results({text_of_size(4)}).digests[0];
   const auto refused = [&](const TokenText& bad) {
-    const Results results = embedder.attempt({text_of(4), bad, text_of(5)});
+    const Results results = embedder.attempt({text_of_size(4), bad, text_of_size(5)});
     CHECK(embedder.done() == 1);
     CHECK(results.digests[0] == first);
     check(results.status);
   };
   CHECK_ERROR("the text has 101 tokens, and this model takes 100 at most", refused({kTokens}));
-  CHECK_ERROR("starts at token 5, and the pair has only 4", refused(text_of(4, 5)));
+  CHECK_ERROR("starts at token 5, and the pair has only 4", refused(text_of_size(4, 5)));
   for (const Token token : {-1, 320}) CHECK_ERROR("not one of the model's 320", refused({{&token, 1}}));
   CHECK_ERROR("101 tokens is too long", TestEmbedder(model, {.capacity = 101}));
   CHECK_ERROR("has 9 tokens, and the embedder's capacity is 8",
-              TestEmbedder(model, {.capacity = 8}).results({text_of(9)}));
+              TestEmbedder(model, {.capacity = 8}).results({text_of_size(9)}));
 }
 
 TEST_CASE("a range error is that of the first bad text alone") {
   constexpr size_t kBadPosition = 6;
   const TestModel model(EditedFile(kBert).set_float("position_embd.weight", kBadPosition * kBert.width, 1e7F).bytes());
   TestEmbedder embedder(model);
-  const Results results = embedder.attempt({text_of(4), text_of(6), text_of(9), text_of(3)});
+  const Results results = embedder.attempt({text_of_size(4), text_of_size(6), text_of_size(9), text_of_size(3)});
   CHECK(embedder.done() == 2);
-  CHECK(results.digests[1] == embedder.results({text_of(6)}).digests[0]);
+  CHECK(results.digests[1] == embedder.results({text_of_size(6)}).digests[0]);
   CHECK_ERROR("out of range at position 6, in step embedding", check(results.status));
   const TestModel loud(EditedFile(kRerankers[0]).set_floats("cls.output.bias", {3000}).bytes());
-  CHECK_ERROR("2048 or more", TestEmbedder(loud).results({text_of(4)}));
+  CHECK_ERROR("2048 or more", TestEmbedder(loud).results({text_of_size(4)}));
 }
 
 TEST_CASE("asking a model for what it cannot do says what to do") {
   const TestModel encoder(kBert);
   const TestModel decoder(Recipe{});
   CHECK_ERROR("use `nofloat embed`", TestContext(encoder));
-  CHECK_ERROR("--pooling", TestEmbedder(decoder).results({text_of(4)}));
+  CHECK_ERROR("--pooling", TestEmbedder(decoder).results({text_of_size(4)}));
   CHECK_ERROR("no ranking head", check(Embedder::check_rerank(encoder)));
   CHECK_ERROR("use `nofloat rerank`", check(Embedder::check_embed(TestModel(kRerankers[0]), {})));
   CHECK_ERROR("cannot embed", TestEmbedder(TestModel(Recipe{.architecture = "lfm2"})));
@@ -199,8 +203,9 @@ TEST_CASE("any decoder with attention alone can be pooled") {
   for (const char* architecture : {"llama", "gemma3", "deepseek2"}) {
     const TestModel model(
         Recipe{.architecture = architecture, .context_length = 64, .window = architecture[0] == 'g' ? 5U : 0U});
-    const Results results = TestEmbedder(model).results({text_of(4), text_of(11)}, {.pooling = Pooling::kMean});
-    CHECK(cosine_distance(reference_embedding(model.file(), text_of(11), Pooling::kMean),
+    const Results results =
+        TestEmbedder(model).results({text_of_size(4), text_of_size(11)}, {.pooling = Pooling::kMean});
+    CHECK(cosine_distance(reference_embedding(model.file(), text_of_size(11), Pooling::kMean),
                           Span<const int32_t>(results.values).from(model.dimensions())) < 1e-10);
   }
 }

@@ -24,7 +24,7 @@ FileBytes file_of(const Texts& texts) {
   return file.set_array("tokenizer.ggml.token_type", gguf::ValueType::kI32, kinds).bytes();
 }
 
-void compare(const Texts& target, const Texts& drafter) {
+void compare_texts(const Texts& target, const Texts& drafter) {
   const FileBytes bytes[] = {file_of(target), file_of(drafter)};
   gguf::File files[2];
   for (size_t i = 0; i < 2; ++i) check(files[i].open(bytes[i]));
@@ -32,12 +32,13 @@ void compare(const Texts& target, const Texts& drafter) {
 }
 
 TEST_CASE("a draft model's vocabulary is refused by the first token that differs") {
-  CHECK_ERROR(R"(token 1 is "b" in the model and "c" in the draft model)", compare({"a", "b", "c"}, {"a", "c", "b"}));
+  CHECK_ERROR(R"(token 1 is "b" in the model and "c" in the draft model)",
+              compare_texts({"a", "b", "c"}, {"a", "c", "b"}));
   Texts longer(130, "x");
-  CHECK_ERROR(R"(token 1, "x", is only in the model, and 128 more)", compare(longer, {"x"}));
-  CHECK_ERROR("is only in the draft model", compare({"x"}, longer));
+  CHECK_ERROR(R"(token 1, "x", is only in the model, and 128 more)", compare_texts(longer, {"x"}));
+  CHECK_ERROR("is only in the draft model", compare_texts({"x"}, longer));
   longer.pop_back();
-  CHECK_NOTHROW(compare(longer, {"x"}));
+  CHECK_NOTHROW(compare_texts(longer, {"x"}));
 }
 
 TEST_CASE("padding may differ in either direction, and a file with no tokens is not compared") {
@@ -45,8 +46,8 @@ TEST_CASE("padding may differ in either direction, and a file with no tokens is 
     Texts padded(1000, padding);
     padded[0] = "a";
     for (const Texts& other : {Texts{"a"}, Texts{"a", "<think>", "~other"}, Texts{}}) {
-      CHECK_NOTHROW(compare(padded, other));
-      CHECK_NOTHROW(compare(other, padded));
+      CHECK_NOTHROW(compare_texts(padded, other));
+      CHECK_NOTHROW(compare_texts(other, padded));
     }
   }
 }

@@ -5,9 +5,9 @@
 namespace nf {
 namespace {
 
-const std::vector<Token> kPrompt{1, 270, 280, 290};
+const std::vector<Token> kOpening{1, 270, 280, 290};
 
-struct Reply {
+struct Continuation {
   std::vector<Token> tokens;
   std::vector<std::string> parts;
   std::string text;
@@ -24,22 +24,22 @@ nf_generation varied(uint32_t max_tokens) {
   return generation;
 }
 
-Reply reply_of(const FileBytes& file, nf_generation generation, uint32_t capacity = 128) {
+Continuation reply_of(const FileBytes& file, nf_generation generation, uint32_t capacity = 128) {
   const ModelOnDisk disk(file);
   const LoadedModel model(disk.path());
   const Session session(model.handle(), context_options(NF_HYBRID, capacity));
-  call_api(nf_evaluate, session.handle(), kPrompt.data(), kPrompt.size(), NF_PROMPT, nullptr, size_t{0});
+  call_api(nf_evaluate, session.handle(), kOpening.data(), kOpening.size(), NF_PROMPT, nullptr, size_t{0});
   session.handle()->generator.flush_incomplete_utf8();
-  Reply reply;
+  Continuation reply;
   generation.user = &reply;
   if (model.handle().tokenizer_status.ok()) {
     generation.on_text = [](void* user, const char* text, size_t size) {
-      static_cast<Reply*>(user)->text += static_cast<Reply*>(user)->parts.emplace_back(text, size);
+      static_cast<Continuation*>(user)->text += static_cast<Continuation*>(user)->parts.emplace_back(text, size);
       return 0;
     };
   }
   call_api(nf_generate, session.handle(), &generation, &reply.reason);
-  reply.tokens.assign(session.sequence().tokens().begin() + kPrompt.size(), session.sequence().tokens().end());
+  reply.tokens.assign(session.sequence().tokens().begin() + kOpening.size(), session.sequence().tokens().end());
   reply.eight_bit_products = session.sequence().eight_bit_products();
   if (reply.reason == NF_STOP_LENGTH && generation.on_text != nullptr) {
     CHECK(reply.text == detokenize(model.handle(), reply.tokens, NF_NO_BOS));
@@ -49,7 +49,7 @@ Reply reply_of(const FileBytes& file, nf_generation generation, uint32_t capacit
 
 TEST_CASE("generation stops after its count, and never runs the last token") {
   const FileBytes file = seeded_file({});
-  const Reply three = reply_of(file, varied(3));
+  const Continuation three = reply_of(file, varied(3));
   CHECK(three.reason == NF_STOP_LENGTH);
   CHECK(three.tokens.size() == 3);
   CHECK(reply_of(file, varied(1)).eight_bit_products == 0);
@@ -59,7 +59,7 @@ TEST_CASE("generation stops after its count, and never runs the last token") {
 
 TEST_CASE("a full context is reported, unless the count was reached with it") {
   const FileBytes file = seeded_file({});
-  const Reply full = reply_of(file, varied(0), 10);
+  const Continuation full = reply_of(file, varied(0), 10);
   CHECK(full.reason == NF_STOP_CONTEXT_FULL);
   CHECK(full.tokens.size() == 6);
   CHECK(reply_of(file, varied(6), 10).reason == NF_STOP_LENGTH);
@@ -68,12 +68,12 @@ TEST_CASE("a full context is reported, unless the count was reached with it") {
 
 TEST_CASE("an end token is added, has no text and stops generation, with or without a tokenizer") {
   const FileBytes file = seeded_file({});
-  const Reply five = reply_of(file, varied(5));
+  const Continuation five = reply_of(file, varied(5));
   const FileBytes ending = with_eos(file, five.tokens[4]);
   nf_generation with_stop_token = varied(20);
   with_stop_token.stop_tokens = &five.tokens[4];
   with_stop_token.stop_token_count = 1;
-  for (const Reply& reply : {reply_of(ending, varied(20)), reply_of(file, with_stop_token)}) {
+  for (const Continuation& reply : {reply_of(ending, varied(20)), reply_of(file, with_stop_token)}) {
     CHECK(reply.reason == NF_STOP_EOS);
     CHECK(reply.tokens == five.tokens);
     CHECK(reply.text == reply_of(file, varied(4)).text);
@@ -82,7 +82,7 @@ TEST_CASE("an end token is added, has no text and stops generation, with or with
 
   nf_generation ignoring = varied(20);
   ignoring.sampling.ignore_eos = 1;
-  const Reply endless = reply_of(ending, ignoring);
+  const Continuation endless = reply_of(ending, ignoring);
   CHECK(endless.tokens.size() == 20);
   CHECK(std::count(endless.tokens.begin(), endless.tokens.end(), five.tokens[4]) == 0);
 }
@@ -90,7 +90,7 @@ TEST_CASE("an end token is added, has no text and stops generation, with or with
 TEST_CASE("a stop string is found across tokens, and a near miss is released") {
   const FileBytes file = seeded_file({});
   nf_generation generation = varied(30);
-  const Reply whole = reply_of(file, generation);
+  const Continuation whole = reply_of(file, generation);
   size_t at = 5;
   while ((whole.text[at] & 0xC0) == 0x80) ++at;
   std::string stop = whole.text.substr(at, 12);
@@ -98,7 +98,7 @@ TEST_CASE("a stop string is found across tokens, and a near miss is released") {
   const char* pointer = stop.c_str();
   generation.stop_strings = &pointer;
   generation.stop_string_count = 1;
-  const Reply cut = reply_of(file, generation);
+  const Continuation cut = reply_of(file, generation);
   CHECK(cut.reason == NF_STOP_STRING);
   CHECK(cut.text == whole.text.substr(0, at));
 
@@ -109,7 +109,7 @@ TEST_CASE("a stop string is found across tokens, and a near miss is released") {
 TEST_CASE("streaming never splits a character that byte tokens spell") {
   nf_generation generation = varied(1000);
   generation.sampling.ignore_eos = 1;
-  const Reply reply = reply_of(seeded_file({.layers = 1}), generation, 1024);
+  const Continuation reply = reply_of(seeded_file({.layers = 1}), generation, 1024);
   std::vector<bool> is_start(reply.text.size() + 1);
   size_t wide_characters = 0;
   for (size_t at = 0, length = 0; at < reply.text.size(); at += std::max<size_t>(length, 1)) {
@@ -128,7 +128,7 @@ TEST_CASE("streaming never splits a character that byte tokens spell") {
 TEST_CASE("a callback can stop generation") {
   nf_generation generation = varied(20);
   generation.on_token = [](void* /*user*/, nf_token /*token*/) { return 1; };
-  const Reply reply = reply_of(seeded_file({}), generation);
+  const Continuation reply = reply_of(seeded_file({}), generation);
   CHECK(reply.reason == NF_STOP_CALLER);
   CHECK(reply.tokens.size() == 1);
 }

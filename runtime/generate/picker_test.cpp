@@ -4,7 +4,7 @@
 namespace nf {
 namespace {
 
-const std::vector<Token> kPrompt{1, 270, 280, 290};
+const std::vector<Token> kPickPrompt{1, 270, 280, 290};
 
 // The file with a list of two values of this type, and an entry that keeps the tensors aligned.
 FileBytes with_suppressed(FileBytes file, Token first, Token second, gguf::ValueType type = gguf::ValueType::kI32) {
@@ -30,7 +30,7 @@ FileBytes with_suppressed(FileBytes file, Token first, Token second, gguf::Value
 struct Prompted {
   explicit Prompted(const FileBytes& file = seeded_file({}))
       : disk(file), model(disk.path()), session(model.handle(), context_options(NF_LOSSLESS)) {
-    for (const Token token : kPrompt) call_api(nf_append, session.handle(), token, NF_PROMPT);
+    for (const Token token : kPickPrompt) call_api(nf_append, session.handle(), token, NF_PROMPT);
   }
 
   Token sample(const nf_sampling& sampling = {}) const {
@@ -123,9 +123,9 @@ TEST_CASE("each generated token's log-probabilities are those of the model's own
   };
   call_api(nf_generate, context, &generation, nullptr);
 
-  const Span<const Token> reply = prompted.session.sequence().tokens().from(kPrompt.size());
+  const Span<const Token> reply = prompted.session.sequence().tokens().from(kPickPrompt.size());
   const std::vector<Token> tokens(reply.begin(), reply.end());
-  call_api(nf_rewind, context, static_cast<uint32_t>(kPrompt.size()));
+  call_api(nf_rewind, context, static_cast<uint32_t>(kPickPrompt.size()));
   const int32_t* row = nullptr;
   for (const Token token : tokens) {
     call_api(nf_logits, context, &row);

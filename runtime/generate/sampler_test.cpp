@@ -16,10 +16,10 @@
 namespace nf {
 namespace {
 
-using Row = std::vector<int32_t>;
+using SampledRow = std::vector<int32_t>;
 constexpr int32_t kLogitOne = 1 << kLogitFractionBits;
 
-Token pick(const Row& row, const nf_sampling& sampling, const std::vector<Token>& history = {},
+Token pick(const SampledRow& row, const nf_sampling& sampling, const std::vector<Token>& history = {},
            const std::vector<Token>& banned = {}, const Kernels& kernels = kPortableKernels,
            const PickTerms& terms = {}) {
   Sampler sampler;
@@ -34,14 +34,14 @@ nf_sampling warm(uint32_t top_k = 0, uint32_t top_p = 0, uint32_t min_p = 0) {
   return sampling;
 }
 
-std::set<Token> picks_over_seeds(const Row& row, nf_sampling sampling) {
+std::set<Token> picks_over_seeds(const SampledRow& row, nf_sampling sampling) {
   std::set<Token> picked;
   for (; sampling.seed < 400; ++sampling.seed) picked.insert(pick(row, sampling));
   return picked;
 }
 
 // Each token's probability.
-std::vector<double> plain_chances(const Row& row, const nf_sampling& sampling, const std::vector<Token>& history,
+std::vector<double> plain_chances(const SampledRow& row, const nf_sampling& sampling, const std::vector<Token>& history,
                                   const PickTerms& terms) {
   const auto in_q20 = [](int32_t millionths) { return std::round(millionths / 1e6 * kLogitOne); };
   std::vector<double> logits(row.begin(), row.end());
@@ -89,7 +89,7 @@ TEST_CASE("a sampled token is the one that a plain sampler draws, on every kerne
   std::mt19937 random(1);
   const auto one_of = [&](std::initializer_list<uint32_t> values) { return values.begin()[random() % values.size()]; };
   for (int trial = 0; trial < 600; ++trial) {
-    Row row(one_of({1, 2, 33, 257, 1000, 5003}));
+    SampledRow row(one_of({1, 2, 33, 257, 1000, 5003}));
     const uint32_t spread = one_of({1, 1000, kLogitOne, 12 * kLogitOne, 200 * kLogitOne});
     const uint32_t step = one_of({1, 1, kLogitOne / 4});  // a coarse one makes ties
     for (int32_t& logit : row)
@@ -139,10 +139,10 @@ TEST_CASE("a sampled token is the one that a plain sampler draws, on every kerne
 
 TEST_CASE("ties go to the lowest index, in a greedy pick and at each cutoff") {
   CHECK(pick({1, 7, 7, 3}, {}) == 1);
-  CHECK(picks_over_seeds(Row(1000, 5), warm(3)) == std::set<Token>{0, 1, 2});
-  CHECK(*picks_over_seeds(Row(1000, 5), warm(130)).rbegin() <= 129);
-  CHECK(picks_over_seeds(Row(10, 5), warm(0, 300000)) == std::set<Token>{0, 1, 2});  // 0.3 is exact
-  CHECK(picks_over_seeds(Row(10, 5), warm(0, 300001)) == std::set<Token>{0, 1, 2, 3});
+  CHECK(picks_over_seeds(SampledRow(1000, 5), warm(3)) == std::set<Token>{0, 1, 2});
+  CHECK(*picks_over_seeds(SampledRow(1000, 5), warm(130)).rbegin() <= 129);
+  CHECK(picks_over_seeds(SampledRow(10, 5), warm(0, 300000)) == std::set<Token>{0, 1, 2});  // 0.3 is exact
+  CHECK(picks_over_seeds(SampledRow(10, 5), warm(0, 300001)) == std::set<Token>{0, 1, 2, 3});
   CHECK(picks_over_seeds({5, 4, 5}, warm(0, 0, NF_MILLION)) == std::set<Token>{0, 2});
 }
 
@@ -166,7 +166,7 @@ TEST_CASE("the repeat penalty applies once to each of the last 64 tokens, to gre
 }
 
 TEST_CASE("a banned token is never picked, and takes no place in the top k") {
-  const Row row{9 * kLogitOne, 0, 9 * kLogitOne, 1};
+  const SampledRow row{9 * kLogitOne, 0, 9 * kLogitOne, 1};
   CHECK(pick(row, {}, {}, {0, 2}) == 3);
   CHECK(pick(row, warm(1), {}, {2, 0}) == 3);
   for (nf_sampling sampling = warm(); sampling.seed < 50; ++sampling.seed)
@@ -174,7 +174,8 @@ TEST_CASE("a banned token is never picked, and takes no place in the top k") {
 }
 
 TEST_CASE("a bias comes before the repeat penalty, saturates, and never lifts a ban") {
-  const auto greedy = [](const Row& row, const std::vector<nf_logit_bias>& bias, const std::vector<Token>& history) {
+  const auto greedy = [](const SampledRow& row, const std::vector<nf_logit_bias>& bias,
+                         const std::vector<Token>& history) {
     nf_sampling sampling{};
     sampling.repeat_penalty = 2 * NF_MILLION;
     sampling.logit_bias = bias.data();
@@ -198,7 +199,7 @@ TEST_CASE("stop tokens are allowed by their own rule, whatever the mask says") {
 }
 
 TEST_CASE("the edges of the logits' and the options' ranges are handled") {
-  const Row row{-INT32_MAX, INT32_MAX, -INT32_MAX, INT32_MAX - 100};
+  const SampledRow row{-INT32_MAX, INT32_MAX, -INT32_MAX, INT32_MAX - 100};
   nf_sampling sampling = warm();
   sampling.temperature = 1;
   CHECK(picks_over_seeds(row, sampling) == std::set<Token>{1});

@@ -14,12 +14,12 @@
 namespace nf {
 namespace {
 
-using Row = std::vector<int32_t>;
+using SoftmaxRow = std::vector<int32_t>;
 constexpr int32_t kLogitOne = 1 << kLogitFractionBits;
 
-Row random_row(size_t size, uint32_t spread, uint32_t step) {
+SoftmaxRow random_row(size_t size, uint32_t spread, uint32_t step) {
   std::mt19937 random(spread);
-  Row row(size);
+  SoftmaxRow row(size);
   for (int32_t& logit : row)
     logit = static_cast<int32_t>(static_cast<int64_t>(random() % spread / step * step) - spread / 2);
   return row;
@@ -27,7 +27,7 @@ Row random_row(size_t size, uint32_t spread, uint32_t step) {
 
 TEST_CASE("a log-probability is that of double, over the whole range of logits") {
   for (const uint32_t spread : {1U, 5000U, 30U * kLogitOne, UINT32_MAX}) {
-    const Row row = random_row(3001, spread, 1);
+    const SoftmaxRow row = random_row(3001, spread, 1);
     const double top = *std::max_element(row.begin(), row.end());
     double total = 0;
     for (const int32_t logit : row) total += std::exp((logit - top) / kLogitOne);
@@ -41,13 +41,14 @@ TEST_CASE("a log-probability is that of double, over the whole range of logits")
 }
 
 TEST_CASE("log-probabilities have the bits that the arithmetic's page gives") {
-  const Row row{1000000, -2500000, 3141592, 0};
+  const SoftmaxRow row{1000000, -2500000, 3141592, 0};
   CHECK(Softmax(kPortableKernels, row).logprob(1) == -23834498864);
-  CHECK(Softmax(kPortableKernels, Row{-7}).precise_logprob(0) == 0);
+  CHECK(Softmax(kPortableKernels, SoftmaxRow{-7}).precise_logprob(0) == 0);
 }
 
 TEST_CASE("the likeliest tokens come in order, with ties to the lower id, on every kernel set") {
-  for (Row row : {random_row(700, 9 * kLogitOne, kLogitOne), random_row(700, UINT32_MAX, 1), Row(700, INT32_MAX)}) {
+  for (SoftmaxRow row :
+       {random_row(700, 9 * kLogitOne, kLogitOne), random_row(700, UINT32_MAX, 1), SoftmaxRow(700, INT32_MAX)}) {
     for (int ascending = 0; ascending < 2; ++ascending, std::sort(row.begin(), row.end())) {
       std::vector<size_t> order(row.size());
       std::iota(order.begin(), order.end(), size_t{0});

@@ -36,7 +36,7 @@ struct Fixture {
   }
 };
 
-bool holds(const Tokens& tokens, Token token) { return std::ranges::binary_search(tokens, token); }
+bool has_token(const Tokens& tokens, Token token) { return std::ranges::binary_search(tokens, token); }
 
 TEST_CASE_FIXTURE(Fixture, "an end token is allowed only where the grammar accepts, and nothing else follows it") {
   TestConstraint constraint(tokenizer, R"(root ::= "o" "n"? | "off")", options());
@@ -54,8 +54,8 @@ TEST_CASE_FIXTURE(Fixture, "an end token is allowed only where the grammar accep
 TEST_CASE_FIXTURE(Fixture, "a reply is whole UTF-8, with no overlong form, surrogate or control token") {
   TestConstraint constraint(tokenizer, "root ::= .*", options());
   const Tokens first = constraint.allowed();
-  for (const Token token : {0x80, 0xBF, 0xC0, 0xC1, 0xF5, open}) CHECK_FALSE(holds(first, token));
-  for (const Token token : {0x00, 0xC2, 0xF4, very_long, end}) CHECK(holds(first, token));
+  for (const Token token : {0x80, 0xBF, 0xC0, 0xC1, 0xF5, open}) CHECK_FALSE(has_token(first, token));
+  for (const Token token : {0x00, 0xC2, 0xF4, very_long, end}) CHECK(has_token(first, token));
   for (const auto& [lead, low, high] :
        {std::tuple{0xE0, 0xA0, 0xBF}, {0xED, 0x80, 0x9F}, {0xF0, 0x90, 0xBF}, {0xF4, 0x80, 0x8F}}) {
     constraint.reset();
@@ -75,7 +75,7 @@ TEST_CASE_FIXTURE(Fixture, "a reply can go back 16 tokens from its furthest, tho
   CHECK_FALSE(constraint.rewind(83));
   REQUIRE(constraint.rewind(84));
   REQUIRE(constraint.takes(std::string(14, 'x')));
-  CHECK((holds(constraint.allowed(), of) && !holds(constraint.allowed(), off)));
+  CHECK((has_token(constraint.allowed(), of) && !has_token(constraint.allowed(), off)));
   CHECK(constraint.accepts(std::string(100, 'x')));
 }
 
@@ -83,9 +83,9 @@ TEST_CASE_FIXTURE(Fixture, "a long token is allowed exactly while a repeat has r
   TestConstraint constraint(tokenizer, "root ::= [^!]{2,310} \"!\"", options());
   for (int size = 0; size <= 310; ++size) {
     const Tokens allowed = constraint.allowed();
-    REQUIRE(holds(allowed, very_long) == (size <= 10));
-    REQUIRE(holds(allowed, off) == (size <= 307));
-    REQUIRE(holds(allowed, '!') == (size >= 2));
+    REQUIRE(has_token(allowed, very_long) == (size <= 10));
+    REQUIRE(has_token(allowed, off) == (size <= 307));
+    REQUIRE(has_token(allowed, '!') == (size >= 2));
     REQUIRE(constraint.takes("x") == (size < 310));
   }
 }
@@ -154,7 +154,7 @@ TEST_CASE_FIXTURE(Fixture, "a token that repeats a key is struck from the last m
   CHECK(constraint.strike(reply, '"'));
   CHECK((has_bit(bits, 'b') && !has_bit(bits, '"')));
   REQUIRE(constraint.takes("b"));
-  CHECK(holds(constraint.allowed(), '"'));
+  CHECK(has_token(constraint.allowed(), '"'));
 }
 
 TEST_CASE_FIXTURE(Fixture, "options that cannot work are refused") {

@@ -19,8 +19,8 @@ using reference::Activations;
 using reference::Vector;
 
 // One head's inputs, as the integers that a step takes.
-struct Head {
-  Head(uint32_t head_size, size_t steps, double forgetting, double beta, double value_size) : size(head_size) {
+struct TestedHead {
+  TestedHead(uint32_t head_size, size_t steps, double forgetting, double beta, double value_size) : size(head_size) {
     std::mt19937 random;
     const auto uniform = [&random] { return static_cast<double>(random() % 2001) / 1000 - 1; };
     const auto vector = [&](double length, int bits) {
@@ -87,15 +87,15 @@ struct Head {
 };
 
 TEST_CASE("a slow head drifts by less than a millionth over 32K tokens, and a quick one by far less") {
-  CHECK(Head(8, 32768, 1e-6, 1e-4, 0.01).drift() < 1e-6);
-  CHECK(Head(16, 2048, 1e-2, 0.5, 1).drift() < 1e-7);
-  CHECK(Head(16, 128, 5, 1, 1e5).drift() < 1e-7);
+  CHECK(TestedHead(8, 32768, 1e-6, 1e-4, 0.01).drift() < 1e-6);
+  CHECK(TestedHead(16, 2048, 1e-2, 0.5, 1).drift() < 1e-7);
+  CHECK(TestedHead(16, 128, 5, 1, 1e5).drift() < 1e-7);
 }
 
 TEST_CASE("every kernel set takes the same steps, at every size" * doctest::skip(testing::lacks_vector_kernels())) {
   for (const uint32_t size : {8U, 40U, DeltaStep::kMaxSize}) {
     for (const double value_size : {1e-5, 1e5}) {
-      const Head head(size, 12, 0.1, 1, value_size);
+      const TestedHead head(size, 12, 0.1, 1, value_size);
       const Activations expected = head.run(kPortableKernels);
       for (const Kernels* kernels : testing::runnable_kernel_sets())
         CHECK_MESSAGE((head.run(*kernels) == expected), std::string(kernels->name));

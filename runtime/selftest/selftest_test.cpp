@@ -14,14 +14,14 @@
 namespace nf {
 namespace {
 
-struct Outcome {
+struct SelftestOutcome {
   std::set<std::string> passed, failed;
   nf_code code;
 
-  Outcome(uint32_t flags, size_t bytes) {
+  SelftestOutcome(uint32_t flags, size_t bytes) {
     std::vector<uint8_t> arena(bytes + 1, 0xA5);
     const auto note = [](void* user, const nf_selftest_case* result) {
-      auto& self = *static_cast<Outcome*>(user);
+      auto& self = *static_cast<SelftestOutcome*>(user);
       (result->passed != 0 ? self.passed : self.failed).insert(result->name);
     };
     const nf_selftest_options options{flags, nullptr, note, this};
@@ -34,7 +34,7 @@ constexpr size_t kCases =
     Span(kArchitectures).size() + Span(kEncoders).size() + kVariants + Span(blocks::Types::kIds).size();
 
 TEST_CASE("the self-test passes for every architecture and tensor type") {
-  const Outcome outcome(0, NF_SELFTEST_BYTES);
+  const SelftestOutcome outcome(0, NF_SELFTEST_BYTES);
   INFO("after adding a case, run: nofloat selftest --renew runtime/selftest/selftest_digests.h");
   CHECK(outcome.code == NF_OK);
   CHECK(outcome.passed.size() == kCases);
@@ -48,17 +48,17 @@ TEST_CASE("a case's seed and digest follow from its name alone") {
 }
 
 TEST_CASE("one flipped bit fails every case of the self-test") {
-  const Outcome outcome(NF_CANARY, NF_SELFTEST_BYTES);
+  const SelftestOutcome outcome(NF_CANARY, NF_SELFTEST_BYTES);
   CHECK(outcome.code == NF_MISMATCH);
   CHECK(outcome.passed.empty());
   CHECK(outcome.failed.size() == kCases);
 }
 
 TEST_CASE("the power-on test runs one case in its smaller arena") {
-  const Outcome outcome(NF_POWER_ON, NF_POWER_ON_BYTES);
+  const SelftestOutcome outcome(NF_POWER_ON, NF_POWER_ON_BYTES);
   CHECK(outcome.code == NF_OK);
   CHECK(outcome.passed.size() == 1);
-  CHECK(Outcome(NF_POWER_ON, NF_POWER_ON_BYTES - 1).code == NF_TOO_SMALL);
+  CHECK(SelftestOutcome(NF_POWER_ON, NF_POWER_ON_BYTES - 1).code == NF_TOO_SMALL);
 }
 
 }  // namespace

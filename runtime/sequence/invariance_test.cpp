@@ -28,14 +28,15 @@ struct Script {
   }
 };
 
-struct Outcome {
+struct TrialOutcome {
   Logits logits;
   Digest digest;
 
-  bool operator==(const Outcome&) const = default;
+  bool operator==(const TrialOutcome&) const = default;
 };
 
-Outcome play(const Model& model, const Script& script, const ContextOptions& options, size_t most_at_once = SIZE_MAX) {
+TrialOutcome play(const Model& model, const Script& script, const ContextOptions& options,
+                  size_t most_at_once = SIZE_MAX) {
   TestContext sequence(model, options);
   Logits logits;
   while (sequence.size() < script.tokens.size()) {
@@ -46,7 +47,7 @@ Outcome play(const Model& model, const Script& script, const ContextOptions& opt
   return {logits, sequence.digest()};
 }
 
-std::string describe(const ContextOptions& options) {
+std::string options_text(const ContextOptions& options) {
   return std::string(kModeNames[static_cast<size_t>(options.mode)]) + ", " + options.kernels->name + ", batch " +
          std::to_string(options.batch) + ", threads " + std::to_string(options.executor.workers);
 }
@@ -56,12 +57,12 @@ void check_kernel_sets(const Recipe& recipe, size_t count) {
   const TestModel model(recipe);
   const Script script{random_tokens(count, recipe.vocabulary)};
   for (const Mode mode : kAllModes) {
-    const Outcome expected = play(model, script, {.mode = mode});
+    const TrialOutcome expected = play(model, script, {.mode = mode});
     for (const Kernels* kernels : testing::runnable_kernel_sets()) {
       for (const uint32_t batch : {1U, 7U, 64U}) {
         if (kernels == &kPortableKernels && batch != 1) continue;
         const ContextOptions options{.mode = mode, .batch = batch, .kernels = kernels};
-        CHECK_MESSAGE((play(model, script, options) == expected), describe(options));
+        CHECK_MESSAGE((play(model, script, options) == expected), options_text(options));
       }
     }
   }
@@ -103,11 +104,11 @@ TEST_CASE("threads, batches, context sizes and stepping change no bit, past 512 
   for (const Recipe& recipe : recipes) {
     const TestModel model(recipe);
     for (const Mode mode : kAllModes) {
-      const Outcome expected = play(model, script, {.mode = mode});
+      const TrialOutcome expected = play(model, script, {.mode = mode});
       for (const auto& [threads, batch, capacity, at_once] : settings) {
         ThreadPool pool(threads);
         const ContextOptions options{mode, capacity, batch, &best_kernels(detect_cpu()), pool.executor()};
-        CHECK_MESSAGE((play(model, script, options, at_once) == expected), describe(options));
+        CHECK_MESSAGE((play(model, script, options, at_once) == expected), options_text(options));
       }
     }
   }
@@ -142,7 +143,7 @@ TEST_CASE("any mixture of evaluating, appending, straying and rewinding equals a
       for (int move = 0; move < 300; ++move) {
         const uint32_t size = warm.size();
         const auto choice = size == script.tokens.size() ? 0 : random() % 7;
-        INFO(describe(warm.options()), ", move ", move, ", choice ", choice);
+        INFO(options_text(warm.options()), ", move ", move, ", choice ", choice);
         if (choice == 0) {
           check(warm.rewind(size - static_cast<uint32_t>(random() % (min(size, 14U) + 1))));
         } else if (choice == 1) {

@@ -9,18 +9,18 @@
 namespace nf {
 namespace {
 
-using Vocab = MadeUpVocabulary;
+using UnigramVocab = MadeUpVocabulary;
 
 constexpr Token kUnknown = 0, kSpace = 3, kA = 4, kB = 5;
 
-Vocab letters(const std::map<std::string, std::string>& replacements = {}) {
-  Vocab vocabulary = Vocab::unigram({{"▁", -1}, {"a", -2}, {"b", -2}});
+UnigramVocab letters(const std::map<std::string, std::string>& replacements = {}) {
+  UnigramVocab vocabulary = UnigramVocab::unigram({{"▁", -1}, {"a", -2}, {"b", -2}});
   if (!replacements.empty()) vocabulary.character_map = character_map_of(replacements);
   return vocabulary;
 }
 
 TEST_CASE("Unigram takes the best sum, not the longest piece, and a tie goes to the longer last piece") {
-  Vocab vocabulary = letters();
+  UnigramVocab vocabulary = letters();
   const Token ab = vocabulary.add("ab", TokenKind::kNormal, -3);
   const Token ba = vocabulary.add("ba", TokenKind::kNormal, -3);
   vocabulary.add("▁abab", TokenKind::kNormal, -7.000001F);
@@ -34,7 +34,7 @@ TEST_CASE("Unigram takes the best sum, not the longest piece, and a tie goes to 
 }
 
 TEST_CASE("a run of unknown characters is one token, and each costs 10 more than the worst piece") {
-  Vocab vocabulary = letters();
+  UnigramVocab vocabulary = letters();
   CHECK(TestTokenizer(vocabulary).ids("ax\u4E2Dyb x") == Tokens{kSpace, kA, kUnknown, kB, kSpace, kUnknown});
   vocabulary.ids.erase("unknown_token_id");  // its type shows it too
   vocabulary.add("[PAD]", TokenKind::kUnused, -10000);
@@ -46,7 +46,7 @@ TEST_CASE("a run of unknown characters is one token, and each costs 10 more than
 }
 
 TEST_CASE("Unigram's spaces follow the file's keys") {
-  Vocab vocabulary = letters();
+  UnigramVocab vocabulary = letters();
   CHECK(TestTokenizer(vocabulary).ids("\n a \u3000b▁a ") == Tokens{kSpace, kA, kSpace, kB, kSpace, kA});
   CHECK(TestTokenizer(vocabulary).special_ids("a</s>b") == Tokens{kSpace, kA, 2, kSpace, kB});
   CHECK(TestTokenizer(vocabulary).ids("a b", {.continues = true}) == Tokens{kA, kSpace, kB});
@@ -86,7 +86,7 @@ TEST_CASE("the stated sizes hold a word that the map makes 11 times as long, and
 }
 
 TEST_CASE("a Unigram vocabulary that cannot be used is refused") {
-  Vocab vocabulary = letters({{"x", "a"}});
+  UnigramVocab vocabulary = letters({{"x", "a"}});
   vocabulary.character_map.resize(100);
   CHECK_ERROR("is not a character map", TestTokenizer{vocabulary});
   vocabulary = letters();

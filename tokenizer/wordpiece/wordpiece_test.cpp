@@ -7,14 +7,14 @@
 namespace nf {
 namespace {
 
-using Vocab = MadeUpVocabulary;
+using WordPieceVocab = MadeUpVocabulary;
 
-constexpr Token kUnknown = 0;
+constexpr Token kUnknownPiece = 0;
 
 // Whether the text is exactly these words, once it is normalised.
 bool has_words(const std::string& text, const std::vector<std::string>& words,
                const std::map<std::string, bool>& flags = {}) {
-  Vocab vocabulary = Vocab::wordpiece(words);
+  WordPieceVocab vocabulary = WordPieceVocab::wordpiece(words);
   vocabulary.flags = flags;
   const TestTokenizer tokenizer(vocabulary);
   Tokens expected;
@@ -23,24 +23,24 @@ bool has_words(const std::string& text, const std::vector<std::string>& words,
 }
 
 TEST_CASE("WordPiece takes the longest piece, and a word that fails is one unknown token") {
-  const TestTokenizer tokenizer(Vocab::wordpiece({"a", "ab", "abcdefgh", "##c", "##bcd", "##d"}));
+  const TestTokenizer tokenizer(WordPieceVocab::wordpiece({"a", "ab", "abcdefgh", "##c", "##bcd", "##d"}));
   CHECK(tokenizer.ids("abcd abcdefghc a") == Tokens{4, 6, 8, 5, 6, 3});
-  CHECK(tokenizer.ids("a abce c a") == Tokens{3, kUnknown, kUnknown, 3});
+  CHECK(tokenizer.ids("a abce c a") == Tokens{3, kUnknownPiece, kUnknownPiece, 3});
   CHECK(tokenizer.ids(" \n").empty());
   CHECK(tokenizer.ids("", {}) == Tokens{1, 2});
   CHECK(tokenizer.text(tokenizer.ids("Abcd e  a", {}), {.whole_text = true}) == "abcd a");
 }
 
 TEST_CASE("a word of over 100 characters is unknown, and needs no scratch") {
-  const TestTokenizer tokenizer(Vocab::wordpiece({"\U00010428", "##\U00010428"}));
+  const TestTokenizer tokenizer(WordPieceVocab::wordpiece({"\U00010428", "##\U00010428"}));
   std::string word;
   for (int i = 0; i < 100; ++i) word += "\U00010428\u0301";
   CHECK(tokenizer.ids(word).size() == 100);
-  CHECK(tokenizer.ids(word + "\U00010428 \U00010428") == Tokens{kUnknown, 3});
+  CHECK(tokenizer.ids(word + "\U00010428 \U00010428") == Tokens{kUnknownPiece, 3});
   Tokens tokens(1);
   size_t count = 0;
   check(tokenizer.encode(std::string(100000, 'a'), {.add_special = false}, {}, tokens, count));
-  CHECK(tokens == Tokens{kUnknown});
+  CHECK(tokens == Tokens{kUnknownPiece});
 }
 
 TEST_CASE("BERT's words end at white space, punctuation and ideographs, and lose their control characters") {
@@ -72,17 +72,17 @@ TEST_CASE("stripping accents decomposes the text as NFD does") {
 }
 
 TEST_CASE("a space mark or a special token's text inside a word is ordinary text") {
-  const TestTokenizer tokenizer(Vocab::wordpiece({"a", "b", "[", "]", "sep"}));
-  CHECK(tokenizer.ids("a▁b") == Tokens{kUnknown});
+  const TestTokenizer tokenizer(WordPieceVocab::wordpiece({"a", "b", "[", "]", "sep"}));
+  CHECK(tokenizer.ids("a▁b") == Tokens{kUnknownPiece});
   CHECK(tokenizer.ids("a[SEP]b") == Tokens{3, 5, 7, 6, 4});
   CHECK(tokenizer.special_ids("a[SEP]b") == Tokens{3, 2, 4});
-  CHECK(TestTokenizer(Vocab::wordpiece({"a", "##▁", "b", "##b"})).ids("a▁b") == Tokens{3, 4, 6});
+  CHECK(TestTokenizer(WordPieceVocab::wordpiece({"a", "##▁", "b", "##b"})).ids("a▁b") == Tokens{3, 4, 6});
 }
 
 TEST_CASE("a WordPiece vocabulary that cannot be used is refused") {
-  Vocab vocabulary = Vocab::wordpiece({std::string(253, 'a')});
+  WordPieceVocab vocabulary = WordPieceVocab::wordpiece({std::string(253, 'a')});
   CHECK_ERROR("longer than 255", TestTokenizer{vocabulary});
-  vocabulary = Vocab::wordpiece({});
+  vocabulary = WordPieceVocab::wordpiece({});
   vocabulary.flags["remove_extra_whitespaces"] = true;
   CHECK_ERROR("remove_extra_whitespaces may change", TestTokenizer{vocabulary});
   vocabulary.ids.erase("unknown_token_id");

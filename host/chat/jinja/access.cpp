@@ -26,7 +26,7 @@ Value loop_attribute(const Loop& loop, const Value& name) {
 }
 
 // A key of a dict or a namespace, or a field of a loop.
-Value member_of(const Value& value, const Value& key) {
+Value keyed_member(const Value& value, const Value& key) {
   if (value.kind() == Value::kLoop && key.is_string()) return loop_attribute(value.loop(), key);
   if (!value.is_dict() && value.kind() != Value::kNamespace) return Value::undefined(key);
   const Value* const found = find(value.entries(), key);
@@ -56,7 +56,7 @@ Container every(const Container& whole, const Value& start, const Value& stop, i
 Value attribute_of(const Value& value, const Value& name) {
   if (!value.is_defined()) value.refuse("a value");
   const Value method = method_of(value, name);
-  return method.given() ? method : member_of(value, name);
+  return method.given() ? method : keyed_member(value, name);
 }
 
 Value item_of(const Value& value, const Value& key) {
@@ -68,7 +68,7 @@ Value item_of(const Value& value, const Value& key) {
     return value.is_string() ? Value(String{value.string()[at]}, value.kind()) : value.items()[at];
   }
   if (!value.is_defined()) value.refuse("a value");
-  const Value member = member_of(value, key);
+  const Value member = keyed_member(value, key);
   return member.is_defined() || !key.is_string() ? member : attribute_of(value, key);
 }
 

@@ -7,7 +7,7 @@
 namespace nf {
 namespace {
 
-using Shape = std::vector<uint64_t>;
+using TensorSizes = std::vector<uint64_t>;
 
 TinyCheckpoint with_file(const std::string& name, const std::string& text,
                          TinyCheckpoint checkpoint = TinyCheckpoint("bert")) {
@@ -74,14 +74,14 @@ TEST_CASE("an encoder keeps the positions up to its length limit, after those th
     const Unpacked::Tensor& positions = file.tensors.at("position_embd.weight");
     CHECK(file.keys.at("bert.context_length") == std::to_string(positions.shape[1]));
     const auto first = static_cast<uint64_t>(positions.values[0] * 32) % 32;  // a row's values rise by 1/32
-    return Shape{first, positions.shape[1]};
+    return TensorSizes{first, positions.shape[1]};
   };
   const TinyCheckpoint limited = with_file("tokenizer_config.json", R"({"model_max_length": 5})");
-  CHECK(rows_of(limited) == Shape{0, 5});
-  CHECK(rows_of(with_file("sentence_bert_config.json", R"({"max_seq_length": 7})", limited)) == Shape{0, 7});
+  CHECK(rows_of(limited) == TensorSizes{0, 5});
+  CHECK(rows_of(with_file("sentence_bert_config.json", R"({"max_seq_length": 7})", limited)) == TensorSizes{0, 7});
   CHECK(rows_of(with_file("tokenizer_config.json", R"({"model_max_length": 1000000000000000019884624838656})")) ==
-        Shape{0, 8});
-  CHECK(rows_of(with_file("sentence_bert_config.json", R"({"max_seq_length": 8})", unigram())) == Shape{2, 6});
+        TensorSizes{0, 8});
+  CHECK(rows_of(with_file("sentence_bert_config.json", R"({"max_seq_length": 8})", unigram())) == TensorSizes{2, 6});
 }
 
 TEST_CASE("a cross-encoder keeps its whole head in F32, and rows that fit no block become F16") {
