@@ -62,19 +62,11 @@ set_target_properties(kernel_test PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 if(TARGET cli_test)
   add_subdirectory(examples)
   add_dependencies(cli_test nofloat_cli static_arena desktop many_prompts semantic_search)
-  set_property(SOURCE cli/chat_test.cpp PROPERTY COMPILE_DEFINITIONS
-    NOFLOAT_STATIC_ARENA="$<TARGET_FILE:static_arena>" NOFLOAT_DESKTOP="$<TARGET_FILE:desktop>")
-  set_property(SOURCE cli/batches_test.cpp PROPERTY COMPILE_DEFINITIONS
-    NOFLOAT_MANY_PROMPTS="$<TARGET_FILE:many_prompts>")
-  set_property(SOURCE cli/embed_test.cpp PROPERTY COMPILE_DEFINITIONS
-    NOFLOAT_SEMANTIC_SEARCH="$<TARGET_FILE:semantic_search>")
-  set_property(SOURCE cli/constraint_test.cpp PROPERTY COMPILE_DEFINITIONS
-    NOFLOAT_EXTRACT_EXAMPLE="${PROJECT_SOURCE_DIR}/examples/extract.py")
-  set_property(SOURCE cli/suite_test.cpp PROPERTY COMPILE_DEFINITIONS
-    NOFLOAT_SUITE_EXAMPLE="${PROJECT_SOURCE_DIR}/examples/suite")
-  set_property(SOURCE cli/fixtures_test.cpp PROPERTY COMPILE_DEFINITIONS
-    NOFLOAT_FIXTURES="${PROJECT_SOURCE_DIR}/cli/fixtures")
-  target_compile_definitions(cli_test PRIVATE NOFLOAT_PROGRAM="$<TARGET_FILE:nofloat_cli>")
+  target_compile_definitions(cli_test PRIVATE NOFLOAT_PROGRAM="$<TARGET_FILE:nofloat_cli>"
+    NOFLOAT_STATIC_ARENA="$<TARGET_FILE:static_arena>" NOFLOAT_DESKTOP="$<TARGET_FILE:desktop>"
+    NOFLOAT_MANY_PROMPTS="$<TARGET_FILE:many_prompts>" NOFLOAT_SEMANTIC_SEARCH="$<TARGET_FILE:semantic_search>"
+    NOFLOAT_EXTRACT_EXAMPLE="${PROJECT_SOURCE_DIR}/examples/extract.py"
+    NOFLOAT_SUITE_EXAMPLE="${PROJECT_SOURCE_DIR}/examples/suite" NOFLOAT_FIXTURES="${PROJECT_SOURCE_DIR}/cli/fixtures")
 endif()
 
 add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/fuzzer.cpp)

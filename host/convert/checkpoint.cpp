@@ -236,8 +236,8 @@ JsonDocument read_if_present(const std::string& path) {
 }
 
 std::vector<std::string> encoder_files(const std::string& folder) {
-  std::vector<std::string> names(std::begin(kSentenceFiles), std::end(kSentenceFiles));
-  names.emplace_back("vocab.txt");
+  std::vector<std::string> names{"vocab.txt"};
+  names.insert(names.begin(), std::begin(kSentenceFiles), std::end(kSentenceFiles));
   if (std::string pooling = pooling_file(folder); !pooling.empty()) names.push_back(std::move(pooling));
   return names;
 }

@@ -192,7 +192,7 @@ SeededShape::SeededShape(const Recipe& recipe) : architecture(*architecture_of(r
   value_size = latent && recipe.value_size != 0 ? recipe.value_size : recipe.head_size;
   stored_layers = recipe.layers + (latent ? recipe.nextn_layers : 0);
   period = !has(kWindowHeads) ? recipe.attention_period : recipe.window_period != 0 ? recipe.window_period : 2;
-  delta_size = min(recipe.head_size, DeltaStep::kMaxSize);
+  delta_size = min(round_up(recipe.head_size, 8U), DeltaStep::kMaxSize);
 }
 
 void put_seeded_keys(Writer& writer, const Recipe& recipe) {

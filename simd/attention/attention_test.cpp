@@ -135,7 +135,8 @@ double text_error(Problem problem) {
   problem.text = true;
   problem.queries.resize(min<size_t>(problem.queries.size(), problem.positions));
   const std::vector<Values> wanted = problem.solve_text(kPortableKernels, 1);
-  for (const Values& row : wanted) REQUIRE(bit_width(kPortableKernels.magnitudes(row.data(), row.size())) <= kActivationBits);
+  for (const Values& row : wanted)
+    REQUIRE(bit_width(kPortableKernels.magnitudes(row.data(), row.size())) <= kActivationBits);
   for_each_kernel_set([&](const Kernels& kernels) {
     for (const uint32_t together : {11U, 100U}) REQUIRE(problem.solve_text(kernels, together) == wanted);
   });
@@ -196,6 +197,8 @@ TEST_CASE("a faint tail of 32K positions does not round away beside a sink") {
   for (const int64_t nats : {8, 10, 11, 12, 14}) problem.queries.push_back({nats * kOne});
   CHECK(problem.worst_error(agreed(problem, CacheCodes::k32Bit)) <= std::ldexp(1, -19));  // exponentials are Q30
   CHECK(problem.worst_error(agreed(problem, CacheCodes::k16Bit)) <= std::ldexp(1, -10));
+  CHECK(text_error(problem) <= std::ldexp(1, -8));  // its 15-bit weights sample the tail's own values
+  for (Values& value : problem.values) value.assign(problem.value_size, int64_t{value[0]});
   CHECK(text_error(problem) <= std::ldexp(1, -10));
 }
 

@@ -25,7 +25,7 @@ struct Reciprocals {
     for (size_t i = 1; i < sizeof of / sizeof *of; ++i) of[i] = (1 << kReciprocalBits) / static_cast<int32_t>(i);
   }
 };
-inline constexpr Reciprocals kReciprocals;
+constexpr Reciprocals kReciprocals;  // not inline, which would share a name between the sets
 
 // One vector under the rule. The constructor finds the outliers and the exponent. `encode` then quantises a chunk at a
 // time: as many blocks as there are lanes, with a block in each.
