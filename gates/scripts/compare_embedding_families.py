@@ -16,8 +16,8 @@ from typing import Any
 import torch
 import transformers
 from llama_cpp_tools import LlamaCpp
+from programs import call
 from safetensors.torch import save_file
-from seeded_checkpoints import call
 from small_models import train_tokenizer
 
 WIDTH, HIDDEN, HEADS, LAYERS = 64, 96, 4, 3

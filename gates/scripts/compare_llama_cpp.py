@@ -20,6 +20,7 @@ from pathlib import Path
 import gguf
 import transformers
 from llama_cpp_tools import FLOAT_CACHE, LlamaCpp
+from programs import call
 from seeded_checkpoints import (
     CONTEXT,
     HEADS,
@@ -28,7 +29,6 @@ from seeded_checkpoints import (
     V3,
     V3_FLAGS,
     Case,
-    call,
     fuse_experts,
     join_keys_and_values,
     read_tensors,

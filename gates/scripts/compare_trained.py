@@ -23,7 +23,7 @@ import numpy as np
 import torch
 import transformers
 from llama_cpp_tools import FLOAT_CACHE, LlamaCpp
-from seeded_checkpoints import call
+from programs import call
 from small_models import FAMILIES, LENGTH, Family, train, train_tokenizer
 
 HELD_OUT = 20000  # characters

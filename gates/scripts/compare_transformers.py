@@ -16,7 +16,8 @@ import numpy as np
 import tokenizers
 import torch
 import transformers
-from seeded_checkpoints import LINEAR, V2_LITE, V2_LITE_FLAGS, V3, V3_FLAGS, YARN, Case, call, rope, seeded_model
+from programs import call
+from seeded_checkpoints import LINEAR, V2_LITE, V2_LITE_FLAGS, V3, V3_FLAGS, YARN, Case, rope, seeded_model
 
 Logits = np.typing.NDArray[np.float64]
 

@@ -22,7 +22,7 @@ import tokenizers
 import torch
 import transformers
 from llama_cpp_tools import LlamaCpp
-from seeded_checkpoints import call
+from programs import call
 
 MOST_FILLED_WEIGHTS = 5e9
 

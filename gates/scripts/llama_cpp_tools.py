@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from seeded_checkpoints import call
+from programs import call
 
 
 @dataclass
@@ -18,6 +18,10 @@ class LlamaCpp:
     nofloat: str
     source: Path
     programs: Path
+
+    def __post_init__(self) -> None:
+        sys.path.insert(0, str(self.source / "gguf-py"))  # the converter needs its own version
+        sys.path.append(str(self.source))
 
     @staticmethod
     def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +32,6 @@ class LlamaCpp:
     def converter(self, checkpoint: Path) -> Callable[..., Any]:
         """The class that converts a checkpoint. It takes any tokenizer for GPT-2's kind, where it would refuse ours."""
         logging.disable(logging.WARNING)  # the converter has many
-        sys.path.append(str(self.source))
         architecture = json.loads((checkpoint / "config.json").read_text())["architectures"][0]
         stock = importlib.import_module("conversion").get_model_class(architecture)
         importlib.import_module("conversion.base").TextModel.get_vocab_base_pre = lambda *_: "gpt-2"

@@ -1,7 +1,5 @@
 """Seeded models as Hugging Face transformers holds them, for the scripts that compare nofloat with other programs."""
 
-import subprocess
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +8,7 @@ import gguf
 import numpy as np
 import torch
 import transformers
+from programs import call
 
 HEADS, KV_HEADS, CONTEXT, EXPERTS, EXPERTS_USED = 4, 2, 128, 8, 3
 BASE, EPSILON = 1e6, 2.0**-20
@@ -93,13 +92,6 @@ class Case:
     @property
     def has_experts(self) -> bool:
         return self.model_type in ("mixtral", "qwen3_moe") or self.architecture == "deepseek2"
-
-
-def call(*words: object) -> str:
-    result = subprocess.run([str(word) for word in words], capture_output=True, text=True, check=False)
-    if result.returncode != 0 and not result.stdout.startswith("{"):  # a gate that fails still reports
-        sys.exit(f"{words[0]} {words[1]} failed: {result.stderr.strip()}")
-    return result.stdout
 
 
 def rope(kind: str = "default", **parameters: float) -> dict[str, Any]:

@@ -101,9 +101,7 @@ def train(family: Family, ids: list[int], checkpoint: Path) -> None:
     windows = torch.tensor(ids).unfold(0, LENGTH, 1)
     for _ in range(family.steps):
         batch = windows[torch.randint(len(windows), (BATCH,))]
-        with torch.autocast("cpu", torch.bfloat16):
-            loss = model(batch, labels=batch).loss
-        loss.backward()
+        model(batch, labels=batch).loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimiser.step()
         optimiser.zero_grad()
