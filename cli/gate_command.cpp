@@ -11,11 +11,8 @@ namespace {
 std::string verdict_line(const Verdict& verdict) {
   constexpr const char* kWords[] = {"PASS", "FAIL", "SKIP"};
   constexpr Style kStyles[] = {Style::kGreen, Style::kRed, Style::kYellow};
-  std::string text = styled(kWords[verdict.outcome], kStyles[verdict.outcome]);
-  for (const std::string& reason : verdict.reasons) {
-    text.append(&reason == verdict.reasons.data() ? ": " : "; ").append(reason);
-  }
-  return text + "\n";
+  return styled(kWords[verdict.outcome], kStyles[verdict.outcome]) + (verdict.reasons.empty() ? "" : ": ") +
+         verdict.joined_reasons() + "\n";
 }
 
 void note_timings(const std::string& timings) {
@@ -48,7 +45,8 @@ std::vector<FlagGroup> gate_flags(const Gate& gate) {
   const auto is_out = [](const Flag& flag) { return flag.long_name == kOut.long_name; };
   std::vector<FlagGroup> groups = gate.groups;
   for (FlagGroup& group : groups) {
-    if (std::any_of(group.flags.begin(), group.flags.end(), is_out)) group.flags.push_back(kJson);
+    if (std::any_of(group.flags.begin(), group.flags.end(), is_out))
+      group.flags.insert(group.flags.end(), {kJunit, kForce, kJson});
   }
   return groups;
 }

@@ -9,7 +9,7 @@ namespace nf::cli {
 // Prints a result as --json and --shard ask, and returns the exit status.
 int print_gate_result(const Arguments& arguments, const GateOutput& output, const GateResult& result);
 
-// The gate's flags, with --json at the end of the group that has --out.
+// The gate's flags, with --junit, --force and --json at the end of the group that has --out.
 std::vector<FlagGroup> gate_flags(const Gate& gate);
 
 template <const Gate& (*GetGate)()>

@@ -273,6 +273,97 @@ TEST_CASE("a report is never overwritten, and a run that breaks off leaves none"
   CHECK(shell("ls broken | grep -v npy").out.empty());
 }
 
+// Files of one model, from the largest and closest to the smallest, which has a wrong rotation base.
+struct Quantised : Shell {
+  Quantised() {
+    write("f32.gguf", seeded_file(kF32));
+    write("bad.gguf", EditedFile(kF32).set_real("llama.rope.freq_base", 100).bytes());
+    done("nofloat convert f32.gguf -o q8.gguf --type q8_0 && nofloat convert f32.gguf -o f16.gguf --type f16");
+    done("nofloat convert bad.gguf -o '<bad>.gguf' --type q8_0");
+  }
+
+  static std::string all(const std::string& flags) {
+    return gate("-m f16.gguf -m '<bad>.gguf' -m q8.gguf --reference f32.gguf " + flags);
+  }
+};
+
+TEST_CASE("several files pass only if all do, and each has the report that it has alone") {
+  const Quantised shell;
+  const Outcome outcome = shell(Quantised::all("--json --out r"));
+  const JsonDocument report = outcome.json();
+  CHECK(outcome.status == 1);
+  CHECK_FALSE(report.root()["pick"].found());
+  std::string verdicts;
+  for (const Json candidate : report.root()["candidates"]) {
+    const std::string file(candidate["file"].string());
+    const std::string folder(candidate["folder"].string());
+    const Outcome alone = shell(gate("--reference f32.gguf --json -m '" + file + "'"));
+    CHECK(shell.read("r/" + folder + "/report.json") == alone.out);
+    CHECK(figure(candidate["mean_kl"]) == figure(alone, "mean_kl"));
+    CHECK(holds(shell.read("r/report.html"), folder + "/report.html"));
+    verdicts += candidate["verdict"].string();
+  }
+  CHECK(verdicts == "passfailpass");
+  CHECK_FALSE(holds(shell.read("r/report.html"), "<bad>"));
+  shell.done(gate("-m f16.gguf -m q8.gguf --reference f32.gguf"));
+  check_refused(shell(gate("-m f16.gguf -m q8.gguf")), "need --reference");
+}
+
+TEST_CASE("--pick smallest names the smallest file that passes, and fails if none does") {
+  const Quantised shell;
+  const Outcome outcome = shell.done(Quantised::all("--pick smallest --json --junit pick.xml"));
+  CHECK(outcome.member("pick") == "q8.gguf");
+  CHECK(holds(shell.read("pick.xml"), R"(name="pick" value="q8.gguf")"));
+  const double q8_kl = figure(outcome.json().root()["candidates"].at(2)["mean_kl"]);
+  std::ostringstream stricter;
+  stricter << "--pick smallest --json --max-kl " << q8_kl / 2;
+  CHECK(shell.done(Quantised::all(stricter.str())).member("pick") == "f16.gguf");
+  CHECK(shell(Quantised::all("--pick smallest --max-kl 0")).status == 1);
+}
+
+TEST_CASE("the shards of several files merge into the whole run's reports") {
+  const Quantised shell;
+  const std::string command = Quantised::all("--pick smallest --mode w8a8");
+  shell.done(command + " --out whole && " + command + " --shard 1/2 --out parts && " + command + " --shard 2/2 >2");
+  shell.done("nofloat gate merge parts 2 --out merged && rm whole/timings.json && diff -r whole merged");
+}
+
+TEST_CASE("--force replaces a report whole, keeps other files, and keeps the old report if the run breaks off") {
+  const Quantised shell;
+  shell.done(Quantised::all("--pick smallest --save-logits --out r --junit r.xml && echo mine >r/notes.txt"));
+  const std::string listing = "find r -type f | sort | xargs cksum";
+  const std::string before = shell.done(listing).out;
+  check_refused(shell(gate("-m m.gguf --junit r.xml")), "never overwritten");
+  check_refused(shell(gate("-m m.gguf --chunks 99 --out r --force")), "--chunks 99");
+  CHECK(shell.done(listing).out == before);
+
+  shell.done(gate("-m m.gguf --out r --junit r.xml --force"));
+  CHECK(shell.done("ls -A r").out == "notes.txt\nreport.html\nreport.json\nrows.jsonl\ntimings.json\n");
+  CHECK_FALSE(holds(shell.read("r.xml"), "pick"));
+  check_refused(shell("mkdir s; echo '{}' >s/report.json; " + gate("-m m.gguf --out s --force")),
+                "not a gate's report");
+}
+
+TEST_CASE("every gate writes its verdict and figures as JUnit, where a skipped gate is a failure") {
+  const Shell shell;
+  shell.done("nofloat run -m m.gguf -p a -n 2 --receipt r && nofloat logits -m m.gguf -o p.npy" + ids(40));
+  shell.done(gate("-m m.gguf --shard 1/1 >shard"));
+  const std::pair<std::string, std::string> gates[] = {
+      {gate("-m m.gguf"), "mean_kl"},
+      {"nofloat gate merge shard", "mean_kl"},
+      {"nofloat gate peer -m m.gguf --logits p.npy" + ids(40), "mean_kl"},
+      {"nofloat gate tokens -m m.gguf -n 2 -p a", "positions"},
+      {"nofloat gate invariance -m m.gguf -n 4", "verdict"},
+      {"nofloat verify r -m m.gguf", "verdict"}};
+  for (const auto& [command, key] : gates) {
+    const Outcome outcome = shell(command + " --junit out.xml --force");
+    const std::string xml = shell.read("out.xml");
+    CHECK_MESSAGE(outcome.status < 2, outcome.err);
+    CHECK(holds(xml, "<property name=\"" + key));
+    CHECK(holds(xml, "<failure") == (outcome.status == 1));
+  }
+}
+
 TEST_CASE("tokens that hold markup and control characters stay text in the page, the JSON and the terminal") {
   const Shell shell;
   const auto with_tokens = [](const std::vector<std::string>& texts) {

@@ -134,10 +134,13 @@ TEST_CASE("each stored file carries its two versions, and another of either is n
 TEST_CASE("no stored file depends on the kernels, the threads, the batch or the folder") {
   const Archive shell;
   const auto stored = [&shell](const std::string& folder, const std::string& flags) {
-    std::string line = "mkdir " + folder + " && cd " + folder + " && cp ../m.gguf " + folder + ".gguf";
-    for (const char* words : {"run -p 'a tale' -n 5 --mode hybrid --temp 1 --receipt r --prompt-cache s",
-                              "gate tokens -n 4 --shard 1/2", "gate distribution -p 'a tale of it' -c 6 --shard 1/2"}) {
-      line.append(" && nofloat ").append(words).append(" -m \"$PWD\"/*.gguf ").append(flags);
+    std::string line = "mkdir " + folder + " && cd " + folder + " && cp ../m.gguf . && cp m.gguf " + folder + ".any";
+    // A shard holds the last part of a model's path, for its page.
+    for (const char* words :
+         {"run -p 'a tale' -n 5 --mode hybrid --temp 1 --receipt r --prompt-cache s -m \"$PWD\"/*.any",
+          "gate tokens -n 4 --shard 1/2 -m \"$PWD\"/m.gguf",
+          "gate distribution -p 'a tale of it' -c 6 --shard 1/2 -m \"$PWD\"/m.gguf"}) {
+      line.append(" && nofloat ").append(words).append(" ").append(flags);
     }
     return shell.done(line + " && cat r s").out;
   };

@@ -104,7 +104,8 @@ TEST_CASE("bad usage or input gets one line that names the cause, and exit statu
       {"bench -m short.gguf", "lower -d, -p or -n"},
       {"convert -o out.gguf", "needs a SOURCE"},
       {"tokenize -m m.gguf --ids 1", "--decode"},
-      {"gate distribution -m cut.gguf --model=m.gguf -p a", R"(-m is given twice, as "cut.gguf" and as "m.gguf")"},
+      {"gate distribution -m cut.gguf --model=m.gguf -p a", "several models need --reference"},
+      {"gate tokens -m cut.gguf --model=m.gguf -p a", R"(-m is given twice, as "cut.gguf" and as "m.gguf")"},
       {"gate invariance -m m.gguf --no-thinking", "goes with --messages"},
       {"gate suite s.json --list --record", "cannot go with --record"},
       {"diff -m m.gguf --dumps . --fraction-bits 8 --fraction-bits 9", "contradicts"},
@@ -142,13 +143,15 @@ TEST_CASE("in every command, a flag that takes one value refuses a second that d
       shell.done(R"(nofloat --help | sed -n '/^Commands/,/^$/s/^  \([a-z].\{18\}\).*/\1/p')").out);
   size_t tried = 0;
   for (std::string command; std::getline(overview, command);) {
-    const bool takes_many_prompts =
-        command.starts_with("gate tokens") || command.starts_with("embed") || command.starts_with("gate embeddings");
+    const bool takes_many_prompts = command.starts_with("gate tokens") || command.starts_with("embed") ||
+                                    command.starts_with("gate embeddings") || command.starts_with("gate peer");
+    const bool takes_many_models = command.starts_with("gate distribution");
     std::istringstream flags(
         shell.done("nofloat " + command + R"( --help | sed -n 's/^  \(-[a-z]*, \)*\(--[a-z0-9-]*\) [^ ].*/\2/p')").out);
     for (std::string flag; flags >> flag; ++tried) {
       const std::string word = " " + flag + " ";
-      const bool repeats = holds(lists, word) || (takes_many_prompts && holds(prompts, word));
+      const bool repeats = holds(lists, word) || (takes_many_prompts && holds(prompts, word)) ||
+                           (takes_many_models && holds(" --model --hf-repo ", word));
       const Outcome outcome = shell(("nofloat " + command).append(word).append("1").append(word).append("2 --help"));
       CHECK_MESSAGE(holds(outcome.err, "is given twice") != repeats, command, flag);
     }

@@ -1,9 +1,12 @@
-// fuzz/gates.cpp: what the gates read: another engine's logits in either kind of file, and receipts.
+// fuzz/gates.cpp: what the gates read: another engine's logits in either kind of file, a server's responses, and
+// receipts.
 #include <bit>
 
 #include "fuzz/targets.h"
-#include "gates/accuracy/peer_logits.h"
+#include "gates/peer/peer_logits.h"
+#include "gates/peer/transcript.h"
 #include "gates/receipt/replay.h"
+#include "testing/chat.h"
 #include "testing/session.h"
 
 namespace nf::fuzz {
@@ -58,6 +61,36 @@ void read_array(const std::string& input) {
   error_of([&] { read_peer(input); });
 }
 
+Inputs response_seeds() {
+  const auto exchange = [](const char* request, const char* logprobs) {
+    std::string line = R"({"under_load": true, "request": )";
+    line.append(request).append(R"(, "response": {"choices": [{"logprobs": )").append(logprobs).append("}]}}\n");
+    return line + line;
+  };
+  return {exchange(R"({"prompt": [1, 2]})", R"({"tokens": ["a", "bytes:\\xe2"], "token_logprobs": [-0.5, -1e-9], )"
+                                            R"("top_logprobs": [{"a": -0.5, "token_id:7": -2}, {"b": -9999}]})"),
+          exchange(R"({"messages": [{"role": "user", "content": "a"}]})",
+                   R"({"content": [{"token": "a", "id": 97, "bytes": [97], "logprob": -0.25, )"
+                   R"("top_logprobs": [{"token": "", "id": 257, "logprob": -3}]}]})")};
+}
+
+void read_responses(const std::string& input) {
+  static const std::string kPath = put("chat.gguf", view(Bytes(seeded_chat_file())));
+  static const LoadedModel kModel(kPath);
+  const ChatOptions chat;
+  const Transcript transcript(kModel.handle(), chat, read_exchanges(put("responses", input)));
+  std::vector<int32_t> ours(kModel.handle().vocabulary());
+  std::vector<int32_t> theirs(ours.size());
+  for (const Window& window : transcript.windows) {
+    for (uint32_t row = 0; row < window.rows; ++row) {
+      const Distribution reference(ours);
+      transcript.fill(window.offset + window.prefix - 1 + row, reference, theirs);
+      compare(reference, Distribution(theirs)).kl.digits(6);
+      ours = theirs;
+    }
+  }
+}
+
 // The model that receipts are made with, and replayed on.
 struct Replayer {
   static constexpr uint32_t kCapacity = 12;
@@ -104,6 +137,7 @@ void replay_receipt(const std::string& input) {
 
 const Target kBaseFile{"base-file", base_file_seeds, read_peer};
 const Target kNpy{"npy", npy_seeds, read_array};
+const Target kServerResponses{"responses", response_seeds, read_responses};
 const Target kReceipt{"receipt", receipt_seeds, replay_receipt};
 
 }  // namespace nf::fuzz

@@ -21,10 +21,10 @@ struct Target {
 };
 
 extern const Target kJson, kJinja, kTokenizer, kSafetensors, kBaseFile, kNpy, kReceipt, kSuite, kState, kGguf;
-extern const Target kHttp, kOpenAi, kGrammar, kSchema, kReply;
-inline const Target* const kTargets[] = {&kJson, &kJinja,   &kTokenizer, &kSafetensors, &kBaseFile,
-                                         &kNpy,  &kReceipt, &kSuite,     &kState,       &kGguf,
-                                         &kHttp, &kOpenAi,  &kGrammar,   &kSchema,      &kReply};
+extern const Target kHttp, kOpenAi, kGrammar, kSchema, kReply, kServerResponses;
+inline const Target* const kTargets[] = {&kJson,    &kJinja,  &kTokenizer, &kSafetensors,    &kBaseFile, &kNpy,
+                                         &kReceipt, &kSuite,  &kState,     &kGguf,           &kHttp,     &kOpenAi,
+                                         &kGrammar, &kSchema, &kReply,     &kServerResponses};
 
 // A claim that does not hold is a fault.
 void expect(bool holds, const std::string& claim);

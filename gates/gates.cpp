@@ -10,18 +10,18 @@ std::vector<const Gate*> all_gates() {
           &invariance_gate(), &verify_gate(),       &diff_gate(), &probe_gate()};
 }
 
-GateResult merge_shards(const std::vector<std::string>& paths, const GateOutput& output) {
-  prepare_report(output);
+GateResult merge_shards(const std::vector<std::string>& paths, GateOutput output) {
   const ShardSet shards(paths);
   Gate::Merge merge = shards.kind() == kSuiteKind ? merge_suite : nullptr;
   for (const Gate* gate : all_gates()) {
     if (gate->name == shards.kind()) merge = gate->merge;
   }
   if (merge == nullptr) throw Error("cannot merge shards of \"" + printable(shards.kind()) + "\"");
-  if (!output.junit.empty() && shards.kind() != kSuiteKind) throw Error("--junit is for the shards of a suite");
-  GateResult result = merge(output, shards.job(), shards.records());
-  save_report(output, result);
-  return result;
+  output.about = shards.about();
+  return run_and_report(shards.kind(), output, [&](const GateOutput& place) {
+    if (shards.kind() == kSuiteKind && place.has_folder()) gather_case_reports(shards, place);
+    return merge(place, shards.job(), shards.records());
+  });
 }
 
 }  // namespace nf

@@ -21,6 +21,6 @@ const Gate& probe_gate();
 std::vector<const Gate*> all_gates();
 
 // Joins the shards of a gate or a suite into its report. The paths are files, or folders that hold shard-*.json.
-GateResult merge_shards(const std::vector<std::string>& paths, const GateOutput& output = {});
+GateResult merge_shards(const std::vector<std::string>& paths, GateOutput output = {});
 
 }  // namespace nf

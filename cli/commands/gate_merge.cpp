@@ -15,7 +15,7 @@ Command gate_merge_command() {
   return {.name = "gate merge",
           .summary = "Join the shards of a gate or suite into its report",
           .usage = "SHARD... [flags]",
-          .groups = {{"Report", {kOut, kJunit, kJson}}},
+          .groups = {{"Report", {kOut, kJunit, kForce, kJson}}},
           .examples = {"nofloat gate merge shards --out report", "nofloat gate merge 1.json 2.json 3.json --json"},
           .run = run_gate_merge,
           .operand = "SHARD..."};

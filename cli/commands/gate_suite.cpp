@@ -36,7 +36,7 @@ Command gate_suite_command() {
   return {.name = "gate suite",
           .summary = "Run a file of gates and golden runs",
           .usage = "FILE [flags]",
-          .groups = {{"Cases", {kList, kOnly, kRecord, kShard, kThreads}}, {"Report", {kOut, kJunit, kJson}}},
+          .groups = {{"Cases", {kList, kOnly, kRecord, kShard, kThreads}}, {"Report", {kOut, kJunit, kForce, kJson}}},
           .examples = {"nofloat gate suite suite.json --record",
                        "nofloat gate suite suite.json --only 'fast*' --junit results.xml"},
           .run = run_gate_suite,

@@ -3,10 +3,9 @@
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
+#include "host/http/api_keys.h"
 #include "host/openai/api.h"
-#include "host/os/files.h"
 #include "host/settings/input.h"
-#include "host/text/saved_text.h"
 
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -52,25 +51,13 @@ void return_freed_memory() {
 #endif
 }
 
-// A source with no key is an Error, lest an unset shell variable leave the server open.
-void add_keys(std::string_view text, bool is_file, const std::string& source, std::vector<std::string>& keys) {
-  const size_t before = keys.size();
-  while (!text.empty()) {
-    const size_t end = min(text.find_first_of(is_file ? "\r\n" : ",\r\n"), text.size());
-    const std::string_view key = http::trimmed(text.substr(0, end));
-    if (!key.empty() && !(is_file && key.starts_with('#'))) keys.emplace_back(key);
-    text.remove_prefix(min(end + 1, text.size()));
-  }
-  if (keys.size() == before) throw Error(printable(source) + " holds no API key");
-}
-
 std::vector<std::string> read_api_keys(const Arguments& arguments) {
   std::vector<std::string> keys;
-  for (const std::string& list : arguments.all(kApiKey)) add_keys(list, false, kApiKey.name(), keys);
-  if (const auto path = arguments.text(kApiKeyFile))
-    add_keys(utf8_text(read_file(*path, 1 << 20), *path), true, *path, keys);
+  const auto add = [&keys](const std::vector<std::string>& more) { keys.insert(keys.end(), more.begin(), more.end()); };
+  for (const std::string& list : arguments.all(kApiKey)) add(http::keys_in_list(list, kApiKey.name()));
+  if (const auto path = arguments.text(kApiKeyFile)) add(http::keys_in_file(*path));
   if (const char* const list = std::getenv(kKeyVariable); list != nullptr && keys.empty())
-    add_keys(list, false, kKeyVariable, keys);
+    add(http::keys_in_list(list, kKeyVariable));
   return keys;
 }
 

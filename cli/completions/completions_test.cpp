@@ -32,7 +32,7 @@ void check_tab(const std::vector<const char*>& program, const std::string& setup
   const std::pair<std::string, std::string> cases[] = {
       {"tok\t", "<tokenize>"},
       {"ga\tinv\t", "<gate><invariance>"},
-      {"run --temp 1 --repe\t", "<run><--temp><1><--repeat-penalty>"},
+      {"run --temp 1 --repeat-p\t", "<run><--temp><1><--repeat-penalty>"},
       {"run --mode w\t--mode=h\t", "<run><--mode><w8a8><--mode=hybrid>"},
       {"run -f tw\t--model=m.g\t", "<run><-f><two words.txt><--model=m.gguf>"},
       {"run -n m.g\t", "<run><-n><m.g>"},

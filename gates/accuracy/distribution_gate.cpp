@@ -3,11 +3,11 @@
 #include "gates/accuracy/distribution_gate.h"
 
 #include <charconv>
+#include <map>
 #include <numeric>
 #include <optional>
 
 #include "gates/accuracy/npy.h"
-#include "gates/accuracy/row_statistics.h"
 #include "host/hashing.h"
 #include "host/json/json_writer.h"
 #include "host/text/utf8.h"
@@ -41,43 +41,58 @@ std::vector<std::string> texts_of(const nf_model& model, Span<const Token> token
   return texts;
 }
 
-// Of one row from each side. `lossless` may be empty.
-struct Rows {
-  Span<int32_t> reference;
-  Span<int32_t> candidate;
-  Span<int32_t> lossless;
+// One side's row, with all that its part of a record needs but the other side's choice.
+class ScoredRow {
+ public:
+  // `position` is in the whole text.
+  ScoredRow(const Lockstep& gate, Span<int32_t> logits, size_t position, Sampler& sampler)
+      : model_(*gate.reference->handle()->model),
+        row_(logits),
+        target_(position + 1 < gate.tokens.size() ? gate.tokens[position + 1] : kNoToken),
+        sample_(sampler.pick(*gate.reference->sequence().options().kernels, logits, gate.tokens.first(position + 1),
+                             gate.sampling)),
+        sha256_(gate.hash_rows ? to_hex(hash_row(logits).bytes) : "") {}
+
+  const Distribution& row() const { return row_; }
+
+  // Writes how this row differs from the reference's. `lossless` may be null.
+  void compare_with(const ScoredRow& reference, const ScoredRow* lossless, JsonWriter& json) const {
+    const Divergence divergence = compare(reference.row_, row_);
+    target_ == kNoToken ? json.key("target").null() : json.member("target", target_);
+    json.member("kl", divergence.kl.digits(kDigits));
+    json.member("total_variation", divergence.total_variation.digits(kDigits));
+    json.member("largest_difference", divergence.largest_difference.digits(kDigits));
+    reference.write(*this, json.key("reference"));
+    write(reference, json.key("candidate"));
+    if (lossless == nullptr) return;
+    lossless->write(reference, json.key("lossless"));
+    json.member("file_kl", compare(reference.row_, lossless->row_).kl.digits(kDigits));
+    json.member("mode_kl", compare(lossless->row_, row_).kl.digits(kDigits));
+  }
+
+ private:
+  static constexpr int kDigits = 10;  // enough that the report can be computed from the records
+
+  void write(const ScoredRow& other, JsonWriter& json) const {
+    json.begin_object().key("nll");
+    target_ == kNoToken ? json.null() : json.value(row_.negative_log_likelihood(target_).digits(kDigits));
+    json.member("top1", row_.top()).member("top1_text", token_label(model_, row_.top()));
+    json.member("top1_probability", row_.probability(row_.top()).digits(6));
+    json.member("other_top1_probability", row_.probability(other.row_.top()).digits(6));
+    json.member("margin", row_.margin().digits(kDigits)).member("sample", sample_);
+    if (!sha256_.empty()) json.member("sha256", sha256_);
+    json.end_object();
+  }
+
+  const nf_model& model_;
+  Distribution row_;
+  Token target_;
+  Token sample_;
+  std::string sha256_;
 };
 
-// `position` is in the whole text. Values have enough digits that the report can be computed from them.
-void describe_row(JsonWriter& json, const Lockstep& gate, const Distribution& reference, const Rows& rows,
-                  size_t position, Sampler& sampler) {
-  constexpr int kDigits = 10;
-  const nf_model& model = *gate.reference->handle()->model;
-  const Kernels& kernels = *gate.reference->sequence().options().kernels;
-  const Token target = position + 1 < gate.tokens.size() ? gate.tokens[position + 1] : kNoToken;
-  const auto add_side = [&](const char* name, const Distribution& row) {
-    json.key(name).begin_object().key("nll");
-    target == kNoToken ? json.null() : json.value(row.negative_log_likelihood(target).digits(kDigits));
-    json.member("top1", row.top()).member("top1_text", token_label(model, row.top()));
-    json.member("margin", row.margin().digits(kDigits));
-    json.member("sample", sampler.pick(kernels, row.logits(), gate.tokens.first(position + 1), gate.sampling));
-    if (gate.hash_rows) json.member("sha256", to_hex(hash_row(row.logits()).bytes));
-    json.end_object();
-  };
-
-  const Distribution candidate(rows.candidate);
-  const Divergence divergence = compare(reference, candidate);
-  target == kNoToken ? json.key("target").null() : json.member("target", target);
-  json.member("kl", divergence.kl.digits(kDigits));
-  json.member("total_variation", divergence.total_variation.digits(kDigits));
-  json.member("largest_difference", divergence.largest_difference.digits(kDigits));
-  add_side("reference", reference);
-  add_side("candidate", candidate);
-  if (rows.lossless.empty()) return;
-  const Distribution lossless(rows.lossless);
-  add_side("lossless", lossless);
-  json.member("file_kl", compare(reference, lossless).kl.digits(kDigits));
-  json.member("mode_kl", compare(lossless, candidate).kl.digits(kDigits));
+uint64_t eight_bit_products(const Lockstep::Candidate& candidate) {
+  return candidate.session != nullptr ? candidate.session->sequence().eight_bit_products() : 0;
 }
 
 // Calls body(index, worker) on the executor's threads, and then throws what the earliest call threw, if any did.
@@ -152,7 +167,7 @@ void check_same_vocabulary(const nf_model& reference, const nf_model& model) {
   }
 }
 
-std::string Lockstep::measure(size_t index, const Window& window) {
+std::vector<std::string> Lockstep::measure(size_t index, const Window& window) {
   const nf_model& model = *reference->handle()->model;
   const Executor& executor = reference->sequence().options().executor;
   const size_t width = model.vocabulary();
@@ -165,60 +180,77 @@ std::string Lockstep::measure(size_t index, const Window& window) {
   std::vector<std::string> texts = texts_of(model, text.from(first_text));
   texts.emplace_back();  // for a row with no target
 
+  // Side 0 is the reference, and each candidate has two more: its own, and its lossless one.
+  std::vector<const Session*> sessions{reference};
+  for (const Candidate& candidate : candidates)
+    sessions.insert(sessions.end(), {candidate.session, candidate.lossless});
   const size_t max_rows = rows_at_once(reference->sequence());
-  const Session* const sessions[] = {reference, candidate, lossless};
-  if (!memory) memory = allocate(std::size(sessions) * max_rows * width * sizeof(int32_t));
+  if (!memory) memory = allocate(uint64_t{sessions.size()} * max_rows * width * sizeof(int32_t));
   const auto buffer = [&](size_t side, size_t row, size_t count) -> Span<int32_t> {
     return {reinterpret_cast<int32_t*>(memory.get()) + (side * max_rows + row) * width, count * width};
   };
   const auto run_to = [&](size_t end, size_t rows) {
     const size_t count = end - reference->sequence().size();
     forward.add(count, [&] {
-      for (size_t side = 0; side < std::size(sessions); ++side) {
+      for (size_t side = 0; side < sessions.size(); ++side) {
         if (sessions[side] == nullptr) continue;
         advance(sessions[side]->sequence(), {inputs.data(), end}, window.split, buffer(side, 0, rows));
       }
     });
     if (advanced) advanced(count);
   };
-  const auto products = [this] { return candidate != nullptr ? candidate->sequence().eight_bit_products() : 0; };
 
-  std::optional<OutputFile> saved[2];
-  for (size_t side = 0; side < 2 && !logits_prefix.empty(); ++side) {
-    const std::string path = logits_prefix + std::to_string(index) + (side == 0 ? "-reference.npy" : "-candidate.npy");
-    write_npy_header(saved[side].emplace(path, IfExists::kFail), window.rows, width);
-  }
+  std::map<size_t, OutputFile> saved;  // by side
+  const auto save = [&](size_t side, const std::string& prefix, const char* ending) {
+    if (prefix.empty()) return;
+    write_npy_header(saved.try_emplace(side, prefix + std::to_string(index) + ending, IfExists::kFail).first->second,
+                     window.rows, width);
+  };
+  save(0, logits_prefix, "-reference.npy");
+  for (size_t i = 0; i < candidates.size(); ++i) save(1 + 2 * i, candidates[i].logits_prefix, "-candidate.npy");
   for (const Session* session : sessions) {
     if (session != nullptr) check(session->sequence().rewind(0));
   }
   for (size_t at = 0; at < first_row;)
     run_to(at = min<size_t>(at + reference->sequence().options().batch, first_row), 0);
 
-  const uint64_t products_before = products();
+  std::vector<uint64_t> products_before;
+  for (const Candidate& candidate : candidates) products_before.push_back(eight_bit_products(candidate));
   std::vector<Sampler> samplers(executor.workers);
-  JsonWriter json;
-  json.begin_object().member("window", window.name()).member("offset", window.offset);
-  json.member("tokens_sha256", to_hex(hash_row(text).bytes));
-  json.member("lead", std::accumulate(texts.data(), &texts[window.prefix - first_text], std::string()));
-  json.key("rows").begin_array();
+  JsonWriter start;
+  start.begin_object().member("window", window.name()).member("offset", window.offset);
+  start.member("tokens_sha256", to_hex(hash_row(text).bytes));
+  start.member("lead", std::accumulate(texts.data(), &texts[window.prefix - first_text], std::string()));
+  std::vector<JsonWriter> records(candidates.size(), start.key("rows").begin_array());
   for (size_t at = first_row; at < size; at += max_rows) {
-    std::vector<JsonWriter> lines(min(max_rows, size - at));
-    run_to(at + lines.size(), lines.size());
-    const auto compare_row = [&](size_t i, uint32_t worker) {
-      const Rows rows{buffer(0, i, 1), buffer(1, i, 1), buffer(2, i, lossless != nullptr ? 1 : 0)};
-      const Distribution reference_row(rows.reference);
-      if (peer != nullptr) peer->read(window.offset + at + i, reference_row, rows.candidate);
-      lines[i].begin_object().member("window", index).member("position", at + i);
-      lines[i].member("text", texts[at + i + 1 - first_text]);
-      describe_row(lines[i], *this, reference_row, rows, window.offset + at + i, samplers[worker]);
+    const size_t rows = min(max_rows, size - at);
+    std::vector<JsonWriter> lines(rows * candidates.size());  // [row][candidate]
+    run_to(at + rows, rows);
+    const auto compare_row = [&](size_t row, uint32_t worker) {
+      const size_t position = window.offset + at + row;
+      const auto score = [&](size_t side) {
+        return ScoredRow(*this, buffer(side, row, 1), position, samplers[worker]);
+      };
+      const ScoredRow reference_row = score(0);
+      for (size_t i = 0; i < candidates.size(); ++i) {
+        if (candidates[i].peer) candidates[i].peer(position, reference_row.row(), buffer(1 + 2 * i, row, 1));
+        const auto lossless = candidates[i].lossless != nullptr ? std::optional(score(2 + 2 * i)) : std::nullopt;
+        JsonWriter& line = lines[row * candidates.size() + i].begin_object();
+        line.member("window", index).member("position", at + row).member("text", texts[at + row + 1 - first_text]);
+        score(1 + 2 * i).compare_with(reference_row, lossless ? &*lossless : nullptr, line);
+      }
     };
-    statistics.add(lines.size(), [&] { for_each_throwing(executor, lines.size(), compare_row); });
-    for (JsonWriter& line : lines) json.raw(line.end_object().text());
-    for (size_t side = 0; side < 2 && saved[side]; ++side)
-      write_npy_values(*saved[side], buffer(side, 0, lines.size()));
+    statistics.add(rows, [&] { for_each_throwing(executor, rows, compare_row); });
+    for (size_t i = 0; i < lines.size(); ++i) records[i % records.size()].raw(lines[i].end_object().text());
+    for (auto& [side, file] : saved) write_npy_values(file, buffer(side, 0, rows));
   }
-  for (size_t side = 0; side < 2 && saved[side]; ++side) saved[side]->commit();
-  return json.end_array().member("eight_bit_products", products() - products_before).end_object().text();
+  for (auto& [side, file] : saved) file.commit();
+  std::vector<std::string> finished;
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    records[i].end_array().member("eight_bit_products", eight_bit_products(candidates[i]) - products_before[i]);
+    finished.push_back(records[i].end_object().text());
+  }
+  return finished;
 }
 
 }  // namespace nf

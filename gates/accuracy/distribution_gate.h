@@ -1,11 +1,11 @@
-// gates/accuracy/distribution_gate.h: runs a reference and a candidate over the same text in lockstep, and compares
+// gates/accuracy/distribution_gate.h: runs a reference and its candidates over the same text in lockstep, and compares
 // each row.
 #pragma once
 
 #include <string_view>
 #include <vector>
 
-#include "gates/accuracy/peer_logits.h"
+#include "gates/accuracy/row_statistics.h"
 #include "gates/accuracy/scoring.h"
 #include "host/session.h"
 #include "host/timing.h"
@@ -33,25 +33,31 @@ void check_same_vocabulary(const nf_model& reference, const nf_model& model);
 
 // The sides of a comparison, which run the same tokens one batch at a time.
 struct Lockstep {
+  struct Candidate {
+    const Session* session = nullptr;   // or else the peer
+    const Session* lossless = nullptr;  // the same file, lossless, to tell the file's loss from the mode's
+    // Fills in another engine's row at a position of the text, on any thread.
+    std::function<void(uint64_t position, const Distribution& reference, Span<int32_t> logits)> peer{};
+    std::string logits_prefix{};  // if given, rows are saved as "<this><window>-candidate.npy"
+  };
+
   const Session* reference = nullptr;  // lossless
-  const Session* candidate = nullptr;  // or else the peer
-  const PeerLogits* peer = nullptr;
-  const Session* lossless = nullptr;  // the candidate's file, lossless, to tell the file's loss from the mode's
+  std::vector<Candidate> candidates{};
 
   Span<const Token> tokens{};
   Token bos = kNoToken;  // replaces each window's first token
   nf_sampling sampling{};
   bool hash_rows = false;
-  std::string logits_prefix{};  // if given, rows are saved as "<this><window>-reference.npy" and "-candidate.npy"
+  std::string logits_prefix{};  // likewise, for "<this><window>-reference.npy"
   std::function<void(uint64_t tokens)> advanced{};
 
   Timing forward{};
   Timing statistics{};
   Memory memory{};  // for a batch of rows from each side
 
-  // One window as a JSON record, for DistributionReport. Its inputs are inside the text, and a row past the last
-  // target has none.
-  std::string measure(size_t index, const Window& window);
+  // One window as a JSON record for each candidate, for DistributionReport. Its inputs are inside the text, and a row
+  // past the last target has none.
+  std::vector<std::string> measure(size_t index, const Window& window);
 };
 
 }  // namespace nf

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "fixedpoint/elementary.h"
-#include "gates/report/shard.h"
 
 namespace nf {
 namespace {
@@ -17,6 +16,14 @@ constexpr std::pair<const char*, uint32_t> kPercentiles[] = {{"kl_p50", 500}, {"
                                                              {"kl_p99", 990}, {"kl_p999", 999}, {"kl_max", 1000}};
 
 std::string text(const Numeral& number) { return number.c_str(); }
+
+std::optional<Statistic> if_given(const Json& value) {
+  return value.found() ? std::optional(statistic_of(value)) : std::nullopt;
+}
+
+std::string percent(const std::optional<Statistic>& share) {
+  return share ? text(Statistic::of(share->dyadic() * Dyadic{100, 0}).places(1)) + "%" : "";
+}
 
 Dyadic exp_saturating(Wide exponent) {
   constexpr int64_t kLimit = int64_t{700} << kLogBits;
@@ -97,13 +104,18 @@ void Loss::write(JsonWriter& json) const {
   json.member("candidate_perplexity", to_digits(perplexity(1), 9)).member("perplexity_ratio", to_digits(ratio(), 9));
 }
 
-void DistributionReport::add(const Json& window, OutputFile* rows_file) {
+DistributionReport::DistributionReport(const Json& job, const GateOutput& output)
+    : job_(job), limits_(DistributionLimits::read(job["limits"])) {
+  if (output.has_folder()) rows_file_.emplace(output.path("rows.jsonl"), IfExists::kFail);
+}
+
+void DistributionReport::add(const Json& window) {
   const std::string name = printable(window["window"].string());
   const std::string lead(window["lead"].string());
   Loss loss;
   std::vector<Shaded> pieces;
   for (const Json row : window["rows"]) {
-    if (rows_file != nullptr) rows_file->write(to_text(row) + "\n");
+    if (rows_file_) rows_file_->write(to_text(row) + "\n");
     const Json reference = row["reference"];
     const Json candidate = row["candidate"];
     for (Loss* const sum : {&loss, &total_}) sum->add(row["kl"], reference, candidate);
@@ -121,8 +133,15 @@ void DistributionReport::add(const Json& window, OutputFile* rows_file) {
     std::string before = pieces.size() < kTokensBefore ? lead : "";
     for (size_t i = pieces.size() - min(pieces.size(), kTokensBefore); i < pieces.size(); ++i) before += pieces[i].text;
     keep_if_worst(worst_, kWorstPositions,
-                  {kl, window_summaries_.size(), position, before, target, std::string(reference["top1_text"].string()),
-                   std::string(candidate["top1_text"].string())});
+                  {kl,
+                   window_summaries_.size(),
+                   position,
+                   before,
+                   target,
+                   {{std::string(reference["top1_text"].string()),
+                     {if_given(reference["top1_probability"]), if_given(candidate["other_top1_probability"])}},
+                    {std::string(candidate["top1_text"].string()),
+                     {if_given(reference["other_top1_probability"]), if_given(candidate["top1_probability"])}}}});
     pieces.push_back({target, kl, "position " + std::to_string(position) + ", KL " + kl.digits(3)});
   }
   eight_bit_products_ += static_cast<uint64_t>(window["eight_bit_products"].integer());
@@ -140,10 +159,10 @@ void DistributionReport::add(const Json& window, OutputFile* rows_file) {
 Verdict DistributionReport::verdict() const {
   Verdict verdict{Verdict::kPass, {}};
   if (!total_.kl.empty()) {
-    verdict.at_most("mean KL is ", total_.mean_kl(), limits_.max_kl);
-    verdict.at_most("99th-percentile KL is ", total_.percentile(990), limits_.max_kl_p99);
-    verdict.at_least("top-1 agreement is ", total_.share(total_.same_top1), limits_.min_top1);
-    verdict.at_most("the perplexity ratio is ", Statistic::of(total_.ratio()), limits_.max_ratio);
+    verdict.at_most("mean KL", total_.mean_kl(), limits_.max_kl);
+    verdict.at_most("99th-percentile KL", total_.percentile(990), limits_.max_kl_p99);
+    verdict.at_least("top-1 agreement", total_.share(total_.same_top1), limits_.min_top1);
+    verdict.at_most("the perplexity ratio", Statistic::of(total_.ratio()), limits_.max_ratio);
   }
   if (verdict.outcome == Verdict::kFail) return verdict;
 
@@ -158,10 +177,11 @@ Verdict DistributionReport::verdict() const {
   return verdict;
 }
 
-std::string DistributionReport::json() const {
-  const Verdict result = verdict();
+std::string DistributionReport::json(const Verdict& result, const Findings& findings) const {
   JsonWriter json;
   json.begin_object().member("verdict", result.name()).key("reasons").array(result.reasons);
+  const JsonDocument found(findings.members.empty() ? "{}" : findings.members, "findings");
+  for (const Json member : found.root()) json.key(member.key()).raw(to_text(member));
   total_.write(json);
   json.member("mean_total_variation", (variation_sum_ / total_.kl.size()).digits());
   json.member("largest_difference", largest_difference_.digits()).member("eight_bit_products", eight_bit_products_);
@@ -178,16 +198,34 @@ std::string DistributionReport::json() const {
   for (const Position& place : worst_) {
     json.begin_object().member("window", place.window).member("position", place.position);
     json.member("kl", place.kl.digits()).member("before", place.before).member("target_text", place.target);
-    json.member("reference_text", place.reference_top).member("candidate_text", place.candidate_top).end_object();
+    for (const auto& [side, choice] :
+         {std::pair<std::string, Choice>("reference", place.choices[0]), {"candidate", place.choices[1]}}) {
+      json.member(side + "_text", choice.text).key(side + "_text_probabilities").begin_array();
+      for (const auto& probability : choice.probabilities)
+        probability ? json.value(probability->digits(6)) : json.null();
+      json.end_array();
+    }
+    json.end_object();
   }
   json.end_array().key("windows").begin_array();
   for (const std::string& window : window_summaries_) json.raw(window);
   return json.end_array().end_object().text();
 }
 
-std::string DistributionReport::summary() const {
-  return std::string("mean KL ") + total_.mean_kl().digits(3) + ", top-1 " + total_.share(total_.same_top1).places(4) +
-         " over " + std::to_string(total_.kl.size()) + " rows";
+GateResult DistributionReport::finish(const Findings& findings) {
+  Verdict result = verdict();
+  if (!findings.failures.empty()) {
+    if (result.outcome == Verdict::kSkip) result.reasons.clear();
+    result.reasons.insert(result.reasons.begin(), findings.failures.begin(), findings.failures.end());
+    result.outcome = Verdict::kFail;
+  }
+  if (rows_file_) rows_file_->commit();
+  return {.verdict = result,
+          .json = json(result, findings),
+          .summary = std::string("mean KL ") + total_.mean_kl().digits(3) + ", top-1 " +
+                     total_.share(total_.same_top1).places(4) + " over " + std::to_string(total_.kl.size()) + " rows",
+          .table = table() + (findings.table.empty() ? "" : "\n") + plain_text(findings.table),
+          .page = rows_file_ ? std::optional(page(result, findings)) : std::nullopt};
 }
 
 Table DistributionReport::figures() const {
@@ -231,15 +269,30 @@ Table DistributionReport::worst_positions(size_t count) const {
   for (size_t i = 0; i < min(count, worst_.size()) && Statistic{} < worst_[i].kl; ++i) {
     const Position& place = worst_[i];
     table.push_back({text(place.kl.digits(3)), std::to_string(place.window), std::to_string(place.position),
-                     json_string(place.before) + ": " + json_string(place.reference_top) + ", " +
-                         json_string(place.candidate_top)});
+                     json_string(place.before) + ": " + json_string(place.choices[0].text) + ", " +
+                         json_string(place.choices[1].text)});
+  }
+  return table;
+}
+
+Table DistributionReport::worst_choices() const {
+  Table table{{"KL", "choice", "reference", "candidate", "after"}};
+  for (const Position& place : worst_) {
+    if (place.kl == Statistic{}) break;
+    for (size_t side = 0; side < (place.choices[0].text == place.choices[1].text ? 1 : 2); ++side) {
+      const Choice& choice = place.choices[side];
+      table.push_back({side == 0 ? text(place.kl.digits(3)) : "", json_string(choice.text),
+                       percent(choice.probabilities[0]), percent(choice.probabilities[1]),
+                       side == 0 ? json_string(place.before) : ""});
+    }
   }
   return table;
 }
 
 std::string DistributionReport::table() const {
   constexpr size_t kMaxWindows = 8;
-  std::string lines = printable(job_["title"].string()) + "\n\n" + plain_text(figures());
+  std::string lines = printable(job_["title"].string()) + "\n";
+  if (!total_.kl.empty()) lines.append("\n").append(plain_text(figures()));
   if (window_summaries_.size() > 1 && window_summaries_.size() <= kMaxWindows) {
     lines.append("\n").append(plain_text(window_table_));
   }
@@ -248,9 +301,9 @@ std::string DistributionReport::table() const {
 }
 
 // Neighbouring rows share a point when there are many.
-Plot DistributionReport::kl_by_position() const {
+Plot DistributionReport::kl_by_position(const std::vector<Limit>& limits) const {
   const size_t step = max<size_t>(divide_up(places_.size(), kPlotPoints), 1);
-  Plot plot{"position in the text, of scored rows only", {}, {}};
+  Plot plot{"position in the text, of scored rows only", {}, {}, Plot::kLogarithmic, limits};
   for (size_t at = 0; at < places_.size(); at += step) plot.places.push_back(std::to_string(places_[at]));
   const auto add_series = [&](const std::string& name, const Loss& loss, bool largest) {
     Plot::Series& series = plot.series.emplace_back(Plot::Series{name, {}});
@@ -266,20 +319,26 @@ Plot DistributionReport::kl_by_position() const {
   return plot;
 }
 
-std::string DistributionReport::page() const {
-  Page page(job_["title"].string(), verdict());
-  page.table(figures());
-  page.heading("KL by position").plot(kl_by_position());
-  page.heading("Distribution of KL").histogram("KL, and how many rows have it", total_.kl);
-  page.heading("Worst positions").table(worst_positions(kWorstPositions));
-  page.heading("Windows (offset:prefix:rows)").table(window_table_);
-  page.heading("The worst windows, each token shaded by the KL of its prediction").shading_key();
-  for (const Passage& passage : passages_) page.paragraph(passage.title).shaded(passage.lead, passage.pieces);
+Page DistributionReport::page(const Verdict& result, const Findings& findings) const {
+  Page page(job_["title"].string(), result);
+  page.explain_kl();
+  if (!findings.table.empty()) page.table(findings.table);
+  if (!total_.kl.empty()) {
+    const std::vector<Limit> limits{{"limit of the mean", limits_.max_kl},
+                                    {"limit of the 99th percentile", limits_.max_kl_p99}};
+    page.heading("KL by position").chart(kl_by_position(limits));
+    page.heading("Distribution of KL").chart(Histogram{"KL, and how many rows have it", total_.kl, limits});
+    page.heading("Worst positions").paragraph("Each side's choice, and the probability that each side gives it.");
+    page.table(worst_choices()).heading("All figures").table(figures());
+    page.heading("Windows (offset:prefix:rows)").table(window_table_);
+    page.heading("The worst windows, each token shaded by the KL of its prediction").shading_key();
+    for (const Passage& passage : passages_) page.paragraph(passage.title).shaded(passage.lead, passage.pieces);
+  }
   Table job{{"setting", "value"}};
   for (const Json member : job_) {
     if (member.key() != "idle_reason") job.push_back({std::string(member.key()), to_text(member)});
   }
-  return page.heading("What was run").table(job).html();
+  return page.heading("Hashes and other settings").table(job);
 }
 
 }  // namespace nf

@@ -3,8 +3,7 @@
 // It sees only JSON, whether that comes from a live run or from shards, so the two give the same bytes.
 #pragma once
 
-#include "gates/report/page.h"
-#include "host/json/json.h"
+#include "gates/report/gate.h"
 #include "host/json/json_writer.h"
 #include "host/os/files.h"
 
@@ -43,27 +42,40 @@ struct Loss {
 class DistributionReport {
  public:
   // The job has "limits" and a "title"; "mode" if one is under test, with "idle_reason" for when it makes no 8-bit
-  // product; and "same_file" if both sides are one. It is copied into the report, and must outlive this object.
-  explicit DistributionReport(const Json& job) : job_(job), limits_(DistributionLimits::read(job["limits"])) {}
+  // product. It is copied into the report, and must outlive this object.
+  explicit DistributionReport(const Json& job, const GateOutput& output = {});
 
-  // The windows come in order. Each row is copied to `rows_file`, if there is one, as a line.
-  void add(const Json& window, OutputFile* rows_file);
+  // The windows come in order. With a folder, each row becomes a line of rows.jsonl.
+  void add(const Json& window);
 
+  const Json& job() const { return job_; }
+  const DistributionLimits& limits() const { return limits_; }
+  const Loss& total() const { return total_; }
   Verdict verdict() const;
-  std::string json() const;
-  std::string summary() const;
-  std::string table() const;
-  std::string page() const;
+
+  // What a gate has found besides the rows.
+  struct Findings {
+    std::vector<std::string> failures{};
+    std::string members{};  // a JSON object, whose members join the report's
+    Table table{};
+  };
+  GateResult finish(const Findings& findings);
+  GateResult finish() { return finish({}); }
 
  private:
+  // One side's top token, and the probability that the reference and the candidate each give it. Shards of 0.1 lack
+  // those.
+  struct Choice {
+    std::string text;
+    std::optional<Statistic> probabilities[2];
+  };
   struct Position {
     Statistic kl;
     size_t window;
     uint32_t position;
     std::string before;
     std::string target;
-    std::string reference_top;
-    std::string candidate_top;
+    Choice choices[2];
   };
   struct Passage {
     Statistic kl;  // the mean
@@ -72,12 +84,17 @@ class DistributionReport {
     std::vector<Shaded> pieces;
   };
 
+  std::string json(const Verdict& result, const Findings& findings) const;
+  std::string table() const;
+  Page page(const Verdict& result, const Findings& findings) const;
   Table figures() const;
+  Table worst_choices() const;
   Table worst_positions(size_t count) const;
-  Plot kl_by_position() const;
+  Plot kl_by_position(const std::vector<Limit>& limits) const;
 
   Json job_;
   DistributionLimits limits_;
+  std::optional<OutputFile> rows_file_;
   Loss total_;
   Loss file_;  // these two only with both another file and a fast mode
   Loss mode_;

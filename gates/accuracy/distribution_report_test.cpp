@@ -42,12 +42,12 @@ JsonDocument report_of(const std::vector<PlantedRow>& rows) {
   }
   const JsonDocument job_document(job.end_object().text(), "job");
   DistributionReport report(job_document.root());
-  report.add(JsonDocument(json.end_array().end_object().text(), "window").root(), nullptr);
-  CHECK(report.page().ends_with("</html>"));
+  report.add(JsonDocument(json.end_array().end_object().text(), "window").root());
+  const GateResult result = report.finish();
   for (const char* limit : {"at most 0.01", "at most 0.1", "at least 0.9", "at most 1.03"}) {
-    CHECK(report.table().find(limit) != std::string::npos);
+    CHECK((result.table.find(limit) == std::string::npos) == rows.empty());  // no rows, no figures
   }
-  return {report.json(), "report"};
+  return {result.json, "report"};
 }
 
 void check_figure(const JsonDocument& report, const char* key, double expected) {

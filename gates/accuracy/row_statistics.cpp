@@ -151,6 +151,11 @@ int64_t Distribution::log_probability(Token token) const {
   return log_top_ + ((int64_t{logits_[static_cast<size_t>(token)]} - logits_[static_cast<size_t>(top_)]) << kExtraBits);
 }
 
+Statistic Distribution::probability(Token token) const {
+  constexpr int64_t kLeast = -(int64_t{64} << kNatBits);  // of which a statistic holds nothing
+  return Statistic::of(exp(max(log_probability(token), kLeast) << (kLogBits - kNatBits)));
+}
+
 Divergence compare(const Distribution& reference, const Distribution& candidate) {
   if (reference.logits().size() != candidate.logits().size()) {
     throw Error("cannot compare rows of " + std::to_string(reference.logits().size()) + " and " +

@@ -24,6 +24,7 @@ class Distribution {
   Statistic margin() const { return Statistic::of_logits(margin_); }
   // In Q48, within 1e-14. A token outside the row is an Error.
   int64_t log_probability(Token token) const;
+  Statistic probability(Token token) const;
   Statistic negative_log_likelihood(Token token) const {
     return Statistic::of({-log_probability(token), -kLogProbabilityBits});
   }

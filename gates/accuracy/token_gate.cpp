@@ -155,9 +155,9 @@ Verdict judge(const TokenReport& report, const TokenLimits& limits, const std::s
   if (report.positions == 0) return {Verdict::kSkip, {"no position was compared"}};
   if (report.eight_bit_products == 0) return {Verdict::kSkip, {"no 8-bit product ran: " + idle_reason}};
   Verdict verdict{Verdict::kPass, {}};
-  verdict.at_least("top-1 agreement is ", report.agreement(), limits.min_agreement);
-  verdict.at_most("mean KL is ", report.mean_kl, limits.max_kl);
-  verdict.at_most("a flip overturned a margin of ", report.widest_margin, limits.max_margin);
+  verdict.at_least("top-1 agreement", report.agreement(), limits.min_agreement);
+  verdict.at_most("mean KL", report.mean_kl, limits.max_kl);
+  verdict.at_most("the widest margin that a flip overturned", report.widest_margin, limits.max_margin);
   const uint64_t tested = report.positions - report.lossless_positions;
   if (verdict.outcome == Verdict::kPass && tested < limits.min_positions) {
     return {Verdict::kSkip,

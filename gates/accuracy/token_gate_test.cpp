@@ -124,7 +124,7 @@ TEST_CASE("each limit fails the gate by itself, and a prompt diverges at its fir
   const std::pair<const char*, TokenLimits> cases[] = {
       {"top-1", {Statistic::of({1, 0}), none.max_kl, none.max_margin}},
       {"mean KL", {{}, report.mean_kl / 2, none.max_margin}},
-      {"a flip", {{}, none.max_kl, report.widest_margin / 2}},
+      {"the widest margin", {{}, none.max_kl, report.widest_margin / 2}},
   };
   for (const auto& [reason, limits] : cases) {
     trial.options.limits = limits;

@@ -104,7 +104,9 @@ GateResult merge(const GateOutput& /*output*/, const Json& job, const std::vecto
   json.member("eight_bit_products", report.eight_bit_products).key("limits").raw(to_text(given));
   json.key("prompts").begin_array();
   Page page("The tokens of " + mode + " against lossless", result.verdict);
-  page.table(figures(report, limits));
+  page.paragraph("Lossless wrote " + std::to_string(report.positions) + " tokens after the prompts below. At " +
+                 std::to_string(report.flips) + " of them " + mode + " would have chosen another, which is a flip.");
+  page.explain_kl().heading("Prompts and replies");
   for (const Json& record : records) {
     json.raw(to_text(record));
     page.table(prompt_table(mode, record));
@@ -112,7 +114,7 @@ GateResult merge(const GateOutput& /*output*/, const Json& job, const std::vecto
   }
   result.json = json.end_array().end_object().text();
   result.table += plain_text(figures(report, limits));
-  result.page = page.html();
+  result.page = page;
   return result;
 }
 

@@ -184,14 +184,18 @@ struct VectorReport {
 
   GateResult result() const {
     Page page(std::string("The vectors of ") + candidate + " against " + reference, comparison.verdict);
-    page.table(figures()).heading("Every text").histogram("1 - cosine", comparison.errors);
-    page.heading("The worst texts").table(worst_texts());
+    page.paragraph("1 - cosine says how far two vectors of one text point apart: 0 is the same way, and 1 unrelated.");
+    page.heading("Every text")
+        .chart(Histogram{"1 - cosine, and how many texts have it",
+                         comparison.errors,
+                         {{"limit of the mean", limits.max_error}, {"limit of the worst", limits.max_worst_error}}});
+    page.heading("The worst texts").table(worst_texts()).heading("All figures").table(figures());
     return {.verdict = comparison.verdict,
             .json = json(),
             .summary = std::string("1 - cosine ") + comparison.mean_error.digits(3) + ", recall " +
                        comparison.recall.places(4),
             .table = plain_text(figures()),
-            .page = page.html()};
+            .page = page};
   }
 };
 

@@ -79,9 +79,9 @@ Recalls recalls_of(const UnitVectors& reference, const UnitVectors& candidate, s
 
 Verdict judge_errors(const std::vector<Statistic>& errors, const VectorLimits& limits) {
   Verdict verdict{Verdict::kPass, {}};
-  verdict.at_most("the mean of 1 - cosine is ", mean_of(errors), limits.max_error);
+  verdict.at_most("the mean of 1 - cosine", mean_of(errors), limits.max_error);
   const auto worst = std::max_element(errors.begin(), errors.end());
-  verdict.at_most(std::string("for text ").append(std::to_string(worst - errors.begin() + 1)).append(" it is "), *worst,
+  verdict.at_most(std::string("that of text ").append(std::to_string(worst - errors.begin() + 1)), *worst,
                   limits.max_worst_error);
   return verdict;
 }
@@ -100,7 +100,7 @@ VectorComparison::VectorComparison(const UnitVectors& reference, const UnitVecto
     return;
   }
   const auto judge_recall = [&](Verdict& judged, Statistic share) {
-    if (queries != 0) judged.at_least("the recall of nearest neighbours is ", share, limits.min_recall);
+    if (queries != 0) judged.at_least("the recall of nearest neighbours", share, limits.min_recall);
   };
   const Recalls recalls = recalls_of(reference, candidate, queries, neighbours);
   recall = recalls.all;

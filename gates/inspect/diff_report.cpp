@@ -3,8 +3,6 @@
 
 #include <algorithm>
 
-#include "gates/report/page.h"
-
 namespace nf {
 namespace {
 
@@ -33,7 +31,8 @@ std::string unmatched_line(const Diff& diff) {
 }
 
 Plot plot_of(const Diff& diff) {
-  Plot plot{"layer", {}, {{"largest error", {}}, {"largest own error", {}}, {"tolerance", {}}}};
+  Plot plot{"layer", {}, {{"largest error", {}}, {"largest own error", {}}}};
+  plot.limits = {{"tolerance", diff.tolerance}};
   for (const auto& [site, errors] : diff.steps) {
     const std::string place = site.layer >= 0                 ? site.layer_name()
                               : site.step == Step::kEmbedding ? "embedding"
@@ -42,7 +41,7 @@ Plot plot_of(const Diff& diff) {
       plot.places.push_back(place);
       for (Plot::Series& series : plot.series) series.values.emplace_back();
     }
-    const Statistic values[] = {errors.total.relative, errors.own.relative, diff.tolerance};
+    const Statistic values[] = {errors.total.relative, errors.own.relative};
     for (size_t i = 0; i < std::size(values); ++i) {
       plot.series[i].values.back() = max(plot.series[i].values.back(), values[i]);
     }
@@ -91,12 +90,13 @@ std::string DiffReport::json() const {
   return json.end_array().end_object().text();
 }
 
-std::string DiffReport::page() const {
+Page DiffReport::page() const {
   Page page("Differences by step", diff.verdict);
   page.paragraph(sides + ": " + summary());
   if (!diff.unmatched.empty()) page.paragraph(unmatched_line(diff));
-  if (!diff.steps.empty()) page.heading("By layer").plot(plot_of(diff)).heading("Steps").table(table_of(diff, shown));
-  return page.html();
+  if (!diff.steps.empty())
+    page.heading("By layer").chart(plot_of(diff)).heading("Steps").table(with_verdicts(table_of(diff, shown)));
+  return page;
 }
 
 }  // namespace nf

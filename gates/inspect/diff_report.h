@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gates/inspect/diff.h"
+#include "gates/report/page.h"
 
 namespace nf {
 
@@ -15,7 +16,7 @@ struct DiffReport {
   std::string summary() const;
   std::string text() const;
   std::string json() const;
-  std::string page() const;
+  Page page() const;
 };
 
 }  // namespace nf

@@ -1,8 +1,6 @@
 // gates/inspect/probe_report.cpp: lists the vectors, and plots each kind by layer.
 #include "gates/inspect/probe_report.h"
 
-#include "gates/report/page.h"
-
 namespace nf {
 namespace {
 
@@ -32,11 +30,12 @@ JsonWriter& write(JsonWriter& json, const MeanAndRange& extent) {
       .member("max", extent.maximum.digits(6));
 }
 
-void plot_kind(Page& page, const Probe& probe, std::string_view kind) {
+void plot_kind(Page& page, const Probe& probe, std::string_view kind, Statistic max_cosine) {
   Plot cosines{"layer",
                {},
                {{"mean cosine", {}}, {"minimum", {}}, {"maximum", {}}, {"centred, mean magnitude", {}}},
-               Plot::kCosines};
+               Plot::kCosines,
+               {{"limit of the mean", max_cosine}}};
   Plot lengths{"layer", {}, {{"mean norm", {}}, {"minimum", {}}, {"maximum", {}}}};
   const auto add = [](Plot& plot, const Probed& probed, const MeanAndRange& extent) {
     plot.places.push_back(probed.site.layer_name());
@@ -50,7 +49,7 @@ void plot_kind(Page& page, const Probe& probe, std::string_view kind) {
     cosines.series.back().values.push_back(probed.centred.mean_magnitude);
     add(lengths, probed, probed.lengths);
   }
-  page.heading(std::string("The ").append(kind)).plot(cosines).plot(lengths);
+  page.heading(std::string("The ").append(kind)).chart(cosines).chart(lengths);
 }
 
 }  // namespace
@@ -88,15 +87,15 @@ std::string ProbeReport::json() const {
   return json.end_array().end_object().text();
 }
 
-std::string ProbeReport::page() const {
+Page ProbeReport::page() const {
   Page page("Likeness of positions", probe.verdict);
   page.paragraph(summary());
   std::set<std::string_view> plotted;
   for (const Probed& probed : probe.vectors) {
-    if (plotted.insert(probed.kind).second) plot_kind(page, probe, probed.kind);
+    if (plotted.insert(probed.kind).second) plot_kind(page, probe, probed.kind, max_cosine);
   }
-  if (!probe.vectors.empty()) page.heading("Layers").table(table_of(probe));
-  return page.html();
+  if (!probe.vectors.empty()) page.heading("Layers").table(with_verdicts(table_of(probe)));
+  return page;
 }
 
 }  // namespace nf

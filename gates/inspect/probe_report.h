@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gates/inspect/probe.h"
+#include "gates/report/page.h"
 
 namespace nf {
 
@@ -13,7 +14,7 @@ struct ProbeReport {
   std::string summary() const;
   std::string text() const;
   std::string json() const;
-  std::string page() const;
+  Page page() const;
 };
 
 }  // namespace nf

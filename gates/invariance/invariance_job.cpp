@@ -96,7 +96,7 @@ GateResult merge(const GateOutput& /*output*/, const Json& job, const std::vecto
   result.summary = std::to_string(rows) + " rows of logits compared in " + std::to_string(trials.size() - 1) +
                    " trials of " + to_text(job["tokens"]) + " tokens";
   result.table += "\n" + result.summary + "\n";
-  result.page = Page("Invariance", verdict).paragraph(result.summary).table(trials).html();
+  result.page = Page("Invariance", verdict).paragraph(result.summary).table(trials);
 
   JsonWriter json;
   json.begin_object().member("verdict", verdict.name()).key("reasons").array(verdict.reasons);

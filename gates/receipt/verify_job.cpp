@@ -84,7 +84,7 @@ GateResult run(const Settings& settings, const GateOutput& /*output*/) {
           .json = json.end_object().text(),
           .summary = summary,
           .table = plain_text(table),
-          .page = Page("A receipt", result.verdict).table(table).html(),
+          .page = Page("A receipt", result.verdict).table(table),
           .timings = JsonWriter().begin_object().member("seconds", timing.seconds().places(3)).end_object().text()};
 }
 

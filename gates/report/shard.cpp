@@ -70,19 +70,20 @@ Shard Shard::parse(std::string_view text) {
 }
 
 std::string shard_json(std::string_view kind, Shard shard, std::string_view job, size_t items,
-                       const std::vector<std::string>& records) {
+                       const std::vector<std::string>& records, const Table& about) {
   JsonWriter json;
   json.begin_object().member("shard_format", kFormat).member("arithmetic_version", kArithmeticVersion);
   json.member("kind", kind).member("shard", shard.index).member("shards", shard.count).member("items", items);
-  json.key("job").raw(job).key("records").begin_array();
+  json.key("about").begin_array();
+  for (const auto& pair : about) json.array(pair);
+  json.end_array().key("job").raw(job).key("records").begin_array();
   for (const std::string& record : records) json.raw(record);
   return json.end_array().end_object().text();
 }
 
-ShardSet::ShardSet(const std::vector<std::string>& paths) {
-  const std::vector<std::string> files = shard_files(paths);
+ShardSet::ShardSet(const std::vector<std::string>& paths) : files_(shard_files(paths)) {
   std::vector<size_t> file_of;  // for each shard
-  for (const std::string& file : files) {
+  for (const std::string& file : files_) {
     const Json root = documents_.emplace_back(JsonDocument::read(file)).root();
     if (!root.is_object() || !root["shard_format"].found()) {
       throw Error(printable(file) + " is not a shard: make one with --shard I/N");
@@ -92,20 +93,20 @@ ShardSet::ShardSet(const std::vector<std::string>& paths) {
       throw Error(other_arithmetic(printable(file), version));
     }
     if (const std::string key = disagreement(documents_[0].root(), root); !key.empty()) {
-      throw Error(printable(file) + " belongs to another job than " + printable(files[0]) + ": they differ in \"" +
+      throw Error(printable(file) + " belongs to another job than " + printable(files_[0]) + ": they differ in \"" +
                   printable(key) + "\"");
     }
     const Shard shard = Shard::parse(Shard{root["shard"].count(), root["shards"].count()}.name());
     file_of.resize(shard.count, SIZE_MAX);
     if (const size_t other = file_of[shard.index - 1]; other != SIZE_MAX) {
-      throw Error("shard " + shard.name() + " is repeated, in " + printable(files[other]) + " and " + printable(file));
+      throw Error("shard " + shard.name() + " is repeated, in " + printable(files_[other]) + " and " + printable(file));
     }
     file_of[shard.index - 1] = documents_.size() - 1;
     const uint64_t owned = (uint64_t{root["items"].count()} + shard.count - shard.index) / shard.count;
     if (root["records"].size() != owned) root["records"].fail("should hold " + std::to_string(owned));
   }
   if (const auto gap = std::find(file_of.begin(), file_of.end(), SIZE_MAX); gap != file_of.end()) {
-    const size_t more = file_of.size() - files.size() - 1;
+    const size_t more = file_of.size() - files_.size() - 1;
     throw Error("shard " + std::to_string(gap - file_of.begin() + 1) + "/" + std::to_string(file_of.size()) +
                 " is missing" + (more == 0 ? "" : ", and " + std::to_string(more) + " more"));
   }
@@ -117,6 +118,13 @@ ShardSet::ShardSet(const std::vector<std::string>& paths) {
       records_[first + turn++ * file_of.size()] = record;
     }
   }
+}
+
+Table ShardSet::about() const {
+  Table about;
+  for (const Json pair : documents_[0].root()["about"])
+    about.push_back({std::string(pair.at(0).string()), std::string(pair.at(1).string())});
+  return about;
 }
 
 Statistic statistic_of(const Json& value) {

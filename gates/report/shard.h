@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "gates/report/page.h"
 #include "host/json/json_values.h"
-#include "host/statistic.h"
 
 namespace nf {
 
@@ -21,9 +21,10 @@ struct Shard {
 };
 
 // A shard as one JSON object. `job` is an object with all that the shards must agree on, and nothing of the machine.
-// `records` has one JSON value for each of the job's `items` that the shard owns, in order.
+// `records` has one JSON value for each of the job's `items` that the shard owns, in order. Shards may differ in
+// `about`, which names files.
 std::string shard_json(std::string_view kind, Shard shard, std::string_view job, size_t items,
-                       const std::vector<std::string>& records);
+                       const std::vector<std::string>& records, const Table& about);
 
 // All the shards of one job. One that is missing, repeated, cut short or of another job is an Error.
 class ShardSet {
@@ -33,9 +34,12 @@ class ShardSet {
 
   std::string_view kind() const { return documents_[0].root()["kind"].string(); }
   Json job() const { return documents_[0].root()["job"]; }
+  Table about() const;  // the first shard's
+  const std::vector<std::string>& files() const { return files_; }
   const std::vector<Json>& records() const { return records_; }  // in the order of the items
 
  private:
+  std::vector<std::string> files_;
   std::vector<JsonDocument> documents_;
   std::vector<Json> records_;
 };

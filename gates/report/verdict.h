@@ -13,19 +13,36 @@ namespace nf {
 struct Verdict {
   enum Outcome { kPass, kFail, kSkip };
 
+  // A figure that was held to a limit.
+  struct Check {
+    std::string figure;
+    Statistic value;
+    std::string limit;  // "at most 0.01"
+    bool held;
+  };
+
   Outcome outcome = kSkip;
   std::vector<std::string> reasons;  // one line each; none for a pass
+  std::vector<Check> checks{};
 
   const char* name() const { return outcome == kPass ? "pass" : outcome == kFail ? "fail" : "skip"; }
 
-  // Each fails the gate, with a reason that starts with `what`, unless the value keeps to its limit.
-  void at_most(const std::string& what, Statistic value, Statistic limit) {
-    if (limit < value) fail(what + value.digits(4) + ", above " + limit.digits(4));
+  std::string joined_reasons() const {
+    std::string text;
+    for (const std::string& reason : reasons) text.append(text.empty() ? "" : "; ").append(reason);
+    return text;
   }
-  void at_least(const std::string& what, Statistic value, Statistic limit) {
+
+  // Each fails the gate, with a reason that starts "<figure> is", unless the value keeps to its limit.
+  void at_most(const std::string& figure, Statistic value, Statistic limit) {
+    checks.push_back({figure, value, std::string("at most ") + limit.digits(4), !(limit < value)});
+    if (!checks.back().held) fail(figure + " is " + value.digits(4) + ", above " + limit.digits(4));
+  }
+  void at_least(const std::string& figure, Statistic value, Statistic limit) {
     // So that 9 of 10 meets a limit of 0.9, whichever way that was rounded to binary.
     const Wide slack = Wide::of(1) << (Statistic::kBits - 50);
-    if (value.raw + slack < limit.raw) fail(what + value.digits(4) + ", below " + limit.digits(4));
+    checks.push_back({figure, value, std::string("at least ") + limit.digits(4), !(value.raw + slack < limit.raw)});
+    if (!checks.back().held) fail(figure + " is " + value.digits(4) + ", below " + limit.digits(4));
   }
   void fail(std::string reason) {
     outcome = kFail;

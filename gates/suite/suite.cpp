@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "gates/report/kernel_check.h"
+#include "gates/report/report_folder.h"
 #include "gates/suite/golden_runs.h"
 #include "gates/suite/suite_report.h"
 #include "host/os/console.h"
@@ -40,16 +42,6 @@ Cases chosen_cases(const SuiteFile& suite, const std::vector<std::string>& only)
   return chosen;
 }
 
-std::vector<std::string> junit_paths(const GateOutput& output) {
-  const auto resolved = [](const std::string& path) { return fs::weakly_canonical(fs::absolute(path)); };
-  std::vector<std::string> paths;
-  if (output.has_folder()) paths.push_back(output.path("junit.xml"));
-  if (!output.junit.empty() && (paths.empty() || resolved(paths[0]) != resolved(output.junit)))
-    paths.push_back(output.junit);
-  for (const std::string& path : paths) check_writable(path, IfExists::kFail);
-  return paths;
-}
-
 struct WrongModel : Error {
   using Error::Error;
 };
@@ -75,14 +67,16 @@ class CaseRunner {
   // For every case that will run, before any does, so that golden runs can share a batch.
   void prepare(const SuiteCase& entry) {
     if (entry.gate == nullptr && !entry.task) golden_runs_.add(entry, settings_of(entry));
-    if (!output_.has_folder() || !fs::exists(folder_of(entry))) return;
-    throw Error(printable(folder_of(entry)) + " exists, and a report is never overwritten: choose a new --out");
+    if (output_.has_folder()) refuse_to_overwrite(folder_of(entry));
   }
 
   // Runs the case, and returns its record as JSON.
   std::string record_of(const SuiteCase& entry) {
     JsonWriter json;
-    json.begin_object().member("name", entry.name).member("gate", entry.kind).key("sha256").begin_object();
+    json.begin_object().member("name", entry.name).member("gate", entry.kind);
+    if (entry.gate != nullptr) json.member("folder", folder_name(entry));
+    json.key("sha256").begin_object();
+    std::set<std::string> listed;
     GateResult result;
     bool missing = false;
     bool bad_input = false;
@@ -95,7 +89,7 @@ class CaseRunner {
                                            (entry.optional ? "" : ", and the case is not optional"));
           continue;
         }
-        if (&model == entry.models.data() || model.name != entry.models[0].name) json.member(model.name, hash);
+        if (listed.insert(model.name).second) json.member(model.name, hash);
         if (const std::string pin = suite_.pin(model.name); !pin.empty() && pin != hash) {
           throw WrongModel(
               ("wrong model: " + model.name).append(" has the SHA-256 " + hash).append(", and the suite pins " + pin));
@@ -137,12 +131,12 @@ class CaseRunner {
     return hashes_[model.name] = hash;
   }
 
-  // Where a gate leaves its own report. The number keeps apart names that would be spelled alike.
+  std::string folder_name(const SuiteCase& entry) const {
+    return inner_folder(static_cast<size_t>(&entry - suite_.cases().data()) + 1, entry.name);
+  }
+  // Where a gate leaves its own report.
   std::string folder_of(const SuiteCase& entry) const {
-    if (!output_.has_folder()) return {};
-    std::string name = entry.name.substr(0, 60);
-    for (char& c : name) c = (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z') ? c : '-';
-    return output_.path(std::to_string(&entry - suite_.cases().data() + 1) + "-" + name);
+    return output_.has_folder() ? output_.path(folder_name(entry)) : "";
   }
 
   JsonSettings settings_of(const SuiteCase& entry) const {
@@ -173,45 +167,12 @@ class CaseRunner {
   GoldenRuns golden_runs_;
 };
 
-}  // namespace
-
-GateResult merge_suite(const GateOutput& output, const Json& job, const std::vector<Json>& records) {
-  const SuiteReport report(records);
-  const std::string_view name = job["suite"].string();
-  for (const std::string& path : junit_paths(output)) write_file(path, report.junit(name), IfExists::kFail);
-  JsonWriter json;
-  json.begin_object().member("verdict", report.verdict.name()).key("reasons").array(report.verdict.reasons);
-  json.member("suite", name).member("arithmetic_version", kArithmeticVersion).key("cases").begin_array();
-  for (const Json& record : records) json.raw(to_text(record));
-  return {.verdict = report.verdict,
-          .json = json.end_array().end_object().text(),
-          .summary = report.summary(),
-          .table = plain_text(report.table()) + "\n" + report.summary() + "\n",
-          .page = Page(name, report.verdict).paragraph(report.summary()).table(report.table()).html(),
-          .fault = first_bad_input(records)};
-}
-
-std::vector<std::string> list_cases(const SuiteOptions& options, Shard shard) {
-  const SuiteFile suite(options.path);
-  const Cases cases = chosen_cases(suite, options.only);
-  std::vector<std::string> names;
-  for (size_t i = 0; i < cases.size(); ++i) {
-    if (shard.owns(i)) names.push_back(cases[i]->name);
-  }
-  return names;
-}
-
-GateResult run_suite(const SuiteOptions& options, const GateOutput& output) {
-  if (output.shard && (options.record || !output.junit.empty())) {
-    throw Error(std::string(options.record ? "--record" : "--junit") +
-                " needs the whole suite, so it cannot go with --shard");
-  }
-  prepare_report(output);
+GateResult run_cases(const SuiteOptions& options, const GateOutput& output) {
   SuiteFile suite(options.path);
   const Cases cases = chosen_cases(suite, options.only);
   const Shard shard = output.part();
   CaseRunner runner(suite, options, output);
-  junit_paths(output);
+  if (output.has_folder() && !output.shard) refuse_to_overwrite(output.path("junit.xml"));
   if (options.record) {  // found out before the work
     const UpdateLock lockable(options.path);
     check_writable(options.path, IfExists::kReplace);
@@ -237,8 +198,52 @@ GateResult run_suite(const SuiteOptions& options, const GateOutput& output) {
   GateResult result =
       finish_gate(kSuiteKind, merge_suite, output, job.end_array().end_object().text(), cases.size(), records);
   result.timings = JsonWriter().begin_object().member("seconds", timing.seconds().places(3)).end_object().text();
-  save_report(output, result);
   return result;
+}
+
+}  // namespace
+
+GateResult merge_suite(const GateOutput& output, const Json& job, const std::vector<Json>& records) {
+  const SuiteReport report(records);
+  const std::string_view name = job["suite"].string();
+  JsonWriter json;
+  json.begin_object().member("verdict", report.verdict.name()).key("reasons").array(report.verdict.reasons);
+  json.member("suite", name).member("arithmetic_version", kArithmeticVersion).key("cases").begin_array();
+  for (const Json& record : records) json.raw(to_text(record));
+  return {.verdict = report.verdict,
+          .json = json.end_array().end_object().text(),
+          .summary = report.summary(),
+          .table = plain_text(report.table()) + "\n" + report.summary() + "\n",
+          .page = report.page(name, output),
+          .fault = first_bad_input(records),
+          .junit = report.junit(name)};
+}
+
+void gather_case_reports(const ShardSet& shards, const GateOutput& output) {
+  std::set<fs::path> folders;
+  for (const std::string& file : shards.files()) folders.insert(fs::path(file).parent_path());
+  for (const Json& record : shards.records()) {
+    const std::string name(record["folder"].string(""));
+    for (const fs::path& folder : folders) {
+      if (is_inner_folder(name) && fs::exists(folder / name / "report.json") && !fs::exists(output.path(name)))
+        fs::copy(folder / name, output.path(name), fs::copy_options::recursive | fs::copy_options::skip_symlinks);
+    }
+  }
+}
+
+std::vector<std::string> list_cases(const SuiteOptions& options, Shard shard) {
+  const SuiteFile suite(options.path);
+  const Cases cases = chosen_cases(suite, options.only);
+  std::vector<std::string> names;
+  for (size_t i = 0; i < cases.size(); ++i) {
+    if (shard.owns(i)) names.push_back(cases[i]->name);
+  }
+  return names;
+}
+
+GateResult run_suite(const SuiteOptions& options, const GateOutput& output) {
+  if (output.shard && options.record) throw Error("--record needs the whole suite, so it cannot go with --shard");
+  return run_and_report(kSuiteKind, output, [&](const GateOutput& place) { return run_cases(options, place); });
 }
 
 }  // namespace nf

@@ -18,7 +18,9 @@ struct SuiteOptions {
 GateResult run_suite(const SuiteOptions& options, const GateOutput& output = {});
 // The names of the cases that would run.
 std::vector<std::string> list_cases(const SuiteOptions& options, Shard shard = {});
-// The suite's Gate::Merge. It also writes the JUnit files.
+// The suite's Gate::Merge.
 GateResult merge_suite(const GateOutput& output, const Json& job, const std::vector<Json>& records);
+// Copies into the report's folder those of its cases that lie beside the shards.
+void gather_case_reports(const ShardSet& shards, const GateOutput& output);
 
 }  // namespace nf

@@ -96,6 +96,13 @@ JsonSettings::Members with_suite_defaults(const JsonSettings::Members& own, cons
   return members;
 }
 
+std::vector<Json> one_or_many(const Json& value) {
+  std::vector<Json> values;
+  if (!value.is_array()) return value.found() ? std::vector{value} : values;
+  for (const Json element : value) values.push_back(element);
+  return values;
+}
+
 std::string model_name(std::string_view path) { return fs::path(path).lexically_normal().generic_string(); }
 
 }  // namespace
@@ -166,10 +173,11 @@ SuiteCase SuiteFile::read_case(const Json& source) const {
     source.fail("should give either \"model\" or \"hf-repo\", unless the defaults do");
   for (const char* key : {"model", "reference"}) {
     const Json& path = members[key];
-    if (path.found()) result.models.push_back({model_name(path.string()), (folder / path.string()).string()});
+    for (const Json& one : one_or_many(path))
+      result.models.push_back({model_name(one.string()), (folder / one.string()).string()});
   }
-  if (members["hf-repo"].found()) {
-    const std::string repository(members["hf-repo"].string());
+  for (const Json& one : one_or_many(members["hf-repo"])) {
+    const std::string repository(one.string());
     const std::string file(members["hf-file"].string(""));
     result.models.push_back({file.empty() ? repository : repository + "/" + file, {}, repository, file});
   }

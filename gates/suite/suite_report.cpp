@@ -1,46 +1,36 @@
-// gates/suite/suite_report.cpp: a suite's verdict, its table, and JUnit's XML.
+// gates/suite/suite_report.cpp: a suite's verdict, its table, its page and its JUnit cases.
 #include "gates/suite/suite_report.h"
 
 #include <algorithm>
-#include <map>
+#include <filesystem>
+
+#include "gates/report/about.h"
+#include "gates/report/junit.h"
+#include "gates/report/report_folder.h"
 
 namespace nf {
 namespace {
-
-// XML has no way to write most control characters, U+FFFE or U+FFFF.
-std::string xml_attribute(std::string_view name, std::string_view value) {
-  const std::string text = printable(value);
-  std::string xml = std::string(" ").append(name) + "=\"";
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (std::string_view("<>&\"").find(text[i]) != std::string_view::npos) {
-      xml.append("&#").append(std::to_string(int{text[i]})).append(";");
-    } else if (text.compare(i, 3, "\xEF\xBF\xBE") == 0 || text.compare(i, 3, "\xEF\xBF\xBF") == 0) {
-      xml += "&#xFFFD;";
-      i += 2;
-    } else {
-      xml += text[i];
-    }
-  }
-  return xml + '"';
-}
 
 bool fails_suite(const SuiteReport::Case& entry) { return entry.outcome != Verdict::kPass && !entry.excused; }
 
 }  // namespace
 
 SuiteReport::SuiteReport(const std::vector<Json>& records) {
-  std::map<std::string_view, std::string_view> hashes;
   for (const Json& record : records) {
     for (const Json model : record["sha256"]) {
       if (hashes.emplace(model.key(), model.string()).first->second == model.string()) continue;
       throw Error("the shards ran different files as " + printable(model.key()));
     }
     const std::string_view word = record["verdict"].string();
-    Case entry{printable(record["name"].string()), printable(record["gate"].string()),
+    Case entry{printable(record["name"].string()),
+               printable(record["gate"].string()),
                word == "pass"   ? Verdict::kPass
                : word == "skip" ? Verdict::kSkip
                                 : Verdict::kFail,
-               record["excused"].boolean(), ""};
+               record["excused"].boolean(),
+               "",
+               std::string(record["folder"].string("")),
+               record["result"]};
     for (const Json reason : record["reasons"])
       entry.detail.append(entry.detail.empty() ? "" : "; ").append(printable(reason.string()));
     if (entry.detail.empty()) entry.detail = printable(record["summary"].string());
@@ -71,22 +61,28 @@ Table SuiteReport::table() const {
   return rows;
 }
 
-std::string SuiteReport::junit(std::string_view suite) const {
-  const auto count = [this](auto holds) { return std::to_string(std::count_if(cases.begin(), cases.end(), holds)); };
-  std::string xml = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite" +
-                    xml_attribute("name", suite) + xml_attribute("tests", std::to_string(cases.size())) +
-                    xml_attribute("failures", count(fails_suite)) + xml_attribute("errors", "0") +
-                    xml_attribute("skipped", count([](const Case& entry) { return entry.excused; })) + ">\n";
+Page SuiteReport::page(std::string_view suite, const GateOutput& output) const {
+  std::vector<std::string> links;
   for (const Case& entry : cases) {
-    xml += "    <testcase" + xml_attribute("classname", std::string(suite) + "." + entry.gate) +
-           xml_attribute("name", entry.name);
-    if (entry.outcome == Verdict::kPass) {
-      xml += "/>\n";
-    } else {
-      xml += (entry.excused ? "><skipped" : "><failure") + xml_attribute("message", entry.detail) + "/></testcase>\n";
-    }
+    const std::string link = entry.folder + "/report.html";
+    links.push_back(
+        output.has_folder() && is_inner_folder(entry.folder) && std::filesystem::exists(output.path(link)) ? link : "");
   }
-  return xml + "  </testsuite>\n</testsuites>\n";
+  Page page(suite, verdict);
+  page.paragraph(summary()).table(table(), links);
+  if (std::ranges::any_of(cases, [](const Case& entry) { return entry.result["mean_kl"].found(); })) page.explain_kl();
+  Table files{{"model", "SHA-256"}};
+  for (const auto& [name, hash] : hashes) files.push_back({file_name(name), hash});
+  return page.heading("Models").table(files);
+}
+
+std::string SuiteReport::junit(std::string_view suite) const {
+  std::vector<JunitCase> listed;
+  for (const Case& entry : cases) {
+    listed.push_back({printable(suite) + "." + entry.gate, entry.name,
+                      fails_suite(entry) ? Verdict::kFail : entry.outcome, entry.detail, entry.result});
+  }
+  return junit_xml(printable(suite), listed);
 }
 
 }  // namespace nf

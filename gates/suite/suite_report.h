@@ -1,8 +1,9 @@
 // gates/suite/suite_report.h: what the records of a suite's cases add up to.
 #pragma once
 
-#include "gates/report/page.h"
-#include "host/json/json.h"
+#include <map>
+
+#include "gates/report/gate.h"
 
 namespace nf {
 
@@ -13,6 +14,8 @@ struct SuiteReport {
     Verdict::Outcome outcome;
     bool excused;  // it is optional, and its model is missing
     std::string detail;
+    std::string folder;  // of its own report, if it is a gate
+    Json result;
   };
 
   // Records that saw different files under one model's name are an Error.
@@ -20,10 +23,13 @@ struct SuiteReport {
 
   std::string summary() const;
   Table table() const;
+  // It links to each case whose report is in the folder.
+  Page page(std::string_view suite, const GateOutput& output) const;
   // A case that fails the suite is a failure here, even if it was skipped.
   std::string junit(std::string_view suite) const;
 
   std::vector<Case> cases;
+  std::map<std::string, std::string> hashes;  // by model
   Verdict verdict;
 };
 

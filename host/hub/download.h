@@ -4,23 +4,10 @@
 #include <cstdint>
 #include <string>
 
+#include "host/hub/curl.h"
 #include "host/hub/hub.h"
 
 namespace nf {
-
-// What the headers said, over all redirects. A field is 0 or empty where they did not.
-struct Response {
-  uint32_t status = 0;
-  uint64_t length = 0;
-  uint64_t first_byte = 0;   // of a range
-  uint32_t retry_after = 0;  // in seconds
-  std::string commit{};
-  std::string sha256{};
-  std::string error_code{};  // the Hub's own, such as "revisionnotfound"
-
-  Response() = default;
-  explicit Response(const std::string& headers);
-};
 
 struct Download {
   enum class Outcome : uint8_t { kSaved, kAbsent, kRefused, kFailed, kUnreachable };
@@ -39,8 +26,6 @@ struct Download {
   Outcome run();
 };
 
-// Whether the text is that many lower-case hexadecimal digits.
-bool is_hex(std::string_view text, size_t digits);
 bool has_sha256(const std::string& path, const std::string& sha256);
 
 }  // namespace nf

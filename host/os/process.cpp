@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
+#include <mutex>
 #include <sstream>
 
 #include "host/os/files.h"
@@ -143,6 +144,8 @@ struct Pipe {
 int run_program(const std::vector<std::string>& command, std::string_view input,
                 const std::function<void(std::string_view)>& take_output) {
   if (input.size() > kMaxInput) throw Error("the request for " + command[0] + " is too long");
+  static std::mutex starting;  // so that a program that another thread starts inherits none of these pipes
+  std::unique_lock lock(starting);
   Pipe to;
   Pipe from;
   if (write(to.ends[Pipe::kWrite], input.data(), static_cast<unsigned>(input.size())) < 0)
@@ -153,6 +156,8 @@ int run_program(const std::vector<std::string>& command, std::string_view input,
     fail_on_file("start the program", command[0]);
   }
   from.shut(Pipe::kWrite);
+  to.shut(Pipe::kRead);
+  lock.unlock();
   try {
     char chunk[1 << 16];
     while (const auto size = read(from.ends[Pipe::kRead], chunk, sizeof(chunk))) {

@@ -75,16 +75,20 @@ nf_context_options RuntimeOptions::context_options(const nf_model& model, uint64
           .platform = platform_of(pool_)};
 }
 
+void check_model(const LoadedModel& model, const Settings& settings, Encoders encoders) {
+  settings.check_outputs(model.files().paths());
+  check(model.handle().weights_status, model.files().paths()[0]);
+  if (encoders == Encoders::kAllowed || !model.handle().weights.config.is_encoder()) return;
+  throw Error(
+      printable(model.files().paths()[0]) + " is an encoder, which cannot generate or give logits: use " +
+          (model.handle().weights.pooling() == Pooling::kRank ? "nofloat rerank" : "nofloat embed, or gate embeddings"),
+      Code::kBadArgument);
+}
+
 ConfiguredModel::ConfiguredModel(const Settings& settings, Encoders encoders, Mode default_mode,
                                  std::optional<bool> long_rope)
     : RuntimeOptions(settings, default_mode, long_rope), model_(model_path(settings, pool()), model_options()) {
-  settings.check_outputs(files().paths());
-  check(model().weights_status, files().paths()[0]);
-  if (encoders == Encoders::kAllowed || !model().weights.config.is_encoder()) return;
-  throw Error(
-      printable(files().paths()[0]) + " is an encoder, which cannot generate or give logits: use " +
-          (model().weights.pooling() == Pooling::kRank ? "nofloat rerank" : "nofloat embed, or gate embeddings"),
-      Code::kBadArgument);
+  check_model(model_, settings, encoders);
 }
 
 void ConfiguredModel::check_fits(uint64_t input) {

@@ -67,6 +67,9 @@ class RuntimeOptions {
 
 enum class Encoders : uint8_t { kRefused, kAllowed };
 
+// Throws if the model cannot run, or if one of the settings' outputs would replace its file.
+void check_model(const LoadedModel& model, const Settings& settings, Encoders encoders);
+
 // A model that is loaded, with the options for its contexts.
 class ConfiguredModel : public RuntimeOptions {
  public:

@@ -1,4 +1,4 @@
-// gates/accuracy/peer_logits.h: another engine's logits, read in place from a .npy file or llama-perplexity's base
+// gates/peer/peer_logits.h: another engine's logits, read in place from a .npy file or llama-perplexity's base
 // file.
 #pragma once
 

@@ -1,5 +1,5 @@
-// gates/accuracy/peer_logits.cpp: checks the files' sizes, and turns floats and codes into Q20.
-#include "gates/accuracy/peer_logits.h"
+// gates/peer/peer_logits.cpp: checks the files' sizes, and turns floats and codes into Q20.
+#include "gates/peer/peer_logits.h"
 
 #include <algorithm>
 
