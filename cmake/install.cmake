@@ -15,7 +15,7 @@ install(DIRECTORY docs TYPE DOC)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/nofloat)
 install(EXPORT nofloat NAMESPACE nofloat:: FILE nofloatTargets.cmake DESTINATION ${package_folder})
-write_basic_package_version_file(nofloatConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(nofloatConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/nofloatConfig.cmake cmake/embed_model.cmake ${PROJECT_BINARY_DIR}/nofloatConfigVersion.cmake
         DESTINATION ${package_folder})
 

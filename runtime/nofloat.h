@@ -22,7 +22,7 @@ extern "C" {
 
 /* NOLINTBEGIN(modernize-*,readability-identifier-naming,performance-enum-size): this is C */
 
-#define NF_VERSION "0.1.0"
+#define NF_VERSION "0.2.0"
 #define NF_LOGIT_FRACTION_BITS 20 /* a logit is its int32_t divided by 2^20 */
 #define NF_DIGEST_BYTES 32
 

@@ -9,7 +9,7 @@ if(REPOSITORY)
   FetchContent_Declare(nofloat GIT_REPOSITORY ${REPOSITORY} GIT_TAG ${COMMIT})
   FetchContent_MakeAvailable(nofloat)
 else()
-  find_package(nofloat 0.1 REQUIRED)
+  find_package(nofloat 0.1 REQUIRED)  # as a project that was written for the first release does
 endif()
 
 if(MODEL)
