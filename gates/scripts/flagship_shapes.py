@@ -39,7 +39,7 @@ def shape(layers: int, width: int, hidden: int, heads: int, kv_heads: int, **res
     return sizes | {"num_attention_heads": heads, "num_key_value_heads": kv_heads} | rest
 
 
-def gemma(period: int, layers: int, *sizes: int, **rest: object) -> dict[str, Any]:
+def gemma(period: int, layers: int, *sizes: int, **rest: int) -> dict[str, Any]:
     kinds = ["sliding_attention" if (layer + 1) % period else "full_attention" for layer in range(layers)]
     return shape(layers, *sizes, layer_types=kinds, final_logit_softcapping=30.0, **rest)
 

@@ -43,6 +43,13 @@ GEMMA = {
     "vocab_size_per_layer_input": VOCABULARY,
 }
 
+GRANITE = {
+    "embedding_multiplier": 12.0,
+    "attention_multiplier": 1 / 64,
+    "residual_multiplier": 0.22,
+    "logits_scaling": 1.5,
+}
+
 
 @dataclass
 class Family:
@@ -75,9 +82,7 @@ FAMILIES = [
         # llama.cpp rounds the ends of YaRN's ramp whatever the file says.
         | {"rope_parameters": {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 4096}},
     ),
-    Family(
-        "granite", "granite", 20, {"embedding_multiplier": 12.0, "residual_multiplier": 0.22, "logits_scaling": 1.5}
-    ),
+    Family("granite", "granite", 20, GRANITE),
     Family("mistral3", "ministral3", 20, {"head_dim": 64, "max_position_embeddings": 262144}),
     Family("phi3", "phi3", 20, {"original_max_position_embeddings": 32768}),
 ]

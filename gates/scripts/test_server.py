@@ -181,16 +181,17 @@ def test_a_tool_round_trip_is_the_same_streamed_and_through_responses(client: op
     with client.chat.completions.stream(**shared, messages=HELLO) as stream:
         (streamed,) = stream.get_final_completion().choices[0].message.tool_calls or []
     assert (streamed.id, streamed.function.arguments) == (call.id, call.function.arguments)
-    with client.responses.stream(**shared | {"tools": [FLAT_TOOL]}, input="Hello") as events:
+    shared["tools"] = [FLAT_TOOL]
+    with client.responses.stream(**shared, input="Hello") as events:
         (item,) = events.get_final_response().output
     assert item.type == "function_call" and item.arguments == call.function.arguments
 
     def chat_digest(result: str) -> str:
-        messages = [*HELLO, asking.message, {"role": "tool", "tool_call_id": call.id, "content": result}]
+        messages: list[Any] = [*HELLO, asking.message, {"role": "tool", "tool_call_id": call.id, "content": result}]
         reply = client.chat.completions.create(model="any", messages=messages, tools=[TOOL], max_tokens=4)
         return str(reply.choices[0].to_dict()["digest"])
 
-    items = [*HELLO, item, {"type": "function_call_output", "call_id": item.call_id, "output": "Rain"}]
+    items: list[Any] = [*HELLO, item, {"type": "function_call_output", "call_id": item.call_id, "output": "Rain"}]
     answer = client.responses.create(model="any", input=items, tools=[FLAT_TOOL], max_output_tokens=4)
     assert answer.to_dict()["digest"] == chat_digest("Rain") != chat_digest("Snow")
 
