@@ -36,6 +36,7 @@ class LlamaCpp:
         stock = importlib.import_module("conversion").get_model_class(architecture)
         importlib.import_module("conversion.base").TextModel.get_vocab_base_pre = lambda *_: "gpt-2"
         members = {"model_arch": stock.model_arch, "no_mtp": True, "set_vocab": stock._set_vocab_gpt2}
+        members["_is_tokenizer_xlmroberta"] = lambda _: False
         return type(stock.__name__, (stock,), members)
 
     def convert(self, checkpoint: Path, target: Path, **options: object) -> None:

@@ -56,6 +56,7 @@ def test_a_closed_stream_gives_up_its_place(folder: Path) -> None:
 )
 def test_an_interrupt_stops_a_call(folder: Path, call: Callable[[nofloat.Model], object]) -> None:
     model = nofloat.Model(folder / "decoder.gguf", parallel=1, threads=1)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     timer = threading.Timer(0.15, os.kill, (os.getpid(), signal.SIGINT))
     timer.start()
     with pytest.raises(KeyboardInterrupt):
