@@ -13,7 +13,7 @@ struct DeltaStep {
   static constexpr uint32_t kPanel = 8;      // the size is a multiple of it
   static constexpr uint32_t kMaxSize = 128;  // so that a unit vector's product with a column of codes fits 62 bits
 
-  static constexpr size_t word_of(size_t size, size_t row, size_t column) {
+  NF_INLINE static constexpr size_t word_of(size_t size, size_t row, size_t column) {
     return (column / kPanel * (size / 2) + row / 2) * kPanel + column % kPanel;
   }
 

@@ -60,7 +60,7 @@ void remove_report(const fs::path& folder) {
 void move_files(const fs::path& from, const fs::path& to) {
   fs::create_directory(to);
   std::vector<fs::path> entries = entries_of(from);
-  std::ranges::partition(entries, [](const fs::path& entry) { return entry.filename() != kMainFile; });
+  std::partition(entries.begin(), entries.end(), [](const fs::path& entry) { return entry.filename() != kMainFile; });
   for (const fs::path& entry : entries)
     fs::is_directory(entry) ? move_files(entry, to / entry.filename()) : fs::rename(entry, to / entry.filename());
 }

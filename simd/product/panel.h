@@ -188,7 +188,7 @@ class PanelGemm {
   [[gnu::flatten, gnu::noinline]] static void multiply_run(Panel& panel, uint32_t token, uint32_t count) {
     static_assert(Limbs == 1 && kRowVectors == kFewestRowVectors);
     constexpr uint32_t kTileTokens = Slice::kTileSums / kRowVectors;
-    const ColumnTotals totals = totals_of(panel, token);
+    auto* const totals = totals_of(panel, token);
     Cursor* const cursors = panel.cursors + token;
     const int zero_bits = panel.layout.zero_bits;
     const typename Isa::U64 zero{};  // held, or the loop becomes a call of memset
@@ -222,7 +222,7 @@ class PanelGemm {
   [[gnu::flatten, gnu::noinline]] static void finish_run(const Panel& shared, uint32_t token, uint32_t count) {
     Panel panel = shared;  // a copy, which no store can change
     if constexpr (!HasOffsets) panel.layout.offset_groups = 0;
-    const ColumnTotals totals = totals_of(panel, token);
+    auto* const totals = totals_of(panel, token);
     const Product product = panel.product;
     for (uint32_t t = 0; t < count; ++t) {
       Cursor cursor = panel.cursors[token + t];
