@@ -69,6 +69,22 @@ def suppressed(*tokens: int) -> Edit:
     return edit
 
 
+def wordpiece(*words: str) -> Edit:
+    """A vocabulary of [UNK], [CLS], [SEP], these words and filler, under which a pair has two token types."""
+
+    def edit(file: File) -> None:
+        size = file.tensors["token_embd.weight"].shape[1]
+        tokens = ["[UNK]", "[CLS]", "[SEP]", *(f"\u2581{word}" for word in words)]
+        tokens += [f"filler{number}" for number in range(size - len(tokens))]
+        ids = {"unknown_token_id": 0, "bos_token_id": 1, "seperator_token_id": 2, "token_type_count": 2}
+        file.encoded = {key: value for key, value in file.encoded.items() if not key.startswith("tokenizer.")}
+        file.encoded |= {f"tokenizer.ggml.{key}": encode(value) for key, value in ids.items()}
+        file.encoded["tokenizer.ggml.model"] = encode("bert")
+        file.encoded["tokenizer.ggml.tokens"] = struct.pack("<IIQ", ARRAY, STRING, size) + b"".join(map(string, tokens))
+
+    return edit
+
+
 def noise(name: str, shape: list[int], low: int, high: int, signed: bool = True) -> Edit:
     """Adds or replaces an F32 tensor, whose magnitudes are from 2^low to below 2^high and use every bit."""
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .cases import Case, prompt
 from .container import File
-from .edits import Edit, noise, settings
+from .edits import Edit, noise, settings, wordpiece
 from .embedding import Text, digest_of, result
 from .graph import LOSSLESS, W8A8
 from .model import Model
@@ -29,20 +29,19 @@ TEXT_CASES = [
     Case("a pooled qwen3", "--arch qwen3", (settings({"pooling_type": 3}),)),
     Case("bert with even attention", f"{BERT} --layers 1", (noise("token_embd_norm.weight", [32], -6, -4),)),
     Case("bert with large keys", f"{BERT} --layers 1", (noise("token_embd_norm.weight", [32], 4, 8),)),
-    Case("bert that ranks", f"{BERT} {RANKER}", ranking(1, pooler=True)),
+    Case("bert that ranks", f"{BERT} {RANKER}", (*ranking(1, pooler=True), wordpiece(*QUERY.split(), DOCUMENT))),
     Case("bert that ranks by two labels", f"{BERT} {RANKER}", ranking(2, pooler=False)),
     Case("qwen3 that ranks", f"--arch qwen3 {RANKER}", ranking(2, pooler=False)),
 ]
 
 
-def framed_pair(program: Program, path: Path, file: File) -> tuple[list[int], int]:
-    """With a seeded vocabulary, whose only marker comes first. Also the start of the second text."""
+def framed_pair(program: Program, path: Path, file: File) -> tuple[list[int], int | None]:
+    """Also the start of token type 1, which only WordPiece has. Each text's ids start with a marker."""
     first, second = (
-        json.loads(program.call("tokenize", "-m", path, "-p", text, "--json").stdout)["ids"]
+        json.loads(program.call("tokenize", "-m", path, "-p", text, "--add-eos", "--json").stdout)["ids"]
         for text in (QUERY, DOCUMENT)
     )
-    markers = int(first[0] == file.metadata.get("tokenizer.ggml.bos_token_id"))
-    return first + second[markers:], len(first)
+    return first + second[1:], len(first) if file.metadata["tokenizer.ggml.model"] == "bert" else None
 
 
 def jobs(program: Program, path: Path, model: Model) -> list[tuple[Text, list[object]]]:
