@@ -35,7 +35,7 @@ PROGRAM = os.environ.get("NOFLOAT", "nofloat")
 NGINX = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin")
 KEY = "key-for-tests"
 PATIENCE = 120  # seconds, which only a fault makes a test wait
-SOAK_ROUNDS = int(os.environ.get("NOFLOAT_SOAK_ROUNDS", "8"))
+SOAK_PHASES = int(os.environ.get("NOFLOAT_SOAK_PHASES", "3"))
 SHAPE = ["--layers=2", "--width=64", "--hidden=64", "--heads=2", "--head-size=32", "--vocabulary=300"]
 TEMPLATE = (
     "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}{{ 'assistant:' if add_generation_prompt }}"
@@ -390,33 +390,37 @@ def misbehave(server: Server, index: int) -> None:
         server.send("x" * 200_000, length=1 << 20).close()
 
 
+def soak(server: Server, pool: ThreadPoolExecutor, answers: list[tuple[int, bytes]]) -> int:
+    """Returns the resident KiB once every bad client is gone. Before that, it depends on how many have timed out."""
+    descriptors = resources(server)[1]
+    stalled = []
+    deaf = []
+    for _ in range(4):
+        stalled += [server.send("x", length=100) for _ in range(4)]
+        deaf.append(server.send(WORDY))
+        bad = [pool.submit(misbehave, server, index) for index in range(24)]
+        assert list(pool.map(server.post, REQUESTS[:40])) == answers[:40]
+        for future in bad:
+            future.result()
+    for connection in stalled:
+        with connection:
+            assert connection.recv(12) == b"HTTP/1.1 408"
+    deadline = time.monotonic() + PATIENCE
+    while resources(server)[1] > descriptors:  # a request that still ran would hold its connection
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    for connection in deaf:
+        with connection, connection.makefile("rb") as stream:
+            assert b"[DONE]" not in stream.read()  # the server has given up on it
+    return resources(server)[0]
+
+
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="memory is read from /proc")
 def test_a_soak_with_bad_clients_loses_no_reply_and_no_memory(folder: Path, answers: list[tuple[int, bytes]]) -> None:
     with serving(folder, "--timeout=2", "--cache-ram=1", "-c", "1024") as server, ThreadPoolExecutor(8) as pool:
-        descriptors = resources(server)[1]
-        stalled = []
-        deaf = []
-        memory = []
-        for _ in range(SOAK_ROUNDS):
-            stalled += [server.send("x", length=100) for _ in range(4)]
-            deaf.append(server.send(WORDY))
-            bad = [pool.submit(misbehave, server, index) for index in range(24)]
-            assert list(pool.map(server.post, REQUESTS[:40])) == answers[:40]
-            for future in bad:
-                future.result()
-            memory.append(resources(server)[0])
-        for connection in stalled:
-            with connection:
-                assert connection.recv(12) == b"HTTP/1.1 408"
-        deadline = time.monotonic() + PATIENCE
-        while resources(server)[1] > descriptors:  # a request that still ran would hold its connection
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
-        for connection in deaf:
-            with connection, connection.makefile("rb") as stream:
-                assert b"[DONE]" not in stream.read()  # the server has given up on it
-        print("resident KiB after each round:", memory)
-        assert memory[-1] < memory[SOAK_ROUNDS // 2] + 4096  # the first half fills the caches
+        first, *_, last = memory = [soak(server, pool, answers) for _ in range(SOAK_PHASES)]
+        print("resident KiB after each phase:", memory)
+        assert last < first + 4096  # the first fills the caches
 
 
 def test_sigterm_lets_a_running_request_finish(folder: Path) -> None:
