@@ -64,7 +64,7 @@ TEST_CASE("0.1's shards merge to the figures of its reports, which --force knows
     INFO(kind);
     const JsonDocument old(shell.read(kind + "/report.json"), kind);
     const JsonDocument merged =
-        shell.done("nofloat gate merge " + kind + ".shards --json --force --out " + kind).json();
+        shell.done("kind=" + kind + "; nofloat gate merge $kind.shards --json --force --out $kind").json();
     CHECK(lost_from(old.root(), merged.root()) == "");
   }
 }

@@ -63,6 +63,7 @@ std::string lines_of_exchanges(const std::vector<Exchange>& exchanges) {
 
 std::vector<Exchange> plan_exchanges(const std::vector<std::string>& requests) {
   std::vector<Exchange> plan;
+  plan.reserve(requests.size() + kRepeated + kAtOnce);
   for (const std::string& request : requests) plan.push_back({request});
   for (size_t i = 0; i < min(kRepeated, requests.size()); ++i) plan.push_back({requests[i]});
   for (size_t i = 0; i < kAtOnce; ++i) plan.push_back({requests[i % requests.size()], true});
@@ -98,6 +99,7 @@ void fetch_exchanges(ApiClient& client, std::vector<Exchange>& plan) {
   const auto load = std::ranges::find(plan, true, &Exchange::under_load);
   std::vector<Exchange> together(load, plan.end());
   std::vector<std::future<bool>> pending;
+  pending.reserve(together.size());
   for (Exchange& exchange : together)
     pending.push_back(std::async(std::launch::async, fetch_one, std::ref(client), std::ref(exchange)));
   for (std::future<bool>& one : pending) {

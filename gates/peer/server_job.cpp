@@ -96,6 +96,7 @@ void ask_server(const Settings& settings, const std::vector<std::string>& subjec
   ApiClient client(settings.required(kUrl), read_peer_key(settings), settings.integer(kPeerTimeout, 600U, 1U, 86400U));
   const std::string model = peer_model(settings, client);
   std::vector<std::string> requests;
+  requests.reserve(subjects.size());
   for (const std::string& subject : subjects) requests.push_back(request_for(subject, model, settings));
   std::vector<Exchange> plan = plan_exchanges(requests);
   if (settings.has(kResponses)) resume_exchanges(read_exchanges(settings.required(kResponses)), plan);

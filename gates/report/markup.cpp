@@ -1,6 +1,7 @@
 // gates/report/markup.cpp: escapes a character at a time.
 #include "gates/report/markup.h"
 
+#include "fixedpoint/basics.h"
 #include "host/os/error.h"
 #include "host/text/utf8.h"
 

@@ -179,7 +179,7 @@ SuiteCase SuiteFile::read_case(const Json& source) const {
   for (const Json& one : one_or_many(members["hf-repo"])) {
     const std::string repository(one.string());
     const std::string file(members["hf-file"].string(""));
-    result.models.push_back({file.empty() ? repository : repository + "/" + file, {}, repository, file});
+    result.models.push_back({file.empty() ? repository : (repository + "/").append(file), {}, repository, file});
   }
   return result;
 }
