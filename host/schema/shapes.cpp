@@ -8,7 +8,7 @@ namespace {
 
 constexpr size_t kMostNesting = 100;  // of references and unions around one value
 
-size_t place_of(const Json& json) { return json.range().first; }
+ptrdiff_t place_of(const Json& json) { return static_cast<ptrdiff_t>(json.range().first); }
 
 Json schemas_in(const Json& keyword) {
   if (!keyword.is_array() || keyword.size() == 0) keyword.fail("should be a list of schemas");
@@ -30,8 +30,7 @@ Identity identity_of(const Schemas& schemas) {
 
 Identity Branch::identity() const {
   Identity identity = identity_of(parts);
-  for (const auto& [keyword, chosen] : exclusions)
-    identity.insert(identity.end(), {SIZE_MAX, place_of(keyword), chosen});
+  for (const auto& [keyword, chosen] : exclusions) identity.insert(identity.end(), {-1, place_of(keyword), chosen});
   return identity;
 }
 

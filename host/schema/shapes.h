@@ -12,7 +12,9 @@
 namespace nf::schema {
 
 using Schemas = std::vector<Json>;  // all of them hold
-using Identity = std::vector<size_t>;
+// Places in the schema's text. They are signed, since on a big-endian CPU GCC 12's library orders vectors of unsigned
+// words by only their first bytes.
+using Identity = std::vector<ptrdiff_t>;
 Identity identity_of(const Schemas& schemas);
 
 using Types = uint8_t;
@@ -27,7 +29,7 @@ struct Branch {
   // Schemas that must not hold: that of a `not`, or all of a `oneOf` but the chosen one.
   struct Exclusion {
     Json keyword;
-    size_t chosen = 0;  // where it starts in the text
+    ptrdiff_t chosen = 0;  // where it starts in the text
     Schemas rivals() const;
   };
 
