@@ -108,7 +108,7 @@ class EncoderGraph : ModelFile {
       if (has(block + name + ".weight")) append(all, linear(block + name, h));
     }
     const auto finished = [&](const char* name, size_t head) {
-      const Activations x = part(all, head * size, size);
+      Activations x = part(all, head * size, size);
       if (family_ == "bert") return x;
       return rotated(gemma_ ? norm(block + name, x) : x,
                      number(local ? "rope.freq_base_swa" : "rope.freq_base", 10000));

@@ -67,7 +67,8 @@ TEST_CASE("an HTTP request that is malformed, ambiguous or too large is refused 
                                                {chunked + "9\r\n123456789\r\n8\r\n", 413},
                                                {chunked + "1;" + std::string(16, 'a'), 413}};
   for (const auto& [bytes, status] : cases) {
-    INFO(bytes);
+    const std::string context = bytes;
+    INFO(context);
     RequestReader reader = reader_of(bytes, {.head_bytes = 127, .body_bytes = 16});
     CHECK(refusal_status([&] { reader.read_body(reader.read_head()); }) == status);
   }

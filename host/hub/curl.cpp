@@ -7,6 +7,7 @@
 #include <optional>
 #include <sstream>
 
+#include "fixedpoint/basics.h"
 #include "host/os/files.h"
 #include "host/os/process.h"
 #include "host/text/utf8.h"
