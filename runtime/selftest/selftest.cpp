@@ -121,6 +121,7 @@ Case text_case(size_t index) {
   Case result = named_case(name, is_built(without_ending(name)));
   Recipe& recipe = result.recipe;
   recipe.architecture = without_ending(name);
+  recipe.hidden = 32;  // to fit a microcontroller's NF_SELFTEST_BYTES
   recipe.pooling = ranks ? Pooling::kRank : Pooling::kMean;
   if (!ranks && kEncoders[index].has(kSlidingWindow)) recipe.window = 12, recipe.window_period = 2;
   result.prompt = KvHead::kPadding + 1;

@@ -55,11 +55,11 @@ inline constexpr PinnedCase kPinnedCases[] = {
     {"IQ3_S", 69882143, 0x835bde98ded320ac},
     {"Q1_0", 2463153, 0x380a01287711e2b4},
     {"Q2_0", 2464114, 0xa8151336aa827796},
-    {"bert", 3020229, 0x4aa85e5f2365c116},
-    {"nomic-bert", 3659604556, 0xbcba4aebb62afffa},
-    {"gemma-embedding", 533880621, 0xd99687e94a326ca0},
-    {"bert-rank", 355543860, 0x1e0e006a904b8648},
-    {"qwen3-rank", 3501541269, 0x5809340558435c36},
+    {"bert", 3020229, 0x10cf2ff5741f507b},
+    {"nomic-bert", 3659604556, 0x4e0727a20426c71e},
+    {"gemma-embedding", 533880621, 0x904ed50b89c0a232},
+    {"bert-rank", 355543860, 0x16d16209c46e4759},
+    {"qwen3-rank", 3501541269, 0x17f6d5d64a63b74e},
 };
 // clang-format on
 
