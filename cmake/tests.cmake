@@ -93,4 +93,5 @@ if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
   set_property(SOURCE testing/stand_ins.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
   # The shared library keeps its types private, so a callback's type would seem to differ from the one that it calls.
   target_compile_options(desktop PRIVATE -fno-sanitize=function)
+  target_compile_options(semantic_search PRIVATE -fno-sanitize=function)
 endif()
