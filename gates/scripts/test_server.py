@@ -1,6 +1,6 @@
 """Drives `nofloat serve` with the `openai` package and with plain sockets, on seeded models and loopback.
 
-NOFLOAT=build/release/nofloat pytest gates/scripts/test_server.py
+NOFLOAT=build/nofloat pytest gates/scripts/test_server.py
 """
 
 import base64
