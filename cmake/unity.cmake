@@ -50,7 +50,7 @@ endfunction()
 
 # Puts each file of a target in the first unit that has room, and no private name that the file declares or calls.
 function(nofloat_group_sources target header_names)
-  set(most_files 24)
+  set(most_files 48)
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources INCLUDE REGEX "\\.cpp$")
   foreach(source IN LISTS sources)

@@ -1,6 +1,7 @@
 // host/session.cpp: measures each handle's arena, and allocates that much.
 #include "host/session.h"
 
+#include <algorithm>
 #include <future>
 
 namespace nf {
@@ -94,6 +95,12 @@ std::string detokenize(const nf_model& model, Span<const Token> tokens, uint32_t
   std::string text(size, '\0');
   call_api(nf_detokenize, &model, tokens.data(), tokens.size(), flags, text.data(), text.size(), &size);
   return text;
+}
+
+size_t rows_at_once(const Sequence& context) {
+  constexpr size_t kMaxLogitBytes = size_t{64} << 20;
+  const size_t fitting = kMaxLogitBytes / sizeof(int32_t) / context.model().config.vocabulary;
+  return std::clamp<size_t>(fitting, 1, context.options().batch);
 }
 
 Session::Session(const nf_model& model, const nf_context_options& options) {

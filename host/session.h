@@ -86,6 +86,9 @@ std::vector<Token> tokenize(const nf_model& model, std::string_view text, uint32
                             uint64_t max_count = UINT64_MAX);
 std::string detokenize(const nf_model& model, Span<const Token> tokens, uint32_t flags = 0);
 
+// How many rows of logits to ask for at a time: a batch, up to 64 MiB.
+size_t rows_at_once(const Sequence& context);
+
 // A context in an arena of its own.
 class Session {
  public:

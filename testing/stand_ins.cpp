@@ -1,4 +1,6 @@
 // testing/stand_ins.cpp: the VNNI sets with primitives in plain C++, so that any x86 CPU tests their shared loops.
+#include <utility>
+
 #include "fixedpoint/basics.h"
 
 // Forced inlining would make six times the code. This file has no instructions of its own to keep from other callers.
@@ -90,25 +92,23 @@ struct StandIn : Vectors<StandIn<Size>, Size>, WideAccumulators {
     for (size_t part = 0; part < Size / 16; ++part)
       copy(reinterpret_cast<uint8_t*>(&x) + 16 * part, 16, first + part * step);
   }
-  template <class T, class V>
-  static Zipped<V> zip(V a, V b) {
+  // In each 128 bits, the lanes of a and b in turn: those of the low halves, and those of the high ones.
+  template <class T, class V, size_t... I>
+  static Zipped<V> zip(V a, V b, std::index_sequence<I...> /*lanes*/) {
     constexpr size_t kPart = 16 / sizeof(T);
-    const Vector<T> both[] = {view<T>(a), view<T>(b)};
-    Vector<T> zipped[2]{};
-    for (size_t i = 0; i < Size / sizeof(T); ++i) {
-      const size_t from = i - i % kPart + i % kPart / 2;
-      zipped[0][i] = both[i % 2][from];
-      zipped[1][i] = both[i % 2][from + kPart / 2];
-    }
-    return {as<V>(zipped[0]), as<V>(zipped[1])};
+    constexpr size_t kLow[] = {I % 2 * sizeof...(I) + I - I % kPart + I % kPart / 2 ...};
+    const Vector<T> first = view<T>(a);
+    const Vector<T> second = view<T>(b);
+    return {as<V>(__builtin_shufflevector(first, second, kLow[I]...)),
+            as<V>(__builtin_shufflevector(first, second, kLow[I] + kPart / 2 ...))};
   }
   template <class V>
   static Zipped<V> zip32(V a, V b) {
-    return zip<int32_t>(a, b);
+    return zip<int32_t>(a, b, std::make_index_sequence<Size / 4>{});
   }
   template <class V>
   static Zipped<V> zip64(V a, V b) {
-    return zip<int64_t>(a, b);
+    return zip<int64_t>(a, b, std::make_index_sequence<Size / 8>{});
   }
 
   static CubicLanes<I64> cubics(const Cubic* table, I64 index) {

@@ -119,8 +119,7 @@ void bench_encoder(const Arguments& arguments, ConfiguredModel& loaded, BenchOpt
     options.progress = [&](uint64_t done, uint64_t total) { progress.update(done, total); };
     result.prefill = bench_texts(embedder, loaded.model().vocabulary(), texts, options);
   }
-  report.show(options, texts, result,
-              std::string(", ").append(std::to_string(texts)).append(texts == 1 ? " text" : " texts"));
+  report.show(options, texts, result, std::string(", ").append(count_text(texts, "text")));
 }
 
 int run_bench(const Arguments& arguments) {

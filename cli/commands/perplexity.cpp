@@ -49,8 +49,7 @@ int run_perplexity(const Arguments& arguments) {
     print(json.end_object());
   } else {
     print(std::string("perplexity ") + to_places(result.value, 4) + " over " + std::to_string(result.rows) +
-          " tokens, in " + std::to_string(result.chunks) + (result.chunks == 1 ? " chunk of " : " chunks of ") +
-          std::to_string(options.chunk) + "\n");
+          " tokens, in " + count_text(result.chunks, "chunk") + " of " + std::to_string(options.chunk) + "\n");
   }
   loaded.note_caveats();
   timing.tokens = result.chunks * options.chunk;

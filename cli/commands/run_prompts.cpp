@@ -119,9 +119,9 @@ class PromptBatch {
     const std::string work = scored_ != 0 ? std::to_string(scored_) + " scored"
                                           : std::to_string(timing_.tokens) + " generated at " +
                                                 timing_.tokens_per_second().places(1) + "/s" + draft_summary(drafts_);
-    return std::to_string(printed_) + (printed_ == 1 ? " prompt" : " prompts") +
-           (failures_ != 0 ? " (" + std::to_string(failures_) + " failed)" : "") + " in " +
-           timing_.seconds().places(2) + " s: " + std::to_string(prompt_tokens_) + " prompt tokens, " + work + label_;
+    return count_text(printed_, "prompt") + (failures_ != 0 ? " (" + std::to_string(failures_) + " failed)" : "") +
+           " in " + timing_.seconds().places(2) + " s: " + std::to_string(prompt_tokens_) + " prompt tokens, " + work +
+           label_;
   }
 
   const ReadLine& read_line_;

@@ -14,7 +14,7 @@ constexpr int kNatBits = Distribution::kLogProbabilityBits;
 static_assert(kNatBits == Softmax::kPreciseBits);
 constexpr int kExtraBits = kNatBits - kLogitFractionBits;
 
-constexpr uint64_t multiply_high(uint64_t a, uint64_t b) { return multiply_unsigned(a, b).high; }
+constexpr uint64_t high_product(uint64_t a, uint64_t b) { return multiply_unsigned(a, b).high; }
 
 // Of two probabilities whose logarithms differ by u, as fractions of the larger:
 constexpr int kTermBits = 61;
@@ -30,16 +30,15 @@ Terms terms_of(uint64_t u, bool candidate_larger) {
   constexpr uint64_t kUnity = uint64_t{1} << kTermBits;
   if (u >> (kNatBits - 7) == 0) {  // below 1/128, where the closed forms would cancel: series to u^5
     const uint64_t x = u << (64 - kNatBits);
-    const auto nest = [x](uint64_t coefficient, uint64_t inner) { return coefficient - multiply_high(x, inner); };
+    const auto nest = [x](uint64_t coefficient, uint64_t inner) { return coefficient - high_product(x, inner); };
     const uint64_t of_reference = nest(kUnity / 2, nest(kUnity / 6, nest(kUnity / 24, kUnity / 120)));
-    const uint64_t difference = multiply_high(x, nest(kUnity, of_reference));
+    const uint64_t difference = high_product(x, nest(kUnity, of_reference));
     // The two forms add up to u (1 - e^-u).
     const uint64_t factor = candidate_larger ? nest(kUnity, of_reference) - of_reference : of_reference;
-    return {Wide{multiply_high(multiply_high(x << 7, x << 7), factor), 0} >> (14 + kTermBits - kKlTermBits),
-            difference};
+    return {Wide{high_product(high_product(x << 7, x << 7), factor), 0} >> (14 + kTermBits - kKlTermBits), difference};
   }
   uint64_t power = Decay::of(static_cast<int64_t>(u >> kExtraBits)).fixed();
-  power -= multiply_high(power, u << (64 - kExtraBits) >> kLogitFractionBits);  // the rest of u is below 2^-20
+  power -= high_product(power, u << (64 - kExtraBits) >> kLogitFractionBits);  // the rest of u is below 2^-20
   const uint64_t difference = kUnity - power;
   const Wide lost = Wide{difference, 0} << (kKlTermBits - kTermBits);
   const Wide scaled = multiply_unsigned(u, candidate_larger ? power : kUnity) >> (kNatBits + kTermBits - kKlTermBits);

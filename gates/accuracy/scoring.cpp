@@ -11,8 +11,6 @@
 namespace nf {
 namespace {
 
-constexpr size_t kMaxLogitBytes = size_t{64} << 20;
-
 Statistic sum_of_nll(const Executor& executor, Span<const int32_t> rows, Span<const Token> targets) {
   const size_t width = rows.size() / targets.size();
   std::vector<Statistic> each(targets.size());
@@ -33,11 +31,6 @@ void advance(Sequence& context, Span<const Token> tokens, size_t split, Span<int
   const size_t early = rows.size() - static_cast<size_t>(min<uint64_t>(generated, rows.size()));
   if (start < cut) check(context.evaluate(tokens.slice(start, cut - start), Origin::kPrompt, rows.first(early)));
   if (cut < tokens.size()) check(context.evaluate(tokens.from(cut), Origin::kGenerated, rows.from(early)));
-}
-
-size_t rows_at_once(const Sequence& context) {
-  const size_t fitting = kMaxLogitBytes / sizeof(int32_t) / context.model().config.vocabulary;
-  return std::clamp<size_t>(fitting, 1, context.options().batch);
 }
 
 void check_tokens(Span<const Token> tokens, size_t vocabulary) {

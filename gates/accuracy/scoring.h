@@ -18,8 +18,6 @@ struct Scoring {
 // Brings a context, which holds a start of the tokens, to their end. Those from `split` on count as generated. `rows`
 // receives the logits of the last positions.
 void advance(Sequence& context, Span<const Token> tokens, size_t split, Span<int32_t> rows);
-// How many rows of logits to ask for at a time.
-size_t rows_at_once(const Sequence& context);
 
 // An id outside the vocabulary is an Error.
 void check_tokens(Span<const Token> tokens, size_t vocabulary);

@@ -61,7 +61,7 @@ TokenReport totals(const std::vector<Json>& records, bool hybrid) {
 Table prompt_table(const std::string& mode, const Json& record) {
   Table table{{"prompt", to_text(record["prompt"])}, {"lossless", to_text(record["reference_text"])}};
   if (!record["first_divergence"].found()) {
-    table.push_back({mode, "the same " + std::to_string(record["candidate_ids"].size()) + " tokens"});
+    table.push_back({mode, std::string("the same ") + count_text(record["candidate_ids"].size(), "token")});
     return table;
   }
   table.push_back({mode, to_text(record["candidate_text"])});

@@ -127,6 +127,7 @@ std::string why_untested(const ConfiguredModel& loaded, const TextEmbedder& test
 struct VectorReport {
   const VectorLimits& limits;
   const std::vector<SourceText>& texts;
+  bool built_in;
   VectorComparison comparison;
   std::string candidate;  // "w8a8", "peer"
   std::string reference;
@@ -184,7 +185,9 @@ struct VectorReport {
 
   GateResult result() const {
     Page page(std::string("The vectors of ") + candidate + " against " + reference, comparison.verdict);
-    page.paragraph("1 - cosine says how far two vectors of one text point apart: 0 is the same way, and 1 unrelated.");
+    page.paragraph(
+        std::string("The gate compared ") + count_text(texts.size(), built_in ? "built-in text" : "text") +
+        ". 1 - cosine says how far two vectors of one text point apart: 0 is the same way, and 1 unrelated.");
     page.heading("Every text")
         .chart(Histogram{"1 - cosine, and how many texts have it",
                          comparison.errors,
@@ -231,6 +234,7 @@ GateResult run_embeddings(const Settings& settings, const GateOutput& /*output*/
                 : read_peer_vectors(settings.required(kPeerVectors), texts.size(), reference.dimensions());
   VectorReport report{.limits = limits,
                       .texts = texts,
+                      .built_in = kEmbeddedTexts.count_given(settings) == 0,
                       .comparison = {reference.run("reference", texts), tested, limits},
                       .candidate = candidate ? kModeNames[static_cast<size_t>(loaded.mode())] : "peer",
                       .reference = other ? "another file" : "lossless",

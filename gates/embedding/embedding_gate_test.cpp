@@ -50,7 +50,7 @@ TEST_CASE("each limit on vectors can fail alone, and a comparison that could not
   UnitVectors one_lost = reference;
   one_lost[4] = {};
   const VectorComparison lost(reference, one_lost, {.max_error = any, .min_recall = {}});
-  CHECK(gives_reason(lost.verdict, Verdict::kFail, "that of text 5 is 1,"));
+  CHECK(gives_reason(lost.verdict, Verdict::kFail, "1 - cosine of text 5 is 1,"));
 
   UnitVectors swapped = reference;
   std::swap(swapped[0], swapped[15]);
@@ -129,7 +129,7 @@ TEST_CASE("the embeddings gate takes another engine's vectors at any scale, and 
   CHECK(gate("|i1", {32, 64}, bytes).verdict.outcome == Verdict::kPass);
   CHECK(gate("<f4", {32, 64}, floats.substr(256) + floats.substr(0, 256)).verdict.outcome == Verdict::kFail);
   floats[2 * 256 + 2] = floats[2 * 256 + 3] = '\xFF';
-  CHECK(gives_reason(gate("<f4", {32, 64}, floats).verdict, Verdict::kFail, "that of text 3 is 1,"));
+  CHECK(gives_reason(gate("<f4", {32, 64}, floats).verdict, Verdict::kFail, "1 - cosine of text 3 is 1,"));
   CHECK_ERROR("(64, 32), and these texts need (32, 64)", gate("<f4", {64, 32}, floats));
   CHECK_ERROR("needs the texts", folder.gate(R"(, "vectors": "peer.npy")"));
 }

@@ -38,8 +38,7 @@ GateResult GoldenVectors::judge(const Settings& settings, EmbeddingTask task) co
   job.run(take, true);
   json.end_array().member("arithmetic_version", kArithmeticVersion);
 
-  const std::string noun = ranks ? " score" : " vector";
-  GateResult result{.summary = std::to_string(count) + noun + (count == 1 ? "" : "s")};
+  GateResult result{.summary = count_text(count, ranks ? "score" : "vector")};
   if (arithmetic_version != kArithmeticVersion) {
     result.verdict.reasons = {other_arithmetic("the golden run", arithmetic_version) + ": --record renews it"};
   } else if (digests && digests->size() != count) {

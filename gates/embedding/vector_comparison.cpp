@@ -81,7 +81,7 @@ Verdict judge_errors(const std::vector<Statistic>& errors, const VectorLimits& l
   Verdict verdict{Verdict::kPass, {}};
   verdict.at_most("the mean of 1 - cosine", mean_of(errors), limits.max_error);
   const auto worst = std::max_element(errors.begin(), errors.end());
-  verdict.at_most(std::string("that of text ").append(std::to_string(worst - errors.begin() + 1)), *worst,
+  verdict.at_most(std::string("1 - cosine of text ").append(std::to_string(worst - errors.begin() + 1)), *worst,
                   limits.max_worst_error);
   return verdict;
 }

@@ -16,7 +16,7 @@ constexpr const char* kIdsName = "ids.npy";
 constexpr const char* kPositionsName = "positions.npy";
 constexpr const char* kPartialEnding = ".npy.partial";
 
-std::string file_name(Site site) {
+std::string dump_name(Site site) {
   return (site.layer < 0 ? "" : "blk." + site.layer_name() + ".") + site.step_name() + ".npy";
 }
 
@@ -82,7 +82,7 @@ void DumpWriter::add(const StepFrame& frame) {
     if (as_floats_) {
       for (int64_t& word : words) word = static_cast<int64_t>(kFloat64.encode({word, -site.fraction_bits()}));
     }
-    if (!words.empty()) append(file_name(site), rows, words);
+    if (!words.empty()) append(dump_name(site), rows, words);
   }
 }
 
@@ -171,7 +171,7 @@ std::optional<int> DumpReader::precision() const {
 const StepFrame& DumpReader::read(const StepFrame& like, size_t tokens) {
   frame_.reset(like.begin, like.end);
   for (const auto& [site, list] : like.rows) {
-    if (const auto name = names_.extract(file_name(site))) {
+    if (const auto name = names_.extract(dump_name(site))) {
       const std::string path = folder_ + "/" + name.mapped();
       const MappedFile mapping(path);
       files_.emplace(site, File{printable(path), mapping, read_npy(mapping.bytes(), printable(path))});

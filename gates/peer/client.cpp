@@ -22,7 +22,7 @@ std::string api_base(std::string url) {
     throw Error("--url takes an address that starts with http:// or https://");
   url.erase(url.find_last_not_of('/') + 1);
   for (const std::string_view endpoint : {"/chat/completions", "/completions"}) {
-    if (url.ends_with(endpoint)) url.resize(url.size() - endpoint.size());
+    if (url.ends_with(endpoint)) url.erase(url.size() - endpoint.size());
   }
   return url.find('/', url.find("://") + 3) == std::string::npos ? url + "/v1" : url;
 }

@@ -68,7 +68,7 @@ GateResult judge_golden(const Completion& run, const Golden& expected) {
   JsonWriter json;
   json.begin_object().key("ids").array(ids).member("text", text).member("digest", digest);
   json.member("arithmetic_version", kArithmeticVersion);
-  result.summary = std::to_string(ids.size()) + " tokens";
+  result.summary = count_text(ids.size(), "token");
 
   if (expected.arithmetic_version != kArithmeticVersion) {
     result.verdict.reasons = {other_arithmetic("the golden run", expected.arithmetic_version) + ": --record renews it"};

@@ -68,7 +68,7 @@ Page SuiteReport::page(std::string_view suite, const GateOutput& output) const {
     links.push_back(
         output.has_folder() && is_inner_folder(entry.folder) && std::filesystem::exists(output.path(link)) ? link : "");
   }
-  Page page(suite, verdict);
+  Page page(std::string("The suite ").append(suite), verdict);
   page.paragraph(summary()).table(table(), links);
   if (std::ranges::any_of(cases, [](const Case& entry) { return entry.result["mean_kl"].found(); })) page.explain_kl();
   Table files{{"model", "SHA-256"}};

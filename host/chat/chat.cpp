@@ -10,7 +10,6 @@ namespace {
 
 using jinja::String;
 using jinja::View;
-using Ending = Messages::Ending;
 
 // The text by which transformers finds the end of a message that goes on. Some templates look for it.
 constexpr View kContinueTag = U"CONTINUE_FINAL_MESSAGE_TAG ";
@@ -87,8 +86,9 @@ void Chat::reserve_markers() {
 
 // `messages` is left to be put in. Of two with one name, the template sees the first.
 jinja::Entries Chat::variables_for(const Messages& messages, bool thinking) const {
-  jinja::Entries variables{
-      {U"messages", {}}, {U"tools", messages.tools}, {U"add_generation_prompt", messages.ending() == Ending::kNewTurn}};
+  jinja::Entries variables{{U"messages", {}},
+                           {U"tools", messages.tools},
+                           {U"add_generation_prompt", messages.ending() == Messages::Ending::kNewTurn}};
   if (!options_.thinking) variables.insert(variables.end(), {{U"enable_thinking", thinking}, {U"thinking", thinking}});
   for (const jinja::Entries* more : {&messages.variables, &options_.variables, &special_tokens_})
     variables.insert(variables.end(), more->begin(), more->end());
@@ -145,9 +145,9 @@ bool Chat::stop_thinking(const Messages& messages, String& text) const {
 
 ChatPrompt Chat::render(const Messages& messages) const {
   if (messages.list.empty()) throw Error("the conversation has no messages", Code::kBadArgument);
-  const Ending ending = messages.ending();
-  ChatPrompt prompt{ending == Ending::kContinued ? run_to_continue(messages) : run(messages, false), {}};
-  if (!options_.thinking && ending == Ending::kNewTurn && !stop_thinking(messages, prompt.text))
+  const Messages::Ending ending = messages.ending();
+  ChatPrompt prompt{ending == Messages::Ending::kContinued ? run_to_continue(messages) : run(messages, false), {}};
+  if (!options_.thinking && ending == Messages::Ending::kNewTurn && !stop_thinking(messages, prompt.text))
     prompt.unheeded = source_.name + " has no way to turn reasoning off";
   if (const char* const what = left_out(messages, prompt.text)) prompt.unheeded = source_.name + " leaves out " + what;
   return prompt;

@@ -14,7 +14,7 @@
 namespace nf {
 namespace {
 
-using Shape = std::vector<uint64_t>;
+using Dimensions = std::vector<uint64_t>;
 
 std::string replaced(std::string_view text, std::string_view word, std::string_view with) {
   std::string result(text);
@@ -44,7 +44,7 @@ std::string in_layer(std::string_view pattern, uint32_t layer, std::string_view 
 
 std::string in_stack(std::string_view pattern, uint64_t index) { return replaced(pattern, "*", std::to_string(index)); }
 
-std::string shape_text(const Shape& shape) {
+std::string bracketed(const Dimensions& shape) {
   std::string text;
   for (const uint64_t length : shape) text += (text.empty() ? "" : ", ") + std::to_string(length);
   return '[' + printable(text) + ']';
@@ -126,7 +126,8 @@ class TensorMatcher {
     const bool by_head = rule.stack == Side::kHeads;
     if (count == 0 || inputs == 0 || (!by_head && !left_.contains(name))) return;
     const uint64_t rows = config_.length_of(rule.parts[0].outputs) + config_.length_of(rule.parts[1].outputs);
-    const StoredTensor joined = extract(name, by_head ? Shape{count * rows, inputs} : Shape{count, rows, inputs});
+    const StoredTensor joined =
+        extract(name, by_head ? Dimensions{count * rows, inputs} : Dimensions{count, rows, inputs});
     const TypeInfo type = type_info(joined.float_type(name));
     Bytes rest = joined.data;
     for (uint64_t index = 0; index < count; ++index) {
@@ -158,7 +159,7 @@ class TensorMatcher {
     }
   }
 
-  SourceTensor take_stack(const ModuleRule& rule, uint32_t layer, const Shape& each) {
+  SourceTensor take_stack(const ModuleRule& rule, uint32_t layer, const Dimensions& each) {
     const uint64_t count = config_.length_of(rule.stack);
     SourceTensor stack{.name = in_layer(rule.gguf, layer, ".weight"), .shape = {each[0], each[1], count}};
     for (uint64_t index = 0; index < count; ++index) {
@@ -170,10 +171,10 @@ class TensorMatcher {
     return stack;
   }
 
-  SourceTensor take(const ModuleRule& rule, uint32_t layer, std::string_view ending, const Shape& shape) {
+  SourceTensor take(const ModuleRule& rule, uint32_t layer, std::string_view ending, const Dimensions& shape) {
     const std::string name = in_layer(rule.stored, layer, ending);
     const bool transposed = (rule.traits & ModuleRule::kTransposed) != 0 && shape.size() == 2;
-    const StoredTensor stored = extract(name, transposed ? shape : Shape(shape.rbegin(), shape.rend()));
+    const StoredTensor stored = extract(name, transposed ? shape : Dimensions(shape.rbegin(), shape.rend()));
     const bool reordered =
         (rule.traits & ModuleRule::kRotated) != 0 && config_.architecture().positions == Positions::kAdjacentPairs;
     return {.name = in_layer(rule.gguf, layer, ending),
@@ -189,11 +190,11 @@ class TensorMatcher {
     if (!left_.emplace(name, tensor).second) fail(name, "appears twice");
   }
 
-  StoredTensor extract(const std::string& name, const Shape& expected) {
+  StoredTensor extract(const std::string& name, const Dimensions& expected) {
     const auto node = left_.extract(name);
     if (node.empty()) fail(name, "is missing");
-    if (const Shape& shape = node.mapped().shape; shape != expected) {
-      fail(name, "has the shape " + shape_text(shape) + ", but config.json implies " + shape_text(expected));
+    if (const Dimensions& shape = node.mapped().shape; shape != expected) {
+      fail(name, "has the shape " + bracketed(shape) + ", but config.json implies " + bracketed(expected));
     }
     return node.mapped();
   }

@@ -114,7 +114,7 @@ void EmbeddingJob::run(const std::function<bool(Span<const TextResult>)>& take, 
 }
 
 std::string EmbeddingJob::summary() const {
-  std::string text = std::to_string(count_).append(" ").append(text_flags().noun).append(count_ == 1 ? "" : "s");
+  std::string text = count_text(count_, text_flags().noun);
   if (failed_ != 0) text.append(", ").append(std::to_string(failed_)).append(" failed");
   if (truncated_ != 0) text.append(", ").append(std::to_string(truncated_)).append(" truncated");
   return text + ", in " + timing_.seconds().places(3) + " s: " + std::to_string(timing_.tokens) + " tokens at " +

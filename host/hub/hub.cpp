@@ -23,7 +23,6 @@ namespace nf {
 namespace {
 
 namespace fs = std::filesystem;
-using Source = Repository::Source;
 
 #ifdef _WIN32
 constexpr const char* kHome = "USERPROFILE";
@@ -93,7 +92,7 @@ class Fetch {
       make_folder_for(folder_.staging() + "/listing");
       repository_.ask_for_listing(folder_.staging() + "/listing");
     }
-    if (repository_.source() == Source::kListing) return from_listing();
+    if (repository_.source() == Repository::Source::kListing) return from_listing();
     if (std::string path = from_shared_cache(); !path.empty() || hub_.offline) return path;
     repository_.rely_on_requests();
     if (!name_.file.empty()) return gguf(name_.file);
@@ -240,8 +239,9 @@ class Fetch {
     if (repository_.commit().empty()) return;
     ModelName exact(name_.repository, file);
     exact.revision = repository_.commit();
-    hub_.tell((repository_.source() == Source::kSharedCache ? "note: the shared cache has " : "note: fetched ") +
-              printable(exact.text()));
+    hub_.tell(
+        (repository_.source() == Repository::Source::kSharedCache ? "note: the shared cache has " : "note: fetched ") +
+        printable(exact.text()));
   }
 
   const Hub& hub_;

@@ -18,7 +18,6 @@ namespace nf {
 namespace {
 
 namespace fs = std::filesystem;
-using Outcome = Download::Outcome;
 
 // Its name has the letter case in which someone typed it.
 std::string shared_folder(const std::string& cache, std::string repository) {
@@ -55,12 +54,12 @@ void Repository::ask_for_listing(const std::string& scratch) {
                     "the list of " + name_.repository, scratch};
   std::error_code ignored;
   fs::remove(scratch, ignored);
-  const Outcome outcome = download.run();
-  if (outcome == Outcome::kSaved && read_listing(scratch)) source_ = Source::kListing;
+  const Download::Outcome outcome = download.run();
+  if (outcome == Download::Outcome::kSaved && read_listing(scratch)) source_ = Source::kListing;
   fs::remove(scratch, ignored);
   check_revision(download, name_);
-  unreachable_ = outcome == Outcome::kUnreachable || download.response.status == 429;
-  const bool is_fault = outcome != Outcome::kSaved && outcome != Outcome::kAbsent;
+  unreachable_ = outcome == Download::Outcome::kUnreachable || download.response.status == 429;
+  const bool is_fault = outcome != Download::Outcome::kSaved && outcome != Download::Outcome::kAbsent;
   failure_ = is_fault ? download.failure
                       : "the server lists no files of " + name_.repository +
                             "; check the name, or name one of its GGUF files with -hff";
@@ -117,11 +116,12 @@ bool Repository::save(const std::string& file, const std::string& path) {
                     path,
                     facts.sha256,
                     facts.size};
-  const Outcome outcome = download.run();
+  const Download::Outcome outcome = download.run();
   check_revision(download, name_);
   if (commit_.empty()) commit_ = download.response.commit;
-  if (outcome != Outcome::kSaved && (outcome != Outcome::kAbsent || lists(file))) throw Error(download.failure);
-  return outcome == Outcome::kSaved;
+  if (outcome != Download::Outcome::kSaved && (outcome != Download::Outcome::kAbsent || lists(file)))
+    throw Error(download.failure);
+  return outcome == Download::Outcome::kSaved;
 }
 
 bool Repository::link_shared(const std::string& file, const std::string& path) const {

@@ -107,20 +107,25 @@ void JobRunner::logits(const Call& call) {
   loaded_.check_fits(tokens.size());
 
   const size_t first_row = tokens.size() - min<size_t>(last, tokens.size());
-  const auto session = std::make_shared<std::optional<Session>>();
-  queue_.submit(call.job, [this, &job = call.job, tokens = std::move(tokens), first_row, format, session] {
-    if (!*session) session->emplace(loaded_.open(tokens.size(), 0));
-    Sequence& sequence = (*session)->sequence();
+  struct Run {
+    Session session;
+    std::vector<int32_t> rows{};  // kept between parts, since fresh pages cost more than the head
+  };
+  const auto run = std::make_shared<std::optional<Run>>();
+  queue_.submit(call.job, [this, &job = call.job, tokens = std::move(tokens), first_row, format, run] {
+    if (!*run) run->emplace(Run{loaded_.open(tokens.size(), 0)});
+    Sequence& sequence = (*run)->session.sequence();
+    std::vector<int32_t>& rows = (*run)->rows;
     const size_t width = loaded_.model().vocabulary();
-    Embedding rows{{}, kLogitFractionBits};
     run_paced(pacer_, sequence.size(), [&](size_t room) {
       const size_t begin = sequence.size();
-      const size_t end = min(begin + min<size_t>(room, sequence.options().batch), tokens.size());
-      rows.values.resize((end - std::clamp(first_row, begin, end)) * width);
-      check_api(sequence.evaluate(Span<const Token>(tokens).first(end).from(begin), Origin::kPrompt, rows.values));
+      const size_t end = std::min({begin + room, max(begin, first_row) + rows_at_once(sequence), tokens.size()});
+      rows.resize((end - std::clamp(first_row, begin, end)) * width);
+      check_api(sequence.evaluate(Span<const Token>(tokens).first(end).from(begin), Origin::kPrompt, rows));
       return end - begin;
     });
-    if (!rows.values.empty()) job.emit({NF_EVENT_ROWS, vector_bytes(rows, format)});
+    for (const int32_t* row = rows.data(); row != rows.data() + rows.size(); row += width)
+      job.emit({NF_EVENT_ROWS, vector_bytes({{row, row + width}, kLogitFractionBits}, format)});
     if (sequence.size() < tokens.size()) return true;
     JsonWriter json;
     json.begin_object().key("ids").array(tokens).member("digest", to_hex(sequence.digest().bytes));

@@ -28,4 +28,8 @@ std::string printable(std::string_view text) {
   return text.empty() ? result : result + "...";
 }
 
+std::string count_text(uint64_t count, std::string_view noun) {
+  return std::to_string(count).append(" ").append(noun).append(count == 1 ? "" : "s");
+}
+
 }  // namespace nf

@@ -28,6 +28,8 @@ void check(const Status& status, std::string_view subject = {});
 // Text from a user or a file, made safe for a one-line message: control characters and invalid UTF-8 become \xHH, and
 // a long text is cut short.
 std::string printable(std::string_view text);
+// "1 token", or "2 tokens".
+std::string count_text(uint64_t count, std::string_view noun);
 
 inline std::string_view view(Text text) { return {text.data(), text.size()}; }
 inline std::string_view view(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }

@@ -126,7 +126,7 @@ void ConfiguredModel::note_caveats() const {
 
 std::string ConfiguredModel::label(const ContextOptions& options) const {
   return std::string(kModeNames[static_cast<size_t>(options.mode)]) + ", " + options.kernels->name + ", " +
-         std::to_string(threads()) + (threads() == 1 ? " thread" : " threads");
+         count_text(threads(), "thread");
 }
 
 void describe_context(const ContextOptions& options, JsonWriter& json) {

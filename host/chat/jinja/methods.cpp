@@ -20,7 +20,7 @@ Value values(const Value& self, const Arguments& /*arguments*/) {
 
 Value keys(const Value& self, const Arguments& /*arguments*/) { return {self.iterate().items(), Value::kView}; }
 Value items(const Value& self, const Arguments& /*arguments*/) { return {pairs_of(self), Value::kView}; }
-Value copy(const Value& self, const Arguments& /*arguments*/) { return self; }
+Value copy_of(const Value& self, const Arguments& /*arguments*/) { return self; }
 
 Value count(const Value& self, const Arguments& arguments) {
   return std::count(self.items().begin(), self.items().end(), arguments.bind(U"value")[0]);
@@ -39,8 +39,8 @@ Value cycle(const Value& self, const Arguments& arguments) {
 }
 
 constexpr Builtin kOfDicts[] = {
-    {U"get", get}, {U"items", items}, {U"keys", keys}, {U"values", values}, {U"copy", copy}};
-constexpr Builtin kOfLists[] = {{U"count", count}, {U"index", index}, {U"copy", copy}};
+    {U"get", get}, {U"items", items}, {U"keys", keys}, {U"values", values}, {U"copy", copy_of}};
+constexpr Builtin kOfLists[] = {{U"count", count}, {U"index", index}, {U"copy", copy_of}};
 constexpr Builtin kOfLoops[] = {{U"cycle", cycle}};
 
 // The sandbox of transformers hides these, even where a dict has such a key.

@@ -6,7 +6,7 @@
 namespace nf::tools {
 namespace {
 
-std::string escaped(SymbolView text) {
+std::string json_escaped(SymbolView text) {
   const std::string json = json_string(text_of(text));
   return json.substr(1, json.size() - 2);
 }
@@ -43,7 +43,7 @@ void ArgumentWriter::put_key(const std::string& json) {
 }
 
 void ArgumentWriter::key(SymbolView name) {
-  if (!open_.empty()) put_key(escaped(name));
+  if (!open_.empty()) put_key(json_escaped(name));
 }
 
 void ArgumentWriter::end_container() {
@@ -55,7 +55,7 @@ void ArgumentWriter::end_container() {
 
 void ArgumentWriter::string_part(SymbolView text, bool is_first, bool is_last) {
   put(is_first ? "\"" : "");
-  put(escaped(text));
+  put(json_escaped(text));
   put(is_last ? "\"" : "");
 }
 
@@ -75,7 +75,9 @@ bool ArgumentWriter::read_in_string(SymbolView& text, bool has_escapes) {
   }
   const bool is_escape = has_escapes && text[0] == '\\';
   if (end.answer == Prefix::kTooSoon || (is_escape && text.size() < 2)) return false;
-  const std::string json = !is_escape ? escaped(text.substr(0, 1)) : text[1] == '\'' ? "'" : text_of(text.substr(0, 2));
+  const std::string json = !is_escape        ? json_escaped(text.substr(0, 1))
+                           : text[1] == '\'' ? "'"
+                                             : text_of(text.substr(0, 2));
   text.remove_prefix(is_escape ? 2 : 1);
   if (wants_key()) {
     key_ += json;
