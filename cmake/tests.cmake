@@ -77,7 +77,8 @@ target_link_libraries(fuzzer PRIVATE -fsanitize=fuzzer -Wl,--allow-multiple-defi
 add_library(nofloat_quick_checks STATIC EXCLUDE_FROM_ALL testing/sanitizers/quick_checks.cpp)
 
 if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
-  target_compile_options(nofloat_quick_checks PRIVATE -fno-sanitize=all -fno-sanitize=fuzzer-no-link)
+  set(unsanitized -fno-sanitize=all -fno-sanitize=fuzzer-no-link)
+  target_compile_options(nofloat_quick_checks PRIVATE ${unsanitized})
   target_link_libraries(nofloat_quick_checks INTERFACE
     -Wl,--wrap=__asan_loadN,--wrap=__asan_storeN)
   target_link_options(nofloat_quick_checks INTERFACE LINKER:-u,__wrap___asan_loadN)  # the kernels may be linked after it
@@ -85,12 +86,14 @@ if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
   target_link_libraries(nofloat_testing PUBLIC nofloat_quick_checks)
   target_link_libraries(nofloat_cli PRIVATE nofloat_quick_checks)
   target_compile_definitions(cli_test PRIVATE NOFLOAT_SANITIZED)
-  file(GLOB numerical_helpers testing/accuracy.cpp testing/reference*.cpp)
-  set_source_files_properties(${numerical_helpers} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O2)
+  # The float64 reference is no part of the product, and would take a third of the time.
+  file(GLOB reference testing/accuracy.cpp testing/reference*.cpp)
+  set_source_files_properties(${reference} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-O2;${unsanitized}")
   # The linker keeps the first copy of an inline function, which should be the product's optimised one.
   target_link_options(nofloat_testing INTERFACE
     LINKER:--whole-archive,$<TARGET_FILE:nofloat_core>,$<TARGET_FILE:nofloat_hosted>,--no-whole-archive)
-  set_property(SOURCE testing/stand_ins.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
+  # The stand-ins are too slow to sanitize, and otherwise would only repeat what the other builds test.
+  set_property(SOURCE testing/stand_ins.cpp APPEND PROPERTY COMPILE_DEFINITIONS NOFLOAT_SANITIZED)
   # The shared library keeps its types private, so a callback's type would seem to differ from the one that it calls.
   target_compile_options(desktop PRIVATE -fno-sanitize=function)
   target_compile_options(semantic_search PRIVATE -fno-sanitize=function)

@@ -10,7 +10,8 @@
 #include "simd/vector_set.h"
 #include "simd/wide_accumulators.h"
 
-#ifdef NF_X86
+#if defined(NF_X86) && !defined(NOFLOAT_SANITIZED)
+#define NOFLOAT_STAND_INS
 namespace nf::simd {
 namespace {
 
@@ -131,7 +132,7 @@ NF_VECTOR_SET(StandIn512, "stand-in for avx512-vnni", 0);
 namespace nf::testing {
 
 Span<const Kernels* const> stand_in_kernels() {
-#ifdef NF_X86
+#ifdef NOFLOAT_STAND_INS
   static constexpr const Kernels* kStandIns[] = {&simd::kStandIn256Kernels, &simd::kStandIn512Kernels};
   return kStandIns;
 #else
