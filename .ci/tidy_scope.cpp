@@ -9,7 +9,7 @@ namespace {
 // Plain classes of the system stay, since bugprone-forward-declaration-namespace compares ours with them.
 void gather(const clang::DeclContext& parent, std::vector<clang::Decl*>& scope) {
   const clang::SourceManager& sources = parent.getParentASTContext().getSourceManager();
-  for (clang::Decl* decl : parent.noload_decls()) {  // a precompiled header has only the system's
+  for (clang::Decl* decl : parent.decls()) {
     if (decl->getLocation().isInvalid() || !sources.isInSystemHeader(decl->getLocation()) ||
         decl->getKind() == clang::Decl::CXXRecord) {
       scope.push_back(decl);

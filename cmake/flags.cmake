@@ -17,7 +17,7 @@ if(NOT NOFLOAT_FREESTANDING)
   list(APPEND product_flags -fvisibility=hidden -fno-lto $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
 endif()
 
-# The heavy loops are all in the core. Above it, -O3 would only lengthen the build and the code.
+# A run spends its time in the core. Above it, -O2 shortens the build and the code.
 set(hosted_flags ${product_flags} $<$<CONFIG:Release>:-O2>)
 
 # Some distributions turn the stack protector on, and it calls the C library.
