@@ -55,9 +55,14 @@ add_test(NAME layers COMMAND ${CMAKE_COMMAND} "-DLAYERS=${core_folders};${hosted
 file(GLOB_RECURSE kernel_tests CONFIGURE_DEPENDS simd/*_test.cpp testing/stand_ins.cpp runtime/graph/logit_range_test.cpp
   testing/edited_file.cpp testing/model.cpp)
 add_executable(kernel_test EXCLUDE_FROM_ALL ${test_main} ${kernel_tests})
-target_link_libraries(kernel_test PRIVATE nofloat_test_headers nofloat_hosted)
 target_precompile_headers(kernel_test REUSE_FROM nofloat_test_headers)
-set_target_properties(kernel_test PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+# Only the thread pool's tests, for a target whose threads are not Linux's.
+add_executable(thread_pool_test EXCLUDE_FROM_ALL ${test_main} host/os/thread_pool_test.cpp)
+foreach(target kernel_test thread_pool_test)
+  target_link_libraries(${target} PRIVATE nofloat_test_headers nofloat_hosted)
+  set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endforeach()
 
 if(TARGET cli_test)
   add_subdirectory(examples)

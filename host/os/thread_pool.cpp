@@ -9,6 +9,8 @@
 
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
+#include <mutex>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -99,7 +101,17 @@ class ThreadPool::State {
 
   void announce() {
     ++job_;
-    if (sleepers_ != 0) job_.notify_all();
+    if (sleepers_ == 0 || is_inherited()) return;
+    const std::lock_guard lock(mutex_);
+    announced_.notify_all();
+  }
+
+  // Not std::atomic's wait, which in GCC 12 loses wake-ups on systems that have no futex.
+  void sleep_past(uint32_t job) {
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    announced_.wait(lock, [&] { return job_ != job; });
+    --sleepers_;
   }
 
   // Whoever holds a task keeps its job alive, so `task_` is safe to read after a `take`, even one that comes late.
@@ -120,10 +132,7 @@ class ThreadPool::State {
       for (Backoff backoff; job_.load(std::memory_order_acquire) == seen;) {
         if (!backoff.pause()) continue;
         if (deadline == Clock::time_point{}) deadline = Clock::now() + kSpinTime;
-        if (Clock::now() < deadline) continue;
-        ++sleepers_;
-        job_.wait(seen);
-        --sleepers_;
+        if (Clock::now() >= deadline) sleep_past(seen);
       }
       seen = job_;
       if (stopping_) return;
@@ -133,6 +142,8 @@ class ThreadPool::State {
   const pid_t process_ = getpid();
   std::vector<Run> runs_;
   std::vector<std::thread> threads_;
+  std::mutex mutex_;
+  std::condition_variable announced_;
   alignas(128) std::atomic<uint32_t> job_{0};
   std::atomic<uint32_t> sleepers_{0};
   std::atomic<bool> stopping_{false};

@@ -39,6 +39,22 @@ TEST_CASE("each task runs once, and no worker runs two at a time, also after the
   CHECK_THROWS_AS(ThreadPool(0), Error);
 }
 
+// A lost wake-up hangs. It is likeliest at a process's first sleep, so .ci/matrix runs this with several seeds on
+// Windows.
+TEST_CASE("a pool can be freed just as its threads fall asleep") {
+  using Clock = std::chrono::steady_clock;
+  ThreadPool pool(2);
+  std::atomic<int> runs = 0;
+  const auto meet = [&runs](uint32_t /*index*/, uint32_t /*worker*/) {
+    for (++runs; runs != 2;) continue;
+  };
+  CHECK(pool.executor().for_each(2, meet).ok());
+  const std::chrono::microseconds past_the_spin(2000 + 5 * doctest::getContextOptions()->rand_seed);
+  for (const Clock::time_point end = Clock::now() + past_the_spin; Clock::now() < end;)
+    continue;  // sleeps are too coarse
+  CHECK(runs == 2);
+}
+
 #ifndef _WIN32
 TEST_CASE("a forked child can start its own threads, and use and free the pool that it inherited") {
   auto inherited = std::make_unique<ThreadPool>(3);
