@@ -14,6 +14,7 @@ bool nf::cli::LineEditor::edit(std::string_view /*prompt*/, std::string& /*text*
 #include <termios.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <clocale>
 #include <csignal>
@@ -76,7 +77,7 @@ class RawMode {
     for (size_t i = 0; i < std::size(kSignals); ++i) sigaction(kSignals[i], &actions_[i], nullptr);
   }
 
-  static inline volatile std::sig_atomic_t resumed = 0;  // after a stop, during which others had the screen
+  static inline std::atomic<bool> resumed = false;  // after a stop, during which others had the screen
 
  private:
   static constexpr int kSignals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGALRM, SIGUSR1, SIGUSR2, SIGABRT};
@@ -111,7 +112,7 @@ class RawMode {
     std::raise(signal);
     catch_once(signal);
     if (lives != 0) enter();
-    resumed = 1;
+    resumed = true;
     errno = error;
   }
 
@@ -173,7 +174,7 @@ class Edit {
     draw();
     while (!ended_ && !sent_) {
       if (!has_input(0)) draw();
-      if (has_input(-1)) press(next_byte());
+      if (await_key()) press(next_byte());
     }
     cursor_ = text_.size();
     draw(true);
@@ -184,6 +185,14 @@ class Edit {
 
  private:
   bool has_input(int milliseconds) { return !unread_.empty() || input_comes(milliseconds); }
+
+  // False if the program was stopped meanwhile. A stop just before a wait does not interrupt it, so each wait is short.
+  bool await_key() {
+    while (!RawMode::resumed) {
+      if (has_input(100)) return true;
+    }
+    return has_input(0);
+  }
 
   char next_byte() {
     if (unread_.empty()) {
@@ -366,8 +375,7 @@ class Edit {
 
     const size_t count = is_done ? rows.size() : std::min<size_t>(rows.size(), size.ws_row);
     const size_t first = std::min(cursor_row - std::min(cursor_row, count / 2), rows.size() - count);
-    if (RawMode::resumed != 0) row_ = 0;
-    RawMode::resumed = 0;
+    if (RawMode::resumed.exchange(false)) row_ = 0;
     std::string bytes = rise(row_) + "\x1b[J";
     for (size_t i = 0; i < count; ++i) bytes.append(i == 0 ? "" : "\n").append(rows[first + i]);
     row_ = cursor_row - first;

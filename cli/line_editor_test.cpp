@@ -134,6 +134,17 @@ TEST_CASE("Ctrl-Z gives the terminal back, and the message is drawn again when c
   CHECK(typist.messages() == Texts{"a half"});
 }
 
+TEST_CASE("a stop that comes while the message is being drawn also has it drawn again") {
+  const Typist typist({1000, 1000, 0, 0});
+  const std::string row = std::string(900, 'a') + "\r";
+  typist.terminal.type("\x1b[200~", "");
+  for (int i = 0; i < 200; ++i) typist.terminal.type(row, "");
+  typist.terminal.until("end\x1b[201~", "> a");  // the rest is more than the terminal holds unread
+  typist.terminal.signal_foreground(SIGTSTP);
+  typist.terminal.until("", "status ");
+  CHECK(holds(typist.terminal.until("\n", "\x1b[J> a"), kEditing));
+}
+
 }  // namespace
 }  // namespace nf
 #endif
