@@ -81,6 +81,17 @@ TEST_SUITE("with curl" * doctest::skip(lacks_program("curl --version"))) {
     CHECK(holds(shell(PeerShell::gate(server, "--responses r/responses.jsonl")).err, "is of a finished run"));
   }
 
+  TEST_CASE("a byte token is told from the piece with the same text, and other weights still fail") {
+    const PeerShell shell;
+    MadeUpVocabulary vocabulary = MadeUpVocabulary::sentencepiece();
+    for (char letter = '!'; letter <= '~'; ++letter) vocabulary.add({letter});
+    EditedFile file = chat_model(vocabulary);
+    shell.write("m.gguf", file.bytes());
+    shell.done(PeerShell::gate(PeerServer(file.bytes()), "--max-kl 1e-9 --must-repeat"));
+    const PeerServer other(file.set_real("llama.rope.freq_base", 3).bytes());
+    CHECK(causes_of(shell(PeerShell::gate(other, "--max-kl 1e-9"))) == "arithmetic");
+  }
+
   TEST_CASE("canary: other weights, another template and another tokenizer each fail, with their own cause") {
     std::string longer = kChatMlTemplate;
     std::string as_long = longer;

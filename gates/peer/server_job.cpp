@@ -202,9 +202,10 @@ GateResult run_on_server(const Settings& settings, const GateOutput& output) {
   try {
     settings.has(kUrl) ? ask_server(settings, read_subjects(settings, loaded.model(), chat), exchanges)
                        : void(exchanges = read_exchanges(settings.required(kResponses)));
-    const Transcript transcript(loaded.model(), chat, exchanges);
+    Transcript transcript(loaded.model(), chat, exchanges);
     job.windows = transcript.windows;
     const Session reference = job.open(loaded, loaded.model(), Mode::kLossless);
+    transcript.identify_tokens(reference);
     job.sides.reference = &reference;
     job.sides.tokens = transcript.tokens;
     job.sides.candidates = {

@@ -38,11 +38,20 @@ bool is_whole_text(std::string_view bytes) {
 
 }  // namespace
 
+Token ListedToken::meaning(const Distribution& reference) const {
+  return std::ranges::min(meanings, {}, [&](Token token) { return abs(reference.log_probability(token) - logprob); });
+}
+
 void TopRow::fill(const Distribution& reference, Span<int32_t> logits) const {
   constexpr int64_t kRounding = kUnit >> 17;  // in a sum of log-probabilities that were written as float32 or in Q20
+  std::map<Token, int64_t> known;
+  for (ListedToken one : listed) {
+    std::erase_if(one.meanings, [&known](Token token) { return known.contains(token); });
+    if (!one.meanings.empty()) known[one.meaning(reference)] = one.logprob;
+  }
   int64_t peer_rest = kUnit;
   int64_t own_rest = kUnit;
-  for (const auto& [token, logprob] : listed) {
+  for (const auto& [token, logprob] : known) {
     peer_rest = max(peer_rest - probability_of(logprob), int64_t{0});
     own_rest -= probability_of(reference.log_probability(token));
   }
@@ -50,21 +59,25 @@ void TopRow::fill(const Distribution& reference, Span<int32_t> logits) const {
   peer_rest = std::clamp(own_rest, peer_rest - kRounding, peer_rest + kRounding);
   const int64_t shift = (ln({peer_rest, 0}) - ln({own_rest, 0})) >> (kLogBits - kLogprobBits);
 
-  const auto to_logit = [](int64_t logprob) {
-    return static_cast<int32_t>(round_shift(max(logprob, kLeastLogprob), kLogprobBits - kLogitFractionBits));
+  const auto set = [logits](Token token, int64_t logprob) {
+    logits[static_cast<size_t>(token)] =
+        static_cast<int32_t>(round_shift(max(logprob, kLeastLogprob), kLogprobBits - kLogitFractionBits));
   };
-  for (size_t i = 0; i < logits.size(); ++i)
-    logits[i] = to_logit(min(reference.log_probability(static_cast<Token>(i)) + shift, ceiling));
-  for (const auto& [token, logprob] : listed) logits[static_cast<size_t>(token)] = to_logit(logprob);
+  const auto set_unlisted = [&](Token token, int64_t most) {
+    set(token, min(reference.log_probability(token) + shift, most));
+  };
+  for (size_t i = 0; i < logits.size(); ++i) set_unlisted(static_cast<Token>(i), ceiling);
+  // The older layout has room for each text once, so a likely token may be missing from it.
+  for (const ListedToken& one : listed) {
+    for (const Token token : one.meanings) set_unlisted(token, 0);
+  }
+  for (const auto& [token, logprob] : known) set(token, logprob);
 }
 
-// Of two tokens with the same bytes, a model writes the one that is not a fallback byte.
 ReplyReader::ReplyReader(const nf_model& model) : model_(model) {
   check(model.tokenizer_status, "cannot read a server's tokens");
-  for (Token token = 0; model.tokenizer.contains(token) && static_cast<size_t>(token) < model.vocabulary(); ++token) {
-    Token& known = by_bytes_.try_emplace(bytes_of_token(token), token).first->second;
-    if (model.tokenizer.has_kind(known, TokenKind::kByte)) known = token;
-  }
+  for (Token token = 0; model.tokenizer.contains(token) && static_cast<size_t>(token) < model.vocabulary(); ++token)
+    by_bytes_[bytes_of_token(token)].push_back(token);
 }
 
 std::string ReplyReader::bytes_of_token(Token token) const {
@@ -100,47 +113,49 @@ ReplyReader::Entry ReplyReader::entry_of(const Json& object) {
   return entry;
 }
 
-// kNoToken if it cannot be told. A control token often comes with no text.
-Token ReplyReader::find(const Entry& entry, std::string& foreign) const {
+// The tokens that it may be; none if it cannot be told. A control token often comes with no text.
+std::vector<Token> ReplyReader::find(const Entry& entry, std::string& foreign) const {
   if (!entry.id) {
     if (const auto known = by_bytes_.find(entry.bytes); known != by_bytes_.end() && !entry.bytes.empty())
       return known->second;
     if (!entry.bytes.empty() && is_whole_text(entry.bytes))
       foreign = "the file has no token " + json_string(entry.bytes);
-    return kNoToken;
+    return {};
   }
   const auto token = static_cast<Token>(min<uint32_t>(*entry.id, INT32_MAX));
   const std::string own = bytes_of_token(token);
-  if (*entry.id < model_.vocabulary() && (entry.bytes.empty() || entry.bytes == own)) return token;
+  if (*entry.id < model_.vocabulary() && (entry.bytes.empty() || entry.bytes == own)) return {token};
   // llama-server lists a character that spans tokens as the last of them.
   if (is_whole_text(own) || !entry.bytes.ends_with(own)) {
     foreign =
         std::string("its token ").append(std::to_string(*entry.id)).append(" is ").append(json_string(entry.bytes));
     foreign.append(", and the file's is ").append(json_string(own));
   }
-  return kNoToken;
+  return {};
 }
 
 // False if the reply cannot be followed past here.
-bool ReplyReader::add(const Entry& generated, const std::vector<Entry>& top, PeerReply& reply) const {
-  const Token token = find(generated, reply.foreign);
-  if (token == kNoToken) return false;
-  TopRow row{{{token, generated.logprob}}};
+bool ReplyReader::add(const Entry& generated, std::vector<Entry> top, PeerReply& reply) const {
+  const std::vector<Token> own = find(generated, reply.foreign);
+  if (own.empty()) return false;
+  // The generated token is usually among the alternatives too: the one of its text with the nearest odds.
+  std::ranges::stable_sort(top, {},
+                           [&generated](const Entry& entry) { return abs(entry.logprob - generated.logprob); });
+  TopRow row{{{own, generated.logprob}}};
   int64_t unlisted = kLeastLogprob;
   bool has_own = false;
   for (const Entry& entry : top) {
     row.ceiling = min(row.ceiling, entry.logprob);
     std::string ignored;  // a stray name among the alternatives says less than a generated one
-    const Token other = find(entry, ignored);
-    if (other == token && !std::exchange(has_own, true)) continue;
-    if (other != kNoToken && std::ranges::count(row.listed, other, &std::pair<Token, int64_t>::first) == 0) {
-      row.listed.emplace_back(other, entry.logprob);
+    std::vector<Token> other = find(entry, ignored);
+    if (other == own && !std::exchange(has_own, true)) continue;
+    if (std::cmp_less(std::ranges::count(row.listed, other, &ListedToken::meanings), other.size())) {
+      row.listed.push_back({std::move(other), entry.logprob});
     } else {
       unlisted = max(unlisted, entry.logprob);
     }
   }
   row.ceiling = max(row.ceiling, unlisted);
-  reply.tokens.push_back(token);
   reply.rows.push_back(std::move(row));
   return true;
 }
@@ -152,7 +167,7 @@ PeerReply ReplyReader::read(const Json& logprobs) const {
     if (listed.size() == 0 || listed.size() > kMaxListed) listed.fail("should hold from 1 to 1000 log-probabilities");
     std::vector<Entry> top;
     for (const Json one : listed) top.push_back(listed.is_object() ? entry_of(one.key(), one) : entry_of(one));
-    return add(generated, top, reply);
+    return add(generated, std::move(top), reply);
   };
   for (const Json entry : logprobs["content"]) {
     if (!add_row(entry_of(entry), entry["top_logprobs"])) break;

@@ -10,10 +10,19 @@
 
 namespace nf {
 
-// Log-probabilities are in Q48, as those of a Distribution.
+// A token that a server shows. Its text may stand for several: SentencePiece has both "a" and the byte 0x61.
+struct ListedToken {
+  std::vector<Token> meanings;  // never empty
+  int64_t logprob;              // Q48, as those of a Distribution
+
+  // The one to which the reference gives the nearest odds.
+  Token meaning(const Distribution& reference) const;
+  bool operator==(const ListedToken&) const = default;
+};
+
 struct TopRow {
-  std::vector<std::pair<Token, int64_t>> listed{};
-  int64_t ceiling = 0;  // that no other token passes
+  std::vector<ListedToken> listed{};  // the generated token first
+  int64_t ceiling = 0;                // that no token of another text passes
 
   // The other tokens share what is left, in the reference's proportions. So the peer is blamed only for what it shows,
   // and an exact one for nothing.
@@ -21,9 +30,8 @@ struct TopRow {
 };
 
 struct PeerReply {
-  std::vector<Token> tokens{};  // as far as they can be told
-  std::vector<TopRow> rows{};   // for each of those
-  std::string foreign{};        // a complaint, if a token is not of our vocabulary
+  std::vector<TopRow> rows{};  // as far as its tokens can be told
+  std::string foreign{};       // a complaint, if a token is not of our vocabulary
 };
 
 class ReplyReader {
@@ -44,11 +52,11 @@ class ReplyReader {
   static Entry entry_of(std::string_view name, const Json& logprob);
   static Entry entry_of(const Json& object);
   std::string bytes_of_token(Token token) const;
-  Token find(const Entry& entry, std::string& foreign) const;
-  bool add(const Entry& generated, const std::vector<Entry>& top, PeerReply& reply) const;
+  std::vector<Token> find(const Entry& entry, std::string& foreign) const;
+  bool add(const Entry& generated, std::vector<Entry> top, PeerReply& reply) const;
 
   const nf_model& model_;
-  std::map<std::string, Token> by_bytes_;
+  std::map<std::string, std::vector<Token>> by_bytes_;
 };
 
 }  // namespace nf

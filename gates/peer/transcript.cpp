@@ -10,6 +10,11 @@
 namespace nf {
 namespace {
 
+bool same_tokens(const PeerReply& a, const PeerReply& b) {
+  const auto generated = [](const TopRow& row) { return row.listed[0].meanings; };
+  return std::ranges::equal(a.rows, b.rows, {}, generated, generated);
+}
+
 bool same_rows(const PeerReply& a, const PeerReply& b) {
   return std::ranges::equal(a.rows, b.rows, {}, &TopRow::listed, &TopRow::listed);
 }
@@ -34,7 +39,7 @@ Transcript::Transcript(const nf_model& model, const ChatOptions& chat, const std
     } else {
       Repeats& repeats = exchange.under_load ? under_load : alone;
       ++repeats.count;
-      if (reply.tokens == first->second.tokens) ++repeats.same_tokens;
+      if (same_tokens(reply, first->second)) ++repeats.same_tokens;
       if (same_rows(reply, first->second)) ++repeats.same_logprobs;
     }
   }
@@ -65,14 +70,27 @@ void Transcript::add(const Json& request, const Json& response, PeerReply reply)
                         std::string("it reads ").append(chat ? "the message " : "") + printable(to_text(shown)) +
                             " as " + std::to_string(counted) + " tokens, and the file as " + std::to_string(size)});
   if (other_tokenizer.empty()) other_tokenizer = reply.foreign;
-  if (counted != size || reply.tokens.empty()) return;
+  if (counted != size || reply.rows.empty()) return;
 
-  windows.push_back({static_cast<uint32_t>(tokens.size()), size, static_cast<uint32_t>(reply.tokens.size()), size});
+  windows.push_back({static_cast<uint32_t>(tokens.size()), size, static_cast<uint32_t>(reply.rows.size()), size});
   is_chat.push_back(chat);
   tokens.insert(tokens.end(), prompt.begin(), prompt.end());
-  for (size_t i = 0; i < reply.tokens.size(); ++i) {
-    rows_[tokens.size() - 1] = std::move(reply.rows[i]);
-    tokens.push_back(reply.tokens[i]);
+  for (TopRow& row : reply.rows) {
+    tokens.push_back(row.listed[0].meanings[0]);
+    rows_[tokens.size() - 2] = std::move(row);
+  }
+}
+
+void Transcript::identify_tokens(const Session& reference) {
+  std::vector<int32_t> logits(model_.vocabulary());
+  for (const Window& window : windows) {
+    check(reference.sequence().rewind(0));
+    for (uint32_t size = window.prefix; size < window.prefix + window.rows; ++size) {
+      const ListedToken& generated = rows_.at(window.offset + size - 1).listed[0];
+      if (generated.meanings.size() == 1) continue;
+      advance(reference.sequence(), {&tokens[window.offset], size}, window.split, logits);
+      tokens[window.offset + size] = generated.meaning(Distribution(logits));
+    }
   }
 }
 

@@ -25,6 +25,8 @@ class Transcript {
   std::vector<Token> tokens;
   std::vector<Window> windows;
   std::vector<bool> is_chat;  // of each window
+  // Settles each of `tokens` whose text alone does not tell it, with a lossless context that holds any window.
+  void identify_tokens(const Session& reference);
   // For Lockstep::Candidate.
   void fill(uint64_t position, const Distribution& reference, Span<int32_t> logits) const {
     rows_.at(position).fill(reference, logits);
