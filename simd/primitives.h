@@ -183,8 +183,9 @@ struct Vectors {
   using U64 = typename VectorOf<uint64_t, Size>::Type;
   using Int16Accumulator = I32;
   using Int8Accumulator = I32;
-  static constexpr bool kSignedCodes = false;  // whether dot_int8 reads the weights' codes with signs
-  static constexpr bool kSplitsLimbs = false;  // whether lossless products use dot_int8; see product/split_limbs.h
+  static constexpr bool kSignedCodes = false;       // whether dot_int8 reads the weights' codes with signs
+  static constexpr bool kSplitsLimbs = false;       // whether lossless products use dot_int8; see product/split_limbs.h
+  static constexpr uint32_t kFewTokensStrip = 128;  // the columns of a panel that a few tokens meet
   static constexpr uint32_t kFoldedRowVectors = Size == 64 ? 4 : 2;  // in a tile of product/folded.h
   static constexpr bool kMayRunInOrder =
       false;                                    // whether some CPUs issue in order, where each instruction takes a slot

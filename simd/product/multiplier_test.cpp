@@ -143,7 +143,7 @@ TEST_CASE("products are exact for every type, with ragged shapes, any batch and 
   for (const TensorType type : blocks::Types::kIds) {
     for (const uint32_t tokens : {1U, 1U, 2U, 3U, 4U, 5U, 7U, 13U, 19U}) {
       const uint32_t block = type_info(type).block_values;
-      const auto columns = static_cast<uint32_t>(block * (1 + random() % (600 / block)));
+      const auto columns = static_cast<uint32_t>(block * (1 + random() % (800 / block)));
       const TestMatrix weights(type, static_cast<uint32_t>(14 + random() % 100), columns,
                                20 + static_cast<int>(random() % 11), random);
       Values x = random_values(random, size_t{tokens} * columns, static_cast<int>(random() % 33));

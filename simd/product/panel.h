@@ -69,18 +69,18 @@ class PanelGemm {
     SliceLayout layout = kLayout;
     if constexpr (FactorsOffsets<Type>) layout.offset_groups = kBlockValues / Type::kGroup;
     layout.winograd = product.winograd;
-    multiply(product, layout, max(Type::kValues, kStripColumns / 2), fill<Type>);
+    multiply(product, layout, max(Type::kValues, Isa::kFewTokensStrip), fill<Type>);
   }
 
  private:
   using Fill = void (*)(Panel& panel);
 
-  [[gnu::noinline]] static void multiply(const Product& product, SliceLayout layout, uint32_t short_strip,
+  [[gnu::noinline]] static void multiply(const Product& product, SliceLayout layout, uint32_t few_strip,
                                          Fill fill_panel) {
     const Matrix& matrix = product.matrix;
     const uint32_t count = input_count(product);
     const bool few = Slice::kQuantised && count <= kFewTokens;
-    const uint32_t strip = few ? short_strip : kStripColumns;
+    const uint32_t strip = few ? few_strip : kStripColumns;
     const uint32_t width = few || !Slice::kTotalsInRegisters ? min(strip, matrix.columns) : matrix.columns;
     Panel panel{product, layout, static_cast<Slice(*)[kRowVectors]>(product.panel), {}, {}, {}};
     panel.offsets = reinterpret_cast<Offsets(*)[kRowVectors]>(panel.slices + divide_up(width, Slice::kValues));
