@@ -78,7 +78,9 @@ void Generator::copy_draft(uint32_t sequences) {
   if (max_draft == 0 || sequence.has_logits()) return;
   draft.room = min(min(max_draft, sequence.draft_room()), tokens_left_ - 1);
   const uint32_t break_even = PassCost(sequence.model(), sequence.options(), sequences).extra_token();
-  draft.size = drafter_.draft(sequence.tokens(), break_even, {draft.tokens, draft.room});
+  // A draft would delay a reply's first token, and a new turn's markers match an earlier turn whatever follows them.
+  if (!sequence.origins().empty() && sequence.origins().back() == Origin::kGenerated)
+    draft.size = drafter_.draft(sequence.tokens(), break_even, {draft.tokens, draft.room});
   // The model may split forced text otherwise than the tokenizer does.
   constexpr uint32_t kForcedAcceptance = Drafter::kCertain / 10 * 9;
   if (picker_.constraint() != nullptr && picker_.follow(*context_).ok())

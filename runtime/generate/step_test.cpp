@@ -59,6 +59,19 @@ TEST_CASE("drafts change neither the digest nor the saved state, and keep to the
   }
 }
 
+TEST_CASE("a reply's first token waits for no copied draft") {
+  const SeededModel model;
+  const Prompted session(model, NF_W8A8, 0);
+  nf_context* const context = session.handle();
+  for (int i = 0; i < 20; ++i) call_api(nf_append, context, 270, NF_PROMPT);
+  const nf_generation generation = generation_of(30, 0);
+  call_api(nf_start, context, &generation);
+  call_api(nf_step, &context, size_t{1});
+  CHECK(context->generator.drafted == 0);
+  call_api(nf_step, &context, size_t{1});
+  CHECK((context->generator.accepted != 0) == session.sequence().options().kernels->faster_in_batch());
+}
+
 TEST_CASE("sequences that join and leave between steps each end as they would alone") {
   const SeededModel model;
   std::deque<Prompted> sessions;
