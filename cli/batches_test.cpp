@@ -57,7 +57,7 @@ TEST_CASE("drafts are on by default and are counted, and change no result, recei
 TEST_CASE("chat takes --draft, which changes nothing that it says") {
   const Shell shell;
   shell.write("m.gguf", seeded_chat_file());
-  const std::string chat = R"(printf 'one\none\n' | nofloat chat -m m.gguf -n 20 --temp 0 --ignore-eos --json )";
+  const std::string chat = R"(printf 'one\none\n' | nofloat chat -m m.gguf -n 200 --temp 0 --ignore-eos --json )";
   const Outcome drafting = shell.done(chat);
   const Outcome plain = shell.done(chat + "--draft 0");
   CHECK(result_of(drafting) == result_of(plain));
