@@ -42,8 +42,10 @@ const chromium = spawn(
     ...["--disable-background-networking", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
     ...(process.getuid() === 0 ? ["--no-sandbox"] : []),
   ],
-  { stdio: ["ignore", "ignore", "ignore", "pipe", "pipe"], timeout: 300_000 },
+  { stdio: ["ignore", "ignore", "pipe", "pipe", "pipe"], timeout: 300_000 },
 );
+// Its children outlive it and write to the profile. They share its standard error, which closes after the last.
+const ended = once(chromium.stderr.resume(), "close");
 
 // The DevTools protocol: JSON messages, each ended by a zero byte.
 const replies = (async function* () {
@@ -162,8 +164,7 @@ try {
     assertLikeHost(await finished(), model, usual);
   });
 } finally {
-  const ended = chromium.exitCode ?? chromium.signalCode ?? once(chromium, "exit");
   chromium.kill();
   await ended;
-  rmSync(folder, { recursive: true, maxRetries: 10 });
+  rmSync(folder, { recursive: true });
 }
