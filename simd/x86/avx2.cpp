@@ -9,7 +9,7 @@ namespace nf::simd {
 namespace {
 
 struct Avx2 : X86Vectors256<Avx2>, NarrowAccumulators<Avx2> {
-  static constexpr uint32_t kFewTokensStrip = 512;  // a tenth quicker than 128 on a Zen 3
+  [[maybe_unused]] static constexpr uint32_t kFewTokensStrip = 512;  // a tenth quicker than 128 on a Zen 3
 
   NF_INLINE static I32 dot_byte_pairs(I32 codes, I32 inputs) {
     return as<I32>(_mm256_maddubs_epi16(raw(codes), raw(inputs)));
